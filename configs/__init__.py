@@ -1,0 +1,1 @@
+"""Hydra configs. The package ships this folder as `phicap.configs`."""

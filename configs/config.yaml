@@ -1,0 +1,40 @@
+defaults:
+  - _self_
+  - encoder: dinov2_small
+  - chunker: builtin
+  - model: phi_lstm
+  - data: scenes  # last, because a data set may change the defaults above
+  - override hydra/job_logging: none
+  - override hydra/hydra_logging: none
+
+seed: 0
+device: auto   # auto (CUDA, then MPS, then CPU), cpu, cuda, cuda:N or mps
+run_dir: null  # null makes a new folder under runs/
+
+data:
+  root: data/${data.name}
+  captions: null           # the caption file, where it is not at its usual place under the root
+  images: null             # the image folder, likewise
+  features: null           # an .npz of `names` and `features`, in place of extraction
+  shuffle_features: false  # a control: each image gets another image's features
+
+encoder:
+  weights: null  # a local file, in place of the download
+
+text:
+  min_count: 5         # words seen less often in training are not in the vocabulary
+  rare_words: unknown  # they become the unknown-word token; the paper's way is `drop`
+
+train:
+  epochs: 8
+  batch_size: 300       # captions
+  optimizer: adamw      # paper: rmsprop
+  learning_rate: 0.004  # the peak; paper: 0.001
+  schedule: one_cycle   # paper: constant
+  weight_decay: 0.01    # AdamW's decoupled decay or, with RMSprop, λ of equation 14
+  max_gradient_norm: 5  # null does not clip
+  monitor: cider        # what picks the best epoch: validation `cider`, or `loss`, which is quicker
+  patience: 4           # stop after this many epochs without a new best; null never stops early
+
+hydra:
+  output_subdir: null  # a run folder holds its own config

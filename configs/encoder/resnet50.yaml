@@ -1,0 +1,1 @@
+name: resnet50

@@ -1,0 +1,160 @@
+"""Generated scenes: groups of coloured shapes, with five captions each."""
+
+import random
+from dataclasses import dataclass
+from pathlib import Path
+
+from filelock import FileLock
+from PIL import Image, ImageDraw
+from pydantic import PositiveInt
+
+from phicap.files import cache_key, write_json
+from phicap.progress import in_batches
+from phicap.settings import Settings
+
+VERSION = 1  # Raise it when drawing or wording changes: it is part of the cache key.
+SIDE = 96
+CELL = SIDE // 3
+OVERSAMPLING = 3  # Pillow draws without antialiasing.
+BACKGROUND = (245, 245, 245)
+COLOURS = {
+    "red": (220, 40, 40),
+    "green": (40, 160, 60),
+    "blue": (40, 80, 220),
+    "yellow": (240, 210, 30),
+    "purple": (150, 60, 190),
+    "black": (25, 25, 25),
+}
+RADII = {"small": 8, "large": 14}
+SHAPES = ("circle", "square", "triangle")
+SIZE_WORDS = {"small": ("small", "small", "little"), "large": ("large", "large", "big")}
+COUNT_WORDS = {1: "a", 2: "two", 3: "three"}
+# Each relation of the first group to the second, and its converse.
+RELATIONS = {"above": "below", "to the left of": "to the right of"}
+PAIR_TEMPLATES = (
+    "{first} {relation} {second}",
+    "{first} {be} {relation} {second}",
+    "there {be} {first} {relation} {second}",
+    "{first} and {second}",
+    "{first} {relation} {second} on a white background",
+    "an image with {first} {relation} {second}",
+)
+SINGLE_TEMPLATES = (
+    "{first}",
+    "{first} on a white background",
+    "there {be} {first} on a white background",
+    "{first} {be} in the middle",
+    "a picture with {first}",
+    "an image with {first}",
+)
+
+
+class SceneSettings(Settings):
+    train: PositiveInt
+    val: PositiveInt
+    test: PositiveInt
+    seed: int
+
+
+@dataclass(frozen=True)
+class Group:
+    """Like shapes in one row or column."""
+
+    shape: str
+    colour: str
+    size: str
+    centres: tuple[tuple[int, int], ...]
+
+
+@dataclass(frozen=True)
+class Scene:
+    groups: tuple[Group, ...]
+    relation: str | None
+
+
+def draw_scenes(settings: SceneSettings, root: Path) -> Path:
+    """Draws the images once, and returns the Karpathy split file that lies beside them."""
+    folder = root / f"scenes-{cache_key(VERSION, settings.model_dump())[:8]}"
+    index = folder / "dataset_scenes.json"
+    if index.exists():  # It is written last.
+        return index
+    folder.mkdir(parents=True, exist_ok=True)
+    with FileLock(folder / "lock"):
+        if not index.exists():
+            write_json(index, {"images": _draw_all(settings, folder)}, indent=None)
+    return index
+
+
+def _draw_all(settings: SceneSettings, folder: Path) -> list[dict[str, object]]:
+    counts = {"train": settings.train, "val": settings.val, "test": settings.test}
+    records: list[dict[str, object]] = []
+    for split, count in counts.items():
+        for numbers in in_batches(range(count), 100, f"drawing {split}", "scenes"):
+            for number in numbers:
+                name = f"{split}-{number:05d}.png"
+                rng = random.Random(f"{settings.seed} {name}")
+                scene = sample_scene(rng)
+                render(scene).save(folder / name)
+                sentences = [{"raw": caption} for caption in describe(scene, rng)]
+                records.append({"filename": name, "split": split, "sentences": sentences})
+    return records
+
+
+def sample_scene(rng: random.Random) -> Scene:
+    """One group in the middle of a 3×3 grid, or two on opposite sides of it."""
+    relation = rng.choice(list(RELATIONS))
+    lanes = (1,) if rng.random() < 0.2 else (0, 2)
+    groups = []
+    # The shapes differ, because phi-LSTM's sentence picks a phrase by its last word alone.
+    shapes, colours = rng.sample(SHAPES, len(lanes)), rng.sample(list(COLOURS), len(lanes))
+    for lane, shape, colour in zip(lanes, shapes, colours, strict=True):
+        places = rng.choice([(1,), (1,), (0, 2), (0, 1, 2)])
+        cells = [(place, lane) if relation == "above" else (lane, place) for place in places]
+        centres = tuple((_centre(column, rng), _centre(row, rng)) for column, row in cells)
+        groups.append(Group(shape, colour, rng.choice(list(RADII)), centres))
+    return Scene(tuple(groups), relation if len(groups) == 2 else None)
+
+
+def _centre(cell: int, rng: random.Random) -> int:
+    return cell * CELL + CELL // 2 + rng.randint(-1, 1)
+
+
+def render(scene: Scene) -> Image.Image:
+    image = Image.new("RGB", (SIDE * OVERSAMPLING,) * 2, BACKGROUND)
+    draw = ImageDraw.Draw(image)
+    for group in scene.groups:
+        radius, fill = RADII[group.size] * OVERSAMPLING, COLOURS[group.colour]
+        for centre in group.centres:
+            x, y = (value * OVERSAMPLING for value in centre)
+            left, top, right, bottom = x - radius, y - radius, x + radius, y + radius
+            if group.shape == "circle":
+                draw.ellipse((left, top, right, bottom), fill)
+            elif group.shape == "square":
+                draw.rectangle((left, top, right, bottom), fill)
+            else:
+                draw.polygon([(x, top), (right, bottom), (left, bottom)], fill)
+    return image.reduce(OVERSAMPLING)
+
+
+def describe(scene: Scene, rng: random.Random) -> list[str]:
+    """Five true captions that differ in wording, detail and point of view."""
+    captions = []
+    for template in rng.sample(PAIR_TEMPLATES if scene.relation else SINGLE_TEMPLATES, 5):
+        groups, relation = scene.groups, scene.relation
+        if relation and rng.random() < 0.25:
+            groups, relation = groups[::-1], RELATIONS[relation]
+        text = template.format(
+            first=_noun_phrase(groups[0], rng),
+            second=_noun_phrase(groups[-1], rng),
+            be="is" if len(groups[0].centres) == 1 else "are",
+            relation=relation,
+        )
+        captions.append(f"{text.capitalize()}.")
+    return captions
+
+
+def _noun_phrase(group: Group, rng: random.Random) -> str:
+    count = len(group.centres)
+    size = [rng.choice(SIZE_WORDS[group.size])] if rng.random() < 0.8 else []
+    noun = group.shape + ("s" if count > 1 else "")
+    return " ".join([COUNT_WORDS[count], *size, group.colour, noun])

@@ -1,0 +1,46 @@
+"""The words that a model knows."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from typing import Literal
+
+from pydantic import PositiveInt
+
+from phicap.settings import Settings
+
+END, UNKNOWN = 0, 1
+FIRST_WORD = 2
+
+
+class TextSettings(Settings):
+    min_count: PositiveInt
+    rare_words: Literal["unknown", "drop"]
+
+
+class Vocabulary:
+    """Maps words to ids, which start after the end and unknown-word tokens."""
+
+    def __init__(self, words: Sequence[str]) -> None:
+        self.words = list(words)
+        self._ids = {word: index for index, word in enumerate(words, FIRST_WORD)}
+
+    @classmethod
+    def count(cls, captions: Iterable[Sequence[str]], min_count: int) -> "Vocabulary":
+        """The words seen `min_count` times or more, commonest first."""
+        counts = Counter(word for caption in captions for word in caption)
+        kept = (word for word, count in counts.items() if count >= min_count)
+        return cls(sorted(kept, key=lambda word: (-counts[word], word)))
+
+    @property
+    def size(self) -> int:
+        """The number of ids, special tokens included: the paper's V."""
+        return FIRST_WORD + len(self.words)
+
+    def __contains__(self, word: str) -> bool:
+        return word in self._ids
+
+    def encode(self, words: Iterable[str]) -> tuple[int, ...]:
+        return tuple(self._ids.get(word, UNKNOWN) for word in words)
+
+    def decode(self, ids: Iterable[int]) -> str:
+        return " ".join(self.words[index - FIRST_WORD] for index in ids if index >= FIRST_WORD)
