@@ -1,0 +1,1 @@
+"""Splitting captions into an abbreviated sentence and noun phrases (paper, section V)."""

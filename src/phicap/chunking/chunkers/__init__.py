@@ -1,0 +1,1 @@
+"""One module for each value of `chunker`. Each names its class `CHUNKER`."""

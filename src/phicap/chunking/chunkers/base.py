@@ -1,0 +1,68 @@
+"""What a chunker is, and what those built on a dependency parser share."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, ClassVar
+
+from phicap.chunking.dependencies import Word, pair_from_parse
+from phicap.chunking.pair import Pair
+from phicap.files import cache_folder, cache_key, read_json, write_json
+from phicap.progress import in_batches
+from phicap.settings import Settings, find_part, parse_settings
+
+CAPTIONS_PER_CACHE_FILE = 1000
+
+
+class ChunkerSettings(Settings):
+    name: str
+
+
+class Chunker(ABC):
+    Settings: ClassVar[type[ChunkerSettings]] = ChunkerSettings
+
+    def __init__(self, settings: Any) -> None:
+        self.settings = settings
+
+    @abstractmethod
+    def chunk(self, captions: Sequence[str]) -> list[Pair]:
+        """Takes captions as written. Each pair holds exactly `tokenize(caption)`."""
+
+
+class ParserChunker(Chunker):
+    """Caches parses, not pairs: parsing is the slow part, and outlives a change of rules."""
+
+    @property
+    @abstractmethod
+    def identity(self) -> str:
+        """The parser and its version."""
+
+    @abstractmethod
+    def parse(self, captions: Sequence[str]) -> list[list[Word]]: ...
+
+    def universal(self, parse: list[Word]) -> list[Word]:
+        """`parse` in Universal Dependencies, for a parser that has a scheme of its own."""
+        return parse
+
+    def chunk(self, captions: Sequence[str]) -> list[Pair]:
+        return list(map(pair_from_parse, captions, self.cached_parses(captions)))
+
+    def cached_parses(self, captions: Sequence[str]) -> Iterator[list[Word]]:
+        for batch in in_batches(captions, CAPTIONS_PER_CACHE_FILE, "parsing", "captions"):
+            path = cache_folder("parses") / f"{cache_key(self.identity, list(batch))}.json"
+            if not path.exists():
+                write_json(path, self.parse(batch), indent=None)
+            for parse in read_json(path):
+                yield self.universal([Word(*word) for word in parse])
+
+
+def parse_chunker(values: Mapping[str, Any]) -> ChunkerSettings:
+    return parse_settings(_find_chunker(values.get("name")).Settings, values, "chunker")
+
+
+def load_chunker(settings: ChunkerSettings) -> Chunker:
+    return _find_chunker(settings.name)(settings)
+
+
+def _find_chunker(name: object) -> type[Chunker]:
+    kind: type[Chunker] = find_part(__package__, "chunker", name).CHUNKER
+    return kind

@@ -1,0 +1,123 @@
+"""From a Universal Dependencies parse to an AS-NPs pair (paper, section V-A)."""
+
+from bisect import bisect_left
+from collections.abc import Sequence
+from itertools import accumulate
+from typing import NamedTuple
+
+from phicap.chunking.pair import Pair, Span
+from phicap.text.tokens import gaps, tokenize
+
+NOMINAL_TAGS = {"NOUN", "PROPN", "PRON", "NUM"}
+BEFORE_NOUN = {"det", "det:predet", "nummod", "amod", "compound", "nmod:poss"}
+AFTER_NOUN = {"nummod", "compound", "flat"}  # "number 5", "Golden Gate"
+# A modifier brings along all that stands before it ("dimly lit", "snow covered") but these.
+OUTSIDE_MODIFIER = {"case", "cc", "mark", "punct"}
+PREPOSITIONS = [
+    tuple(f"{words} of".split())
+    for words in (
+        *("in front", "in back", "on top", "in place", "in search", "in spite", "by means"),
+        *("to the left", "to the right", "on the left", "on the right"),
+    )
+]
+
+
+class Word(NamedTuple):
+    text: str
+    tag: str
+    """Its universal part of speech."""
+    head: int
+    """Its governor's position, from 0. A root is its own governor."""
+    relation: str
+
+
+def pair_from_parse(caption: str, parse: Sequence[Word]) -> Pair:
+    """Chunks `caption` by its parse, in which the parser may have cut words its own way."""
+    tokens = tokenize(caption)
+    # Both cuts have the same letters, so letters counted from the start link them.
+    token_starts = list(accumulate(map(len, tokens), initial=0))[:-1]
+    word_starts = accumulate((len("".join(tokenize(word.text))) for word in parse), initial=0)
+    token_at = [bisect_left(token_starts, start) for start in word_starts]
+    spans = [(token_at[start], token_at[end]) for start, end in _Tree(parse).phrases()]
+    hyphens = {index for index, gap in enumerate(gaps(caption)) if gap == "-"}
+    return Pair.from_spans(tokens, _whole_words(spans, hyphens))
+
+
+def in_prepositions(words: Sequence[str]) -> set[int]:
+    """The positions that belong to "in front of" and its like, which are no phrases."""
+    return {
+        index
+        for end, word in enumerate(words, 1)
+        if word == "of"
+        for preposition in PREPOSITIONS
+        if tuple(words[max(0, end - len(preposition)) : end]) == preposition
+        for index in range(end - len(preposition), end)
+    }
+
+
+def _whole_words(spans: list[Span], hyphens: set[int]) -> list[Span]:
+    """Parsers that split at hyphens now and then end a phrase inside "t-shirt"."""
+    whole: list[Span] = []
+    for start, end in spans:
+        while start in hyphens:
+            start -= 1
+        while end in hyphens:
+            end += 1
+        if whole and start < whole[-1][1]:
+            start = whole.pop()[0]
+        whole.append((start, end))
+    return whole
+
+
+class _Tree:
+    def __init__(self, words: Sequence[Word]) -> None:
+        self.words = words
+        self.texts = tuple(word.text.lower() for word in words)
+        self.before: list[list[int]] = [[] for _ in words]
+        self.after: list[list[int]] = [[] for _ in words]
+        for index, word in enumerate(words):
+            if word.head != index:
+                (self.before if index < word.head else self.after)[word.head].append(index)
+        self.in_preposition = in_prepositions(self.texts)
+
+    def phrases(self) -> list[Span]:
+        """The longest runs of words that the selected relations hold together."""
+        nouns = filter(self._is_noun, range(len(self.words)))
+        spans = [(self._start(noun), self._end(noun)) for noun in nouns]
+        longest: list[Span] = []
+        for start, end in sorted(spans, key=lambda span: (span[0], -span[1])):
+            if end - start > 1 and (not longest or start >= longest[-1][1]):
+                longest.append((start, end))
+        return longest
+
+    def _is_noun(self, index: int) -> bool:
+        children = self.before[index] + self.after[index]
+        return index not in self.in_preposition and (
+            self.words[index].tag in NOMINAL_TAGS
+            or any(self.words[child].relation in ("det", "nmod") for child in children)
+        )
+
+    def _start(self, noun: int) -> int:
+        """What lies between here and the noun is in its phrase, joined adjectives included."""
+        modifiers = (c for c in self.before[noun] if self.words[c].relation in BEFORE_NOUN)
+        return min(map(self._modifier_start, modifiers), default=noun)
+
+    def _modifier_start(self, index: int) -> int:
+        inside = (c for c in self.before[index] if self.words[c].relation not in OUTSIDE_MODIFIER)
+        return min(map(self._modifier_start, inside), default=index)
+
+    def _end(self, noun: int, after_of: bool = False) -> int:
+        end = noun + 1
+        for child in self.after[noun]:
+            relation, start = self.words[child].relation, self._start(child)
+            if start < end:
+                continue
+            joined = all(word.relation in ("cc", "punct") for word in self.words[end:start])
+            if relation in AFTER_NOUN and start == end:
+                end = self._end(child)
+            elif relation == "nmod" and self.texts[end:start] == ("of",):
+                end = self._end(child, after_of=True)
+            # The paper's parser carries "of" over to conjuncts: "a group of men and women".
+            elif relation == "conj" and after_of and joined and self._is_noun(child):
+                end = self._end(child, after_of=True)
+        return end

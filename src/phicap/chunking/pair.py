@@ -1,0 +1,52 @@
+"""A caption as the paper's AS-NPs pair."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+
+Span = tuple[int, int]
+"""Token positions: the first, and one past the last."""
+
+
+@dataclass(frozen=True, slots=True)
+class Pair:
+    """A caption in units. A unit of two words or more is a noun phrase."""
+
+    units: tuple[tuple[str, ...], ...]
+
+    @classmethod
+    def from_spans(cls, tokens: Sequence[str], spans: Iterable[Span] = ()) -> "Pair":
+        """Groups `tokens` by `spans`, which must not overlap."""
+        ends = {start: end for start, end in spans if end > start}
+        units, start = [], 0
+        while start < len(tokens):
+            end = ends.get(start, start + 1)
+            units.append(tuple(tokens[start:end]))
+            start = end
+        return cls(tuple(units))
+
+    @property
+    def tokens(self) -> list[str]:
+        return [word for unit in self.units for word in unit]
+
+    @property
+    def sentence(self) -> str:
+        """The abbreviated sentence: each phrase is replaced by its last word."""
+        return " ".join(unit[-1] for unit in self.units)
+
+    @property
+    def phrases(self) -> list[str]:
+        return [" ".join(unit) for unit in self.units if len(unit) > 1]
+
+    @property
+    def spans(self) -> list[Span]:
+        spans, start = [], 0
+        for unit in self.units:
+            if len(unit) > 1:
+                spans.append((start, start + len(unit)))
+            start += len(unit)
+        return spans
+
+    def keeping(self, keep: Callable[[str], bool]) -> "Pair":
+        """Without the words that fail `keep`. A phrase cut to one word is a plain word."""
+        units = (tuple(filter(keep, unit)) for unit in self.units)
+        return Pair(tuple(unit for unit in units if unit))

@@ -1,0 +1,86 @@
+"""What the built-in tagger sees of a caption: no letter case, and no final full stop."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from phicap.chunking.dependencies import in_prepositions
+from phicap.text.tokens import gaps, tokenize
+
+BEGIN, INSIDE, OUTSIDE = LABELS = "B", "I", "O"
+EDGE, UNLISTED, MARGIN = "#", "?", 2
+MARKS = {"": "", "-": "-", "‐": "-", "/": "-", "'": "'", "’": "'", "&": "&"}  # Others are commas.
+
+
+def inflection(word: str) -> str:
+    ending = next((end for end in ("ing", "ed", "ly", "ss", "s") if word.endswith(end)), "")
+    return "" if ending == "ss" else ending
+
+
+def _unlisted_kind(word: str) -> str:
+    return "NUM" if word.isdigit() else UNLISTED + inflection(word)
+
+
+@dataclass(frozen=True)
+class Reading:
+    """A caption's columns, each with a margin at both ends."""
+
+    words: list[str]
+    endings: list[str]
+    kinds: list[str]
+    marks: list[str]
+    """The punctuation before each word."""
+    in_preposition: set[int]
+
+    @classmethod
+    def of(cls, text: str, lexicon: Mapping[str, str]) -> "Reading":
+        """`lexicon` gives the usual parts of speech of the words that were common in training."""
+        words, edge = tokenize(text), [EDGE] * MARGIN
+        endings = [word[-3:] for word in words]
+        kinds = [lexicon.get(word) or _unlisted_kind(word) for word in words]
+        marks = [MARKS.get(gap.strip(), ",") for gap in gaps(text)]
+        words, endings, kinds, marks = (edge + x + edge for x in (words, endings, kinds, marks))
+        return cls(words, endings, kinds, marks, in_prepositions(words))
+
+    @property
+    def places(self) -> range:
+        return range(MARGIN, len(self.words) - MARGIN)
+
+    def hide(self, at: int) -> None:
+        """Makes a word look like one that training never showed."""
+        self.words[at], self.kinds[at] = UNLISTED, _unlisted_kind(self.words[at])
+
+    def features(self, at: int, label: str, start: int) -> list[str]:
+        """`label` is the last word's, and `start` is where that word's unit began.
+
+        w, k and e are the word, its kind and its ending. A number counts back from it, and v
+        and j are the words and kinds ahead.
+        """
+        w1, w, v1 = self.words[at - 1 : at + 2]
+        k2, k1, k, j1, j2 = self.kinds[at - 2 : at + 3]
+        e1, e = self.endings[at - 1 : at + 1]
+        mark, next_mark = self.marks[at : at + 2]
+        inside, start = (0, 0) if label == OUTSIDE else (1, start)
+        return [
+            f"a {label} {mark}",
+            f"b {label} {w}",
+            f"c {label} {w1}",
+            f"d {label} {v1}",
+            f"e {label} {k1}",
+            f"f {label} {k}",
+            f"g {inside} {w1} {w}",
+            f"h {inside} {w} {v1}",
+            f"i {label} {e}",
+            f"j {label} {e1}",
+            f"l {label} {k1} {k}",
+            f"m {label} {k} {j1}",
+            f"n {k} {j1} {j2}",
+            f"o {k2} {k1} {k}",
+            f"p {inside} {w} {j1}",
+            f"q {inside} {k} {v1}",
+            f"r {inside} {w1} {k}",
+            f"s {inside} {k1} {w}",
+            f"t {self.words[start]} {k}",
+            f"k {self.kinds[start]} {k1} {k}",
+            f"u {label} {next_mark} {k}",
+            f"v {mark} {k1} {k}",
+        ]
