@@ -1,0 +1,1 @@
+"""Frozen encoders, and the features that they make."""

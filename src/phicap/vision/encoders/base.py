@@ -1,0 +1,105 @@
+"""The one path from an image to its features, for training and for captioning."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import ClassVar
+
+import numpy as np
+import torch
+from PIL import Image
+from torch import Tensor, nn
+
+from phicap.data.images import ImageSource, open_image
+from phicap.errors import PhicapError
+from phicap.settings import Settings, find_part
+from phicap.vision.identity import EncoderIdentity, Preprocessing
+from phicap.vision.weights import Download, checksum, download, read_weights
+
+IMAGES_PER_BATCH = 16
+
+
+class EncoderSettings(Settings):
+    name: str
+    weights: Path | None
+
+
+class Encoder(ABC):
+    """A frozen network. It is loaded on first use, so cached features need no weights."""
+
+    width: ClassVar[int]
+    source: ClassVar[Download | None]
+    preprocessing = Preprocessing()
+
+    def __init__(self, settings: EncoderSettings, device: torch.device) -> None:
+        if settings.weights and self.source is None:
+            raise PhicapError(f"encoder={settings.name} takes no weights. Drop encoder.weights.")
+        self.settings = settings
+        self.device = device
+
+    @abstractmethod
+    def build(self, weights: dict[str, Tensor]) -> nn.Module:
+        """The network with `weights` loaded. It maps pixels (B, 3, H, W) to features (B, D)."""
+
+    @classmethod
+    def published_checksum(cls) -> str | None:
+        return cls.source.checksum if cls.source else None
+
+    @cached_property
+    def identity(self) -> EncoderIdentity:
+        file = self.settings.weights
+        return EncoderIdentity(
+            name=self.settings.name,
+            checksum=checksum(file) if file else self.published_checksum(),
+            width=self.width,
+            preprocessing=self.preprocessing,
+        )
+
+    @cached_property
+    def network(self) -> nn.Module:
+        name = self.settings.name
+        path = self.settings.weights or (download(self.source, name) if self.source else None)
+        try:
+            network = self.build(read_weights(path) if path else {})
+        except RuntimeError as error:
+            raise PhicapError(
+                f"{path} does not hold the weights of {name}: its tensors' names or shapes differ."
+            ) from error
+        return network.float().requires_grad_(False).eval().to(self.device)
+
+    def preprocess(self, source: ImageSource) -> Tensor:
+        steps = self.preprocessing
+        image = open_image(source).resize((steps.size, steps.size), Image.Resampling.BICUBIC)
+        pixels_HWC = torch.from_numpy(np.array(image)) / 255
+        return ((pixels_HWC - torch.tensor(steps.mean)) / torch.tensor(steps.std)).permute(2, 0, 1)
+
+    @torch.no_grad()
+    def encode(self, pixels: Sequence[Tensor]) -> Tensor:
+        """Features (B, D), on the CPU, of preprocessed images."""
+        features: Tensor = self.network(torch.stack(list(pixels)).to(self.device)).cpu()
+        if not features.isfinite().all():
+            raise PhicapError(f"{self.settings.name} made NaN features. Check encoder.weights.")
+        return features
+
+
+def find_encoder(name: str) -> type[Encoder]:
+    kind: type[Encoder] = find_part(__package__, "encoder", name).ENCODER
+    return kind
+
+
+def load_encoder(
+    settings: EncoderSettings, device: torch.device, trained_with: EncoderIdentity | None = None
+) -> Encoder:
+    """Given a run's `trained_with`, takes its preprocessing and accepts only its weights."""
+    encoder = find_encoder(settings.name)(settings, device)
+    if trained_with is not None:
+        encoder.preprocessing = trained_with.preprocessing
+        if (found := encoder.identity) != trained_with:
+            raise PhicapError(
+                f"The run was trained on {trained_with.name} with weights whose SHA-256 starts "
+                f"with {trained_with.checksum}, but that of "
+                f"{settings.weights or 'the published ones'} starts with {found.checksum}.\n"
+                "Pass the weights that it was trained with as encoder.weights=FILE."
+            )
+    return encoder

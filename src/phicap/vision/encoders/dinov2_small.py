@@ -1,0 +1,37 @@
+"""DINOv2-small: the class token, then the mean of the patch tokens, after the last layer norm."""
+
+import torch
+from torch import Tensor, nn
+
+from phicap.vision.encoders.base import Encoder
+from phicap.vision.weights import HubFile
+
+
+class _Pooled(nn.Module):
+    def __init__(self, transformer: nn.Module) -> None:
+        super().__init__()
+        self.transformer = transformer
+
+    def forward(self, pixels: Tensor) -> Tensor:
+        tokens_BTK = self.transformer(pixels).last_hidden_state
+        return torch.cat([tokens_BTK[:, 0], tokens_BTK[:, 1:].mean(1)], dim=1)
+
+
+class DINOv2Small(Encoder):
+    width = 768
+    source = HubFile(
+        "facebook/dinov2-small", "ed25f3a31f01632728cabb09d1542f84ab7b0056", "ae1e99fc"
+    )
+
+    def build(self, weights: dict[str, Tensor]) -> nn.Module:
+        # Imported here because it takes seconds, and runs on stored features never need it.
+        from transformers import Dinov2Config, Dinov2Model
+
+        # Spelled out, so that a weights file is all that an offline machine needs.
+        config = Dinov2Config(hidden_size=384, num_attention_heads=6, image_size=518, patch_size=14)
+        transformer = Dinov2Model(config)
+        transformer.load_state_dict(weights)
+        return _Pooled(transformer)
+
+
+ENCODER = DINOv2Small

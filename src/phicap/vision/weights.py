@@ -1,0 +1,98 @@
+"""Fetching, checking and reading an encoder's weights."""
+
+import hashlib
+import logging
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Protocol
+
+import torch
+from safetensors.torch import load_file
+from torch import Tensor
+
+from phicap.errors import PhicapError, first_line
+
+log = logging.getLogger(__name__)
+
+
+class Download(Protocol):
+    @property
+    def url(self) -> str: ...
+
+    @property
+    def checksum(self) -> str: ...
+
+    def fetch(self) -> Path:
+        """The cached file. Goes online only if there is none."""
+
+
+@dataclass(frozen=True)
+class HubFile:
+    repository: str
+    revision: str
+    checksum: str
+    name: str = "model.safetensors"
+
+    @property
+    def url(self) -> str:
+        return f"https://huggingface.co/{self.repository}/resolve/{self.revision}/{self.name}"
+
+    def fetch(self) -> Path:
+        from huggingface_hub import hf_hub_download, try_to_load_from_cache
+
+        cached = try_to_load_from_cache(self.repository, self.name, revision=self.revision)
+        if isinstance(cached, str):
+            return Path(cached)
+        log.info("Downloading %s, once.", self.repository)
+        return Path(hf_hub_download(self.repository, self.name, revision=self.revision))
+
+
+@dataclass(frozen=True)
+class TorchvisionFile:
+    url: str
+
+    @property
+    def checksum(self) -> str:
+        return Path(self.url).stem.rpartition("-")[2]
+
+    def fetch(self) -> Path:
+        # Where torchvision keeps it, so that a copy from another project serves.
+        path = Path(torch.hub.get_dir(), "checkpoints", Path(self.url).name)
+        if not path.exists():
+            log.info("Downloading %s, once.", self.url)
+            path.parent.mkdir(parents=True, exist_ok=True)
+            torch.hub.download_url_to_file(self.url, str(path), hash_prefix=self.checksum)
+        return path
+
+
+def download(source: Download, encoder: str) -> Path:
+    try:
+        path = source.fetch()
+    except Exception as error:  # Each HTTP library has errors of its own.
+        raise PhicapError(
+            f"Cannot download the weights of {encoder}: {first_line(error)}\n"
+            f"Fetch {source.url} on a machine that is online, and pass encoder.weights=FILE."
+        ) from error
+    if checksum(path) != source.checksum:
+        raise PhicapError(f"{path.resolve()} is damaged. Delete it, to have it downloaded again.")
+    return path
+
+
+def checksum(path: Path) -> str:
+    try:
+        with path.open("rb") as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()[:8]
+    except OSError as error:
+        raise PhicapError(f"Cannot read encoder.weights={path}: {error.strerror}.") from error
+
+
+def read_weights(path: Path) -> dict[str, Tensor]:
+    """Reads a `.safetensors` file, or a state dict from `torch.save` without running its code."""
+    try:
+        if path.suffix.lower() == ".safetensors":
+            return load_file(path)
+        return dict(torch.load(path, map_location="cpu", weights_only=True))
+    except Exception as error:  # Unpickling a file that is no pickle raises nearly anything.
+        raise PhicapError(
+            f"{path} is neither a .safetensors file nor a state dict saved by torch."
+        ) from error
