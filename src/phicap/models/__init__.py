@@ -1,0 +1,1 @@
+"""One module or package for each value of `model`. Each names its class `MODEL`."""

@@ -1,0 +1,94 @@
+"""The two decoders and their joint loss (paper, section III).
+
+Shapes: B images, R phrases, S steps of all sequences end to end, D features, K width.
+"""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor, nn
+
+from phicap.chunking.pair import Pair
+from phicap.layers.decoder import Decoder
+from phicap.models.base import CaptionModel, Loss
+from phicap.models.phi_lstm.candidates import Candidates, encode_phrases
+from phicap.models.phi_lstm.sentence_search import SentenceSearch
+from phicap.models.phi_lstm.settings import PhiSearchSettings, PhiSettings
+from phicap.text.caption import Caption
+from phicap.text.vocabulary import Vocabulary
+
+Units = tuple[tuple[int, ...], ...]
+"""An AS-NPs pair in word ids. A unit of two words or more is a phrase."""
+
+
+class PhiLSTM(CaptionModel[Units]):
+    Settings = PhiSettings
+    Search = PhiSearchSettings
+    reads_phrases = True
+    settings: PhiSettings
+
+    def __init__(self, settings: PhiSettings, vocabulary: Vocabulary, feature_width: int) -> None:
+        super().__init__(settings, vocabulary, feature_width)
+        self.phrase_decoder = Decoder(settings, vocabulary.size, feature_width)
+        self.sentence_decoder = Decoder(settings, vocabulary.size, feature_width)
+        self.indicator = nn.Linear(settings.width, 1, bias=False)  # Wps of equation 13
+
+    def example(self, pair: Pair) -> Units:
+        # Section VI-C: a long sentence loses its end, and a long phrase its beginning.
+        units = pair.units[: self.settings.max_length]
+        longest = self.settings.max_phrase_length
+        return tuple(self.vocabulary.encode(unit[-longest:]) for unit in units)
+
+    def prepare(self, examples: Sequence[Units]) -> None:
+        self.phrase_decoder.prepare(unit for units in examples for unit in units if len(unit) > 1)
+        self.sentence_decoder.prepare(map(_abbreviated, examples))
+
+    def loss(self, features_BD: Tensor, examples: Sequence[Units]) -> Loss:
+        """Equation 14, whose last term is the optimiser's weight decay."""
+        features_BD = self.feature_input(features_BD)
+        phrase_decoder, decoder = self.phrase_decoder, self.sentence_decoder
+        sentences = [_abbreviated(units) for units in examples]
+        inputs = decoder.embedding(decoder.ids(sentences))
+
+        phrases = [unit for units in examples for unit in units if len(unit) > 1]
+        phrase_bits = inputs.new_zeros(())
+        if phrases:
+            owners = [row for row, units in enumerate(examples) for unit in units if len(unit) > 1]
+            hidden_SK, vectors_RK = encode_phrases(phrase_decoder, features_BD[owners], phrases)
+            phrase_bits = phrase_decoder.bits(hidden_SK, phrase_decoder.targets(phrases))
+            is_phrase = decoder.ids([len(unit) > 1 for unit in units] for units in examples).bool()
+            inputs = inputs.masked_scatter(is_phrase[:, None], vectors_RK)  # equation 10
+
+        hidden_SK = decoder.read(features_BD, inputs, [len(units) for units in examples])
+        parts = {
+            "phrases": phrase_bits,
+            "sentence": decoder.bits(hidden_SK, decoder.targets(sentences)),  # equation 11
+            "indicator": self._hinge(hidden_SK, examples),
+        }
+        return Loss(parts, len(hidden_SK) + sum(len(phrase) + 1 for phrase in phrases))
+
+    def _hinge(self, hidden_SK: Tensor, examples: Sequence[Units]) -> Tensor:
+        """Equation 13. In each sentence, κ gives phrase steps and word steps equal weight."""
+        signs, kappas = [], []
+        for units in examples:
+            ys = [1 if len(unit) > 1 else -1 for unit in units] + [-1]  # The end token is a word.
+            counts = {y: ys.count(y) for y in set(ys)}
+            signs += ys
+            kappas += [len(ys) / (len(counts) * counts[y]) for y in ys]
+        margins_S = hidden_SK.new_tensor(signs) * self.indicator(hidden_SK).squeeze(1)
+        return (hidden_SK.new_tensor(kappas) * torch.relu(1 - margins_S)).sum()
+
+    def search(self, features_BD: Tensor, settings: PhiSearchSettings) -> list[Caption]:
+        """Section IV: first the phrases, then sentences around them."""
+        features_BD = self.feature_input(features_BD)
+        candidates = Candidates.generate(
+            self.phrase_decoder, features_BD, settings, self.settings.max_phrase_length
+        )
+        sentences = SentenceSearch(
+            self.sentence_decoder, self.indicator, candidates, settings, self.settings.max_length
+        )
+        return sentences.captions(features_BD, self.vocabulary)
+
+
+def _abbreviated(units: Units) -> list[int]:
+    return [unit[-1] for unit in units]

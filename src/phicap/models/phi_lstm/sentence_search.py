@@ -1,0 +1,116 @@
+"""The second stage of search: sentences woven from the candidate phrases (paper, section IV).
+
+A choice's id is a word's id, or the vocabulary's size plus a phrase's place among those kept.
+Shapes: N unfinished hypotheses, P kept phrases, C likeliest words, V vocabulary.
+"""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from phicap.layers.decoder import Decoder, DecoderState
+from phicap.layers.word_search import WordSearch
+from phicap.models.phi_lstm.candidates import Candidates
+from phicap.models.phi_lstm.settings import PhiSearchSettings
+from phicap.search.beam import IMPOSSIBLE, Choices, Hypothesis, beam_search
+from phicap.text.caption import Caption, Phrase
+from phicap.text.vocabulary import Vocabulary
+
+# Where a phrase is indicated, the paper takes those that end in one of the likeliest words.
+# If that would leave an image with no hypothesis, any phrase will do, and at last a bare word.
+BY_THE_PAPER, ANY_PHRASE, BARE_WORD = range(3)
+
+
+class SentenceState(NamedTuple):
+    decoder: DecoderState
+    images_N: Tensor
+    banned_NP: Tensor
+
+
+class SentenceSearch:
+    def __init__(
+        self,
+        decoder: Decoder,
+        indicator: nn.Linear,
+        candidates: Candidates,
+        settings: PhiSearchSettings,
+        max_length: int,
+    ) -> None:
+        self.decoder = decoder
+        self.indicator = indicator
+        self.candidates = candidates
+        self.settings = settings
+        self.words = WordSearch(decoder, settings.bs, 1, max_length)
+        self.first_phrase_id = decoder.embedding.num_embeddings
+        self.places_P = torch.arange(candidates.tokens_BP.shape[1], device=decoder.start.device)
+
+    def captions(self, features_BD: Tensor, vocabulary: Vocabulary) -> list[Caption]:
+        images = torch.arange(len(features_BD), device=features_BD.device)
+        banned = torch.zeros_like(self.candidates.tokens_BP, dtype=torch.bool)
+        state = SentenceState(self.decoder.begin(features_BD), images, banned)
+        beams = beam_search(self, state, len(images), self.settings.bs, self.settings.prune_by)
+        return [self._caption(image, beam[0], vocabulary) for image, beam in enumerate(beams)]
+
+    def choices(self, state: SentenceState, step: int) -> Choices:
+        log_probs_NV = self.decoder.log2_probs(state.decoder)
+        words = self.words.best_words(log_probs_NV, step)
+        if step >= self.words.max_length:
+            return words
+        indicated_N1 = self.indicator(state.decoder.hidden) > 0
+
+        # Equation 16 scores a phrase's last word twice, once by each decoder.
+        last_word_NP = log_probs_NV.gather(1, self.candidates.last_words_BP[state.images_N])
+        phrase_NP = last_word_NP + self.candidates.log_probs_BP[state.images_N]
+        phrase_NP.masked_fill_(state.banned_NP | ~indicated_N1, IMPOSSIBLE)
+        phrase_tiers = torch.where(
+            last_word_NP >= words.log_probs[:, -1:], BY_THE_PAPER, ANY_PHRASE
+        )
+        word_tiers = torch.where(indicated_N1, BARE_WORD, BY_THE_PAPER).expand_as(words.ids)
+        return Choices(
+            torch.cat([words.ids, (self.first_phrase_id + self.places_P).expand_as(phrase_NP)], 1),
+            torch.cat([words.log_probs, phrase_NP], 1),
+            1
+            + torch.cat(
+                [torch.zeros_like(words.ids), self.candidates.tokens_BP[state.images_N]], 1
+            ),
+            torch.cat([word_tiers, phrase_tiers], 1),
+        )
+
+    def advance(self, state: SentenceState, rows: Tensor, ids: Tensor) -> SentenceState:
+        images_N, banned_NP = state.images_N[rows], state.banned_NP[rows]
+        is_phrase_N1 = (ids >= self.first_phrase_id)[:, None]
+        places_N = (ids - self.first_phrase_id).clamp(min=0)
+        inputs_NK = torch.where(
+            is_phrase_N1,
+            self.candidates.vectors_BPK[images_N, places_N],
+            self.decoder.embedding(ids.clamp(max=self.first_phrase_id - 1)),
+        )
+        if self.settings.ban_repeated == "last_word":
+            last_words_NP = self.candidates.last_words_BP[images_N]
+            banned_NP |= is_phrase_N1 & (
+                last_words_NP == last_words_NP.gather(1, places_N[:, None])
+            )
+        elif self.settings.ban_repeated == "phrase":
+            banned_NP |= is_phrase_N1 & (self.places_P == places_N[:, None])
+        decoder_state = self.decoder.step(state.decoder.select(rows), inputs_NK)
+        return SentenceState(decoder_state, images_N, banned_NP)
+
+    def _caption(self, image: int, sentence: Hypothesis, vocabulary: Vocabulary) -> Caption:
+        kept, first = self.candidates.kept[image], self.first_phrase_id
+        units = [
+            kept[choice - first].ids if choice >= first else [choice] for choice in sentence.ids
+        ]
+        candidates = {
+            tuple(phrase.ids): Phrase(
+                vocabulary.decode(phrase.ids), phrase.score, phrase in kept, phrase.ids in units
+            )
+            for phrase in self.candidates.proposed[image]
+        }
+        return Caption(
+            text=" ".join(map(vocabulary.decode, units)),
+            score=sentence.score,
+            sentence=vocabulary.decode(unit[-1] for unit in units),
+            phrases=tuple(candidates[tuple(unit)] for unit in units if len(unit) > 1),
+            candidates=tuple(candidates.values()),
+        )

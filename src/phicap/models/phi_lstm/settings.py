@@ -1,0 +1,25 @@
+"""phi-LSTM's settings. `configs/model/phi_lstm.yaml` explains each."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field, PositiveInt
+
+from phicap.layers.decoder import DecoderSettings
+from phicap.models.base import BeamWidth, ModelSettings, SearchSettings
+
+MIN_PHRASE_LENGTH = 2
+
+
+class PhiSettings(ModelSettings, DecoderSettings):
+    max_length: PositiveInt
+    max_phrase_length: Annotated[int, Field(ge=MIN_PHRASE_LENGTH)]
+
+
+class PhiSearchSettings(SearchSettings):
+    bp: BeamWidth
+    threshold_log2: float | None
+    ban_repeated: Literal["last_word", "phrase", "nothing"]
+
+    @property
+    def widest_beam(self) -> int:
+        return max(self.bp, self.bs)

@@ -1,0 +1,1 @@
+"""Batched beam search. It knows tensors, not models."""

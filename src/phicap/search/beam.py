@@ -1,0 +1,118 @@
+"""The one beam search, for words, phrases and sentences of phrases.
+
+Shapes: B images, W beam slots, N unfinished hypotheses of all images, C choices, T steps.
+"""
+
+from collections.abc import Iterator
+from typing import Literal, NamedTuple, Protocol, TypeVar
+
+import torch
+from torch import Tensor
+
+from phicap.text.vocabulary import END
+
+PruneBy = Literal["mean", "sum"]
+IMPOSSIBLE = -torch.inf
+
+State = TypeVar("State")
+
+
+class Choices(NamedTuple):
+    """The ways in which each unfinished hypothesis may go on. Tensors are (N, C)."""
+
+    ids: Tensor
+    """`END` finishes the hypothesis. Other ids mean what the model says they mean."""
+    log_probs: Tensor
+    """`IMPOSSIBLE` rules a choice out."""
+    tokens: Tensor | int = 1
+    """How many tokens' log probabilities were summed: a whole phrase is one choice."""
+    tiers: Tensor | None = None
+    """An image takes from a higher tier only if its beam would otherwise run empty."""
+
+
+class Steps(Protocol[State]):
+    """A model's side of the search. A state has one row for each unfinished hypothesis."""
+
+    def choices(self, state: State, step: int) -> Choices:
+        """From some step on, this must offer only `END`."""
+
+    def advance(self, state: State, rows: Tensor, ids: Tensor) -> State:
+        """The state of each hypothesis in `rows` after its choice in `ids`."""
+
+
+class Hypothesis(NamedTuple):
+    ids: list[int]
+    """Its choices, without the final `END`."""
+    log_prob: float
+    tokens: int
+
+    @property
+    def score(self) -> float:
+        return self.log_prob / self.tokens
+
+
+@torch.no_grad()
+def beam_search(
+    steps: Steps[State], state: State, images: int, width: int, prune_by: PruneBy
+) -> list[list[Hypothesis]]:
+    """Each image's hypotheses, best first. `state` starts with one row an image.
+
+    As in the paper's section IV, finished hypotheses stay in the beam and compete with the
+    rest, until all have finished.
+    """
+    choices = steps.choices(state, 0)
+    device = choices.ids.device
+    # Slots are numbered through all images: (B·W).
+    first_slots = torch.arange(images, device=device) * width
+    log_probs = torch.full((images * width,), IMPOSSIBLE, device=device)
+    log_probs[first_slots] = 0
+    tokens = torch.zeros_like(log_probs)
+    history = torch.zeros(images * width, 0, dtype=torch.long, device=device)
+    live = first_slots
+
+    while True:
+        # One table of all continuations. That of a finished or empty slot is itself, once.
+        shape = (images * width, choices.ids.shape[1])
+        next_ids = torch.full(shape, END, device=device)
+        next_ids[live] = choices.ids
+        next_log_probs = torch.full(shape, IMPOSSIBLE, device=device)
+        next_log_probs[:, 0] = log_probs
+        next_log_probs[live] = log_probs[live, None] + choices.log_probs
+        next_tokens = tokens[:, None].repeat(1, shape[1])
+        next_tokens[live] += choices.tokens
+        if choices.tiers is not None:
+            tiers = torch.zeros_like(next_log_probs)
+            tiers[live] = choices.tiers.float()
+            _keep_lowest_tier(next_log_probs.view(images, -1), tiers.view(images, -1))
+
+        rank = next_log_probs / next_tokens.clamp(min=1) if prune_by == "mean" else next_log_probs
+        best_BW = rank.view(images, -1).topk(width).indices
+        best = (best_BW + first_slots[:, None] * shape[1]).flatten()
+        parents, ids = best // shape[1], next_ids.flatten()[best]
+        log_probs, tokens = next_log_probs.flatten()[best], next_tokens.flatten()[best]
+        history = torch.cat([history[parents], ids[:, None]], dim=1)
+
+        going_on = ((ids != END) & (log_probs > IMPOSSIBLE)).nonzero().squeeze(1)
+        if len(going_on) == 0:
+            return list(_hypotheses(history, log_probs, tokens, width))
+        state = steps.advance(state, torch.searchsorted(live, parents[going_on]), ids[going_on])
+        live = going_on
+        choices = steps.choices(state, history.shape[1])
+
+
+def _keep_lowest_tier(log_probs: Tensor, tiers: Tensor) -> None:
+    lowest = tiers.masked_fill(log_probs == IMPOSSIBLE, torch.inf).amin(dim=1, keepdim=True)
+    log_probs.masked_fill_(tiers > lowest, IMPOSSIBLE)
+
+
+def _hypotheses(
+    history: Tensor, log_probs: Tensor, tokens: Tensor, width: int
+) -> Iterator[list[Hypothesis]]:
+    slots = list(zip(history.tolist(), log_probs.tolist(), tokens.tolist(), strict=True))
+    for start in range(0, len(slots), width):
+        found = [
+            Hypothesis(ids[: ids.index(END)], log_prob, int(count))
+            for ids, log_prob, count in slots[start : start + width]
+            if log_prob > IMPOSSIBLE
+        ]
+        yield sorted(found, key=lambda hypothesis: -hypothesis.score)
