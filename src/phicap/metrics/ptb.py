@@ -1,0 +1,219 @@
+"""The tokens that pycocoevalcap scores, without Java.
+
+pycocoevalcap runs Stanford's Penn Treebank tokenizer (CoreNLP 3.4.1), lowers the case and drops
+punctuation. That tokenizer is a lexer: at each place the rule with the longest match wins, and
+the earlier rule wins a tie. What a rule must be followed by counts towards its length. The
+tests hold these rules to the Java program's output.
+"""
+
+import re
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+# pycocoevalcap lists brackets too, but in upper case, after lowering the text. So they stay.
+DROPPED = {"''", "'", "``", "`", ".", "?", "!", ",", ":", "-", "--", "...", ";", ""}
+
+ASTRAL = "\U00010000-\U0010ffff"  # Java sees surrogates here, and deletes them.
+NUMERALS = "²³¹¼-¾⁰-₉⅐-ↂ①-⓿❶-➓"  # Word characters to Python, but not to Java.
+ALNUM = rf"[^\W_{NUMERALS}{ASTRAL}]"
+ALPHA = rf"[^\W\d_{NUMERALS}{ASTRAL}]"
+LETTER = rf"(?:{ALPHA}|[\u00ad\u0300-\u036f])"
+WORD = rf"{LETTER}(?:{LETTER}|\d)*(?:[.!?]{LETTER}(?:{LETTER}|\d)*)*"
+APOSTROPHE = "(?:['’\x92]|&apos;)"
+APOSTROPHE_LIKE = "(?:['’\x92`‘‛\x91]|&apos;)"
+CLITIC = rf"{APOSTROPHE}(?i:[msd]|re|ve|ll)"
+NEGATION = rf"[nN]{APOSTROPHE_LIKE}[tT]"
+PIECE = rf"(?:[dDoOlL]{APOSTROPHE_LIKE}{ALNUM})?{ALNUM}+"
+JOINED = rf"{PIECE}(?:[-_\u058a\u2010\u2011]{PIECE})*"
+DOTTED = r"[A-Za-z](?:\.[A-Za-z])+"
+HYPHENATED = rf"[A-Za-z0-9][A-Za-z0-9.,\u00ad]*(?:-(?:{DOTTED}\.|[A-Za-z0-9\u00ad]+))+"
+SLASHED_PIECE = r"[A-Za-z0-9]+(?:-[A-Za-z]+){0,2}"
+AMPERSANDED = r"[A-Z]+(?:(?:&amp;|[+&])[A-Z]+)+"
+URL_PATH = r"""[^\s"<>|()]+[^\s"<>|.!?(){},-]"""
+
+
+def _any_case(words: str) -> str:
+    return f"(?i:{'|'.join(sorted(words.split(), key=len, reverse=True))})"
+
+
+def _capitalised(words: str) -> str:
+    return "|".join(f"{word[0]}(?i:{word[1:]})" for word in words.split())
+
+
+# Abbreviations that may end a sentence, those that may not, and those that need a number next.
+FINAL = "|".join(
+    [
+        _any_case(
+            "jan feb mar apr jun jul aug sep sept oct nov dec mon tue tues wed thu thurs fri ala "
+            "ariz calif colo conn ct dak fla ga ind kan kans ky md mich minn mo mont neb nev okla "
+            "penn tenn va vt wis wisc wyo inc co cos corp ltd plc rt bancorp bhd assn univ intl "
+            r"sys tel est ext sq jr sr bros ed\.d ph\.d blvd rd esq etc al seq bldg"
+        ),
+        _capitalised("Az Ark Del Ill La Mass Miss Ore Pa Tex Wash"),
+        "(?i:pp?t)[ye](?i:s?)",
+    ]
+)
+MEDIAL = "(?i:m)[ft](?i:g)|" + _any_case(
+    "mr mrs ms dr drs prof profs sen sens rep reps atty attys lt col gen messrs gov govs adm rev "
+    "maj sgt cpl pvt capt st ste ave pres lieut hon brig cmdr comdr pfc spc supt supts det mt ft "
+    "adj adv asst assoc ens insp mlle mme msgr sfc vs alex wm jos cie cf treas invt elec natl "
+    "dept ph"
+)
+BEFORE_NUMBER = _any_case("ca fig figs prop no nos art pp op")
+SENTENCE_START = _capitalised(
+    "About According Additionally After An A As At But Earlier He Her Here However If In It Last "
+    r"Many More Mr\. Ms\. Now Once One Other Our She Since So Some Such That The Their Then There "
+    "These They This We When While What Yet You"
+)
+FILE_TYPES = _any_case(
+    "bat bmp c class cgi cpp dll doc docx exe gif gz h htm html jar java jpeg jpg mov mp3 pdf php "
+    "pl png ppt ps py sql tar txt wav x xml zip"
+)
+
+BRACKETS = {"(": "-lrb-", ")": "-rrb-", "[": "-lsb-", "]": "-rsb-", "{": "-lcb-", "}": "-rcb-"}
+SYMBOLS = {
+    **BRACKETS,
+    **{"¢": "cents", "£": "#", "€": "$", "¤": "$", "₠": "$", "\x80": "$"},
+    **{"¼": "1/4", "½": "1/2", "¾": "3/4", "⅓": "1/3", "⅔": "2/3"},
+    **{"&amp;": "&", "&lt;": "<", "&gt;": ">"},
+}
+QUOTES = str.maketrans(
+    {"’": "'", "\x92": "'", "›": "'", "‘": "`", "‛": "`", "\x91": "`", "‹": "`"}
+    | {"”": "''", "\x94": "''", "»": "''", "“": "``", "\x93": "``", "«": "``"}
+)
+
+
+def _plain(token: str) -> str:
+    return token.replace("\u00ad", "")
+
+
+def _straight_quotes(token: str) -> str:
+    return token.replace("&apos;", "'").translate(QUOTES)
+
+
+def _spelled_out(token: str) -> str:
+    return SYMBOLS.get(token.lower(), token)
+
+
+def _round_brackets(token: str) -> str:
+    return token.replace("(", BRACKETS["("]).replace(")", BRACKETS[")"])
+
+
+def _dropped(token: str) -> str:
+    return ""
+
+
+class Rule(NamedTuple):
+    pattern: re.Pattern[str]
+    rewrite: Callable[[str], str]
+
+
+def _rule(token: str, then: str = "", rewrite: Callable[[str], str] = _plain) -> Rule:
+    return Rule(re.compile(f"({token})(?:{then})"), rewrite)
+
+
+SPLIT_WORDS = {"can": "not", "gon": "na", "wan": "na", "got": "ta", "lem": "me", "gim": "me"}
+RULES = [
+    _rule(r"(?i:c\+\+|[cf]#)"),
+    *(_rule(_any_case(start), _any_case(end)) for start, end in SPLIT_WORDS.items()),
+    _rule(r"'[tT]", _any_case("was is")),
+    _rule(
+        r"""<(?:[!?][A-Za-z-][^>\n]*|/[A-Za-z][\w:.-]* *|[A-Za-z][\w:.-]*"""
+        r"""(?: +[A-Za-z][\w:.-]*(?: *= *(?:'[^']*'|"[^"]*"))?)* */? *)>"""
+    ),
+    _rule("&(?:MD|mdash|ndash);|[–—―\x96\x97]", rewrite=_dropped),
+    _rule("(?i:&(?:amp|lt|gt);)", rewrite=_spelled_out),
+    _rule("&#[0-9]+;"),
+    # Words, and the contractions that are cut from them.
+    _rule(WORD, CLITIC),
+    _rule("[A-Za-z]*[A-MO-Za-mo-z]", NEGATION),
+    _rule(WORD),
+    _rule(rf"{APOSTROPHE}(?i:n{APOSTROPHE}?|em|[2-9]0s|till?|cause)"),
+    _rule(rf"(?i:[ldj]|dunkin|somethin|ol){APOSTROPHE}"),
+    _rule(rf"[A-HJ-XZn]{APOSTROPHE_LIKE}{ALPHA}{{2,}}"),
+    _rule(rf"{ALPHA}+[aeiouyAEIOUY]{APOSTROPHE_LIKE}[aeiouA-Z]{ALPHA}*"),
+    _rule(_any_case(r"cont'd\.? nor'easter c'mon e'er s'mores ev'ry li'l nat'l o'o")),
+    _rule(rf"[yY]{APOSTROPHE}", ALPHA),
+    # Addresses.
+    _rule(r"""(?i:https?)://[^\s"<>|(){}]+[^\s"<>|.!?(){},-]"""),
+    _rule(rf"""(?i:www)\.(?:[^\s"<>|.!?(){{}},]+\.)+[a-zA-Z]{{2,4}}(?:/{URL_PATH})?"""),
+    _rule(rf"""(?:[^\s"`'<>|.!?(){{}},-_$]+\.)+(?i:com|net|org|edu)(?:/{URL_PATH})?"""),
+    _rule(r"""<?[a-zA-Z0-9][^\s"<>|(){}]*@(?:[^\s"<>|(){}.]+\.)*[^\s"<>|(){}.]+>?"""),
+    _rule(rf"@[a-zA-Z_][a-zA-Z_0-9]*|#{LETTER}+"),
+    _rule(CLITIC, "[^A-Za-z]", _straight_quotes),
+    _rule(NEGATION, "[^A-Za-z]", _straight_quotes),
+    # Numbers and money.
+    _rule(r"\d{1,2}[-/]\d{1,2}[-/]\d{2,4}"),
+    _rule(r"[-+]?(?:\d*(?:[.:,]\d+)+|\d+)"),
+    _rule("[⁺⁻₊₋]?(?:[⁰¹²³⁴-⁹]+|[₀-₉]+)"),
+    _rule(r"(?:\d{1,4}[- \u00a0])?\d{1,4}(?:\\?/|\u2044)\d{1,4}"),
+    _rule(r"(?i:-(?:[lr][rcs]b)-|pro-|anti-|S&P-500|S&Ls)"),
+    _rule(JOINED + r"\.", "[,;:]"),
+    _rule(rf"{SLASHED_PIECE}(?:\\?/{SLASHED_PIECE}){{1,2}}"),
+    _rule(r"[A-Z]*\$"),
+    # Abbreviations, which keep their full stop.
+    _rule(r"[A-Za-z]", rf"\.\s+(?:{SENTENCE_START})\s"),
+    _rule(rf"(?:{FINAL})\.", r"[\s\S]{0,2}"),
+    _rule(rf"(?:{MEDIAL}|{DOTTED}|[A-Za-z])\."),
+    _rule(rf"{BEFORE_NUMBER}\.", r"\s?\d"),
+    _rule(rf"{APOSTROPHE}\d\d", r"\s"),
+    _rule(rf"{ALNUM}+(?:\.{ALNUM}+)*\.{FILE_TYPES}", r"[\s.?!,]"),
+    _rule(rf"{WORD}\.", "[,;:]"),
+    _rule(
+        r"(?:\(\d{2,3}\)[ \u00a0]?|\+{0,2}(?:\d{2,4}[- \u00a0])?\d{2,4}[- \u00a0])"
+        r"\d{3,4}[- \u00a0]?\d{3,5}",
+        rewrite=_round_brackets,
+    ),
+    # Punctuation, faces and symbols.
+    _rule('"|&quot;|&nbsp;', rewrite=_dropped),
+    _rule(r"[<>]?[:;=][-o*']?[()DPdpO\\{@|\[\]]", "[^A-Za-z0-9]", _round_brackets),
+    _rule(r"[-^x=~<>']_[-^x=~<>']"),
+    _rule(r"\([-^x=~<>'][_.]?[-^x=~<>']\)", rewrite=_round_brackets),
+    _rule(r"-{5,}|@+|#+|_+|\*+|(?:\\\*){1,3}|[?!]+|<<|>>"),
+    _rule(r"-{1,4}|\.{3,5}|(?:\.[ \u00a0]){2,4}\.|[…\x85]", rewrite=_dropped),
+    _rule(HYPHENATED + r"\.", "[,;:]"),
+    _rule(HYPHENATED),
+    _rule(JOINED),
+    _rule(AMPERSANDED + r"\.", "[,;:]"),
+    _rule(AMPERSANDED, rewrite=lambda token: token.replace("&amp;", "&")),
+    _rule("'", r"[A-Za-z][^\s]", _dropped),
+    _rule(CLITIC, rewrite=_straight_quotes),
+    _rule(NEGATION, rewrite=_straight_quotes),
+    _rule("''|&apos;|[`‘-‟\x91-\x94‹›«»]{1,2}", rewrite=_straight_quotes),
+    _rule("[!-~\x80¡-¬®-¿×÷‖‗†-‣‰-‸※‾-⁂⁄₠₤€฿℀-⅏⅓-⅞←-⯿、。〒・！-･￠￡￥￦]", rewrite=_spelled_out),
+]
+# Most words are plain letters before a space, or before a caption's last full stop.
+ORDINARY = re.compile(
+    rf"\s*(?!(?i:{'|'.join(map(''.join, SPLIT_WORDS.items()))})\b)([A-Za-z]+)(?=\s)|\s*[.,](?=\s)"
+)
+
+
+def ptb_tokenize(caption: str) -> str:
+    """The caption's tokens, joined by spaces. Any kind of line break counts as a space."""
+    # A space inside a token, as in "1 1/2", is written as a no-break space.
+    tokens = (
+        token.lower().replace(" ", "\u00a0") for token in _lex(" ".join(caption.splitlines()))
+    )
+    return " ".join(token for token in tokens if token not in DROPPED)
+
+
+def _lex(text: str) -> Iterator[str]:
+    position, end = 0, len(text)
+    # Some rules look past their token. In pycocoevalcap they see into the next caption; here
+    # they see its commonest start, so that no score depends on the captions' order.
+    text += "\nA "
+    while position < end:
+        if ordinary := ORDINARY.match(text, position):
+            yield ordinary[1] or ""
+            position = ordinary.end()
+            continue
+        longest = None
+        rewrite: Callable[[str], str] = _dropped
+        for rule in RULES if not text[position].isspace() else ():
+            match = rule.pattern.match(text, position)
+            if match and (longest is None or match.end() > longest.end()):
+                longest, rewrite = match, rule.rewrite
+        # Java deletes a character that no rule takes.
+        token = longest[1] if longest else text[position]
+        yield rewrite(token)
+        position += len(token)
