@@ -1,0 +1,5 @@
+import sys
+
+from phicap.cli.main import main
+
+sys.exit(main())

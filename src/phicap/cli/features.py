@@ -1,0 +1,24 @@
+"""Fill the feature cache, ahead of a sweep. If stopped, it picks up where it was.
+
+example:
+  phicap features data=flickr8k data.root=FOLDER encoder=resnet50
+"""
+
+from argparse import ArgumentParser, Namespace
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("overrides", nargs="*", metavar="KEY=VALUE", help="config overrides")
+
+
+def run(options: Namespace) -> int:
+    from phicap.cli.overrides import compose_config
+
+    values = compose_config(options.overrides)
+
+    from phicap.pipelines.config import Config
+    from phicap.pipelines.features import fill_cache
+
+    images, place = fill_cache(Config.parse(values))
+    print(f"The features of {images:,} images are in {place}")
+    return 0

@@ -1,0 +1,121 @@
+"""KEY=VALUE arguments. Paths among them never pass through Hydra's grammar."""
+
+import os
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+from hydra import compose, initialize_config_module
+from hydra.core.override_parser.overrides_parser import OverridesParser
+from hydra.errors import HydraException, MissingConfigException, OverrideParseException
+from omegaconf import DictConfig, OmegaConf
+from omegaconf.errors import OmegaConfBaseException
+
+from phicap.errors import PhicapError, first_line
+from phicap.settings import flatten, unknown_key, with_values
+
+CONFIGS = "phicap.configs"
+PATH_KEYS = (
+    "data.root",
+    "data.captions",
+    "data.images",
+    "data.features",
+    "encoder.weights",
+    "run_dir",
+)
+OVERRIDE = re.compile(r"\+{0,2}[A-Za-z_][\w.]*=")
+QUOTED = re.compile(r"""(['"])(.*)\1""")
+
+
+def separate(arguments: Sequence[str]) -> tuple[list[str], list[str]]:
+    """Files, then overrides. A file that exists is a file, even if it is called `lr=0.1`."""
+    files: list[str] = []
+    overrides: list[str] = []
+    for argument in arguments:
+        is_override = OVERRIDE.match(argument) and not os.path.lexists(argument)
+        (overrides if is_override else files).append(argument)
+    return files, overrides
+
+
+def take_paths(overrides: Sequence[str]) -> tuple[dict[str, str | None], list[str]]:
+    """The overrides that set paths, by key, and the rest."""
+    paths: dict[str, str | None] = {}
+    rest = []
+    for override in overrides:
+        key, equals, value = override.partition("=")
+        if not equals and not key.startswith("~"):
+            raise PhicapError(f"Expected KEY=VALUE, such as data=flickr8k, but got {override!r}.")
+        if key.lstrip("+") not in PATH_KEYS:
+            rest.append(override)
+        elif not value:  # Mostly a shell variable that was not set.
+            raise PhicapError(f"{key}= names no path. Give one, or null for the default.")
+        else:
+            quoted = QUOTED.fullmatch(value)  # As Hydra's users are used to writing it.
+            path = os.path.expanduser(quoted[2] if quoted else value)
+            paths[key.lstrip("+")] = None if value == "null" else path
+    return paths, rest
+
+
+def override_values(overrides: Sequence[str]) -> dict[str, Any]:
+    """Overrides for a stored run, by dotted key."""
+    paths, rest = take_paths(overrides)
+    with hydra_errors(rest):
+        parsed = OverridesParser.create().parse_overrides(rest)
+    values: dict[str, Any] = {}
+    for override in parsed:
+        if override.is_sweep_override():
+            raise PhicapError(f"{override.input_line}: give one value. Only `train -m` sweeps.")
+        value = override.value()
+        values[override.key_or_group] = getattr(value, "text", value)  # Quoted strings are wrapped.
+    return values | paths
+
+
+def compose_config(overrides: Sequence[str]) -> dict[str, Any]:
+    paths, rest = take_paths(overrides)
+    with hydra_errors(rest):
+        return plain_config(_compose(rest), paths)
+
+
+def plain_config(config: DictConfig, paths: dict[str, str | None]) -> dict[str, Any]:
+    values: Any = OmegaConf.to_container(config, resolve=True, throw_on_missing=True)
+    for section in ("data", "encoder", "chunker", "text", "model", "search", "train"):
+        if not isinstance(values.get(section), dict):
+            raise PhicapError(f"{section} is a group of keys. Set one, as in {section}.KEY=VALUE.")
+    return with_values(values, paths)
+
+
+@contextmanager
+def hydra_errors(overrides: Sequence[str]) -> Iterator[None]:
+    """Rewords Hydra's errors. Its advice for an unknown key, to add it with +, is wrong here."""
+    try:
+        yield
+    except MissingConfigException as error:
+        group, _, name = str(error.missing_cfg_file).rpartition("/")
+        choices = f" Choose from: {', '.join(error.options)}." if error.options else ""
+        raise PhicapError(f"Unknown {group}={name}.{choices}") from error
+    except OverrideParseException as error:
+        raise PhicapError(f"Cannot read {error.override!r}: {first_line(error)}") from error
+    except (HydraException, OmegaConfBaseException) as error:
+        if unknown := re.search(r"Could not override '([^']+)'", str(error)):
+            fix = "`phicap train --show-config` lists the keys."
+            raise unknown_key(unknown[1], _known_keys(overrides), fix) from error
+        if sweep := re.search(r"Ambiguous value for argument '(.+)'", str(error)):
+            raise PhicapError(f"{sweep[1]}: give one value, or sweep with `train -m`.") from error
+        raise PhicapError(first_line(error)) from error
+
+
+def _compose(overrides: Sequence[str]) -> DictConfig:
+    with initialize_config_module(CONFIGS, version_base="1.3"):
+        return compose("config", list(overrides))
+
+
+def _known_keys(overrides: Sequence[str]) -> list[str]:
+    """They depend on the groups that were chosen. Of a sweep's choices, the first is taken."""
+    groups = ("data", "encoder", "chunker", "model")
+    chosen = [text.partition(",")[0] for text in overrides if text.partition("=")[0] in groups]
+    try:
+        config = _compose(chosen)
+    except HydraException:
+        config = _compose([])
+    return [*groups, *flatten(plain_config(config, {}))]

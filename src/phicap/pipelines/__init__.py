@@ -1,0 +1,1 @@
+"""What the commands do: plain functions from typed configs to results."""

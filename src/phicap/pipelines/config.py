@@ -1,0 +1,41 @@
+"""The whole config of a training run, checked before any work starts."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import Field, SerializeAsAny
+
+from phicap.chunking.chunkers.base import ChunkerSettings, parse_chunker
+from phicap.data.sources import DataSettings
+from phicap.models.base import ModelSettings, SearchSettings, parse_model
+from phicap.settings import Settings, flatten, parse_settings, with_values
+from phicap.text.vocabulary import TextSettings
+from phicap.training.settings import TrainSettings
+from phicap.vision.encoders.base import EncoderSettings
+
+
+class Config(Settings):
+    data: DataSettings
+    encoder: EncoderSettings
+    chunker: SerializeAsAny[ChunkerSettings]
+    text: TextSettings
+    model: SerializeAsAny[ModelSettings]
+    search: SerializeAsAny[SearchSettings]
+    train: TrainSettings
+    seed: Annotated[int, Field(ge=0, lt=2**63)]
+    device: str
+    run_dir: Path | None
+
+    @classmethod
+    def parse(cls, values: Mapping[str, Any]) -> "Config":
+        """The chosen chunker and model each say which keys their sections have."""
+        model, search = parse_model(values)
+        parts = {"chunker": parse_chunker(values["chunker"]), "model": model, "search": search}
+        return parse_settings(cls, {**values, **parts})
+
+    def stored(self) -> dict[str, Any]:
+        """As a run keeps it: with absolute paths, so that `eval` works from any folder."""
+        values = self.model_dump()
+        paths = {key: value for key, value in flatten(values).items() if isinstance(value, Path)}
+        return with_values(values, {key: str(path.resolve()) for key, path in paths.items()})

@@ -1,0 +1,72 @@
+"""Captioning a split and scoring it."""
+
+import logging
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from phicap.data.captions import CaptionSet
+from phicap.data.sources import DataSettings, load_captions
+from phicap.files import write_json
+from phicap.metrics.novelty import novelty
+from phicap.metrics.scores import Scorer
+from phicap.models.base import CaptionModel, SearchSettings
+from phicap.pipelines.features import split_features
+from phicap.progress import in_batches
+from phicap.runs.trained import TrainedRun
+from phicap.settings import flatten, parse_settings
+from phicap.vision.features import Features
+
+DATA_PATHS = ("data.root", "data.captions", "data.images", "data.features")
+
+log = logging.getLogger(__name__)
+
+
+def evaluate(path: Path, split: str, overrides: Mapping[str, Any]) -> dict[str, Any]:
+    run = TrainedRun.load(path, overrides, (*DATA_PATHS, "data.shuffle_features"))
+    data = parse_settings(DataSettings, run.config["data"], "data")
+    captions = load_captions(data)
+    features = split_features(captions, [split], data, run.folder.encoder(), run.encoder)
+    return score_split(run, captions, split, features[split])
+
+
+def score_split(
+    run: TrainedRun, captions: CaptionSet, split: str, features: Features
+) -> dict[str, Any]:
+    """Also writes the captions and the scores into the run folder."""
+    images = captions.require(split)
+    texts = caption_all(run.model, run.search, features)
+    log.info("Scoring %d captions of the %s split.", len(texts), split)
+    scorer = Scorer([image.captions for image in images])
+    metrics = {
+        **scorer.scores(texts),
+        **novelty(texts, captions.captions("train")),
+        "images": len(images),
+        "signature": scorer.signature(split),
+    }
+    results = [
+        {"image_id": image.image_id, "caption": text}
+        for image, text in zip(images, texts, strict=True)
+    ]
+    name = "-".join([split, *_changes(run)])
+    try:
+        write_json(run.folder.path / f"captions-{name}.json", results)
+        write_json(run.folder.path / f"metrics-{name}.json", metrics)
+        log.info("Wrote captions-%s.json and metrics-%s.json in %s.", name, name, run.folder.path)
+    except OSError as error:
+        log.warning("The results were not saved in %s: %s.", run.folder.path, error.strerror)
+    return metrics
+
+
+def caption_all(model: CaptionModel[Any], search: SearchSettings, features: Features) -> list[str]:
+    batches = in_batches(range(len(features)), search.images_per_batch, "captioning", "images")
+    return [caption.text for batch in batches for caption in model.caption(features[batch], search)]
+
+
+def _changes(run: TrainedRun) -> list[str]:
+    """The overrides that change the captions. They name the files, so none is overwritten."""
+    stored = flatten(run.folder.config())
+    used = flatten({"search": run.search.model_dump()})
+    used["data.shuffle_features"] = run.config["data"]["shuffle_features"]
+    changed = sorted(key for key, value in used.items() if value != stored.get(key, value))
+    return [f"{key.partition('.')[2]}={used[key]}" for key in changed]

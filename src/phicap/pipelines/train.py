@@ -1,0 +1,141 @@
+"""Reading, chunking, extracting features, training, and scoring on the validation split."""
+
+import logging
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+
+from phicap.chunking.chunkers.base import Chunker, load_chunker
+from phicap.chunking.pair import Pair
+from phicap.data.captions import CaptionedImage
+from phicap.data.sources import load_captions
+from phicap.devices import pick_device
+from phicap.errors import PhicapError
+from phicap.metrics.scores import Scorer
+from phicap.models.base import CaptionModel, build_model
+from phicap.pipelines.config import Config
+from phicap.pipelines.describe import training_vocabulary
+from phicap.pipelines.evaluate import caption_all, score_split
+from phicap.pipelines.features import split_features
+from phicap.runs.folder import CONFIG, RunFolder, new_folder
+from phicap.runs.trained import TrainedRun
+from phicap.settings import flatten
+from phicap.text.tokens import tokenize
+from phicap.training.examples import Examples
+from phicap.training.loop import fit
+from phicap.vision.encoders.base import load_encoder
+from phicap.vision.features import Features
+
+# Where a run lies and what it ran on do not make it another run.
+NOT_COMPARED = ("run_dir", "device")
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Outcome:
+    folder: RunFolder
+    metrics: dict[str, Any] | None
+    """The validation scores, or None if the run was already done."""
+
+
+def train(config: Config) -> Outcome:
+    if config.run_dir and _already_done(RunFolder(config.run_dir), config):
+        return Outcome(RunFolder(config.run_dir), None)
+    device = pick_device(config.device)
+    captions = load_captions(config.data)
+    train_images, val_images = captions.require("train"), captions.require("val")
+    for problem in captions.problems:
+        log.info("%s.", problem)
+    vocabulary = training_vocabulary(captions, config.text)
+    if not vocabulary.words:
+        raise PhicapError(
+            f"{captions.source}: no word is seen {config.text.min_count} times in training. "
+            "Lower text.min_count."
+        )
+    log.info(
+        "Read %d training and %d validation images, and %d words, from %s.",
+        *(len(train_images), len(val_images), len(vocabulary.words), captions.source),
+    )
+
+    encoder = load_encoder(config.encoder, device)
+    torch.manual_seed(config.seed)
+    model = build_model(config.model, vocabulary, encoder.width)
+    chunker = load_chunker(config.chunker) if model.reads_phrases else None
+    features = split_features(
+        captions, ["train", "val"], config.data, encoder.identity, lambda: encoder
+    )
+    train_set = _examples(train_images, features["train"], model, chunker, config)
+    val_set = _examples(val_images, features["val"], model, chunker, config)
+    model.prepare(train_set.captions)
+    if config.model.standardise:
+        model.feature_input.standardise(*train_set.features.mean_and_std())
+    scorer = Scorer([image.captions for image in val_images])
+
+    def val_cider() -> float:
+        return scorer.cider(caption_all(model, config.search, val_set.features))
+
+    # Made only now, so that bad input leaves no folder behind.
+    folder = RunFolder(config.run_dir or new_folder(f"{config.model.name}-{config.data.name}"))
+    with folder.locked():
+        if _already_done(folder, config):  # Another job may have finished it meanwhile.
+            return Outcome(folder, None)
+        if folder.started:
+            log.info("%s holds an unfinished run, which starts afresh.", folder.path)
+        stored = config.model_copy(update={"run_dir": folder.path}).stored()
+        folder.start(stored, vocabulary, encoder.identity)
+        log.info("Training %s on %s, in %s.", config.model.name, device, folder.path)
+        # Again, because building the encoder draws numbers only when the cache is cold.
+        torch.manual_seed(config.seed)
+        best = fit(model.to(device), train_set, val_set, val_cider, config.train, folder.log_epoch)
+        folder.finish(model.state_dict(), best)
+    log.info("Kept the weights of epoch %d.", best["epoch"])
+    run = TrainedRun(folder, stored, model, config.search, device)
+    return Outcome(folder, score_split(run, captions, "val", val_set.features))
+
+
+def _examples(
+    images: list[CaptionedImage],
+    features: Features,
+    model: CaptionModel[Any],
+    chunker: Chunker | None,
+    config: Config,
+) -> Examples:
+    """The preprocessing of section VI-C: raw captions are chunked, then cut to the vocabulary."""
+    texts = [caption for image in images for caption in image.captions]
+    pairs = chunker.chunk(texts) if chunker else [Pair.from_spans(tokenize(text)) for text in texts]
+    if config.text.rare_words == "drop":
+        pairs = [pair.keeping(model.vocabulary.__contains__) for pair in pairs]
+    owners = [row for row, image in enumerate(images) for _ in image.captions]
+    return Examples([model.example(pair) for pair in pairs], owners, features)
+
+
+def _already_done(folder: RunFolder, config: Config) -> bool:
+    """Refuses a folder whose files this run would overwrite."""
+    if not folder.started and not folder.vacant:
+        raise PhicapError(
+            f"run_dir={folder.path} is not a run, and training would overwrite what is there. "
+            "Choose another run_dir."
+        )
+    if not folder.finished:
+        return False
+    stored, asked = flatten(folder.config()), flatten(config.stored())
+    differences = [
+        f"  {key}: {stored.get(key)} there, {asked.get(key)} now"
+        for key in {**stored, **asked}
+        if stored.get(key) != asked.get(key) and key not in NOT_COMPARED
+    ]
+    if differences:
+        shown = differences[:6] + ["  …"] * (len(differences) > 6)
+        raise PhicapError(
+            "\n".join(
+                [
+                    f"{folder.path} holds a finished run with another {CONFIG}:",
+                    *shown,
+                    "A finished run is never overwritten. Choose another run_dir.",
+                ]
+            )
+        )
+    log.info("%s is done already, with this config. Nothing was changed.", folder.path)
+    return True

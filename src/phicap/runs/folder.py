@@ -1,0 +1,184 @@
+"""A run folder's files. `docs/runs.md` describes the format."""
+
+import json
+import shutil
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import yaml
+from filelock import FileLock, Timeout
+from safetensors import SafetensorError
+from safetensors.torch import load_file, save
+from torch import Tensor
+
+from phicap import __version__
+from phicap.errors import PhicapError, first_line
+from phicap.files import read_json, read_text, write_bytes, write_json
+from phicap.settings import parse_settings
+from phicap.text.vocabulary import Vocabulary
+from phicap.vision.identity import EncoderIdentity
+
+FORMAT_VERSION = 1
+RUNS = Path("runs")
+RECORD = "run.json"
+CONFIG = "config.yaml"
+VOCABULARY = "vocabulary.json"
+WEIGHTS = "weights.safetensors"
+HISTORY = "history.jsonl"
+RESUME = "resume"
+
+
+@dataclass(frozen=True)
+class RunFolder:
+    path: Path
+
+    @property
+    def started(self) -> bool:
+        return (self.path / RECORD).is_file()
+
+    @property
+    def finished(self) -> bool:
+        return self.started and bool(self._record().get("finished"))
+
+    @property
+    def vacant(self) -> bool:
+        """Whether it holds nothing that a run would overwrite. A job's log may lie there."""
+        ours = (CONFIG, VOCABULARY, WEIGHTS, HISTORY)
+        if self.path.exists() and not self.path.is_dir():
+            return False
+        resume = [path for path in self.path.glob(f"{RESUME}/*") if path.name != "lock"]
+        return not resume and not any((self.path / name).exists() for name in ours)
+
+    def require_finished(self) -> None:
+        if not self.started:
+            inside = sorted(str(record.parent) for record in self.path.glob(f"*/{RECORD}"))
+            cause = f"it has no {RECORD}" if self.path.is_dir() else "there is no such folder"
+            fix = (
+                f"Name one of the runs in it, such as {inside[0]}."
+                if inside
+                else ("A run is a folder that `phicap train` wrote.")
+            )
+            raise PhicapError(f"{self.path} is not a run: {cause}. {fix}")
+        if not self.finished:
+            raise PhicapError(
+                f"{self.path} has not finished training. Wait for it, or train into it again."
+            )
+
+    # Reading
+
+    def config(self) -> dict[str, Any]:
+        try:
+            config = yaml.safe_load(read_text(self.path / CONFIG))
+        except yaml.YAMLError as error:
+            raise self.damaged(CONFIG, first_line(error)) from error
+        for section in ("data", "encoder", "model", "search"):
+            if not isinstance(config, dict) or not isinstance(config.get(section), dict):
+                raise self.damaged(CONFIG, f"it has no `{section}` section")
+        return dict(config)
+
+    def encoder(self) -> EncoderIdentity:
+        try:
+            return parse_settings(EncoderIdentity, self._record().get("encoder", {}), "encoder")
+        except PhicapError as error:
+            raise self.damaged(RECORD, first_line(error)) from error
+
+    def vocabulary(self) -> Vocabulary:
+        words = read_json(self.path / VOCABULARY)
+        if not isinstance(words, list) or not all(isinstance(word, str) for word in words):
+            raise self.damaged(VOCABULARY, "it is not a list of words")
+        return Vocabulary(words)
+
+    def weights(self) -> dict[str, Tensor]:
+        try:
+            weights = load_file(self.path / WEIGHTS)
+        except (OSError, SafetensorError) as error:
+            raise self.damaged(WEIGHTS, first_line(error)) from error
+        if not all(tensor.isfinite().all() for tensor in weights.values()):
+            raise self.damaged(WEIGHTS, "it holds NaN or infinite numbers")
+        return weights
+
+    def best_cider(self) -> float | None:
+        cider: float | None = self._record().get("best", {}).get("val_cider")
+        return cider
+
+    def damaged(self, name: str, cause: str) -> PhicapError:
+        return PhicapError(
+            f"{self.path / name} is damaged: {cause.rstrip('.')}. Copy it again, or train again."
+        )
+
+    def _record(self) -> dict[str, Any]:
+        record = read_json(self.path / RECORD)
+        version = record.get("format_version") if isinstance(record, dict) else None
+        if not isinstance(version, int):
+            raise PhicapError(f"{self.path} is not a run: its {RECORD} has no format version.")
+        if version > FORMAT_VERSION:
+            raise PhicapError(
+                f"{self.path} has format version {version}, and this phicap reads up to "
+                f"{FORMAT_VERSION}. Upgrade phicap."
+            )
+        return dict(record)
+
+    # Writing
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        """Keeps other jobs out. The system frees the lock if this one is killed."""
+        (self.path / RESUME).mkdir(parents=True, exist_ok=True)
+        try:
+            held = FileLock(self.path / RESUME / "lock").acquire(blocking=False)
+        except Timeout as error:
+            raise PhicapError(
+                f"Another job is training in {self.path}. Choose another run_dir."
+            ) from error
+        with held:
+            yield
+        if self.finished:
+            shutil.rmtree(self.path / RESUME, ignore_errors=True)
+
+    def start(
+        self, config: Mapping[str, Any], vocabulary: Vocabulary, encoder: EncoderIdentity
+    ) -> None:
+        record = {"format_version": FORMAT_VERSION, "phicap": __version__, "finished": False}
+        write_json(self.path / RECORD, record | {"encoder": encoder.model_dump()})
+        text = yaml.safe_dump(dict(config), sort_keys=False, allow_unicode=True)
+        write_bytes(self.path / CONFIG, text.encode())
+        write_json(self.path / VOCABULARY, vocabulary.words, indent=0)
+        write_bytes(self.path / HISTORY, b"")
+
+    def log_epoch(self, figures: Mapping[str, float]) -> None:
+        with (self.path / HISTORY).open("a", encoding="utf-8") as history:
+            print(json.dumps(figures), file=history)
+
+    def finish(self, weights: Mapping[str, Tensor], best: Mapping[str, float]) -> None:
+        # Cloned: on CUDA an LSTM's weights share one buffer, which safetensors refuses.
+        write_bytes(
+            self.path / WEIGHTS, save({name: w.cpu().clone() for name, w in weights.items()})
+        )
+        write_json(self.path / RECORD, self._record() | {"finished": True, "best": dict(best)})
+
+
+def new_folder(label: str) -> Path:
+    """Makes a folder under `runs/` that is no other job's, even if they start together."""
+    stem = f"{time.strftime('%Y-%m-%d_%H-%M-%S')}-{label}"
+    RUNS.mkdir(exist_ok=True)
+    path, number = RUNS / stem, 1
+    while True:
+        try:
+            path.mkdir()
+        except FileExistsError:
+            number += 1
+            path = RUNS / f"{stem}-{number}"
+        else:
+            return path
+
+
+def newest_run() -> Path:
+    records = sorted(RUNS.glob(f"**/{RECORD}"), key=lambda path: -path.stat().st_mtime_ns)
+    for record in records:
+        if RunFolder(record.parent).finished:
+            return record.parent
+    raise PhicapError(f"There is no finished run under {RUNS}/. Name one, or run `phicap train`.")

@@ -1,0 +1,73 @@
+"""A finished run, loaded."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from phicap.devices import pick_device
+from phicap.errors import PhicapError
+from phicap.models.base import CaptionModel, SearchSettings, build_model, parse_model
+from phicap.runs.folder import CONFIG, VOCABULARY, WEIGHTS, RunFolder
+from phicap.settings import flatten, parse_settings, unknown_key, with_values
+from phicap.vision.encoders.base import Encoder, EncoderSettings, find_encoder, load_encoder
+
+# Training fixed all else. Besides these, every key under `search` may change.
+OVERRIDABLE = ("device", "encoder.weights")
+
+
+@dataclass(frozen=True)
+class TrainedRun:
+    folder: RunFolder
+    config: dict[str, Any]
+    """The stored config, with the overrides applied."""
+    model: CaptionModel[Any]
+    search: SearchSettings
+    device: torch.device
+
+    @classmethod
+    def load(
+        cls, path: Path, overrides: Mapping[str, Any], also_overridable: tuple[str, ...] = ()
+    ) -> "TrainedRun":
+        folder = RunFolder(path)
+        folder.require_finished()
+        stored = folder.config()
+        _check_overrides(overrides, stored, OVERRIDABLE + also_overridable)
+        # Where the run was trained says nothing of this machine.
+        config = with_values(stored, {"device": "auto", **overrides})
+        identity = folder.encoder()
+        published = find_encoder(identity.name).published_checksum()
+        file = config["encoder"].get("weights")
+        was_a_copy = identity.checksum == published and "encoder.weights" not in overrides
+        if file and was_a_copy and not Path(file).exists():
+            config["encoder"]["weights"] = None  # The download has the very same bytes.
+
+        settings, search = parse_model(config)
+        with torch.random.fork_rng(devices=[]):  # Loading leaves the caller's random state alone.
+            model = build_model(settings, folder.vocabulary(), identity.width)
+        try:
+            model.load_state_dict(folder.weights())
+        except RuntimeError as error:
+            raise folder.damaged(WEIGHTS, f"it does not fit {CONFIG} and {VOCABULARY}") from error
+        device = pick_device(str(config["device"]))
+        return cls(folder, config, model.to(device).eval(), search, device)
+
+    def encoder(self) -> Encoder:
+        settings = parse_settings(EncoderSettings, self.config["encoder"], "encoder")
+        return load_encoder(settings, self.device, trained_with=self.folder.encoder())
+
+
+def _check_overrides(
+    overrides: Mapping[str, Any], stored: Mapping[str, Any], others: tuple[str, ...]
+) -> None:
+    keys = flatten(stored)
+    allowed = [*(key for key in keys if key.startswith("search.")), *others]
+    choices = f"These may be set here: {', '.join(allowed)}."
+    for key in overrides:
+        if key in allowed:
+            continue
+        if key in keys or key in stored:
+            raise PhicapError(f"{key} was fixed when the run was trained. {choices}")
+        raise unknown_key(key, allowed, choices)

@@ -1,0 +1,38 @@
+"""The `train` config, and the optimiser that it describes."""
+
+from collections.abc import Iterable
+from typing import Literal
+
+from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
+from torch import Tensor, optim
+from torch.optim import lr_scheduler
+
+from phicap.settings import Settings
+
+
+class TrainSettings(Settings):
+    epochs: PositiveInt
+    batch_size: PositiveInt
+    optimizer: Literal["adamw", "rmsprop"]
+    learning_rate: PositiveFloat
+    schedule: Literal["one_cycle", "constant"]
+    weight_decay: NonNegativeFloat
+    max_gradient_norm: PositiveFloat | None
+    monitor: Literal["cider", "loss"]
+    patience: PositiveInt | None
+
+
+def make_optimizer(weights: Iterable[Tensor], settings: TrainSettings) -> optim.Optimizer:
+    rate, decay = settings.learning_rate, settings.weight_decay
+    if settings.optimizer == "rmsprop":
+        # The gradient of equation 14's λ‖θ‖² is 2λθ.
+        return optim.RMSprop(weights, lr=rate, weight_decay=2 * decay)
+    return optim.AdamW(weights, lr=rate, weight_decay=decay)
+
+
+def make_schedule(
+    optimizer: optim.Optimizer, settings: TrainSettings, steps: int
+) -> lr_scheduler.LRScheduler:
+    if settings.schedule == "constant":
+        return lr_scheduler.ConstantLR(optimizer, factor=1)
+    return lr_scheduler.OneCycleLR(optimizer, settings.learning_rate, steps, cycle_momentum=False)
