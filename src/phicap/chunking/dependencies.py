@@ -112,12 +112,12 @@ class _Tree:
             relation, start = self.words[child].relation, self._start(child)
             if start < end:
                 continue
+            by_of = relation == "nmod" and self.texts[end:start] == ("of",)
+            # The paper's parser carries "of" over to conjuncts: "a group of men and women".
             joined = all(word.relation in ("cc", "punct") for word in self.words[end:start])
+            by_and = after_of and relation == "conj" and joined and self._is_noun(child)
             if relation in AFTER_NOUN and start == end:
                 end = self._end(child)
-            elif relation == "nmod" and self.texts[end:start] == ("of",):
-                end = self._end(child, after_of=True)
-            # The paper's parser carries "of" over to conjuncts: "a group of men and women".
-            elif relation == "conj" and after_of and joined and self._is_noun(child):
+            elif by_of or by_and:
                 end = self._end(child, after_of=True)
         return end

@@ -2,9 +2,9 @@
 
 import logging
 import os
+import shutil
 import sys
 from collections.abc import Sequence
-from contextlib import suppress
 from pathlib import Path
 from unittest.mock import patch
 
@@ -30,7 +30,6 @@ def sweep(overrides: Sequence[str]) -> int:
     done: list[str] = []
     failed: list[str] = []
 
-    # The path is a module's name: Hydra takes it as such when it starts with pkg://.
     @hydra.main(f"pkg://{CONFIGS}", "config", version_base="1.3")
     def job(config: DictConfig) -> float | None:
         about = HydraConfig.get()
@@ -54,9 +53,9 @@ def sweep(overrides: Sequence[str]) -> int:
             with hydra_errors(rest):
                 job()
         except PhicapError:
-            if not failed:
-                with suppress(OSError):
-                    root.rmdir()  # Only if no job has used it.
+            if not paths.get("run_dir") and not any(root.glob("*/*")):
+                shutil.rmtree(root)  # It was made above, and no job has written to it.
+            if not failed:  # The overrides themselves are wrong.
                 raise
     if failed:
         log.error("%d of %d jobs failed: %s.", len(failed), len(failed + done), ", ".join(failed))

@@ -3,10 +3,14 @@
 pycocoevalcap's own wrapper hangs when Java fails, so this one speaks to the jar itself.
 """
 
+import os
 import shutil
+import signal
 import subprocess
+import sys
 import tempfile
 import threading
+import time
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -39,23 +43,34 @@ def meteor(captions: Sequence[str], references: Sequence[Sequence[str]]) -> floa
                 stdout=subprocess.PIPE,
                 stderr=errors,
                 encoding="utf-8",
+                start_new_session=True,
             )
         except OSError as error:
             raise MeteorError(f"{java} did not start: {error.strerror}") from error
-        watchdog = threading.Timer(limit, process.kill)
+        watchdog = threading.Timer(limit, _kill, [process])
+        deadline = time.monotonic() + limit
         watchdog.start()
         try:
             return _converse(process, captions, references)
         except (OSError, ValueError) as error:
-            if watchdog.finished.is_set() or not watchdog.is_alive():
+            if time.monotonic() >= deadline:
                 raise MeteorError(f"Java gave no answer in {limit:.0f} seconds") from error
             errors.seek(0)
             raise MeteorError(f"Java failed: {errors.readline().strip() or error}") from error
         finally:
             watchdog.cancel()
-            process.kill()
+            _kill(process)
             with suppress(OSError, ValueError):
-                process.communicate(timeout=None)
+                process.communicate()
+
+
+def _kill(process: "subprocess.Popen[str]") -> None:
+    """With its children, because `java` is often a script that starts the real one."""
+    if sys.platform == "win32":
+        process.kill()
+    else:
+        with suppress(ProcessLookupError, PermissionError):
+            os.killpg(process.pid, signal.SIGKILL)
 
 
 def _converse(

@@ -198,6 +198,7 @@ def ptb_tokenize(caption: str) -> str:
 
 
 def _lex(text: str) -> Iterator[str]:
+    text = text.rstrip()
     position, end = 0, len(text)
     # Some rules look past their token. In pycocoevalcap they see into the next caption; here
     # they see its commonest start, so that no score depends on the captions' order.

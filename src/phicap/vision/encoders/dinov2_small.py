@@ -1,5 +1,8 @@
 """DINOv2-small: the class token, then the mean of the patch tokens, after the last layer norm."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 import torch
 from torch import Tensor, nn
 
@@ -17,6 +20,22 @@ class _Pooled(nn.Module):
         return torch.cat([tokens_BTK[:, 0], tokens_BTK[:, 1:].mean(1)], dim=1)
 
 
+@contextmanager
+def _quietly() -> Iterator[None]:
+    """Without transformers' progress bar and its table of missing weights."""
+    from transformers.utils import logging
+
+    level, had_bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
+    logging.set_verbosity_error()
+    logging.disable_progress_bar()
+    try:
+        yield
+    finally:
+        logging.set_verbosity(level)
+        if had_bars:
+            logging.enable_progress_bar()
+
+
 class DINOv2Small(Encoder):
     width = 768
     source = HubFile(
@@ -29,8 +48,13 @@ class DINOv2Small(Encoder):
 
         # Spelled out, so that a weights file is all that an offline machine needs.
         config = Dinov2Config(hidden_size=384, num_attention_heads=6, image_size=518, patch_size=14)
-        transformer = Dinov2Model(config)
-        transformer.load_state_dict(weights)
+        # Not `load_state_dict`: the layers' names differ between releases of transformers.
+        with _quietly():
+            transformer, report = Dinov2Model.from_pretrained(
+                None, config=config, state_dict=weights, output_loading_info=True
+            )
+        if report["missing_keys"]:
+            raise RuntimeError(f"Missing: {report['missing_keys']}")
         return _Pooled(transformer)
 
 

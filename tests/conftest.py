@@ -1,0 +1,41 @@
+import shutil
+
+import pytest
+from hypothesis import settings
+
+from tests.helpers import TINY, run_cli
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def private_cache(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("PHICAP_CACHE", str(tmp_path_factory.mktemp("cache")))
+        yield
+
+
+@pytest.fixture(autouse=True)
+def own_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def empty_cache(tmp_path, monkeypatch):
+    monkeypatch.setenv("PHICAP_CACHE", str(tmp_path / "cache"))
+    return tmp_path / "cache"
+
+
+@pytest.fixture(scope="session")
+def tiny_run(private_cache, tmp_path_factory):
+    """A finished phi-LSTM run. Tests that write to it take `run`, which is a copy."""
+    path = tmp_path_factory.mktemp("trained") / "run"
+    result = run_cli("train", *TINY, f"run_dir={path}")
+    assert result.status == 0, result.err
+    return path
+
+
+@pytest.fixture
+def run(tiny_run, tmp_path):
+    return shutil.copytree(tiny_run, tmp_path / "copied run")

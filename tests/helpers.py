@@ -1,0 +1,73 @@
+import io
+import json
+import os
+import shutil
+from contextlib import redirect_stderr, redirect_stdout
+from pathlib import Path
+from typing import NamedTuple
+from unittest.mock import patch
+
+import pytest
+import torch
+
+from phicap.cli.main import main
+from phicap.cli.overrides import compose_config
+from phicap.data.sources import load_captions
+from phicap.models.base import build_model, parse_model
+from phicap.pipelines.config import Config
+from phicap.text.vocabulary import Vocabulary
+
+ROOT = Path(__file__).parents[1]
+SHARED = ROOT.parent / "shared"
+FEW_SCENES = ["data.scenes.train=60", "data.scenes.val=12", "data.scenes.test=12"]
+TINY = [*FEW_SCENES, "model.width=24", "train.epochs=3", "train.batch_size=20"]
+FEATURE_WIDTH = 5
+
+needs_shared = pytest.mark.skipif(not SHARED.is_dir(), reason="needs the real data in ../shared")
+needs_java = pytest.mark.skipif(not shutil.which("java"), reason="needs Java")
+needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
+
+
+class Result(NamedTuple):
+    status: int
+    out: str
+    err: str
+
+    @property
+    def lines(self):
+        return [json.loads(line) for line in self.out.splitlines()]
+
+
+def run_cli(*arguments, java=False):
+    """Runs a command in this process. Java is hidden unless asked for: METEOR is slow to start."""
+    out, err = io.StringIO(), io.StringIO()
+    path = {} if java else {"PATH": ""}
+    with redirect_stdout(out), redirect_stderr(err), patch.dict(os.environ, path):
+        try:
+            status = main([str(argument) for argument in arguments])
+        except SystemExit as stop:
+            status = stop.code
+    return Result(status, out.getvalue(), err.getvalue())
+
+
+def make_config(*overrides):
+    return Config.parse(compose_config(overrides))
+
+
+def few_scenes():
+    return load_captions(make_config(*FEW_SCENES).data)
+
+
+def tiny_model(*overrides, words="a b c", seed=0):
+    """An untrained model with weights large enough to have opinions, and its search settings."""
+    settings, search = parse_model(compose_config(["model.width=6", *overrides]))
+    torch.manual_seed(seed)
+    model = build_model(settings, Vocabulary(words.split()), FEATURE_WIDTH).eval()
+    for weights in model.parameters():
+        torch.nn.init.normal_(weights, std=0.8)
+    return model, search
+
+
+def contents(folder):
+    files = (path for path in Path(folder).rglob("*") if path.is_file())
+    return {str(path): (path.read_bytes(), path.stat().st_mtime_ns) for path in files}

@@ -1,0 +1,121 @@
+import json
+import os
+import shutil
+from pathlib import Path
+
+import pytest
+from pycocoevalcap.bleu.bleu import Bleu
+from pycocoevalcap.cider.cider import Cider
+from pycocoevalcap.meteor.meteor import Meteor
+from pycocoevalcap.rouge.rouge import Rouge
+
+from phicap.data.sources import load_captions
+from phicap.metrics import meteor
+from phicap.metrics.novelty import novelty
+from phicap.metrics.ptb import ptb_tokenize
+from phicap.metrics.scores import Scorer
+from tests.helpers import SHARED, make_config, needs_java, needs_shared
+from tests.metrics.awkward import awkward_captions, java_tokenize
+
+# pycocoevalcap 1.2 with its Java tokenizer, from the README of the shared material.
+COLUMNS = "bleu_1 bleu_2 bleu_3 bleu_4 meteor rouge_l cider".split()
+PUBLISHED = {
+    "init": (
+        [60.8177, 41.7141, 27.77, 18.5154, 19.3256, 44.1904, 46.6946],
+        [79.3, 11.1, 9.98, 295],
+    ),
+    "par": (
+        [61.0498, 42.4829, 28.9441, 19.497, 19.5445, 45.1307, 48.0246],
+        [72.3, 10.2, 9.96, 280],
+    ),
+}
+
+
+def flickr8k():
+    return load_captions(make_config("data=flickr8k", f"data.root={SHARED / 'flickr8k'}").data)
+
+
+@needs_java
+def test_tokens_equal_javas_on_awkward_text(tmp_path):
+    captions = list(awkward_captions(5000, seed=0))
+    assert [ptb_tokenize(caption) for caption in captions] == java_tokenize(captions, tmp_path)
+
+
+@needs_java
+@needs_shared
+def test_tokens_equal_javas_on_flickr8k_and_the_coco_sample(tmp_path):
+    coco = json.loads((SHARED / "samples/coco/captions_val2017.json").read_text())
+    captions = [annotation["caption"].replace("\n", " ") for annotation in coco["annotations"]]
+    flickr = flickr8k()
+    captions += [caption for split in flickr.splits for caption in flickr.captions(split)]
+    assert [ptb_tokenize(caption) for caption in captions] == java_tokenize(captions, tmp_path)
+
+
+@pytest.mark.parametrize("line_break", ["\n", "\r", "\r\n", "\u2028", "\x0b"])
+def test_a_line_break_is_a_space(line_break):
+    assert ptb_tokenize(f"A man's{line_break}dog.") == "a man 's dog"
+
+
+@needs_java
+@needs_shared
+@pytest.mark.parametrize("system", PUBLISHED)
+def test_published_systems_get_their_published_scores(system):
+    results = json.loads((SHARED / f"scores/tanti-{system}.json").read_text())
+    by_image = {result["image_id"]: result["caption"] for result in results}
+    data = flickr8k()
+    captions = [by_image[image.image_id] for image in data.splits["test"]]
+    scores = Scorer([image.captions for image in data.splits["test"]]).scores(captions)
+    assert [scores[name] for name in COLUMNS] == pytest.approx(PUBLISHED[system][0], abs=1e-4)
+    figures = novelty(captions, data.captions("train"))
+    assert list(figures.values()) == pytest.approx(PUBLISHED[system][1], abs=0.006)
+
+
+@needs_java
+def test_scores_equal_pycocoevalcaps_on_awkward_text_from_a_path_with_a_space(
+    tmp_path, monkeypatch
+):
+    texts = list(awkward_captions(150, seed=1))
+    tokenized = java_tokenize(texts, tmp_path)
+    references = {n: tokenized[3 * n + 1 : 3 * n + 3] for n in range(50)}
+    captions = {n: [tokenized[3 * n]] for n in range(50)}
+    monkeypatch.setenv("JAVA_TOOL_OPTIONS", "-Dfile.encoding=UTF-8")
+    expected = Bleu(4).compute_score(references, captions)[0]
+    expected += [m().compute_score(references, captions)[0] for m in (Meteor, Rouge, Cider)]
+
+    copy = shutil.copytree(Path(meteor.wrapper.__file__).parent, tmp_path / "my packages")
+    monkeypatch.setattr(meteor.wrapper, "__file__", str(copy / "meteor.py"))
+    scores = Scorer([texts[3 * n + 1 : 3 * n + 3] for n in range(50)]).scores(texts[::3])
+    assert [scores[name] / 100 for name in COLUMNS] == pytest.approx(expected)
+
+
+@pytest.mark.parametrize(
+    ("script", "cause"),
+    [
+        (None, "no `java` on the PATH"),
+        ("echo Out of memory >&2; exit 1", "Java failed: Out of memory"),
+        ("read line; echo Error: no good", "Java failed: Error: no good"),
+        ("exec /bin/sleep 600", "no answer in 1 seconds"),
+        ("/bin/sleep 600; exit", "no answer in 1 seconds"),
+    ],
+)
+def test_a_java_that_is_missing_dies_or_hangs_costs_only_meteor(
+    script, cause, tmp_path, monkeypatch
+):
+    if script:
+        Path("java").write_text(f"#!/bin/sh\necho $$ > {tmp_path}/pid\n{script}\n")
+        Path("java").chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path))
+    monkeypatch.setattr(meteor, "START_SECONDS", 1)
+    warnings = []
+    monkeypatch.setattr("phicap.metrics.scores.log.warning", lambda *call: warnings.append(call[1]))
+    scores = Scorer([["A dog runs fast."]]).scores(["a dog runs fast"])
+    assert scores["meteor"] is None and scores["bleu_4"] == pytest.approx(100)
+    assert cause in str(warnings[0])
+    if script:
+        with pytest.raises(ProcessLookupError):
+            os.kill(int(Path("pid").read_text()), 0)
+
+
+def test_novelty():
+    figures = novelty(["a dog", "a dog", "a red cat", "cows"], ["A dog.", "A cat."])
+    assert figures == {"unique": 75, "seen": 50, "length": 2, "words": 5}

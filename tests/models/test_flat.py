@@ -1,0 +1,47 @@
+from itertools import product
+
+import pytest
+import torch
+
+from phicap.text.vocabulary import END, UNKNOWN
+from tests.helpers import FEATURE_WIDTH, tiny_model
+from tests.models import literal
+
+
+def test_the_loss_is_the_mean_bits_of_all_tokens():
+    model, _ = tiny_model("model=flat")
+    images, captions = torch.randn(3, FEATURE_WIDTH), [(2, 3, 4, 1), (4,), (3, 3)]
+    pairs = zip(images, captions, strict=True)
+    terms = [
+        t for image, words in pairs for t in literal.read_words(model.decoder, image, words)[0]
+    ]
+    torch.testing.assert_close(model.loss(images, captions).mean, -sum(terms) / len(terms))
+
+
+@pytest.mark.parametrize("seed", range(5))
+@torch.no_grad()
+def test_a_wide_beam_finds_what_exhaustive_search_finds(seed):
+    model, search = tiny_model("model=flat", "model.max_length=4", "search.bs=200", seed=seed)
+    image = torch.randn(FEATURE_WIDTH)
+    score, words = max(
+        (float(sum(literal.read_words(model.decoder, image, words)[0])) / (length + 1), words)
+        for length in range(1, 5)
+        for words in product([2, 3, 4], repeat=length)
+    )
+    (caption,) = model.caption(image[None], search)
+    assert caption.text == model.vocabulary.decode(words)
+    assert caption.score == pytest.approx(score, abs=1e-4)
+
+
+@pytest.mark.parametrize("seed", range(5))
+@torch.no_grad()
+def test_a_beam_of_one_is_greedy(seed):
+    model, search = tiny_model("model=flat", "search.bs=1", seed=seed)
+    decoder, image, words = model.decoder, torch.randn(FEATURE_WIDTH), []
+    while len(words) < model.settings.max_length:
+        logits = decoder.output(literal.read_words(decoder, image, words)[1])
+        logits[[UNKNOWN] if words else [UNKNOWN, END]] = -torch.inf
+        if logits.argmax() == END:
+            break
+        words.append(int(logits.argmax()))
+    assert model.caption(image[None], search)[0].text == model.vocabulary.decode(words)

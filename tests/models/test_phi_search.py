@@ -1,0 +1,125 @@
+from itertools import product
+
+import pytest
+import torch
+
+from phicap.models.phi_lstm.candidates import above_threshold
+from phicap.search.beam import Hypothesis
+from tests.helpers import FEATURE_WIDTH, tiny_model
+from tests.models import literal
+
+pytestmark = pytest.mark.usefixtures("no_gradients")
+
+
+@pytest.fixture
+def no_gradients():
+    with torch.no_grad():
+        yield
+
+
+def mean(terms):
+    return float(sum(terms) / len(terms))
+
+
+def units_of(caption, vocabulary):
+    """Every pair that fits what a result tells its user. Repeated words may leave several."""
+    options = [([], caption.text.split(), [phrase.text.split() for phrase in caption.phrases])]
+    for last_word in caption.sentence.split():
+        options = [
+            ([*units, unit], words[len(unit) :], phrases[len(unit) > 1 :])
+            for units, words, phrases in options
+            for unit in [[last_word], *phrases[:1]]
+            if words[: len(unit)] == unit and unit[-1] == last_word
+        ]
+    return [
+        tuple(map(vocabulary.encode, units))
+        for units, words, phrases in options
+        if not words and not phrases
+    ]
+
+
+def exhaustive(model, image, search):
+    """Section IV over every phrase and every sentence. None if the rules allow no sentence."""
+    words = model.vocabulary.encode(model.vocabulary.words)
+    lengths = range(2, model.settings.max_phrase_length + 1)
+    scores = {
+        phrase: mean(literal.read_words(model.phrase_decoder, image, phrase)[0])
+        for length in lengths
+        for phrase in product(words, repeat=length)
+    }
+    kept = [
+        phrase
+        for phrase, score in scores.items()
+        if score >= search.threshold_log2
+        or score == max(s for other, s in scores.items() if other[-1] == phrase[-1])
+    ]
+    shared = {
+        "last_word": lambda phrase: phrase[-1],
+        "phrase": tuple,
+        "nothing": lambda _: object(),
+    }
+    found = []
+    for length in range(1, model.settings.max_length + 1):
+        for units in product([(word,) for word in words] + kept, repeat=length):
+            used = [shared[search.ban_repeated](unit) for unit in units if len(unit) > 1]
+            if len(set(used)) < len(used):
+                continue
+            terms, outputs = literal.read_caption(model, image, units)
+            wanted = [len(unit) > 1 for unit in units] + [False]
+            # At the length limit a sentence ends, whatever is indicated.
+            limit = model.settings.max_length
+            if [bool(output > 0) for output in outputs][:limit] == wanted[:limit]:
+                found.append((mean(terms), units))
+    return max(found, default=None), scores, kept
+
+
+@pytest.mark.parametrize("ban", ["last_word", "phrase", "nothing"])
+def test_a_wide_beam_finds_what_exhaustive_search_finds(ban):
+    sizes = ["model.max_length=3", "model.max_phrase_length=3", "search.bp=50", "search.bs=1000"]
+    with_phrases = 0
+    for seed in range(16):
+        model, search = tiny_model(*sizes, f"search.ban_repeated={ban}", words="a b", seed=seed)
+        image = torch.randn(FEATURE_WIDTH)
+        best, scores, kept = exhaustive(model, image, search)
+        (caption,) = model.caption(image[None], search)
+        decode = model.vocabulary.decode
+        expected = {decode(phrase): score for phrase, score in scores.items()}
+        assert {p.text: p.score for p in caption.candidates} == pytest.approx(expected, abs=1e-4)
+        assert {p.text for p in caption.candidates if p.kept} == set(map(decode, kept))
+        if best:
+            assert caption.score == pytest.approx(best[0], abs=1e-4)
+            assert best[1] in units_of(caption, model.vocabulary)
+            with_phrases += bool(caption.phrases)
+    assert with_phrases >= 3
+
+
+@pytest.mark.parametrize("prune_by", ["mean", "sum"])
+@pytest.mark.parametrize("seed", range(4))
+def test_a_captions_search_score_is_its_teacher_forced_score(seed, prune_by):
+    sizes = ["search.bp=6", "search.bs=4", "model.max_length=6", f"search.prune_by={prune_by}"]
+    model, search = tiny_model(*sizes, words="a b c d e f", seed=seed)
+    images = torch.randn(6, FEATURE_WIDTH)
+    for image, caption in zip(images, model.caption(images, search), strict=True):
+        losses = [model.loss(image[None], [u]) for u in units_of(caption, model.vocabulary)]
+        forced = [-(x.parts["phrases"] + x.parts["sentence"]).item() / x.tokens for x in losses]
+        assert pytest.approx(caption.score, abs=1e-4) in forced
+        assert {p for p in caption.candidates if p.used} == set(caption.phrases)
+        assert all(phrase.kept for phrase in caption.phrases)
+
+
+@pytest.mark.parametrize("bs", [1, 3])
+def test_the_beam_never_runs_empty_when_a_phrase_is_always_indicated(bs):
+    model, search = tiny_model(f"search.bs={bs}", "search.bp=2", words="a b c d e f g h")
+    model.indicator.register_forward_hook(lambda module, inputs, output: output.abs() + 1)
+    for caption in model.caption(torch.randn(20, FEATURE_WIDTH), search):
+        last_words = [phrase.text.split()[-1] for phrase in caption.phrases]
+        # Each last word is used once. Only then do bare words follow.
+        assert sorted(last_words) == sorted({p.text.split()[-1] for p in caption.candidates})
+        assert caption.sentence.split()[: len(last_words)] == last_words
+
+
+def test_the_threshold_spares_the_best_phrase_of_each_last_word():
+    scored = [([2, 5], -1.0), ([3, 5], -1.6), ([4, 5], -1.7), ([2, 6], -3.0), ([3, 6], -3.1)]
+    phrases = [Hypothesis(ids, 2 * score, 2) for ids, score in scored]
+    assert [p.ids for p in above_threshold(phrases, -1.6)] == [[2, 5], [3, 5], [2, 6]]
+    assert above_threshold(phrases, None) == phrases

@@ -1,0 +1,92 @@
+"""The package as users get it: installed outside the checkout."""
+
+import ast
+import os
+import shutil
+import subprocess
+import sys
+import sysconfig
+import venv
+from pathlib import Path
+
+import pytest
+
+from tests.helpers import ROOT, TINY
+
+# Each part imports only those before it.
+LAYERS = (
+    "errors files progress settings devices text data chunking vision metrics search layers "
+    "models runs training pipelines cli"
+).split()
+SOURCES = ["pyproject.toml", "README.md", "LICENSE", "configs", "src/phicap"]
+PIP_OPTIONS = ["--quiet", "--no-deps", "--no-build-isolation", "--no-index"]
+
+
+def call(*command, **options):
+    result = subprocess.run(command, capture_output=True, text=True, **options)
+    assert result.returncode == 0, result.stderr
+    return result.stdout
+
+
+def files_in(folder):
+    files = (path for path in folder.rglob("*") if path.is_file())
+    return {path.relative_to(folder) for path in files if "__pycache__" not in path.parts}
+
+
+def from_wheel(project):
+    call(sys.executable, "-m", "pip", "wheel", *PIP_OPTIONS, "--wheel-dir", "dist", project)
+    return next(Path("dist").glob("*.whl"))
+
+
+def from_git(project):
+    who = [
+        "-c",
+        "user.name=test",
+        "-c",
+        "user.email=test@example.org",
+        "-c",
+        "commit.gpgsign=false",
+    ]
+    for command in (["init"], ["add", "."], [*who, "commit", "-m", "Snapshot"]):
+        call("git", *command, cwd=project)
+    return f"git+{project.as_uri()}"
+
+
+@pytest.mark.parametrize("requirement", [from_wheel, from_git])
+def test_an_installed_phicap_trains_and_captions(requirement, tmp_path):
+    project = tmp_path / "project"
+    project.mkdir()
+    for name in [*SOURCES, ".gitignore"]:
+        (shutil.copytree if (ROOT / name).is_dir() else shutil.copy)(ROOT / name, project / name)
+    # The new environment borrows torch and the rest, but not the editable phicap: Python reads
+    # no .pth files in a folder that a .pth file names.
+    venv.create("env")
+    (packages,) = (tmp_path / "env").glob("lib/*/site-packages")
+    (packages / "borrowed.pth").write_text(sysconfig.get_path("purelib"))
+    install = ["env/bin/python", "-m", "pip", "install", "--ignore-installed", *PIP_OPTIONS]
+    call(*install, requirement(project))
+    shutil.rmtree(project)
+
+    configs = {Path("configs", path) for path in files_in(ROOT / "configs")}
+    assert files_in(packages / "phicap") == files_in(ROOT / "src/phicap") | configs
+    where = call("env/bin/python", "-c", "import phicap; print(phicap.__file__)")
+    assert where.startswith(str(packages))
+    no_java = {"env": os.environ | {"PATH": ""}}
+    call("env/bin/phicap", "train", *TINY, "data.root=scenes", "run_dir=run", **no_java)
+    image = next(Path("scenes").glob("*/test-00000.png"))
+    assert call("env/bin/phicap", "caption", image, "--run", "run").startswith(f"{image}\t")
+
+
+def test_imports_flow_one_way_and_only_the_cli_knows_hydra():
+    package = ROOT / "src/phicap"
+    for path in package.rglob("*.py"):
+        part = path.relative_to(package).parts[0].removesuffix(".py")
+        if part.startswith("__"):
+            continue
+        for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+            names = [alias.name for alias in node.names] if isinstance(node, ast.Import) else []
+            for name in [node.module] if isinstance(node, ast.ImportFrom) else names:
+                top, _, rest = name.partition(".")
+                assert top not in ("hydra", "omegaconf") or part == "cli", path
+                if top == "phicap" and rest:
+                    assert LAYERS.index(rest.split(".")[0]) <= LAYERS.index(part), (path, name)

@@ -1,0 +1,51 @@
+import copy
+import math
+
+import numpy as np
+import pytest
+import torch
+
+from phicap.errors import PhicapError
+from phicap.training.examples import Examples
+from phicap.training.loop import fit
+from phicap.vision.features import Features
+from tests.helpers import FEATURE_WIDTH, make_config, tiny_model
+
+
+def train(*overrides, ciders=(), scale=1):
+    """Returns the model, the best epoch's figures, and each epoch's figures and weights."""
+    model, _ = tiny_model("model=flat")
+    features = Features(np.eye(2, FEATURE_WIDTH) * scale, np.arange(2))
+    examples = Examples([(2, 3), (4,), (2, 3)], [0, 1, 0], features)
+    epochs = []
+
+    def record(figures):
+        epochs.append((figures, copy.deepcopy(model.state_dict())))
+
+    settings = make_config("train.batch_size=2", *overrides).train
+    return model, fit(model, examples, examples, iter(ciders).__next__, settings, record), epochs
+
+
+def test_it_keeps_the_best_epoch_and_stops_early():
+    model, best, epochs = train("train.epochs=9", "train.patience=2", ciders=[1, 0, 5, 4, 3, 9])
+    assert (best["epoch"], len(epochs)) == (3, 5)
+    torch.testing.assert_close(model.state_dict(), epochs[2][1], rtol=0, atol=0)
+    assert not torch.equal(model.decoder.start, epochs[4][1]["decoder.start"])
+
+
+@pytest.mark.parametrize("optimizer", ["adamw", "rmsprop"])
+@pytest.mark.parametrize("schedule", ["one_cycle", "constant"])
+def test_each_optimiser_and_schedule_learns(optimizer, schedule):
+    choices = [f"train.optimizer={optimizer}", f"train.schedule={schedule}", "train.monitor=loss"]
+    _, best, epochs = train(*choices, "train.epochs=30", "train.patience=null")
+    losses = [figures["val_loss"] for figures, _ in epochs]
+    assert best["val_loss"] == min(losses) < 0.7 * losses[0]
+
+
+def test_a_single_step_is_a_whole_schedule():
+    assert train("train.epochs=1", "train.batch_size=9", ciders=[1])[1]["epoch"] == 1
+
+
+def test_a_nan_loss_stops_training():
+    with pytest.raises(PhicapError, match="loss became nan in epoch 1"):
+        train(scale=math.nan)

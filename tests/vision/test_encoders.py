@@ -1,0 +1,94 @@
+import os
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+import torchvision
+from PIL import Image
+from safetensors.torch import save_file
+from torchvision.transforms import v2
+
+from phicap.errors import PhicapError
+from phicap.vision.encoders.base import EncoderSettings, load_encoder
+from phicap.vision.weights import HubFile, TorchvisionFile
+from tests.helpers import SHARED, needs_shared
+
+IMAGE = Image.fromarray(np.random.RandomState(0).randint(0, 256, (60, 90, 3), np.uint8))
+
+
+def encoder(name, weights=None, trained_with=None):
+    settings = EncoderSettings(name=name, weights=weights)
+    return load_encoder(settings, torch.device("cpu"), trained_with)
+
+
+def encode(encoder, *images):
+    return encoder.encode([encoder.preprocess(image) for image in images])
+
+
+@pytest.mark.parametrize(
+    ("name", "layer", "file"),
+    [("vgg16", "classifier.4", "w.pth"), ("resnet50", "avgpool", "w.safetensors")],
+)
+def test_a_local_file_gives_torchvisions_own_activations(name, layer, file):
+    torch.manual_seed(0)
+    network, seen = torchvision.models.get_model(name).eval(), []
+    (torch.save if file == "w.pth" else save_file)(network.state_dict(), file)
+    network.get_submodule(layer).register_forward_hook(lambda *call: seen.append(call[2]))
+    preset = torchvision.models.VGG16_Weights.IMAGENET1K_V1.transforms()
+    pixels = v2.functional.to_image(IMAGE.resize((224, 224), Image.Resampling.BICUBIC)) / 255
+    with torch.no_grad():
+        network(v2.functional.normalize(pixels, preset.mean, preset.std)[None])
+
+    ours = encoder(name, file)
+    features = encode(ours, IMAGE)
+    os.remove(file)  # VGG-16's is half a gigabyte.
+    assert features.shape == (1, ours.width)
+    torch.testing.assert_close(features, seen[0].flatten(1), rtol=1e-3, atol=1e-4)
+
+
+@needs_shared
+def test_dinov2_gives_the_published_features():
+    stored = np.load(SHARED / "features/flickr8k-dinov2-small.npz")
+    paths = [SHARED / "flickr8k/Flicker8k_Dataset" / name for name in stored["names"][:3]]
+    expected = torch.from_numpy(stored["features"][:3]).float()
+    torch.testing.assert_close(
+        encode(encoder("dinov2_small"), *paths), expected, rtol=2e-3, atol=2e-3
+    )
+
+
+def test_the_seeded_encoder_ignores_torchs_seed():
+    features = []
+    for seed in (1, 2):
+        torch.manual_seed(seed)
+        features.append(encode(encoder("pixels"), IMAGE))
+    assert torch.equal(*features)
+
+
+@pytest.mark.parametrize("name", ["dinov2_small", "resnet50", "vgg16"])
+def test_a_failed_download_names_the_way_round(name, monkeypatch):
+    def offline(self):
+        raise ConnectionError("no route")
+
+    monkeypatch.setattr(HubFile, "fetch", offline)
+    monkeypatch.setattr(TorchvisionFile, "fetch", offline)
+    with pytest.raises(PhicapError, match=rf"weights of {name}: no route\n.*encoder\.weights=FILE"):
+        encode(encoder(name), IMAGE)
+
+
+@pytest.mark.parametrize("name", ["resnet50", "dinov2_small"])
+def test_unusable_weights_are_named(name):
+    Path("text.pth").write_text("hello")
+    save_file({"other": torch.ones(1)}, "other.safetensors")
+    cases = {"gone.pth": "Cannot read", "text.pth": "neither", "other.safetensors": "does not hold"}
+    for file, message in cases.items():
+        with pytest.raises(PhicapError, match=message):
+            _ = encoder(name, file).identity, encoder(name, file).network
+
+
+def test_a_run_refuses_other_weights_than_it_was_trained_with():
+    Path("mine.pth").write_text("mine")
+    identity = encoder("resnet50", "mine.pth").identity
+    assert encoder("resnet50", Path("mine.pth").rename("moved.pth"), identity).identity == identity
+    with pytest.raises(PhicapError, match="Pass the weights that it was trained with"):
+        encoder("resnet50", None, identity)

@@ -1,0 +1,84 @@
+import os
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from PIL import Image
+
+from phicap.errors import PhicapError
+from phicap.vision.encoders.base import IMAGES_PER_BATCH, EncoderSettings
+from phicap.vision.encoders.pixels import Pixels
+from phicap.vision.identity import Preprocessing
+from phicap.vision.store import FeatureStore
+from tests.helpers import few_scenes
+
+pytestmark = pytest.mark.usefixtures("empty_cache")
+
+
+class Counting(Pixels):
+    def __init__(self, stop_after=None):
+        super().__init__(EncoderSettings(name="pixels", weights=None), torch.device("cpu"))
+        self.encoded, self.stop_after = 0, stop_after
+
+    def encode(self, pixels):
+        if self.encoded == self.stop_after:
+            raise KeyboardInterrupt
+        self.encoded += len(pixels)
+        return super().encode(pixels)
+
+
+@pytest.fixture
+def paths():
+    return [image.path for image in few_scenes().splits["train"][:40]]
+
+
+def extract(paths, encoder=None):
+    """Returns how many images had to be encoded, having checked every row."""
+    encoder, direct = encoder or Counting(), Counting()
+    direct.preprocessing = encoder.preprocessing
+    features = FeatureStore(encoder).features(paths)
+    assert isinstance(features.matrix, np.memmap)
+    expected = direct.encode([direct.preprocess(path) for path in paths])
+    torch.testing.assert_close(features[range(len(paths))], expected)
+    return encoder.encoded
+
+
+def test_only_new_images_are_encoded(paths):
+    assert extract(paths[:30]) == 30
+    assert extract(paths[::-1]) == 10
+    assert extract(paths) == 0
+
+
+def test_a_stopped_extraction_picks_up_where_it_was(paths):
+    with pytest.raises(KeyboardInterrupt):
+        extract(paths, Counting(stop_after=IMAGES_PER_BATCH))
+    assert extract(paths) == len(paths) - IMAGES_PER_BATCH
+
+
+@pytest.mark.parametrize("name", ["keys.bin", "rows.f32"])
+def test_a_torn_write_costs_one_row(paths, name):
+    extract(paths[:20])
+    file = FeatureStore(Counting()).folder / name
+    os.truncate(file, file.stat().st_size - 3)
+    assert extract(paths) == 21
+
+
+def test_jobs_that_start_together_encode_each_image_once(paths):
+    with ThreadPoolExecutor(3) as pool:
+        assert sum(pool.map(extract, [paths] * 3)) == len(paths)
+
+
+def test_a_changed_image_or_preprocessing_is_encoded_again(paths):
+    extract(paths)
+    Image.new("RGB", (50, 50), "red").save(paths[0])
+    assert extract(paths) == 1
+    encoder = Counting()
+    encoder.preprocessing = Preprocessing(size=48)
+    assert extract(paths, encoder) == len(paths)
+
+
+def test_missing_images_are_named_before_any_work(paths):
+    with pytest.raises(PhicapError, match=r"1 of 41 image files are missing: gone\.jpg"):
+        extract([*paths, Path("gone.jpg")], Counting(stop_after=0))
