@@ -1,0 +1,66 @@
+"""Rebuilds the bundled photo model: the default phi-LSTM, trained on Flickr8k's training split.
+
+    python scripts/build_photo_model.py data.root=FOLDER [data.features=FILE.npz]
+
+The overrides are those of `phicap train`. A finished run with this config in `run_dir` is used
+as it is. The weights are stored in float16, which halves them, and are scored as stored.
+"""
+
+import logging
+import shutil
+import sys
+import tempfile
+from pathlib import Path
+
+import yaml
+from safetensors.torch import save
+
+from phicap.cli.output import print_metrics
+from phicap.cli.overrides import compose_config
+from phicap.pipelines.config import Config
+from phicap.pipelines.evaluate import evaluate
+from phicap.pipelines.train import train
+from phicap.runs.captioner import PHOTO_MODEL
+from phicap.runs.folder import CONFIG, HISTORY, RECORD, VOCABULARY, WEIGHTS
+from phicap.settings import with_values
+
+MAX_BYTES = 10_000_000
+WITHOUT_LOCAL_PATHS = {
+    "data.root": "data/flickr8k",
+    "data.captions": None,
+    "data.images": None,
+    "data.features": None,
+    "encoder.weights": None,
+    "run_dir": None,
+}
+
+
+def main(overrides: list[str]) -> None:
+    logging.basicConfig(format="%(message)s")
+    logging.getLogger("phicap").setLevel(logging.INFO)
+    run = train(Config.parse(compose_config(["data=flickr8k", *overrides]))).folder
+
+    with tempfile.TemporaryDirectory() as scratch:
+        bundle = Path(scratch, "bundle")
+        bundle.mkdir()
+        for name in (RECORD, CONFIG, VOCABULARY, HISTORY):
+            shutil.copy(run.path / name, bundle)
+        halved = {name: weights.half() for name, weights in run.weights().items()}
+        (bundle / WEIGHTS).write_bytes(save(halved))
+        print_metrics(evaluate(bundle, "val", {}))
+        (bundle / "captions-val.json").unlink()
+        config = with_values(run.config(), WITHOUT_LOCAL_PATHS)
+        (bundle / CONFIG).write_text(yaml.safe_dump(config, sort_keys=False), encoding="utf-8")
+
+        size = sum(path.stat().st_size for path in bundle.iterdir())
+        if size > MAX_BYTES:
+            sys.exit(f"The model takes {size:,} bytes, and at most {MAX_BYTES:,} are allowed.")
+        shutil.copytree(bundle, PHOTO_MODEL, dirs_exist_ok=True)
+    print(f"Wrote {size / 1e6:.1f} MB to {PHOTO_MODEL}")
+
+
+if __name__ == "__main__":
+    if {"-h", "--help"} & set(sys.argv):
+        print(__doc__)
+    else:
+        main(sys.argv[1:])
