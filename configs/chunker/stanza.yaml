@@ -1,0 +1,2 @@
+name: stanza
+parse: dependency  # or constituency, which the paper compares

@@ -1,0 +1,89 @@
+"""Chunking through Stanza's dependency parser or, for comparison, its constituency parser."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any, Literal
+
+from phicap.chunking.chunkers.base import ChunkerSettings, ParserChunker
+from phicap.chunking.dependencies import Word
+from phicap.errors import PhicapError, first_line
+
+PROCESSORS = {
+    "dependency": "tokenize,mwt,pos,lemma,depparse",
+    "constituency": "tokenize,mwt,pos,constituency",
+}
+
+
+class StanzaSettings(ChunkerSettings):
+    parse: Literal["dependency", "constituency"]
+
+
+class StanzaChunker(ParserChunker):
+    Settings = StanzaSettings
+
+    def __init__(self, settings: StanzaSettings) -> None:
+        super().__init__(settings)
+        import stanza
+
+        self.version = stanza.__version__  # Each release has models of its own.
+        try:
+            # By default a pipeline goes online each time that it is built.
+            self.pipeline = stanza.Pipeline(
+                "en", processors=PROCESSORS[settings.parse], download_method=None, verbose=False
+            )
+        except FileNotFoundError as error:
+            raise PhicapError(
+                f"Stanza's English models are missing ({first_line(error).partition('  ')[0]}).\n"
+                "To fetch them, run: python -c \"import stanza; stanza.download('en')\""
+            ) from error
+
+    @property
+    def identity(self) -> str:
+        return f"Stanza {self.version} {self.settings.parse}"
+
+    def parse(self, captions: Sequence[str]) -> list[list[Word]]:
+        read = dependency_words if self.settings.parse == "dependency" else constituency_words
+        documents = self.pipeline.bulk_process([" ".join(text.split()) for text in captions])
+        return [read(document) for document in documents]
+
+
+def dependency_words(document: Any) -> list[Word]:
+    """All of a document's sentences as one list. Stanza counts from 1, and a root's head is 0."""
+    words: list[Word] = []
+    for sentence in document.sentences:
+        before = len(words) - 1
+        words += (
+            Word(word.text, word.upos, before + (word.head or word.id), word.deprel)
+            for word in sentence.words
+        )
+    return words
+
+
+def constituency_words(document: Any) -> list[Word]:
+    """The lowest NP constituents (section V-B), each written as one compound noun."""
+    words: list[Word] = []
+    for sentence in document.sentences:
+        texts = (word.text for word in sentence.words)
+        for length in _unit_lengths(sentence.constituency):
+            last = len(words) + length - 1
+            words += [Word(next(texts), "NOUN", last, "compound") for _ in range(length)]
+    return words
+
+
+def _unit_lengths(tree: Any) -> Iterator[int]:
+    if tree.is_leaf() or (_is_phrase(tree) and not any(map(_holds_phrase, tree.children))):
+        yield len(tree.leaf_labels())
+    else:
+        for child in tree.children:
+            yield from _unit_lengths(child)
+
+
+def _is_phrase(tree: Any) -> bool:
+    # A possessor is an NP in the treebank, but "a dog 's" is only part of a phrase.
+    return not tree.is_leaf() and tree.label == "NP" and tree.children[-1].label != "POS"
+
+
+def _holds_phrase(tree: Any) -> bool:
+    return _is_phrase(tree) or any(map(_holds_phrase, tree.children))
+
+
+CHUNKER = StanzaChunker
