@@ -3,7 +3,9 @@ defaults:
   - encoder: dinov2_small
   - chunker: builtin
   - model: phi_lstm
-  - data: scenes  # last, because a data set may change the defaults above
+  - data: scenes  # after the others, because a data set may change their defaults
+  - experiment: null
+  - optional experiment/by_model: ${experiment}-${model}  # keys that only one model has
   - override hydra/job_logging: none
   - override hydra/hydra_logging: none
 

@@ -9,6 +9,8 @@ model:
   image_every_step: true  # add a second projection of the image to every input; paper: false
   standardise: true       # by the training features' mean and deviation; paper: false
   prior_bias: true        # start the output bias at the words' log frequencies; paper: false
+  refine: false           # phrase refinement (Algorithm 1) before training; paper: true
+  refine_epochs: 3        # of the phrase decoder alone, before it refines
 
 search:
   bp: 30                   # the phrase beam

@@ -16,7 +16,10 @@ Probability = Annotated[float, Field(ge=0, lt=1)]
 
 
 class Settings(BaseModel):
-    """One concern's settings, checked when built. Their defaults are in `configs/`."""
+    """One concern's settings, checked when built. Their defaults are in `configs/`.
+
+    A default here is for stored runs that lack the key, and must keep them as they were.
+    """
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 

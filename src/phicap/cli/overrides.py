@@ -112,7 +112,7 @@ def _compose(overrides: Sequence[str]) -> DictConfig:
 
 def _known_keys(overrides: Sequence[str]) -> list[str]:
     """They depend on the groups that were chosen. Of a sweep's choices, the first is taken."""
-    groups = ("data", "encoder", "chunker", "model")
+    groups = ("data", "encoder", "chunker", "model", "experiment")
     chosen = [text.partition(",")[0] for text in overrides if text.partition("=")[0] in groups]
     try:
         config = _compose(chosen)

@@ -53,9 +53,26 @@ class Loss(NamedTuple):
 Example = TypeVar("Example")
 
 
-class CaptionModel(nn.Module, ABC, Generic[Example]):
-    """`Example` is one training caption, in whatever form the model's loss wants it."""
+class Trainable(nn.Module, ABC, Generic[Example]):
+    """`Example` is one training caption, in whatever form the loss wants it."""
 
+    @abstractmethod
+    def loss(self, features_BD: Tensor, examples: Sequence[Example]) -> Loss: ...
+
+
+class Refiner(Trainable[Example]):
+    """A part of a model that is trained first, and whose phrases then refine the captions'."""
+
+    def __init__(self, epochs: int) -> None:
+        super().__init__()
+        self.epochs = epochs
+
+    @abstractmethod
+    def phrases(self, features_BD: Tensor, settings: Any) -> list[list[list[str]]]:
+        """For each image, the words of each phrase that it generates."""
+
+
+class CaptionModel(Trainable[Example]):
     Settings: ClassVar[type[ModelSettings]]
     Search: ClassVar[type[SearchSettings]] = SearchSettings
     reads_phrases: ClassVar[bool] = False
@@ -74,8 +91,8 @@ class CaptionModel(nn.Module, ABC, Generic[Example]):
     def prepare(self, examples: Sequence[Example]) -> None:
         """Sets starting weights from the training captions."""
 
-    @abstractmethod
-    def loss(self, features_BD: Tensor, examples: Sequence[Example]) -> Loss: ...
+    def refiner(self) -> Refiner[Example] | None:
+        return None
 
     @abstractmethod
     def search(self, features_BD: Tensor, settings: Any) -> list[Caption]: ...

@@ -2,13 +2,12 @@
 
 import logging
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import torch
 
-from phicap.chunking.chunkers.base import Chunker, load_chunker
-from phicap.chunking.pair import Pair
-from phicap.data.captions import CaptionedImage
+from phicap.chunking.chunkers.base import load_chunker
 from phicap.data.sources import load_captions
 from phicap.devices import pick_device
 from phicap.errors import PhicapError
@@ -18,14 +17,12 @@ from phicap.pipelines.config import Config
 from phicap.pipelines.describe import training_vocabulary
 from phicap.pipelines.evaluate import caption_all, score_split
 from phicap.pipelines.features import split_features
+from phicap.pipelines.preprocess import Chunked, refinement_stage
 from phicap.runs.folder import CONFIG, RunFolder, new_folder
 from phicap.runs.trained import TrainedRun
 from phicap.settings import flatten
-from phicap.text.tokens import tokenize
-from phicap.training.examples import Examples
 from phicap.training.loop import fit
 from phicap.vision.encoders.base import load_encoder
-from phicap.vision.features import Features
 
 # Where a run lies and what it ran on do not make it another run.
 NOT_COMPARED = ("run_dir", "device")
@@ -66,15 +63,14 @@ def train(config: Config) -> Outcome:
     features = split_features(
         captions, ["train", "val"], config.data, encoder.identity, lambda: encoder
     )
-    train_set = _examples(train_images, features["train"], model, chunker, config)
-    val_set = _examples(val_images, features["val"], model, chunker, config)
-    model.prepare(train_set.captions)
+    train_set = Chunked.of(train_images, features["train"], chunker)
+    val_set = Chunked.of(val_images, features["val"], chunker)
+    if config.text.rare_words == "drop":
+        train_set, val_set = (x.keeping(vocabulary.__contains__) for x in (train_set, val_set))
+    model.prepare(train_set.examples(model).captions)
     if config.model.standardise:
         model.feature_input.standardise(*train_set.features.mean_and_std())
     scorer = Scorer([image.captions for image in val_images])
-
-    def val_cider() -> float:
-        return scorer.cider(caption_all(model, config.search, val_set.features))
 
     # Made only now, so that bad input leaves no folder behind.
     folder = RunFolder(config.run_dir or new_folder(f"{config.model.name}-{config.data.name}"))
@@ -88,27 +84,35 @@ def train(config: Config) -> Outcome:
         log.info("Training %s on %s, in %s.", config.model.name, device, folder.path)
         # Again, because building the encoder draws numbers only when the cache is cold.
         torch.manual_seed(config.seed)
-        best = fit(model.to(device), train_set, val_set, val_cider, config.train, folder.log_epoch)
-        folder.finish(model.state_dict(), best)
-    log.info("Kept the weights of epoch %d.", best["epoch"])
+        summary = _fit_stages(model.to(device), train_set, val_set, scorer, config, folder)
+        folder.finish(model.state_dict(), summary)
     run = TrainedRun(folder, stored, model, config.search, device)
     return Outcome(folder, score_split(run, captions, "val", val_set.features))
 
 
-def _examples(
-    images: list[CaptionedImage],
-    features: Features,
+def _fit_stages(
     model: CaptionModel[Any],
-    chunker: Chunker | None,
+    train: Chunked,
+    val: Chunked,
+    scorer: Scorer,
     config: Config,
-) -> Examples:
-    """The preprocessing of section VI-C: raw captions are chunked, then cut to the vocabulary."""
-    texts = [caption for image in images for caption in image.captions]
-    pairs = chunker.chunk(texts) if chunker else [Pair.from_spans(tokenize(text)) for text in texts]
-    if config.text.rare_words == "drop":
-        pairs = [pair.keeping(model.vocabulary.__contains__) for pair in pairs]
-    owners = [row for row, image in enumerate(images) for _ in image.captions]
-    return Examples([model.example(pair) for pair in pairs], owners, features)
+    folder: RunFolder,
+) -> dict[str, Any]:
+    """Returns what the run's record keeps of them."""
+    summary: dict[str, Any] = {}
+    if refiner := model.refiner():
+        on_epoch = partial(folder.log_epoch, "refinement")
+        train, val, summary["refinement"] = refinement_stage(
+            model, refiner, train, val, config, on_epoch
+        )
+
+    def val_cider() -> float:
+        return scorer.cider(caption_all(model, config.search, val.features))
+
+    on_epoch = partial(folder.log_epoch, "model")
+    best = fit(model, train.examples(model), val.examples(model), val_cider, config.train, on_epoch)
+    log.info("Kept the weights of epoch %d.", best["epoch"])
+    return summary | {"best": best}
 
 
 def _already_done(folder: RunFolder, config: Config) -> bool:
@@ -120,7 +124,8 @@ def _already_done(folder: RunFolder, config: Config) -> bool:
         )
     if not folder.finished:
         return False
-    stored, asked = flatten(folder.config()), flatten(config.stored())
+    # Parsed, so that keys added since it was stored get their defaults.
+    stored, asked = flatten(Config.parse(folder.config()).stored()), flatten(config.stored())
     differences = [
         f"  {key}: {stored.get(key)} there, {asked.get(key)} now"
         for key in {**stored, **asked}

@@ -149,16 +149,16 @@ class RunFolder:
         write_json(self.path / VOCABULARY, vocabulary.words, indent=0)
         write_bytes(self.path / HISTORY, b"")
 
-    def log_epoch(self, figures: Mapping[str, float]) -> None:
+    def log_epoch(self, stage: str, figures: Mapping[str, float]) -> None:
         with (self.path / HISTORY).open("a", encoding="utf-8") as history:
-            print(json.dumps(figures), file=history)
+            print(json.dumps({"stage": stage, **figures}), file=history)
 
-    def finish(self, weights: Mapping[str, Tensor], best: Mapping[str, float]) -> None:
+    def finish(self, weights: Mapping[str, Tensor], summary: Mapping[str, Any]) -> None:
         # Cloned: on CUDA an LSTM's weights share one buffer, which safetensors refuses.
         write_bytes(
             self.path / WEIGHTS, save({name: w.cpu().clone() for name, w in weights.items()})
         )
-        write_json(self.path / RECORD, self._record() | {"finished": True, "best": dict(best)})
+        write_json(self.path / RECORD, self._record() | {"finished": True, **summary})
 
 
 def new_folder(label: str) -> Path:

@@ -11,7 +11,7 @@ from typing import Any
 import torch
 
 from phicap.errors import PhicapError
-from phicap.models.base import CaptionModel
+from phicap.models.base import Trainable
 from phicap.training.examples import Examples
 from phicap.training.settings import TrainSettings, make_optimizer, make_schedule
 
@@ -21,15 +21,16 @@ log = logging.getLogger(__name__)
 
 
 def fit(
-    model: CaptionModel[Any],
+    model: Trainable[Any],
     train: Examples,
     val: Examples,
-    val_cider: Callable[[], float],
+    val_cider: Callable[[], float] | None,
     settings: TrainSettings,
     on_epoch: Callable[[Figures], None],
 ) -> Figures:
     """Leaves `model` with its best epoch's weights, and returns that epoch's figures.
 
+    A stage that cannot caption has no `val_cider`, and goes by its loss.
     The batch order and dropout draw on torch's global generator, which the caller seeds.
     """
     optimizer = make_optimizer(model.parameters(), settings)
@@ -61,7 +62,7 @@ def fit(
         figures |= {f"loss_{name}": total / tokens for name, total in sums.items()}
         figures["val_loss"] = _mean_loss(model, val, settings.batch_size)
         _require_finite(figures["val_loss"], "validation", epoch, settings)
-        if settings.monitor == "cider":
+        if val_cider and settings.monitor == "cider":
             figures["val_cider"] = val_cider()
         figures["seconds"] = time.monotonic() - started
         on_epoch(figures)
@@ -83,7 +84,7 @@ def fit(
 
 
 @torch.no_grad()
-def _mean_loss(model: CaptionModel[Any], examples: Examples, batch_size: int) -> float:
+def _mean_loss(model: Trainable[Any], examples: Examples, batch_size: int) -> float:
     model.eval()
     batches = examples.batches(range(len(examples)), batch_size, "validating")
     losses = [model.loss(features, captions) for features, captions in batches]

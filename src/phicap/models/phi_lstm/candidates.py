@@ -16,6 +16,22 @@ from phicap.models.phi_lstm.settings import MIN_PHRASE_LENGTH, PhiSearchSettings
 from phicap.search.beam import IMPOSSIBLE, Hypothesis
 from phicap.text.vocabulary import END
 
+Units = tuple[tuple[int, ...], ...]
+"""An AS-NPs pair in word ids. A unit of two words or more is a phrase."""
+
+
+def phrases_of(examples: Sequence[Units]) -> tuple[list[tuple[int, ...]], list[int]]:
+    """All phrases of a batch, and the example that each is from."""
+    owned = [(unit, row) for row, units in enumerate(examples) for unit in units if len(unit) > 1]
+    return [phrase for phrase, _ in owned], [row for _, row in owned]
+
+
+def propose_phrases(
+    decoder: Decoder, features_BD: Tensor, settings: PhiSearchSettings, max_length: int
+) -> list[list[Hypothesis]]:
+    words = WordSearch(decoder, settings.bp, MIN_PHRASE_LENGTH, max_length)
+    return words.run(features_BD, settings.prune_by)
+
 
 def encode_phrases(
     decoder: Decoder, features_RD: Tensor, phrases: Sequence[Sequence[int]]
@@ -51,8 +67,7 @@ class Candidates:
     def generate(
         cls, decoder: Decoder, features_BD: Tensor, settings: PhiSearchSettings, max_length: int
     ) -> "Candidates":
-        words = WordSearch(decoder, settings.bp, MIN_PHRASE_LENGTH, max_length)
-        proposed = words.run(features_BD, settings.prune_by)
+        proposed = propose_phrases(decoder, features_BD, settings, max_length)
         kept = [above_threshold(phrases, settings.threshold_log2) for phrases in proposed]
         phrases = [phrase for image_phrases in kept for phrase in image_phrases]
         owners = [image for image, image_phrases in enumerate(kept) for _ in image_phrases]

@@ -11,14 +11,12 @@ from torch import Tensor, nn
 from phicap.chunking.pair import Pair
 from phicap.layers.decoder import Decoder
 from phicap.models.base import CaptionModel, Loss
-from phicap.models.phi_lstm.candidates import Candidates, encode_phrases
+from phicap.models.phi_lstm.candidates import Candidates, Units, encode_phrases, phrases_of
+from phicap.models.phi_lstm.refiner import PhraseRefiner
 from phicap.models.phi_lstm.sentence_search import SentenceSearch
 from phicap.models.phi_lstm.settings import PhiSearchSettings, PhiSettings
 from phicap.text.caption import Caption
 from phicap.text.vocabulary import Vocabulary
-
-Units = tuple[tuple[int, ...], ...]
-"""An AS-NPs pair in word ids. A unit of two words or more is a phrase."""
 
 
 class PhiLSTM(CaptionModel[Units]):
@@ -40,8 +38,11 @@ class PhiLSTM(CaptionModel[Units]):
         return tuple(self.vocabulary.encode(unit[-longest:]) for unit in units)
 
     def prepare(self, examples: Sequence[Units]) -> None:
-        self.phrase_decoder.prepare(unit for units in examples for unit in units if len(unit) > 1)
+        self.phrase_decoder.prepare(phrases_of(examples)[0])
         self.sentence_decoder.prepare(map(_abbreviated, examples))
+
+    def refiner(self) -> PhraseRefiner | None:
+        return PhraseRefiner(self) if self.settings.refine else None
 
     def loss(self, features_BD: Tensor, examples: Sequence[Units]) -> Loss:
         """Equation 14, whose last term is the optimiser's weight decay."""
@@ -50,10 +51,9 @@ class PhiLSTM(CaptionModel[Units]):
         sentences = [_abbreviated(units) for units in examples]
         inputs = decoder.embedding(decoder.ids(sentences))
 
-        phrases = [unit for units in examples for unit in units if len(unit) > 1]
+        phrases, owners = phrases_of(examples)
         phrase_bits = inputs.new_zeros(())
         if phrases:
-            owners = [row for row, units in enumerate(examples) for unit in units if len(unit) > 1]
             hidden_SK, vectors_RK = encode_phrases(phrase_decoder, features_BD[owners], phrases)
             phrase_bits = phrase_decoder.bits(hidden_SK, phrase_decoder.targets(phrases))
             is_phrase = decoder.ids([len(unit) > 1 for unit in units] for units in examples).bool()

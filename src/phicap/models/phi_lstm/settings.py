@@ -13,6 +13,8 @@ MIN_PHRASE_LENGTH = 2
 class PhiSettings(ModelSettings, DecoderSettings):
     max_length: PositiveInt
     max_phrase_length: Annotated[int, Field(ge=MIN_PHRASE_LENGTH)]
+    refine: bool = False
+    refine_epochs: PositiveInt = 3
 
 
 class PhiSearchSettings(SearchSettings):

@@ -1,0 +1,16 @@
+# @package _global_
+# Section VI-C. The paper gives no epochs, dropout rate or λ: those are phicap's choices.
+text:
+  rare_words: drop
+
+model:
+  image_every_step: false
+  standardise: false
+  prior_bias: false
+
+train:
+  optimizer: rmsprop
+  learning_rate: 0.001
+  schedule: constant
+  weight_decay: 1.0e-8
+  epochs: 40

@@ -1,0 +1,12 @@
+# @package _global_
+defaults:
+  - paper/common
+  - override /data: flickr30k
+  - override /encoder: vgg16
+  - override /chunker: stanza
+
+model:
+  width: 512
+
+train:
+  batch_size: 500

@@ -1,0 +1,84 @@
+"""From captions to a model's training examples (paper, sections V and VI-C)."""
+
+import logging
+from collections.abc import Callable
+from dataclasses import asdict, dataclass, replace
+from typing import Any
+
+import torch
+
+from phicap.chunking.chunkers.base import Chunker
+from phicap.chunking.pair import Pair
+from phicap.chunking.refinement import Changes, refine
+from phicap.data.captions import CaptionedImage
+from phicap.models.base import CaptionModel, Refiner, SearchSettings
+from phicap.pipelines.config import Config
+from phicap.progress import in_batches
+from phicap.text.tokens import tokenize
+from phicap.training.examples import Examples
+from phicap.training.loop import Figures, fit
+from phicap.vision.features import Features
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Chunked:
+    """A split's captions as pairs, not yet truncated: lengths are counted after refinement."""
+
+    pairs: list[Pair]
+    images: list[int]
+    """Each pair's place in `features`."""
+    features: Features
+
+    @classmethod
+    def of(
+        cls, images: list[CaptionedImage], features: Features, chunker: Chunker | None
+    ) -> "Chunked":
+        texts = [caption for image in images for caption in image.captions]
+        pairs = chunker.chunk(texts) if chunker else [Pair.from_spans(tokenize(t)) for t in texts]
+        return cls(
+            pairs, [row for row, image in enumerate(images) for _ in image.captions], features
+        )
+
+    def keeping(self, keep: Callable[[str], bool]) -> "Chunked":
+        return replace(self, pairs=[pair.keeping(keep) for pair in self.pairs])
+
+    def examples(self, model: CaptionModel[Any]) -> Examples:
+        return Examples([model.example(pair) for pair in self.pairs], self.images, self.features)
+
+    @torch.no_grad()
+    def refined(self, refiner: Refiner[Any], search: SearchSettings) -> "Chunked":
+        refiner.eval()
+        generated = []
+        images = range(len(self.features))
+        for batch in in_batches(images, search.images_per_batch, "generating phrases", "images"):
+            # Algorithm 1 reads only a phrase's two ends.
+            for phrases in refiner.phrases(self.features[batch], search):
+                generated.append(list({(phrase[0], phrase[-1]) for phrase in phrases}))
+        owned = zip(self.pairs, self.images, strict=True)
+        return replace(self, pairs=[refine(pair, generated[image]) for pair, image in owned])
+
+
+def refinement_stage(
+    model: CaptionModel[Any],
+    refiner: Refiner[Any],
+    train: Chunked,
+    val: Chunked,
+    config: Config,
+    on_epoch: Callable[[Figures], None],
+) -> tuple[Chunked, Chunked, dict[str, int]]:
+    """Returns both splits refined, and how many of the training phrases changed.
+
+    The validation pairs are refined too, so that their loss measures what is trained.
+    """
+    log.info("Refinement: training the phrase decoder alone.")
+    settings = config.train.model_copy(update={"epochs": refiner.epochs})
+    fit(refiner, train.examples(model), val.examples(model), None, settings, on_epoch)
+    refined = train.refined(refiner, config.search)
+    changes = Changes.between(train.pairs, refined.pairs)
+    log.info(
+        "Refinement trimmed %d of %d phrases, and put %d back into their sentences.",
+        *(changes.trimmed, changes.phrases, changes.restored),
+    )
+    return refined, val.refined(refiner, config.search), asdict(changes)
