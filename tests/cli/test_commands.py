@@ -33,7 +33,7 @@ def test_eval_takes_the_newest_run_and_explains_a_missing_java(tiny_run):
     result = run_cli("eval", "--json")
     (metrics,) = result.lines
     assert result.status == 0 and "newest run, runs/a" in result.err and "needs Java" in result.err
-    assert set(metrics) == METRICS | FIGURES and metrics["meteor"] is None
+    assert set(metrics) >= METRICS | FIGURES and metrics["meteor"] is None
     assert "split:test|images:12|references:5" in metrics["signature"]
     assert json.loads(Path("runs/a/metrics-test.json").read_text()) == metrics
     first = json.loads(Path("runs/a/captions-test.json").read_text())[0]

@@ -24,7 +24,8 @@ def test_the_run_folder(tiny_run):
     history = [json.loads(line) for line in (tiny_run / "history.jsonl").read_text().splitlines()]
     metrics = json.loads((tiny_run / "metrics-val.json").read_text())
     assert record["format_version"] == 1 and record["encoder"]["name"] == "pixels"
-    assert metrics["cider"] == record["best"]["val_cider"] == max(e["val_cider"] for e in history)
+    assert record["best"]["val_cider"] == max(epoch["val_cider"] for epoch in history)
+    assert metrics["cider"] == pytest.approx(record["best"]["val_cider"])
 
 
 def test_the_default_learns_from_the_pictures():

@@ -1,4 +1,5 @@
 import json
+import math
 import os
 import shutil
 from pathlib import Path
@@ -11,9 +12,10 @@ from pycocoevalcap.rouge.rouge import Rouge
 
 from phicap.data.sources import load_captions
 from phicap.metrics import meteor
-from phicap.metrics.novelty import novelty
+from phicap.metrics.novelty import novelty, word_use
 from phicap.metrics.ptb import ptb_tokenize
 from phicap.metrics.scores import Scorer
+from phicap.text.tokens import tokenize
 from tests.helpers import SHARED, make_config, needs_java, needs_shared
 from tests.metrics.awkward import awkward_captions, java_tokenize
 
@@ -66,7 +68,7 @@ def test_published_systems_get_their_published_scores(system):
     captions = [by_image[image.image_id] for image in data.splits["test"]]
     scores = Scorer([image.captions for image in data.splits["test"]]).scores(captions)
     assert [scores[name] for name in COLUMNS] == pytest.approx(PUBLISHED[system][0], abs=1e-4)
-    figures = novelty(captions, data.captions("train"))
+    figures = novelty(captions, map(tokenize, data.captions("train")))
     assert list(figures.values()) == pytest.approx(PUBLISHED[system][1], abs=0.006)
 
 
@@ -75,6 +77,7 @@ def test_scores_equal_pycocoevalcaps_on_awkward_text_from_a_path_with_a_space(
     tmp_path, monkeypatch
 ):
     texts = list(awkward_captions(150, seed=1))
+    texts[0], texts[3], texts[6] = texts[1], "", "..."  # One is perfect, and two have no words.
     tokenized = java_tokenize(texts, tmp_path)
     references = {n: tokenized[3 * n + 1 : 3 * n + 3] for n in range(50)}
     captions = {n: [tokenized[3 * n]] for n in range(50)}
@@ -117,5 +120,20 @@ def test_a_java_that_is_missing_dies_or_hangs_costs_only_meteor(
 
 
 def test_novelty():
-    figures = novelty(["a dog", "a dog", "a red cat", "cows"], ["A dog.", "A cat."])
+    figures = novelty(["a dog", "a dog", "a red cat", "cows"], [["a", "dog"], ["a", "cat"]])
     assert figures == {"unique": 75, "seen": 50, "length": 2, "words": 5}
+
+
+def test_word_use():
+    training = [["a", "dog"], ["a", "cat", "sits"], ["a", "cat"], ["a", "cow", "sits"]]
+    assert word_use(["A cow, a cat.", "a yak"], training) == {
+        "rarest_used": {"cow": 1, "cat": 2, "a": 4},
+        "commonest_unused": {"sits": 2, "dog": 1},
+    }
+
+
+def test_bleu_without_the_brevity_penalty_is_the_mean_precision():
+    (statistics,) = Scorer([["a b c d e f g h"]]).statistics([["a b c x"]], meteor=False)
+    scores = statistics.scores()
+    assert scores["bleu_2_no_bp"] == pytest.approx(100 * (3 / 4 * 2 / 3) ** 0.5)
+    assert scores["bleu_2"] == pytest.approx(scores["bleu_2_no_bp"] * math.exp(1 - 8 / 4))

@@ -8,7 +8,7 @@ import sys
 from collections.abc import Sequence
 
 from phicap import __version__
-from phicap.cli import caption, chunk, data, evaluate, features, train
+from phicap.cli import caption, chunk, compare, data, evaluate, features, score, train
 from phicap.errors import PhicapError
 
 COMMANDS = {
@@ -18,6 +18,8 @@ COMMANDS = {
     "chunk": chunk,
     "data": data,
     "features": features,
+    "score": score,
+    "compare": compare,
 }
 WRONG_CALL, INTERRUPTED, READER_GONE = 2, 130, 141
 

@@ -4,19 +4,10 @@ import json
 from collections.abc import Mapping
 from typing import Any
 
-METRIC_NAMES = {
-    "bleu_1": "BLEU-1",
-    "bleu_2": "BLEU-2",
-    "bleu_3": "BLEU-3",
-    "bleu_4": "BLEU-4",
-    "meteor": "METEOR",
-    "rouge_l": "ROUGE-L",
-    "cider": "CIDEr-D",
-    "unique": "unique %",
-    "seen": "seen %",
-    "length": "length",
-    "words": "words",
-}
+from phicap.metrics import METRICS
+
+FIGURES = {"unique": "unique %", "seen": "seen %", "length": "length", "words": "words"}
+WORD_LISTS = {"rarest_used": "rarest words used", "commonest_unused": "commonest words never used"}
 
 
 def print_json(value: object) -> None:
@@ -24,8 +15,16 @@ def print_json(value: object) -> None:
 
 
 def print_metrics(metrics: Mapping[str, Any]) -> None:
-    for key, name in METRIC_NAMES.items():
-        value = metrics[key]
-        shown = "n/a" if value is None else f"{value:.1f}" if isinstance(value, float) else value
-        print(f"{name:<9}{shown:>6}")
+    for key, name in (METRICS | FIGURES).items():
+        if key in metrics:
+            unpenalised = metrics.get(f"{key}_no_bp")
+            aside = "" if unpenalised is None else f"  ({unpenalised:.1f} without brevity penalty)"
+            print(f"{name:<9}{_number(metrics[key]):>6}{aside}")
+    for key, name in WORD_LISTS.items():
+        if metrics.get(key):
+            print(f"{name}: {', '.join(f'{word} ({n})' for word, n in metrics[key].items())}")
     print(metrics["signature"])
+
+
+def _number(value: float | None) -> str:
+    return "n/a" if value is None else f"{value:.1f}" if isinstance(value, float) else str(value)

@@ -54,7 +54,7 @@ class CaptionSet:
                 if len(captions) < len(image.captions):
                     wordless.append(image.name)
                 if captions:
-                    kept[split].append(replace(image, captions=captions))
+                    kept.setdefault(split, []).append(replace(image, captions=captions))
                 else:
                     uncaptioned.append(image.name)
         found = [

@@ -84,7 +84,7 @@ class Decoder(nn.Module):
         input_starts = 2 * count + lengths_N.cumsum(0) - lengths_N
         places = torch.cat([places, input_starts[:, None] + torch.arange(max(lengths))], dim=1)
         packed = pack_padded_sequence(places, lengths_N + 2, batch_first=True, enforce_sorted=False)
-        packed = packed.to(device=device)
+        packed = packed.to(device)  # type: ignore[arg-type]  # Its annotation forgets devices.
         hidden, _ = self.lstm(
             packed._replace(data=self.dropout(vectors).index_select(0, packed.data))
         )

@@ -16,20 +16,28 @@ from contextlib import suppress
 from pathlib import Path
 from typing import IO, cast
 
+import numpy as np
 import pycocoevalcap.meteor.meteor as wrapper
+from numpy.typing import NDArray
 
 # The jar cannot find its paraphrase table below a path with a space, unless it is named.
 ARGUMENTS = "-Xmx2G -Dfile.encoding=UTF-8 -jar meteor-1.5.jar - - -stdio -l en -norm".split()
 PARAPHRASES = ["-a", "data/paraphrase-en.gz"]
 START_SECONDS, SECONDS_PER_IMAGE = 180.0, 0.1
+COUNTS, CHUNKS = 23, 20
+# The jar's parameters for English. Its matchers are exact, stem, synonym and paraphrase.
+ALPHA, BETA, GAMMA, DELTA = 0.85, 0.2, 0.6, 0.75
+MATCHER_WEIGHTS = (1.0, 0.6, 0.8, 0.6)
 
 
 class MeteorError(Exception):
     """METEOR could not run. The other scores stand."""
 
 
-def meteor(captions: Sequence[str], references: Sequence[Sequence[str]]) -> float:
-    """The corpus score, from 0 to 1, of tokenized captions."""
+def meteor_counts(
+    captions: Sequence[str], references: Sequence[Sequence[str]]
+) -> NDArray[np.float64]:
+    """The jar's counts of words and matches for each tokenized caption."""
     java = shutil.which("java")
     if java is None:
         raise MeteorError("it needs Java, and there is no `java` on the PATH")
@@ -75,22 +83,32 @@ def _kill(process: "subprocess.Popen[str]") -> None:
 
 def _converse(
     process: "subprocess.Popen[str]", captions: Sequence[str], references: Sequence[Sequence[str]]
-) -> float:
+) -> NDArray[np.float64]:
     questions, answers = cast(IO[str], process.stdin), cast(IO[str], process.stdout)
-
-    def ask(*fields: str) -> None:
-        print(" ||| ".join(fields), file=questions, flush=True)
-
-    def answer() -> str:
-        line = answers.readline().strip()
-        if not line or line.strip("0123456789.E- "):
-            raise ValueError(line or "it stopped")
-        return line
-
-    statistics = []
+    rows = []
     for caption, its_references in zip(captions, references, strict=True):
-        ask("SCORE", *its_references, caption)
-        statistics.append(answer())
-    ask("EVAL", *statistics)
-    # One line for each image, then the corpus score.
-    return float([answer() for _ in range(len(captions) + 1)][-1])
+        print("SCORE", *its_references, caption, sep=" ||| ", file=questions, flush=True)
+        answer = answers.readline().strip()
+        if len(answer.split()) != COUNTS:
+            raise ValueError(answer or "it stopped")
+        rows.append(list(map(float, answer.split())))
+    counts = np.array(rows)
+    # In a corpus score, the jar counts no chunk for a caption that matches its reference whole.
+    whole = (counts[:, -2:] == counts[:, :2]).all(axis=1) & (counts[:, CHUNKS] == 1)
+    counts[whole, CHUNKS] = 0
+    return counts
+
+
+def meteor_from_counts(counts: NDArray[np.float64]) -> NDArray[np.float64]:
+    """The score, from 0 to 1, of each row of summed counts. The jar's own sum cannot resample."""
+    # Each pair of columns is the caption's, then the reference's.
+    lengths, function_words = counts[:, 0:2], counts[:, 2:4]
+    matches = counts[:, 4:CHUNKS].reshape(len(counts), len(MATCHER_WEIGHTS), 2, 2)
+    matched = np.einsum("smkp,m,k->sp", matches, MATCHER_WEIGHTS, [DELTA, 1 - DELTA])
+    with np.errstate(invalid="ignore", divide="ignore"):
+        weighted_lengths = DELTA * (lengths - function_words) + (1 - DELTA) * function_words
+        precision, recall = (matched / weighted_lengths).T
+        mean = precision * recall / (ALPHA * precision + (1 - ALPHA) * recall)
+        fragmentation = counts[:, CHUNKS] / counts[:, -2:].mean(axis=1)
+    scores: NDArray[np.float64] = np.nan_to_num(mean * (1 - GAMMA * fragmentation**BETA))
+    return scores

@@ -1,18 +1,35 @@
-"""Uniqueness and novelty of captions (paper, Table IV)."""
+"""The analyses of the paper's section VII. `training` is the training captions' tokens."""
 
+from collections import Counter
 from collections.abc import Iterable, Sequence
 
 from phicap.text.tokens import tokenize
 
+WORDS_LISTED = 5
 
-def novelty(captions: Sequence[str], training_captions: Iterable[str]) -> dict[str, float]:
-    """Percent distinct, percent seen in training, mean length, and distinct words."""
+
+def novelty(captions: Sequence[str], training: Iterable[Sequence[str]]) -> dict[str, float]:
+    """Table IV: percent distinct, percent seen in training, mean length, and distinct words."""
     tokenized = [tuple(tokenize(caption)) for caption in captions]
     distinct = set(tokenized)
-    seen = distinct.intersection(tuple(tokenize(caption)) for caption in training_captions)
+    seen = distinct.intersection(map(tuple, training))
     return {
         "unique": 100 * len(distinct) / len(captions),
         "seen": 100 * sum(tokens in seen for tokens in tokenized) / len(captions),
         "length": sum(map(len, tokenized)) / len(captions),
         "words": len({word for tokens in tokenized for word in tokens}),
+    }
+
+
+def word_use(
+    captions: Sequence[str], training: Iterable[Sequence[str]]
+) -> dict[str, dict[str, int]]:
+    """Tables V and VI, each word with its count in training."""
+    counts = Counter(word for tokens in training for word in tokens)
+    used = {word for caption in captions for word in tokenize(caption)}
+    rarest = sorted(used & counts.keys(), key=lambda word: (counts[word], word))
+    commonest = sorted(counts.keys() - used, key=lambda word: (-counts[word], word))
+    return {
+        "rarest_used": {word: counts[word] for word in rarest[:WORDS_LISTED]},
+        "commonest_unused": {word: counts[word] for word in commonest[:WORDS_LISTED]},
     }

@@ -4,13 +4,16 @@ import logging
 from collections.abc import Sequence
 from importlib.metadata import version
 
-from pycocoevalcap.bleu.bleu import Bleu
+import numpy as np
+from pycocoevalcap.bleu.bleu_scorer import cook_refs, cook_test
 from pycocoevalcap.cider.cider import Cider
 from pycocoevalcap.rouge.rouge import Rouge
 
 from phicap import __version__
-from phicap.metrics.meteor import MeteorError, meteor
+from phicap.errors import PhicapError
+from phicap.metrics.meteor import MeteorError, meteor_counts
 from phicap.metrics.ptb import ptb_tokenize
+from phicap.metrics.statistics import Array, Statistics
 
 log = logging.getLogger(__name__)
 
@@ -19,41 +22,57 @@ class Scorer:
     """Scores one caption for each image against the same references, tokenized once."""
 
     def __init__(self, references: Sequence[Sequence[str]]) -> None:
-        self.references = {
-            image: [ptb_tokenize(text) for text in texts] for image, texts in enumerate(references)
-        }
+        self.references = [[ptb_tokenize(text) for text in texts] for texts in references]
+        if not any(map(any, self.references)):
+            raise PhicapError("The reference captions have no words to score against.")
 
     def cider(self, captions: Sequence[str]) -> float:
-        return 100 * float(Cider().compute_score(self.references, self._tokenized(captions))[0])
+        return 100 * float(self._cider([ptb_tokenize(text) for text in captions]).mean())
 
     def scores(self, captions: Sequence[str]) -> dict[str, float | None]:
         """METEOR is None if it could not run, and the log says why."""
-        tokenized = self._tokenized(captions)
-        bleu, _ = Bleu(4).compute_score(self.references, tokenized, verbose=0)
-        rouge, _ = Rouge().compute_score(self.references, tokenized)
-        return {
-            **{f"bleu_{order}": 100 * score for order, score in enumerate(bleu, 1)},
-            "meteor": self._meteor([text for (text,) in tokenized.values()]),
-            "rouge_l": 100 * float(rouge),
-            "cider": self.cider(captions),
-        }
+        return self.statistics([captions])[0].scores()
+
+    def statistics(self, systems: Sequence[Sequence[str]], meteor: bool = True) -> list[Statistics]:
+        """Of several systems' captions together, so that Java starts once."""
+        tokenized = [[ptb_tokenize(text) for text in captions] for captions in systems]
+        counts = self._meteor(tokenized) if meteor else None
+        cooked = [cook_refs(texts) for texts in self.references]
+        statistics = []
+        for system, captions in enumerate(tokenized):
+            ngrams = [cook_test(*pair, "closest") for pair in zip(captions, cooked, strict=True)]
+            rouge = [
+                Rouge().calc_score([c], r) for c, r in zip(captions, self.references, strict=True)
+            ]
+            statistics.append(
+                Statistics(
+                    bleu=np.array(
+                        [[*n["correct"], *n["guess"], n["reflen"]] for n in ngrams], float
+                    ),
+                    meteor=None if counts is None else counts[system],
+                    rouge_l=np.array(rouge),
+                    cider=self._cider(captions),
+                )
+            )
+        return statistics
 
     def signature(self, split: str) -> str:
         """What must agree for two scores to be comparable."""
-        counts = [len(texts) for texts in self.references.values()]
+        counts = [len(texts) for texts in self.references]
         spread = "-".join(map(str, sorted({min(counts), max(counts)})))
         return (
             f"phicap:{__version__}|pycocoevalcap:{version('pycocoevalcap')}|tokenizer:ptb"
             f"|split:{split}|images:{len(counts)}|references:{spread}"
         )
 
-    def _tokenized(self, captions: Sequence[str]) -> dict[int, list[str]]:
-        pairs = zip(self.references, captions, strict=True)
-        return {image: [ptb_tokenize(caption)] for image, caption in pairs}
+    def _cider(self, tokenized: list[str]) -> Array:
+        captions = {image: [caption] for image, caption in enumerate(tokenized)}
+        return np.array(Cider().compute_score(dict(enumerate(self.references)), captions)[1])
 
-    def _meteor(self, tokenized: list[str]) -> float | None:
+    def _meteor(self, systems: list[list[str]]) -> list[Array] | None:
+        captions = [caption for system in systems for caption in system]
         try:
-            return 100 * meteor(tokenized, list(self.references.values()))
+            return np.split(meteor_counts(captions, self.references * len(systems)), len(systems))
         except MeteorError as error:
             log.warning("METEOR was not computed: %s.", error)
             return None

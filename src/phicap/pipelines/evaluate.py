@@ -8,13 +8,14 @@ from typing import Any
 from phicap.data.captions import CaptionSet
 from phicap.data.sources import DataSettings, load_captions
 from phicap.files import write_json
-from phicap.metrics.novelty import novelty
+from phicap.metrics.novelty import novelty, word_use
 from phicap.metrics.scores import Scorer
 from phicap.models.base import CaptionModel, SearchSettings
 from phicap.pipelines.features import split_features
 from phicap.progress import in_batches
 from phicap.runs.trained import TrainedRun
 from phicap.settings import flatten, parse_settings
+from phicap.text.tokens import tokenize
 from phicap.vision.features import Features
 
 DATA_PATHS = ("data.root", "data.captions", "data.images", "data.features")
@@ -38,9 +39,11 @@ def score_split(
     texts = caption_all(run.model, run.search, features)
     log.info("Scoring %d captions of the %s split.", len(texts), split)
     scorer = Scorer([image.captions for image in images])
+    training = [tokenize(caption) for caption in captions.captions("train")]
     metrics = {
         **scorer.scores(texts),
-        **novelty(texts, captions.captions("train")),
+        **novelty(texts, training),
+        **word_use(texts, training),
         "images": len(images),
         "signature": scorer.signature(split),
     }
@@ -50,7 +53,7 @@ def score_split(
     ]
     name = "-".join([split, *_changes(run)])
     try:
-        write_json(run.folder.path / f"captions-{name}.json", results)
+        write_json(run.folder.captions(name), results)
         write_json(run.folder.path / f"metrics-{name}.json", metrics)
         log.info("Wrote captions-%s.json and metrics-%s.json in %s.", name, name, run.folder.path)
     except OSError as error:

@@ -18,14 +18,11 @@ from phicap.pipelines.describe import training_vocabulary
 from phicap.pipelines.evaluate import caption_all, score_split
 from phicap.pipelines.features import split_features
 from phicap.pipelines.preprocess import Chunked, refinement_stage
-from phicap.runs.folder import CONFIG, RunFolder, new_folder
+from phicap.runs.folder import CONFIG, PLACE_KEYS, RunFolder, new_folder
 from phicap.runs.trained import TrainedRun
 from phicap.settings import flatten
 from phicap.training.loop import fit
 from phicap.vision.encoders.base import load_encoder
-
-# Where a run lies and what it ran on do not make it another run.
-NOT_COMPARED = ("run_dir", "device")
 
 log = logging.getLogger(__name__)
 
@@ -129,7 +126,7 @@ def _already_done(folder: RunFolder, config: Config) -> bool:
     differences = [
         f"  {key}: {stored.get(key)} there, {asked.get(key)} now"
         for key in {**stored, **asked}
-        if stored.get(key) != asked.get(key) and key not in NOT_COMPARED
+        if stored.get(key) != asked.get(key) and key not in PLACE_KEYS
     ]
     if differences:
         shown = differences[:6] + ["  …"] * (len(differences) > 6)

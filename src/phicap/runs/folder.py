@@ -30,6 +30,8 @@ VOCABULARY = "vocabulary.json"
 WEIGHTS = "weights.safetensors"
 HISTORY = "history.jsonl"
 RESUME = "resume"
+# Where a run lies and what it ran on do not make it another run.
+PLACE_KEYS = ("run_dir", "device")
 
 
 @dataclass(frozen=True)
@@ -100,6 +102,9 @@ class RunFolder:
         if not all(tensor.isfinite().all() for tensor in weights.values()):
             raise self.damaged(WEIGHTS, "it holds NaN or infinite numbers")
         return weights
+
+    def captions(self, name: str) -> Path:
+        return self.path / f"captions-{name}.json"
 
     def best_cider(self) -> float | None:
         cider: float | None = self._record().get("best", {}).get("val_cider")

@@ -17,7 +17,7 @@ LINE = re.compile(r"(?P<name>[^\t]+?)#\d+(?:[\s,;](?P<caption>.*))?")
 
 
 def read_flickr8k(path: Path, images: Path) -> CaptionSet:
-    captions = _read_tokens(path)
+    captions = read_token_file(path)
     splits = {}
     for split, list_name in SPLIT_LISTS.items():
         listing = path.with_name(list_name)
@@ -36,7 +36,7 @@ def read_flickr8k(path: Path, images: Path) -> CaptionSet:
     )
 
 
-def _read_tokens(path: Path) -> dict[str, list[str]]:
+def read_token_file(path: Path) -> dict[str, list[str]]:
     captions = defaultdict(list)
     for number, line in enumerate(read_text(path).split("\n"), 1):
         if match := LINE.fullmatch(line.strip()):

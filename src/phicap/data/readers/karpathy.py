@@ -3,14 +3,16 @@
 from collections import defaultdict
 from pathlib import Path
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel
 
 from phicap.data.captions import CaptionedImage, CaptionSet
+from phicap.data.readers.records import parse_record
 from phicap.errors import PhicapError
 from phicap.files import read_json
 
 # The paper trains on all that is neither validation nor test (section VI-A).
 SPLIT_NAMES = {"train": "train", "restval": "train", "val": "val", "test": "test"}
+EXPECTED = 'In a Karpathy split file, each has "filename", "split" and "sentences" with "raw" text.'
 
 
 class _Sentence(BaseModel):
@@ -26,20 +28,15 @@ class _Record(BaseModel):
 
 
 def read_karpathy(path: Path, images: Path) -> CaptionSet:
-    content = read_json(path)
+    return parse_karpathy(read_json(path), path, images)
+
+
+def parse_karpathy(content: object, path: Path, images: Path) -> CaptionSet:
     if not isinstance(content, dict) or not isinstance(content.get("images"), list):
         raise PhicapError(f'{path} is not a Karpathy split file: it has no "images" list.')
     splits = defaultdict(list)
     for number, fields in enumerate(content["images"], 1):
-        try:
-            record = _Record.model_validate(fields)
-        except ValidationError as error:
-            first = error.errors()[0]
-            field = ".".join(map(str, first["loc"])) or "record"
-            raise PhicapError(
-                f"{path}, image {number}, {field}: {first['msg']}. In a Karpathy split file, "
-                'each image has "filename", "split" and "sentences" with "raw" text.'
-            ) from error
+        record = parse_record(_Record, fields, f"{path}, image {number}", EXPECTED)
         split = SPLIT_NAMES.get(record.split.strip().lower())
         if split is None:
             raise PhicapError(

@@ -1,0 +1,50 @@
+"""Compare runs, sweeps and results files, with intervals and paired tests.
+
+Runs that differ only in their seed share a row. Each row is tested against the first.
+
+examples:
+  phicap compare runs/my-sweep
+  phicap compare runs/my-run theirs.json --split test --markdown
+"""
+
+from argparse import ArgumentParser, Namespace
+from pathlib import Path
+
+from phicap.errors import PhicapError
+
+MIN_RESAMPLES, MAX_RESAMPLES = 100, 100_000
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("paths", nargs="+", type=Path, metavar="RUN | SWEEP | RESULTS")
+    parser.add_argument("--references", type=Path, metavar="FILE", help="default: the first run's")
+    parser.add_argument(
+        "--split",
+        choices=["train", "val", "test"],
+        help="of the runs; default: test if all have been scored on it, else val",
+    )
+    parser.add_argument("--resamples", type=int, default=1000, metavar="N", help="default: 1000")
+    parser.add_argument("--no-meteor", action="store_true", help="skip METEOR, which is slow")
+    form = parser.add_mutually_exclusive_group()
+    for name in ("json", "markdown", "latex"):
+        form.add_argument(f"--{name}", action="store_true", help=f"print {name} in place of text")
+
+
+def run(options: Namespace) -> int:
+    from dataclasses import asdict
+
+    from phicap.cli.output import print_json
+    from phicap.pipelines.compare import compare
+
+    if not MIN_RESAMPLES <= options.resamples <= MAX_RESAMPLES:
+        raise PhicapError(f"--resamples must be from {MIN_RESAMPLES} to {MAX_RESAMPLES:,}.")
+    table, whole = compare(
+        options.paths, options.references, options.split, options.resamples, not options.no_meteor
+    )
+    if options.json:
+        print_json(asdict(table))
+    elif options.markdown:
+        print(table.as_markdown())
+    else:
+        print(table.as_latex() if options.latex else table.as_text())
+    return 0 if whole else 1

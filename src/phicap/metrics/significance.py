@@ -1,0 +1,64 @@
+"""Bootstrap intervals and paired tests, by resampling images."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from phicap.metrics.statistics import Array, Statistics
+
+SAMPLES_PER_PASS = 100
+
+
+@dataclass(frozen=True)
+class Estimate:
+    mean: float
+    """Over the seeds, on all images."""
+    std: float | None
+    """The sample deviation over the seeds, or None for one seed."""
+    interval: tuple[float, float]
+    """The mean's 95% interval. It reflects the choice of images, not of seeds."""
+    p: float | None
+    """Two-sided, for the gap to the first group, or None for that group."""
+
+
+def bootstrap(
+    groups: Sequence[Sequence[Statistics]], samples: int, seed: int = 0
+) -> list[dict[str, Estimate]]:
+    """Each group is one system's seeds. All are scored on the same samples of images."""
+    images = len(groups[0][0].cider)
+    rng = np.random.default_rng(seed)
+    passes: list[list[dict[str, Array]]] = [[] for _ in groups]
+    for start in range(0, samples, SAMPLES_PER_PASS):
+        size = min(SAMPLES_PER_PASS, samples - start)
+        drawn = rng.multinomial(images, np.full(images, 1 / images), size).astype(float)
+        for group, group_passes in zip(groups, passes, strict=True):
+            by_seed = _by_seed(group, drawn)
+            group_passes.append({name: scores.mean(axis=0) for name, scores in by_seed.items()})
+
+    whole = [_by_seed(group, np.ones((1, images))) for group in groups]
+    estimates: list[dict[str, Estimate]] = [{} for _ in groups]
+    for name in whole[0]:
+        sampled = [np.concatenate([scores[name] for scores in each]) for each in passes]
+        for row, found in enumerate(estimates):
+            seeds = whole[row][name]
+            low, high = np.percentile(sampled[row], [2.5, 97.5])
+            gap = float(seeds.mean() - whole[0][name].mean())
+            found[name] = Estimate(
+                mean=float(seeds.mean()),
+                std=float(seeds.std(ddof=1)) if len(seeds) > 1 else None,
+                interval=(float(low), float(high)),
+                p=_p_value(gap, sampled[row] - sampled[0]) if row else None,
+            )
+    return estimates
+
+
+def _by_seed(group: Sequence[Statistics], drawn: Array) -> dict[str, Array]:
+    scores = [statistics.sample_scores(drawn) for statistics in group]
+    return {name: np.stack([each[name] for each in scores]) for name in scores[0]}
+
+
+def _p_value(gap: float, sampled_gaps: Array) -> float:
+    """How often the sampled gaps, shifted to have no true gap, are as large as the real one."""
+    as_large = np.abs(sampled_gaps - gap) >= abs(gap)
+    return float((as_large.sum() + 1) / (len(sampled_gaps) + 1))

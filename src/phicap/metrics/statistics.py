@@ -1,0 +1,47 @@
+"""Each image's share in every score, from which any sample of images can be scored at once."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from phicap.metrics import METRICS
+from phicap.metrics.meteor import meteor_from_counts
+
+Array = NDArray[np.float64]
+
+# pycocoevalcap adds these to BLEU's numerators and denominators.
+TINY, SMALL = 1e-15, 1e-9
+
+
+@dataclass(frozen=True)
+class Statistics:
+    """One row for each image."""
+
+    bleu: Array
+    """Matched 1- to 4-grams, all 1- to 4-grams, and the closest reference's length."""
+    meteor: Array | None
+    rouge_l: Array
+    cider: Array
+
+    def scores(self) -> dict[str, float | None]:
+        """Times 100. METEOR is None if it could not run."""
+        found = self.sample_scores(np.ones((1, len(self.cider))))
+        return dict.fromkeys(METRICS) | {name: float(value[0]) for name, value in found.items()}
+
+    def sample_scores(self, times_drawn: Array) -> dict[str, Array]:
+        """The scores of each row of `times_drawn` (samples, images).
+
+        CIDEr-D keeps the document frequencies of the whole set.
+        """
+        counts = times_drawn @ self.bleu
+        precisions = (counts[:, :4] + TINY) / (counts[:, 4:8] + SMALL)
+        unpenalised = precisions.cumprod(axis=1) ** (1 / np.arange(1, 5))
+        penalty = np.exp(np.minimum(0, 1 - (counts[:, 8] + SMALL) / (counts[:, 4] + TINY)))
+        shares = times_drawn / times_drawn.sum(axis=1, keepdims=True)
+        scores = {f"bleu_{n + 1}": unpenalised[:, n] * penalty for n in range(4)}
+        if self.meteor is not None:
+            scores["meteor"] = meteor_from_counts(times_drawn @ self.meteor)
+        scores |= {"rouge_l": shares @ self.rouge_l, "cider": shares @ self.cider}
+        scores |= {f"bleu_{n + 1}_no_bp": unpenalised[:, n] for n in range(4)}
+        return {name: 100 * values for name, values in scores.items()}

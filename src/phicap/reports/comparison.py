@@ -1,0 +1,81 @@
+"""The table of `phicap compare`, as text, Markdown or LaTeX."""
+
+import re
+from dataclasses import dataclass
+from typing import Any
+
+from phicap.metrics import METRICS
+from phicap.metrics.significance import Estimate
+
+SHOWN = ("bleu_1", "bleu_4", "meteor", "rouge_l", "cider")
+LEVEL = 0.05
+LATEX = {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
+LATEX |= {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "±": r"$\pm$"}
+LATEX |= {sign: "\\" + sign for sign in "&%$#_{}"} | {sign: f"{{{sign}}}" for sign in "[]*"}
+
+
+@dataclass(frozen=True)
+class Row:
+    name: str
+    sources: list[str]
+    """One for each seed."""
+    settings: dict[str, Any]
+    """Those that differ from another row's."""
+    scores: dict[str, Estimate]
+
+
+@dataclass(frozen=True)
+class Comparison:
+    rows: list[Row]
+    images: int
+    resamples: int
+    signature: str
+
+    def as_text(self) -> str:
+        cells = self._cells()
+        widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+        lines = ["  ".join(map(str.ljust, line, widths)).rstrip() for line in cells]
+        return "\n".join([*lines, "", self._legend(), self.signature])
+
+    def as_markdown(self) -> str:
+        head, *body = ([_markdown(cell) for cell in line] for line in self._cells())
+        lines = [f"| {' | '.join(line)} |" for line in (head, ["---"] * len(head), *body)]
+        return "\n".join([*lines, "", _markdown(self._legend()), "", f"`{self.signature}`"])
+
+    def as_latex(self) -> str:
+        cells = self._cells()
+        head, *body = (" & ".join(map(_latex, line)) + r" \\" for line in cells)
+        notes = [f"% {self._legend()}", f"% {self.signature}"]
+        begin = rf"\begin{{tabular}}{{l{'r' * (len(cells[0]) - 1)}}}"
+        return "\n".join(
+            [*notes, begin, r"\hline", head, r"\hline", *body, r"\hline", r"\end{tabular}"]
+        )
+
+    def _cells(self) -> list[list[str]]:
+        metrics = [name for name in SHOWN if name in self.rows[0].scores]
+        lines = [["system", "seeds", *(METRICS[name] for name in metrics)]]
+        for row in self.rows:
+            scores = [_estimate(row.scores[name]) for name in metrics]
+            lines.append([" ".join(row.name.split()), str(len(row.sources)), *scores])
+        return lines
+
+    def _legend(self) -> str:
+        return (
+            f"Mean ± deviation over seeds (95% interval, {self.resamples:,} resamples of images). "
+            f"* differs from the first row, p < {LEVEL} (paired bootstrap)."
+        )
+
+
+def _estimate(estimate: Estimate) -> str:
+    spread = "" if estimate.std is None else f" ± {estimate.std:.1f}"
+    star = "*" if estimate.p is not None and estimate.p < LEVEL else ""
+    low, high = estimate.interval
+    return f"{estimate.mean:.1f}{star}{spread} ({low:.1f}, {high:.1f})"
+
+
+def _markdown(text: str) -> str:
+    return re.sub(r"([\\`*_\[\]<>|&~$])", r"\\\1", text)
+
+
+def _latex(text: str) -> str:
+    return "".join(LATEX.get(character, character) for character in text)
