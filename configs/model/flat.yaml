@@ -5,6 +5,7 @@ model:
   max_length: 24          # words in a caption (Table I)
   dropout: 0.3            # on the LSTM's inputs and outputs
   feature_dropout: 0.2
+  label_smoothing: 0.0    # paper: 0
   image_every_step: true  # add a second projection of the image to every input; paper: false
   standardise: true       # by the training features' mean and deviation; paper: false
   prior_bias: true        # start the output bias at the words' log frequencies; paper: false
