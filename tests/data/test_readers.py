@@ -7,6 +7,7 @@ from phicap.data.readers.flickr8k import SPLIT_LISTS
 from phicap.data.sources import load_captions
 from phicap.errors import PhicapError
 from phicap.pipelines.describe import describe
+from phicap.text.tokens import tokenize
 from tests.helpers import SHARED, make_config, needs_shared
 
 TOKENS = "a.jpg#0\tA dog , running .\na.jpg#1\tA #1 dog\nb.jpg#0\tA cat .\nc.jpg#0\tA cow .\n"
@@ -70,9 +71,15 @@ def test_what_is_left_out_is_reported():
     ]
 
 
-def test_a_bad_line_is_named():
-    write_flickr8k(tokens=TOKENS + "what is this\n")
-    with pytest.raises(PhicapError, match=r"Flickr8k.token.txt, line 5: .*what is this"):
+def test_fields_may_be_quoted():
+    write_flickr8k(tokens='"a.jpg#0"\t"A dog"\n')
+    assert list(map(tokenize, read("data=flickr8k").captions("train"))) == [["a", "dog"]]
+
+
+@pytest.mark.parametrize("line", ["A title", "a.jpg#2\tA dog\tA remark", "A dog\ta.jpg#2"])
+def test_a_bad_line_is_named(line):
+    write_flickr8k(tokens=TOKENS + line)
+    with pytest.raises(PhicapError, match=r"Flickr8k.token.txt, line 5: expected two columns"):
         read("data=flickr8k")
 
 

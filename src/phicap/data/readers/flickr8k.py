@@ -13,7 +13,8 @@ SPLIT_LISTS = {
     "val": "Flickr_8k.devImages.txt",
     "test": "Flickr_8k.testImages.txt",
 }
-LINE = re.compile(r"(?P<name>[^\t]+?)#\d+(?:[\s,;](?P<caption>.*))?")
+# A spreadsheet may quote both fields. No token or score depends on a caption's quotes.
+LINE = re.compile(r'"?(?P<name>[^\t]+?)#\d+"?(?:[\s,;]\s*(?P<caption>[^\t]*))?')
 
 
 def read_flickr8k(path: Path, images: Path) -> CaptionSet:
@@ -40,10 +41,10 @@ def read_token_file(path: Path) -> dict[str, list[str]]:
     captions = defaultdict(list)
     for number, line in enumerate(read_text(path).split("\n"), 1):
         if match := LINE.fullmatch(line.strip()):
-            captions[match["name"]].append((match["caption"] or "").strip())
+            captions[match["name"]].append(match["caption"] or "")
         elif line.strip():
             raise PhicapError(
-                f"{path}, line {number}: expected NAME#NUMBER, a tab and a caption, "
-                f"but found {line[:60]!r}."
+                f"{path}, line {number}: expected two columns, NAME#NUMBER and a caption, "
+                f"but found {line[:120]!r}."
             )
     return captions
