@@ -28,7 +28,7 @@ text:
   rare_words: unknown  # they become the unknown-word token; the paper's way is `drop`
 
 train:
-  epochs: 8
+  epochs: 11
   batch_size: 300       # captions
   optimizer: adamw      # paper: rmsprop
   learning_rate: 0.004  # the peak; paper: 0.001
@@ -36,7 +36,7 @@ train:
   weight_decay: 0.01    # AdamW's decoupled decay or, with RMSprop, λ of equation 14
   max_gradient_norm: 5  # null does not clip
   monitor: cider        # what picks the best epoch: validation `cider`, or `loss`, which is quicker
-  patience: 4           # stop after this many epochs without a new best; null never stops early
+  patience: 5           # stop after this many epochs without a new best; null never stops early
 
 hydra:
   output_subdir: null  # a run folder holds its own config

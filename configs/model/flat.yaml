@@ -5,11 +5,11 @@ model:
   max_length: 24          # words in a caption (Table I)
   dropout: 0.3            # on the LSTM's inputs and outputs
   feature_dropout: 0.2
-  label_smoothing: 0.0    # paper: 0
   image_every_step: true  # add a second projection of the image to every input; paper: false
   standardise: true       # by the training features' mean and deviation; paper: false
   prior_bias: true        # start the output bias at the words' log frequencies; paper: false
 
 search:
-  bs: 3           # the beam: the paper's b
-  prune_by: mean  # rank hypotheses by their mean log probability, or by the `sum`
+  bs: 3                 # the beam: the paper's b
+  prune_by: mean        # rank hypotheses by their mean log probability, or by the `sum`
+  length_exponent: 1.0  # the beam's winner has the best log probability / length^this

@@ -6,7 +6,6 @@ model:
   max_phrase_length: 7    # words in a phrase (Table I)
   dropout: 0.3            # on each LSTM's inputs and outputs
   feature_dropout: 0.2
-  label_smoothing: 0.0    # paper: 0
   image_every_step: true  # add a second projection of the image to every input; paper: false
   standardise: true       # by the training features' mean and deviation; paper: false
   prior_bias: true        # start the output bias at the words' log frequencies; paper: false
@@ -14,8 +13,9 @@ model:
   refine_epochs: 3        # of the phrase decoder alone, before it refines
 
 search:
-  bp: 30                   # the phrase beam
-  bs: 20                   # the sentence beam
+  bp: 20                   # the phrase beam; paper: 30
+  bs: 8                    # the sentence beam; paper: 20
   threshold_log2: -1.6     # T, on a phrase's mean log₂ probability; null keeps every phrase
   prune_by: mean           # rank hypotheses by their mean log probability, or by the `sum`
+  length_exponent: 1.1     # the beam's winner has the best log probability / M^this; paper: 1
   ban_repeated: last_word  # what two phrases of a caption may not share: last_word, phrase, nothing

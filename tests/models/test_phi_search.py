@@ -69,16 +69,20 @@ def exhaustive(model, image, search):
             # At the length limit a sentence ends, whatever is indicated.
             limit = model.settings.max_length
             if [bool(output > 0) for output in outputs][:limit] == wanted[:limit]:
-                found.append((mean(terms), units))
+                merit = float(sum(terms)) / len(terms) ** search.length_exponent
+                found.append((merit, mean(terms), units))
     return max(found, default=None), scores, kept
 
 
-@pytest.mark.parametrize("ban", ["last_word", "phrase", "nothing"])
-def test_a_wide_beam_finds_what_exhaustive_search_finds(ban):
+@pytest.mark.parametrize(
+    ("ban", "exponent"), [("last_word", 1), ("phrase", 1), ("nothing", 1), ("last_word", 1.5)]
+)
+def test_a_wide_beam_finds_what_exhaustive_search_finds(ban, exponent):
     sizes = ["model.max_length=3", "model.max_phrase_length=3", "search.bp=50", "search.bs=1000"]
     with_phrases = 0
     for seed in range(16):
-        model, search = tiny_model(*sizes, f"search.ban_repeated={ban}", words="a b", seed=seed)
+        rules = [f"search.ban_repeated={ban}", f"search.length_exponent={exponent}"]
+        model, search = tiny_model(*sizes, *rules, words="a b", seed=seed)
         image = torch.randn(FEATURE_WIDTH)
         best, scores, kept = exhaustive(model, image, search)
         (caption,) = model.caption(image[None], search)
@@ -87,8 +91,8 @@ def test_a_wide_beam_finds_what_exhaustive_search_finds(ban):
         assert {p.text: p.score for p in caption.candidates} == pytest.approx(expected, abs=1e-4)
         assert {p.text for p in caption.candidates if p.kept} == set(map(decode, kept))
         if best:
-            assert caption.score == pytest.approx(best[0], abs=1e-4)
-            assert best[1] in units_of(caption, model.vocabulary)
+            assert caption.score == pytest.approx(best[1], abs=1e-4)
+            assert best[2] in units_of(caption, model.vocabulary)
             with_phrases += bool(caption.phrases)
     assert with_phrases >= 3
 

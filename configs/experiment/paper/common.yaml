@@ -8,6 +8,9 @@ model:
   standardise: false
   prior_bias: false
 
+search:
+  length_exponent: 1.0
+
 train:
   optimizer: rmsprop
   learning_rate: 0.001

@@ -25,7 +25,6 @@ class DecoderSettings(Settings):
     dropout: Probability
     image_every_step: bool
     prior_bias: bool
-    label_smoothing: Probability = 0.0
 
 
 class DecoderState(NamedTuple):
@@ -100,13 +99,9 @@ class Decoder(nn.Module):
         return self.read(features_ND, inputs, [len(sequence) for sequence in sequences])
 
     def bits(self, hidden_SK: Tensor, targets_S: Tensor) -> Tensor:
-        """-Σ log₂ p of the targets. Like dropout, label smoothing acts only in training."""
+        """-Σ log₂ p of the targets."""
         logits_SV = self.output(self.dropout(hidden_SK))
-        smoothing = self.settings.label_smoothing if self.training else 0
-        nats = functional.cross_entropy(
-            logits_SV, targets_S, reduction="sum", label_smoothing=smoothing
-        )
-        return nats * BITS_PER_NAT
+        return functional.cross_entropy(logits_SV, targets_S, reduction="sum") * BITS_PER_NAT
 
     def begin(self, features_ND: Tensor) -> DecoderState:
         """The state after the image and the start token."""

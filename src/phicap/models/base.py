@@ -28,6 +28,7 @@ class ModelSettings(Settings):
 class SearchSettings(Settings):
     bs: BeamWidth
     prune_by: PruneBy
+    length_exponent: Annotated[float, Field(ge=0, le=4)]
 
     @property
     def widest_beam(self) -> int:

@@ -9,6 +9,7 @@ from phicap.chunking.pair import Pair
 from phicap.layers.decoder import Decoder, DecoderSettings
 from phicap.layers.word_search import WordSearch
 from phicap.models.base import CaptionModel, Loss, ModelSettings, SearchSettings
+from phicap.search.beam import best_of
 from phicap.text.caption import Caption
 from phicap.text.vocabulary import Vocabulary
 
@@ -42,7 +43,8 @@ class FlatLSTM(CaptionModel[Words]):
     def search(self, features_BD: Tensor, settings: SearchSettings) -> list[Caption]:
         words = WordSearch(self.decoder, settings.bs, 1, self.settings.max_length)
         captions = []
-        for best, *_ in words.run(self.feature_input(features_BD), settings.prune_by):
+        for beam in words.run(self.feature_input(features_BD), settings.prune_by):
+            best = best_of(beam, settings.length_exponent)
             text = self.vocabulary.decode(best.ids)
             captions.append(Caption(text, best.score, sentence=text))
         return captions

@@ -100,6 +100,11 @@ def beam_search(
         choices = steps.choices(state, history.shape[1])
 
 
+def best_of(beam: list[Hypothesis], length_exponent: float) -> Hypothesis:
+    """By log probability over length to this power: 1 is the score, and more favours length."""
+    return max(beam, key=lambda found: found.log_prob / found.tokens**length_exponent)
+
+
 def _keep_lowest_tier(log_probs: Tensor, tiers: Tensor) -> None:
     lowest = tiers.masked_fill(log_probs == IMPOSSIBLE, torch.inf).amin(dim=1, keepdim=True)
     log_probs.masked_fill_(tiers > lowest, IMPOSSIBLE)

@@ -13,7 +13,7 @@ from phicap.layers.decoder import Decoder, DecoderState
 from phicap.layers.word_search import WordSearch
 from phicap.models.phi_lstm.candidates import Candidates
 from phicap.models.phi_lstm.settings import PhiSearchSettings
-from phicap.search.beam import IMPOSSIBLE, Choices, Hypothesis, beam_search
+from phicap.search.beam import IMPOSSIBLE, Choices, Hypothesis, beam_search, best_of
 from phicap.text.caption import Caption, Phrase
 from phicap.text.vocabulary import Vocabulary
 
@@ -50,7 +50,8 @@ class SentenceSearch:
         banned = torch.zeros_like(self.candidates.tokens_BP, dtype=torch.bool)
         state = SentenceState(self.decoder.begin(features_BD), images, banned)
         beams = beam_search(self, state, len(images), self.settings.bs, self.settings.prune_by)
-        return [self._caption(image, beam[0], vocabulary) for image, beam in enumerate(beams)]
+        best = (best_of(beam, self.settings.length_exponent) for beam in beams)
+        return [self._caption(image, found, vocabulary) for image, found in enumerate(best)]
 
     def choices(self, state: SentenceState, step: int) -> Choices:
         log_probs_NV = self.decoder.log2_probs(state.decoder)

@@ -23,7 +23,6 @@ model:
   dropout: 0.1
   image_every_step: true
   prior_bias: true
-  label_smoothing: 0.0
   name: flat
   standardise: true
   feature_dropout: 0.1
@@ -31,6 +30,7 @@ model:
 search:
   bs: 3
   prune_by: mean
+  length_exponent: 1.0
 train:
   epochs: 4
   batch_size: 25

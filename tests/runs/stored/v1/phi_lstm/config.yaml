@@ -23,7 +23,6 @@ model:
   dropout: 0.1
   image_every_step: true
   prior_bias: true
-  label_smoothing: 0.0
   name: phi_lstm
   standardise: true
   feature_dropout: 0.1
@@ -34,6 +33,7 @@ model:
 search:
   bs: 20
   prune_by: mean
+  length_exponent: 1.0
   bp: 30
   threshold_log2: -1.6
   ban_repeated: last_word
