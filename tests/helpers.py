@@ -58,6 +58,10 @@ def few_scenes():
     return load_captions(make_config(*FEW_SCENES).data)
 
 
+def flickr8k():
+    return load_captions(make_config("data=flickr8k", f"data.root={SHARED / 'flickr8k'}").data)
+
+
 def tiny_model(*overrides, words="a b c", seed=0):
     """An untrained model with weights large enough to have opinions, and its search settings."""
     settings, search = parse_model(compose_config(["model.width=6", *overrides]))

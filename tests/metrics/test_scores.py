@@ -10,13 +10,12 @@ from pycocoevalcap.cider.cider import Cider
 from pycocoevalcap.meteor.meteor import Meteor
 from pycocoevalcap.rouge.rouge import Rouge
 
-from phicap.data.sources import load_captions
 from phicap.metrics import meteor
 from phicap.metrics.novelty import novelty, word_use
 from phicap.metrics.ptb import ptb_tokenize
 from phicap.metrics.scores import Scorer
 from phicap.text.tokens import tokenize
-from tests.helpers import SHARED, make_config, needs_java, needs_shared
+from tests.helpers import SHARED, flickr8k, needs_java, needs_shared
 from tests.metrics.awkward import awkward_captions, java_tokenize
 
 # pycocoevalcap 1.2 with its Java tokenizer, from the README of the shared material.
@@ -31,10 +30,6 @@ PUBLISHED = {
         [72.3, 10.2, 9.96, 280],
     ),
 }
-
-
-def flickr8k():
-    return load_captions(make_config("data=flickr8k", f"data.root={SHARED / 'flickr8k'}").data)
 
 
 @needs_java

@@ -8,9 +8,10 @@ import torch
 from PIL import Image
 
 from phicap import Captioner, ImageError, PhicapError
+from phicap.metrics.scores import Scorer
 from phicap.runs.captioner import PHOTO_MODEL
 from phicap.runs.folder import FORMAT_VERSION
-from tests.helpers import SHARED, few_scenes, needs_shared
+from tests.helpers import few_scenes, flickr8k, needs_shared
 
 STORED = Path(__file__).with_name("stored")
 
@@ -89,8 +90,7 @@ def test_the_bundled_model_is_small_and_holds_no_absolute_path():
 
 @needs_shared
 def test_the_bundled_model_sees_what_is_in_validation_photos():
-    photos = {"2596619849_7b635dd310.jpg": "grass", "1679557684_50a206e4a9.jpg": "dog"}
-    results = Captioner.load().caption(
-        SHARED / "flickr8k/Flicker8k_Dataset" / name for name in photos
-    )
-    assert all(word in result.text for word, result in zip(photos.values(), results, strict=True))
+    images = flickr8k().splits["val"][:32]
+    texts = [result.text for result in Captioner.load().caption(image.path for image in images)]
+    scorer = Scorer([image.captions for image in images])
+    assert scorer.cider(texts) > max(40, 2 * scorer.cider(texts[::-1]))
