@@ -35,6 +35,7 @@ train:
   schedule: one_cycle   # paper: constant
   weight_decay: 0.01    # AdamW's decoupled decay or, with RMSprop, λ of equation 14
   max_gradient_norm: 5  # null does not clip
+  precision: auto       # of training's matrix products: float32, or bfloat16 where the CPU has it
   monitor: cider        # what picks the best epoch: validation `cider`, or `loss`, which is quicker
   patience: 5           # stop after this many epochs without a new best; null never stops early
 

@@ -9,6 +9,7 @@ model:
   image_every_step: true  # add a second projection of the image to every input; paper: false
   standardise: true       # by the training features' mean and deviation; paper: false
   prior_bias: true        # start the output bias at the words' log frequencies; paper: false
+  kappa: balanced         # κ of equation 13: phrase and word steps weigh the same in all, or `one`
   refine: false           # phrase refinement (Algorithm 1) before training; paper: true
   refine_epochs: 3        # of the phrase decoder alone, before it refines
 
@@ -19,3 +20,4 @@ search:
   prune_by: mean           # rank hypotheses by their mean log probability, or by the `sum`
   length_exponent: 1.1     # the beam's winner has the best log probability / M^this; paper: 1
   ban_repeated: last_word  # what two phrases of a caption may not share: last_word, phrase, nothing
+  keep_bare_words: false   # where a phrase is indicated, keep words that end no candidate

@@ -30,6 +30,14 @@ def test_loss_and_gradients_equal_equations_12_to_14(every_step, captions):
     torch.testing.assert_close(gradients(fast, model), gradients(slow, model), atol=1e-4, rtol=1e-4)
 
 
+def test_a_kappa_of_one_gives_the_plain_hinge_loss():
+    model, _ = tiny_model("model.kappa=one")
+    image, units = torch.randn(FEATURE_WIDTH), ((2, 3), (4,), (3,))
+    outputs = literal.read_caption(model, image, units)[1]
+    plain = sum((1 - y * h).relu().item() for y, h in zip([1, -1, -1, -1], outputs, strict=True))
+    assert model.loss(image[None], [units]).parts["indicator"].item() == pytest.approx(plain)
+
+
 def test_rmsprops_weight_decay_is_equation_14s_last_term():
     model, _ = tiny_model()
     twin, images = copy.deepcopy(model), torch.randn(2, FEATURE_WIDTH)

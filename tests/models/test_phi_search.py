@@ -122,6 +122,21 @@ def test_the_beam_never_runs_empty_when_a_phrase_is_always_indicated(bs):
         assert caption.sentence.split()[: len(last_words)] == last_words
 
 
+@pytest.mark.parametrize("keep", [False, True])
+def test_where_a_phrase_is_indicated_only_a_word_that_ends_no_candidate_may_stay_bare(keep):
+    sizes = ["search.bs=4", "search.bp=2", f"search.keep_bare_words={keep}"]
+    model, search = tiny_model(*sizes, words="a b c d e f g h")
+    model.indicator.register_forward_hook(lambda module, inputs, output: output.abs() + 1)
+    bare = 0
+    for caption in model.caption(torch.randn(30, FEATURE_WIDTH), search):
+        first = caption.sentence.split()[0]
+        if first in {phrase.text.split()[-1] for phrase in caption.candidates}:
+            assert caption.phrases[0].text.endswith(first)
+        else:
+            bare += 1
+    assert bool(bare) == keep
+
+
 def test_the_threshold_spares_the_best_phrase_of_each_last_word():
     scored = [([2, 5], -1.0), ([3, 5], -1.6), ([4, 5], -1.7), ([2, 6], -3.0), ([3, 6], -3.1)]
     phrases = [Hypothesis(ids, 2 * score, 2) for ids, score in scored]

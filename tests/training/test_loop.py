@@ -42,6 +42,15 @@ def test_each_optimiser_and_schedule_learns(optimizer, schedule):
     assert best["val_loss"] == min(losses) < 0.7 * losses[0]
 
 
+def test_bfloat16_rounds_differently_but_learns_the_same():
+    choices = ["train.epochs=10", "train.monitor=loss"]
+    exact, rounded = (
+        train(*choices, f"train.precision={precision}")[1]["val_loss"]
+        for precision in ("float32", "bfloat16")
+    )
+    assert rounded != exact and rounded == pytest.approx(exact, rel=0.02)
+
+
 def test_a_single_step_is_a_whole_schedule():
     assert train("train.epochs=1", "train.batch_size=9", ciders=[1])[1]["epoch"] == 1
 

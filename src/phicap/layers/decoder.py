@@ -1,6 +1,7 @@
 """The LSTM decoder of equations 1 to 8. phi-LSTM has two, and the flat baseline one.
 
-Shapes: N sequences, S steps of all sequences end to end, D features, K width, V vocabulary.
+Shapes: B images, N sequences, S steps of all sequences end to end, D features, K width,
+V vocabulary.
 """
 
 import math
@@ -14,10 +15,14 @@ from torch import Tensor, nn
 from torch.nn import functional
 from torch.nn.utils.rnn import pack_padded_sequence
 
+from phicap.layers.dropout import Dropout
+from phicap.layers.packed_lstm import run_lstm
+from phicap.layers.word_loss import word_nats
 from phicap.settings import Probability, Settings
 from phicap.text.vocabulary import END
 
 BITS_PER_NAT = 1 / math.log(2)
+Rows = Sequence[int] | None
 
 
 class DecoderSettings(Settings):
@@ -48,7 +53,7 @@ class Decoder(nn.Module):
         self.embedding = nn.Embedding(vocabulary_size, width)
         self.lstm = nn.LSTM(width, width)
         self.output = nn.Linear(width, vocabulary_size)
-        self.dropout = nn.Dropout(settings.dropout)
+        self.dropout = Dropout(settings.dropout)
 
     @torch.no_grad()
     def prepare(self, sequences: Iterable[Sequence[int]]) -> None:
@@ -66,42 +71,47 @@ class Decoder(nn.Module):
         """What the states from `read` should predict: each sequence, then its end token."""
         return self.ids((*sequence, END) for sequence in sequences)
 
-    def read(self, features_ND: Tensor, inputs: Tensor, lengths: Sequence[int]) -> Tensor:
+    def read(
+        self, features_BD: Tensor, inputs: Tensor, lengths: Sequence[int], images: Rows = None
+    ) -> Tensor:
         """Teacher forcing over sequences of vectors, which `inputs` holds end to end.
 
+        `images` gives each sequence's row of the features, where they are not one each.
         Returns hidden states (S, K), in the same order. A sequence of length L has L + 1:
         after the start token, and after each input.
         """
         count, device = len(lengths), inputs.device
         lengths_N = torch.tensor(lengths)
-        context_NK = self._context(features_ND)
-        # Not `context_NK[owners]`, whose gradient is summed in an order that varies between runs.
+        rows_N = self.ids([range(count) if images is None else images])
+        # Not `[rows_N]`, whose gradient is summed in an order that varies between runs.
+        image_NK = self.image(features_BD).to(inputs.dtype).index_select(0, rows_N)
+        context_NK = self._context(features_BD).to(inputs.dtype).index_select(0, rows_N)
         owners = torch.repeat_interleave(lengths_N).to(device)
         inputs = inputs + context_NK.index_select(0, owners)
-        vectors = torch.cat([self.image(features_ND), self.start + context_NK, inputs])
+        vectors = torch.cat([image_NK, self.start + context_NK, inputs])
         # Row n lists sequence n's places in `vectors`: its image, its start token, its inputs.
         places = torch.arange(2 * count).view(2, count).T
         input_starts = 2 * count + lengths_N.cumsum(0) - lengths_N
         places = torch.cat([places, input_starts[:, None] + torch.arange(max(lengths))], dim=1)
         packed = pack_padded_sequence(places, lengths_N + 2, batch_first=True, enforce_sorted=False)
         packed = packed.to(device)  # type: ignore[arg-type]  # Its annotation forgets devices.
-        hidden, _ = self.lstm(
-            packed._replace(data=self.dropout(vectors).index_select(0, packed.data))
+        hidden = run_lstm(
+            self.lstm, packed._replace(data=self.dropout(vectors).index_select(0, packed.data))
         )
 
         is_step = torch.arange(places.shape[1] - 1) <= lengths_N[:, None]
         wanted = places[:, 1:][is_step].to(device)
-        hidden_SK: Tensor = hidden.data.index_select(0, packed.data.argsort()[wanted])
-        return hidden_SK
+        return hidden.index_select(0, packed.data.argsort()[wanted])
 
-    def read_words(self, features_ND: Tensor, sequences: Sequence[Sequence[int]]) -> Tensor:
+    def read_words(
+        self, features_BD: Tensor, sequences: Sequence[Sequence[int]], images: Rows = None
+    ) -> Tensor:
         inputs = self.embedding(self.ids(sequences))
-        return self.read(features_ND, inputs, [len(sequence) for sequence in sequences])
+        return self.read(features_BD, inputs, [len(sequence) for sequence in sequences], images)
 
     def bits(self, hidden_SK: Tensor, targets_S: Tensor) -> Tensor:
         """-Σ log₂ p of the targets."""
-        logits_SV = self.output(self.dropout(hidden_SK))
-        return functional.cross_entropy(logits_SV, targets_S, reduction="sum") * BITS_PER_NAT
+        return word_nats(self.output, self.dropout(hidden_SK), targets_S) * BITS_PER_NAT
 
     def begin(self, features_ND: Tensor) -> DecoderState:
         """The state after the image and the start token."""

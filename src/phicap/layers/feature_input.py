@@ -3,6 +3,8 @@
 import torch
 from torch import Tensor, nn
 
+from phicap.layers.dropout import Dropout
+
 # A feature that hardly varies in training, such as a dead ReLU, must not explode on a new image.
 SMALLEST_RELATIVE_STD = 0.1
 
@@ -15,7 +17,7 @@ class FeatureInput(nn.Module):
         super().__init__()
         self.register_buffer("mean", torch.zeros(width))
         self.register_buffer("std", torch.ones(width))
-        self.dropout = nn.Dropout(dropout)
+        self.dropout = Dropout(dropout)
 
     def standardise(self, mean: Tensor, std: Tensor) -> None:
         self.mean.copy_(mean)

@@ -22,6 +22,7 @@ from phicap.runs.folder import CONFIG, PLACE_KEYS, RunFolder, new_folder
 from phicap.runs.trained import TrainedRun
 from phicap.settings import flatten
 from phicap.training.loop import fit
+from phicap.training.settings import uses_bfloat16
 from phicap.vision.encoders.base import load_encoder
 
 log = logging.getLogger(__name__)
@@ -78,11 +79,14 @@ def train(config: Config) -> Outcome:
             log.info("%s holds an unfinished run, which starts afresh.", folder.path)
         stored = config.model_copy(update={"run_dir": folder.path}).stored()
         folder.start(stored, vocabulary, encoder.identity)
-        log.info("Training %s on %s, in %s.", config.model.name, device, folder.path)
+        precision = "bfloat16" if uses_bfloat16(config.train, device) else "float32"
+        log.info(
+            "Training %s on %s (%s), in %s.", config.model.name, device, precision, folder.path
+        )
         # Again, because building the encoder draws numbers only when the cache is cold.
         torch.manual_seed(config.seed)
         summary = _fit_stages(model.to(device), train_set, val_set, scorer, config, folder)
-        folder.finish(model.state_dict(), summary)
+        folder.finish(model.state_dict(), summary | {"precision": precision})
     run = TrainedRun(folder, stored, model, config.search, device)
     return Outcome(folder, score_split(run, captions, "val", val_set.features))
 

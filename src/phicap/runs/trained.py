@@ -33,7 +33,7 @@ class TrainedRun:
     ) -> "TrainedRun":
         folder = RunFolder(path)
         folder.require_finished()
-        stored = folder.config()
+        stored = stored_config(folder)
         _check_overrides(overrides, stored, OVERRIDABLE + also_overridable)
         # Where the run was trained says nothing of this machine.
         config = with_values(stored, {"device": "auto", **overrides})
@@ -57,6 +57,13 @@ class TrainedRun:
     def encoder(self) -> Encoder:
         settings = parse_settings(EncoderSettings, self.config["encoder"], "encoder")
         return load_encoder(settings, self.device, trained_with=self.folder.encoder())
+
+
+def stored_config(folder: RunFolder) -> dict[str, Any]:
+    """With the model and search keys that were added since the run was stored."""
+    config = folder.config()
+    model, search = parse_model(config)
+    return config | {"model": model.model_dump(), "search": search.model_dump()}
 
 
 def _check_overrides(

@@ -6,6 +6,7 @@ import math
 import time
 from collections import defaultdict
 from collections.abc import Callable
+from contextlib import nullcontext
 from typing import Any
 
 import torch
@@ -13,7 +14,7 @@ import torch
 from phicap.errors import PhicapError
 from phicap.models.base import Trainable
 from phicap.training.examples import Examples
-from phicap.training.settings import TrainSettings, make_optimizer, make_schedule
+from phicap.training.settings import TrainSettings, make_optimizer, make_schedule, uses_bfloat16
 
 Figures = dict[str, float]
 
@@ -36,6 +37,8 @@ def fit(
     optimizer = make_optimizer(model.parameters(), settings)
     steps = settings.epochs * math.ceil(len(train) / settings.batch_size)
     schedule = make_schedule(optimizer, settings, steps)
+    device = next(model.parameters()).device
+    lowered = uses_bfloat16(settings, device)
     best: Figures = {}
     best_weights = {}
 
@@ -46,7 +49,8 @@ def fit(
         model.train()
         order = torch.randperm(len(train)).tolist()
         for features, captions in train.batches(order, settings.batch_size, label):
-            loss = model.loss(features, captions)
+            with torch.autocast(device.type, torch.bfloat16) if lowered else nullcontext():
+                loss = model.loss(features, captions)
             _require_finite(loss.mean.item(), "training", epoch, settings)
             optimizer.zero_grad()
             loss.mean.backward()

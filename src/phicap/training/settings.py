@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from typing import Literal
 
+import torch
 from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
 from torch import Tensor, optim
 from torch.optim import lr_scheduler
@@ -20,6 +21,14 @@ class TrainSettings(Settings):
     max_gradient_norm: PositiveFloat | None
     monitor: Literal["cider", "loss"]
     patience: PositiveInt | None
+    precision: Literal["auto", "float32", "bfloat16"] = "auto"
+
+
+def uses_bfloat16(settings: TrainSettings, device: torch.device) -> bool:
+    """Without instructions for it, bfloat16 is many times slower than float32."""
+    if settings.precision == "auto":
+        return device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
+    return settings.precision == "bfloat16"
 
 
 def make_optimizer(weights: Iterable[Tensor], settings: TrainSettings) -> optim.Optimizer:
@@ -27,7 +36,7 @@ def make_optimizer(weights: Iterable[Tensor], settings: TrainSettings) -> optim.
     if settings.optimizer == "rmsprop":
         # The gradient of equation 14's λ‖θ‖² is 2λθ.
         return optim.RMSprop(weights, lr=rate, weight_decay=2 * decay)
-    return optim.AdamW(weights, lr=rate, weight_decay=decay)
+    return optim.AdamW(weights, lr=rate, weight_decay=decay, fused=True)
 
 
 def make_schedule(

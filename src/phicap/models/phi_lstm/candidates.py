@@ -34,10 +34,10 @@ def propose_phrases(
 
 
 def encode_phrases(
-    decoder: Decoder, features_RD: Tensor, phrases: Sequence[Sequence[int]]
+    decoder: Decoder, features_BD: Tensor, phrases: Sequence[Sequence[int]], owners: Sequence[int]
 ) -> tuple[Tensor, Tensor]:
     """All hidden states, and each phrase's last: its compositional vector z (equation 9)."""
-    hidden = decoder.read_words(features_RD, phrases)
+    hidden = decoder.read_words(features_BD, phrases, owners)
     ends = torch.tensor([len(phrase) + 1 for phrase in phrases]).cumsum(0)
     return hidden, hidden[ends - 1]
 
@@ -71,7 +71,7 @@ class Candidates:
         kept = [above_threshold(phrases, settings.threshold_log2) for phrases in proposed]
         phrases = [phrase for image_phrases in kept for phrase in image_phrases]
         owners = [image for image, image_phrases in enumerate(kept) for _ in image_phrases]
-        _, vectors_RK = encode_phrases(decoder, features_BD[owners], [p.ids for p in phrases])
+        _, vectors_RK = encode_phrases(decoder, features_BD, [p.ids for p in phrases], owners)
 
         def by_image(values: Tensor | Sequence[float], padding: float) -> Tensor:
             values_R = torch.as_tensor(values, device=features_BD.device)

@@ -54,7 +54,7 @@ class PhiLSTM(CaptionModel[Units]):
         phrases, owners = phrases_of(examples)
         phrase_bits = inputs.new_zeros(())
         if phrases:
-            hidden_SK, vectors_RK = encode_phrases(phrase_decoder, features_BD[owners], phrases)
+            hidden_SK, vectors_RK = encode_phrases(phrase_decoder, features_BD, phrases, owners)
             phrase_bits = phrase_decoder.bits(hidden_SK, phrase_decoder.targets(phrases))
             is_phrase = decoder.ids([len(unit) > 1 for unit in units] for units in examples).bool()
             inputs = inputs.masked_scatter(is_phrase[:, None], vectors_RK)  # equation 10
@@ -68,15 +68,17 @@ class PhiLSTM(CaptionModel[Units]):
         return Loss(parts, len(hidden_SK) + sum(len(phrase) + 1 for phrase in phrases))
 
     def _hinge(self, hidden_SK: Tensor, examples: Sequence[Units]) -> Tensor:
-        """Equation 13. In each sentence, κ gives phrase steps and word steps equal weight."""
+        """Equation 13. A balanced κ gives a sentence's phrase steps and word steps equal weight."""
         signs, kappas = [], []
         for units in examples:
             ys = [1 if len(unit) > 1 else -1 for unit in units] + [-1]  # The end token is a word.
             counts = {y: ys.count(y) for y in set(ys)}
             signs += ys
             kappas += [len(ys) / (len(counts) * counts[y]) for y in ys]
-        margins_S = hidden_SK.new_tensor(signs) * self.indicator(hidden_SK).squeeze(1)
-        return (hidden_SK.new_tensor(kappas) * torch.relu(1 - margins_S)).sum()
+        # Not a matrix product, for which oneDNN would keep a bfloat16 kernel for every S.
+        margins_S = hidden_SK.new_tensor(signs) * (hidden_SK * self.indicator.weight).sum(dim=1)
+        kappas_S = hidden_SK.new_tensor(kappas if self.settings.kappa == "balanced" else 1)
+        return (kappas_S * torch.relu(1 - margins_S)).sum()
 
     def search(self, features_BD: Tensor, settings: PhiSearchSettings) -> list[Caption]:
         """Section IV: first the phrases, then sentences around them."""

@@ -26,7 +26,7 @@ class PhraseRefiner(Refiner[Units]):
         phrases, owners = phrases_of(examples)
         if not phrases:
             return Loss({"phrases": 0 * self.decoder.start.sum()}, 1)
-        hidden = self.decoder.read_words(self.feature_input(features_BD)[owners], phrases)
+        hidden = self.decoder.read_words(self.feature_input(features_BD), phrases, owners)
         bits = self.decoder.bits(hidden, self.decoder.targets(phrases))
         return Loss({"phrases": bits}, len(hidden))
 

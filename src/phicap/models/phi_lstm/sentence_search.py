@@ -68,6 +68,11 @@ class SentenceSearch:
             last_word_NP >= words.log_probs[:, -1:], BY_THE_PAPER, ANY_PHRASE
         )
         word_tiers = torch.where(indicated_N1, BARE_WORD, BY_THE_PAPER).expand_as(words.ids)
+        if self.settings.keep_bare_words:
+            last_words_N1P = self.candidates.last_words_BP[state.images_N, None]
+            offered_N1P = (phrase_NP > IMPOSSIBLE)[:, None]
+            ends_one_NC = ((words.ids[:, :, None] == last_words_N1P) & offered_N1P).any(dim=2)
+            word_tiers = word_tiers.where(ends_one_NC, BY_THE_PAPER)
         return Choices(
             torch.cat([words.ids, (self.first_phrase_id + self.places_P).expand_as(phrase_NP)], 1),
             torch.cat([words.log_probs, phrase_NP], 1),

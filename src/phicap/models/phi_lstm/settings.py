@@ -13,6 +13,7 @@ MIN_PHRASE_LENGTH = 2
 class PhiSettings(ModelSettings, DecoderSettings):
     max_length: PositiveInt
     max_phrase_length: Annotated[int, Field(ge=MIN_PHRASE_LENGTH)]
+    kappa: Literal["balanced", "one"] = "balanced"
     refine: bool = False
     refine_epochs: PositiveInt = 3
 
@@ -21,6 +22,7 @@ class PhiSearchSettings(SearchSettings):
     bp: BeamWidth
     threshold_log2: float | None
     ban_repeated: Literal["last_word", "phrase", "nothing"]
+    keep_bare_words: bool = False
 
     @property
     def widest_beam(self) -> int:
