@@ -105,7 +105,7 @@ def test_a_java_that_is_missing_dies_or_hangs_costs_only_meteor(
     monkeypatch.setenv("PATH", str(tmp_path))
     monkeypatch.setattr(meteor, "START_SECONDS", 1)
     warnings = []
-    monkeypatch.setattr("phicap.metrics.scores.log.warning", lambda *call: warnings.append(call[1]))
+    monkeypatch.setattr("phicap.metrics.scores.log.warning", lambda *call: warnings.append(call[2]))
     scores = Scorer([["A dog runs fast."]]).scores(["a dog runs fast"])
     assert scores["meteor"] is None and scores["bleu_4"] == pytest.approx(100)
     assert cause in str(warnings[0])

@@ -25,6 +25,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     )
     parser.add_argument("--resamples", type=int, default=1000, metavar="N", help="default: 1000")
     parser.add_argument("--no-meteor", action="store_true", help="skip METEOR, which is slow")
+    parser.add_argument("--spice", action="store_true", help="add SPICE, which takes minutes")
     form = parser.add_mutually_exclusive_group()
     for name in ("json", "markdown", "latex"):
         form.add_argument(f"--{name}", action="store_true", help=f"print {name} in place of text")
@@ -39,7 +40,12 @@ def run(options: Namespace) -> int:
     if not MIN_RESAMPLES <= options.resamples <= MAX_RESAMPLES:
         raise PhicapError(f"--resamples must be from {MIN_RESAMPLES} to {MAX_RESAMPLES:,}.")
     table, whole = compare(
-        options.paths, options.references, options.split, options.resamples, not options.no_meteor
+        options.paths,
+        options.references,
+        options.split,
+        options.resamples,
+        not options.no_meteor,
+        options.spice,
     )
     if options.json:
         print_json(asdict(table))

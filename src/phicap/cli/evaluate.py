@@ -23,6 +23,7 @@ def add_arguments(parser: ArgumentParser) -> None:
         help="a run folder (default: the newest under runs/), and overrides",
     )
     parser.add_argument("--split", choices=["train", "val", "test"], default="test")
+    parser.add_argument("--spice", action="store_true", help="add SPICE, which takes minutes")
     parser.add_argument("--json", action="store_true", help="print one JSON object")
 
 
@@ -38,6 +39,6 @@ def run(options: Namespace) -> int:
     path = Path(runs[0]) if runs else newest_run()
     if not runs:
         log.info("Taking the newest run, %s.", path)
-    metrics = evaluate(path, options.split, override_values(overrides))
+    metrics = evaluate(path, options.split, override_values(overrides), options.spice)
     (print_json if options.json else print_metrics)(metrics)
     return 0

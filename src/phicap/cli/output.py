@@ -4,7 +4,7 @@ import json
 from collections.abc import Mapping
 from typing import Any
 
-from phicap.metrics import METRICS
+from phicap.metrics import METRICS, SPICE_SCORES
 
 FIGURES = {"unique": "unique %", "seen": "seen %", "length": "length", "words": "words"}
 WORD_LISTS = {"rarest_used": "rarest words used", "commonest_unused": "commonest words never used"}
@@ -15,15 +15,21 @@ def print_json(value: object) -> None:
 
 
 def print_metrics(metrics: Mapping[str, Any]) -> None:
-    for key, name in (METRICS | FIGURES).items():
+    for key, name in (METRICS | {"spice": "SPICE"} | FIGURES).items():
         if key in metrics:
-            unpenalised = metrics.get(f"{key}_no_bp")
-            aside = "" if unpenalised is None else f"  ({unpenalised:.1f} without brevity penalty)"
-            print(f"{name:<9}{_number(metrics[key]):>6}{aside}")
+            print(f"{name:<9}{_number(metrics[key]):>6}{_aside(key, metrics)}")
     for key, name in WORD_LISTS.items():
         if metrics.get(key):
             print(f"{name}: {', '.join(f'{word} ({n})' for word, n in metrics[key].items())}")
     print(metrics["signature"])
+
+
+def _aside(key: str, metrics: Mapping[str, Any]) -> str:
+    if key == "spice" and metrics[key] is not None:
+        parts = [f"{name} {_number(metrics[part])}" for part, name in SPICE_SCORES.items()]
+        return f"  ({', '.join(parts[1:])})"
+    unpenalised = metrics.get(f"{key}_no_bp")
+    return "" if unpenalised is None else f"  ({unpenalised:.1f} without brevity penalty)"
 
 
 def _number(value: float | None) -> str:

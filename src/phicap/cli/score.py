@@ -14,6 +14,7 @@ from pathlib import Path
 def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("results", type=Path, metavar="RESULTS")
     parser.add_argument("--references", type=Path, required=True, metavar="FILE")
+    parser.add_argument("--spice", action="store_true", help="add SPICE, which takes minutes")
     parser.add_argument("--json", action="store_true", help="print one JSON object")
 
 
@@ -22,6 +23,6 @@ def run(options: Namespace) -> int:
     from phicap.data.references import References
     from phicap.pipelines.score import score
 
-    metrics, left_out = score(options.results, References.read(options.references))
+    metrics, left_out = score(options.results, References.read(options.references), options.spice)
     (print_json if options.json else print_metrics)(metrics)
     return 1 if left_out else 0

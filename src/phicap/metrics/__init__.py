@@ -9,3 +9,15 @@ METRICS = {
     "rouge_l": "ROUGE-L",
     "cider": "CIDEr-D",
 }
+# Computed only on request, because SPICE is slow.
+SPICE_SCORES = {
+    "spice": "SPICE",
+    "spice_precision": "precision",
+    "spice_recall": "recall",
+    "spice_object": "object",
+    "spice_relation": "relation",
+    "spice_attribute": "attribute",
+    "spice_size": "size",
+    "spice_color": "color",
+    "spice_cardinality": "cardinality",
+}

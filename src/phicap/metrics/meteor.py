@@ -3,22 +3,14 @@
 pycocoevalcap's own wrapper hangs when Java fails, so this one speaks to the jar itself.
 """
 
-import os
-import shutil
-import signal
-import subprocess
-import sys
-import tempfile
-import threading
-import time
 from collections.abc import Sequence
-from contextlib import suppress
 from pathlib import Path
-from typing import IO, cast
 
 import numpy as np
 import pycocoevalcap.meteor.meteor as wrapper
 from numpy.typing import NDArray
+
+from phicap.metrics.java import java
 
 # The jar cannot find its paraphrase table below a path with a space, unless it is named.
 ARGUMENTS = "-Xmx2G -Dfile.encoding=UTF-8 -jar meteor-1.5.jar - - -stdio -l en -norm".split()
@@ -30,68 +22,19 @@ ALPHA, BETA, GAMMA, DELTA = 0.85, 0.2, 0.6, 0.75
 MATCHER_WEIGHTS = (1.0, 0.6, 0.8, 0.6)
 
 
-class MeteorError(Exception):
-    """METEOR could not run. The other scores stand."""
-
-
 def meteor_counts(
     captions: Sequence[str], references: Sequence[Sequence[str]]
 ) -> NDArray[np.float64]:
     """The jar's counts of words and matches for each tokenized caption."""
-    java = shutil.which("java")
-    if java is None:
-        raise MeteorError("it needs Java, and there is no `java` on the PATH")
-    limit = START_SECONDS + SECONDS_PER_IMAGE * len(captions)
-    with tempfile.TemporaryFile("w+", errors="replace") as errors:
-        try:
-            process = subprocess.Popen(
-                [java, *ARGUMENTS, *PARAPHRASES],
-                cwd=Path(wrapper.__file__).parent,
-                stdin=subprocess.PIPE,
-                stdout=subprocess.PIPE,
-                stderr=errors,
-                encoding="utf-8",
-                start_new_session=True,
-            )
-        except OSError as error:
-            raise MeteorError(f"{java} did not start: {error.strerror}") from error
-        watchdog = threading.Timer(limit, _kill, [process])
-        deadline = time.monotonic() + limit
-        watchdog.start()
-        try:
-            return _converse(process, captions, references)
-        except (OSError, ValueError) as error:
-            if time.monotonic() >= deadline:
-                raise MeteorError(f"Java gave no answer in {limit:.0f} seconds") from error
-            errors.seek(0)
-            raise MeteorError(f"Java failed: {errors.readline().strip() or error}") from error
-        finally:
-            watchdog.cancel()
-            _kill(process)
-            with suppress(OSError, ValueError):
-                process.communicate()
-
-
-def _kill(process: "subprocess.Popen[str]") -> None:
-    """With its children, because `java` is often a script that starts the real one."""
-    if sys.platform == "win32":
-        process.kill()
-    else:
-        with suppress(ProcessLookupError, PermissionError):
-            os.killpg(process.pid, signal.SIGKILL)
-
-
-def _converse(
-    process: "subprocess.Popen[str]", captions: Sequence[str], references: Sequence[Sequence[str]]
-) -> NDArray[np.float64]:
-    questions, answers = cast(IO[str], process.stdin), cast(IO[str], process.stdout)
+    home, seconds = Path(wrapper.__file__).parent, START_SECONDS + SECONDS_PER_IMAGE * len(captions)
     rows = []
-    for caption, its_references in zip(captions, references, strict=True):
-        print("SCORE", *its_references, caption, sep=" ||| ", file=questions, flush=True)
-        answer = answers.readline().strip()
-        if len(answer.split()) != COUNTS:
-            raise ValueError(answer or "it stopped")
-        rows.append(list(map(float, answer.split())))
+    with java([*ARGUMENTS, *PARAPHRASES], home, seconds) as (questions, answers):
+        for caption, its_references in zip(captions, references, strict=True):
+            print("SCORE", *its_references, caption, sep=" ||| ", file=questions, flush=True)
+            answer = answers.readline().strip()
+            if len(answer.split()) != COUNTS:
+                raise ValueError(answer or "it stopped")
+            rows.append(list(map(float, answer.split())))
     counts = np.array(rows)
     # In a corpus score, the jar counts no chunk for a caption that matches its reference whole.
     whole = (counts[:, -2:] == counts[:, :2]).all(axis=1) & (counts[:, CHUNKS] == 1)

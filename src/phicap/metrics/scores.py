@@ -1,7 +1,7 @@
-"""BLEU, METEOR, ROUGE-L and CIDEr-D, as pycocoevalcap computes them, times 100."""
+"""BLEU, METEOR, ROUGE-L, CIDEr-D and SPICE, as pycocoevalcap computes them, times 100."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from importlib.metadata import version
 
 import numpy as np
@@ -11,8 +11,11 @@ from pycocoevalcap.rouge.rouge import Rouge
 
 from phicap import __version__
 from phicap.errors import PhicapError
-from phicap.metrics.meteor import MeteorError, meteor_counts
+from phicap.metrics import SPICE_SCORES
+from phicap.metrics.java import MetricError
+from phicap.metrics.meteor import meteor_counts
 from phicap.metrics.ptb import ptb_tokenize
+from phicap.metrics.spice import spice_scores
 from phicap.metrics.statistics import Array, Statistics
 
 log = logging.getLogger(__name__)
@@ -29,14 +32,18 @@ class Scorer:
     def cider(self, captions: Sequence[str]) -> float:
         return 100 * float(self._cider([ptb_tokenize(text) for text in captions]).mean())
 
-    def scores(self, captions: Sequence[str]) -> dict[str, float | None]:
-        """METEOR is None if it could not run, and the log says why."""
-        return self.statistics([captions])[0].scores()
+    def scores(self, captions: Sequence[str], spice: bool = False) -> dict[str, float | None]:
+        """METEOR or SPICE is None if it could not run, and the log says why."""
+        found = self.statistics([captions], spice=spice)[0].scores()
+        return found | {name: found.get(name) for name in SPICE_SCORES if spice}
 
-    def statistics(self, systems: Sequence[Sequence[str]], meteor: bool = True) -> list[Statistics]:
+    def statistics(
+        self, systems: Sequence[Sequence[str]], meteor: bool = True, spice: bool = False
+    ) -> list[Statistics]:
         """Of several systems' captions together, so that Java starts once."""
         tokenized = [[ptb_tokenize(text) for text in captions] for captions in systems]
-        counts = self._meteor(tokenized) if meteor else None
+        counts = self._in_java("METEOR", meteor_counts, tokenized) if meteor else None
+        tuples = self._in_java("SPICE", spice_scores, tokenized) if spice else None
         cooked = [cook_refs(texts) for texts in self.references]
         statistics = []
         for system, captions in enumerate(tokenized):
@@ -52,6 +59,7 @@ class Scorer:
                     meteor=None if counts is None else counts[system],
                     rouge_l=np.array(rouge),
                     cider=self._cider(captions),
+                    spice=None if tuples is None else tuples[system],
                 )
             )
         return statistics
@@ -69,10 +77,15 @@ class Scorer:
         captions = {image: [caption] for image, caption in enumerate(tokenized)}
         return np.array(Cider().compute_score(dict(enumerate(self.references)), captions)[1])
 
-    def _meteor(self, systems: list[list[str]]) -> list[Array] | None:
+    def _in_java(
+        self,
+        name: str,
+        metric: Callable[[list[str], list[list[str]]], Array],
+        systems: list[list[str]],
+    ) -> list[Array] | None:
         captions = [caption for system in systems for caption in system]
         try:
-            return np.split(meteor_counts(captions, self.references * len(systems)), len(systems))
-        except MeteorError as error:
-            log.warning("METEOR was not computed: %s.", error)
+            return np.split(metric(captions, self.references * len(systems)), len(systems))
+        except (MetricError, OSError) as error:
+            log.warning("%s was not computed: %s.", name, error)
             return None

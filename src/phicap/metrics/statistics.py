@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from phicap.metrics import METRICS
+from phicap.metrics import METRICS, SPICE_SCORES
 from phicap.metrics.meteor import meteor_from_counts
 
 Array = NDArray[np.float64]
@@ -23,6 +23,8 @@ class Statistics:
     meteor: Array | None
     rouge_l: Array
     cider: Array
+    spice: Array | None = None
+    """A column for each of `SPICE_SCORES`. NaN leaves an image out of that column's mean."""
 
     def scores(self) -> dict[str, float | None]:
         """Times 100. METEOR is None if it could not run."""
@@ -43,5 +45,10 @@ class Statistics:
         if self.meteor is not None:
             scores["meteor"] = meteor_from_counts(times_drawn @ self.meteor)
         scores |= {"rouge_l": shares @ self.rouge_l, "cider": shares @ self.cider}
+        if self.spice is not None:
+            known = ~np.isnan(self.spice)
+            # A sample with no such image scores 0. A set with none has no such score.
+            means = times_drawn @ np.nan_to_num(self.spice) / np.maximum(times_drawn @ known, 1)
+            scores |= {key: means[:, n] for n, key in enumerate(SPICE_SCORES) if known[:, n].any()}
         scores |= {f"bleu_{n + 1}_no_bp": unpenalised[:, n] for n in range(4)}
         return {name: 100 * values for name, values in scores.items()}

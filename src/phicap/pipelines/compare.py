@@ -10,6 +10,7 @@ from phicap.data.references import Matched, References
 from phicap.data.sources import DataSettings, load_captions
 from phicap.errors import PhicapError, some
 from phicap.metrics.significance import bootstrap
+from phicap.pipelines.config import Config
 from phicap.pipelines.score import match, scorer_for
 from phicap.reports.comparison import Comparison, Row
 from phicap.runs.folder import PLACE_KEYS, RECORD, RunFolder
@@ -27,7 +28,12 @@ class System:
 
 
 def compare(
-    paths: Sequence[Path], references: Path | None, split: str | None, resamples: int, meteor: bool
+    paths: Sequence[Path],
+    references: Path | None,
+    split: str | None,
+    resamples: int,
+    meteor: bool,
+    spice: bool = False,
 ) -> tuple[Comparison, bool]:
     """Also returns whether everything named was compared."""
     found = list({path.resolve(): path for named in paths for path in _expand(named)}.values())
@@ -45,7 +51,9 @@ def compare(
     matches = [match(system.results, known) for system in systems]
     _require_same_images(systems, matches)
     scorer = scorer_for(matches[0], known)
-    statistics = iter(scorer.statistics([list(m.captions.values()) for m in matches], meteor))
+    statistics = iter(
+        scorer.statistics([list(m.captions.values()) for m in matches], meteor, spice)
+    )
     estimates = bootstrap([[next(statistics) for _ in group] for group in groups], resamples)
     rows = [
         Row(_name(group, differing), [str(system.source) for system in group], differing, scores)
@@ -86,7 +94,9 @@ def _system(path: Path, split: str) -> System:
             f"{path} has no captions of the {split} split. Make them with `phicap eval RUN "
             f"--split {split}`."
         )
-    settings = {k: v for k, v in flatten(run.config()).items() if k not in ("seed", *PLACE_KEYS)}
+    # Parsed, so that keys added since it was stored get their defaults.
+    config = flatten(Config.parse(run.config()).stored())
+    settings = {k: v for k, v in config.items() if k not in ("seed", *PLACE_KEYS)}
     return System(path, run.captions(split), settings)
 
 

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from phicap.data.captions import CaptionSet
+from phicap.data.captions import CaptionedImage, CaptionSet
 from phicap.data.sources import DataSettings, load_captions
 from phicap.files import write_json
 from phicap.metrics.novelty import novelty, word_use
@@ -13,26 +13,38 @@ from phicap.metrics.scores import Scorer
 from phicap.models.base import CaptionModel, SearchSettings
 from phicap.pipelines.features import split_features
 from phicap.progress import in_batches
-from phicap.runs.trained import TrainedRun
+from phicap.runs.trained import TrainedRun, stored_config
 from phicap.settings import flatten, parse_settings
 from phicap.text.tokens import tokenize
 from phicap.vision.features import Features
 
 DATA_PATHS = ("data.root", "data.captions", "data.images", "data.features")
+OVERRIDABLE = (*DATA_PATHS, "data.shuffle_features")
 
 log = logging.getLogger(__name__)
 
 
-def evaluate(path: Path, split: str, overrides: Mapping[str, Any]) -> dict[str, Any]:
-    run = TrainedRun.load(path, overrides, (*DATA_PATHS, "data.shuffle_features"))
-    data = parse_settings(DataSettings, run.config["data"], "data")
-    captions = load_captions(data)
-    features = split_features(captions, [split], data, run.folder.encoder(), run.encoder)
-    return score_split(run, captions, split, features[split])
+def evaluate(
+    path: Path, split: str, overrides: Mapping[str, Any], spice: bool = False
+) -> dict[str, Any]:
+    run = TrainedRun.load(path, overrides, OVERRIDABLE)
+    captions, features = _split_of(run, split)
+    return score_split(run, captions, split, features, spice)
+
+
+def results_file(path: Path, split: str, overrides: Mapping[str, Any]) -> Path:
+    """The run's captions of a split, unscored. They are made unless the run holds them."""
+    run = TrainedRun.load(path, overrides)
+    file = run.folder.captions(_results_name(run, split))
+    if not file.exists():
+        captions, features = _split_of(run, split)
+        texts = caption_all(run.model, run.search, features)
+        write_json(file, _results(captions.require(split), texts))
+    return file
 
 
 def score_split(
-    run: TrainedRun, captions: CaptionSet, split: str, features: Features
+    run: TrainedRun, captions: CaptionSet, split: str, features: Features, spice: bool = False
 ) -> dict[str, Any]:
     """Also writes the captions and the scores into the run folder."""
     images = captions.require(split)
@@ -41,19 +53,15 @@ def score_split(
     scorer = Scorer([image.captions for image in images])
     training = [tokenize(caption) for caption in captions.captions("train")]
     metrics = {
-        **scorer.scores(texts),
+        **scorer.scores(texts, spice),
         **novelty(texts, training),
         **word_use(texts, training),
         "images": len(images),
         "signature": scorer.signature(split),
     }
-    results = [
-        {"image_id": image.image_id, "caption": text}
-        for image, text in zip(images, texts, strict=True)
-    ]
-    name = "-".join([split, *_changes(run)])
+    name = _results_name(run, split)
     try:
-        write_json(run.folder.captions(name), results)
+        write_json(run.folder.captions(name), _results(images, texts))
         write_json(run.folder.path / f"metrics-{name}.json", metrics)
         log.info("Wrote captions-%s.json and metrics-%s.json in %s.", name, name, run.folder.path)
     except OSError as error:
@@ -66,10 +74,24 @@ def caption_all(model: CaptionModel[Any], search: SearchSettings, features: Feat
     return [caption.text for batch in batches for caption in model.caption(features[batch], search)]
 
 
-def _changes(run: TrainedRun) -> list[str]:
-    """The overrides that change the captions. They name the files, so none is overwritten."""
-    stored = flatten(run.folder.config())
+def _split_of(run: TrainedRun, split: str) -> tuple[CaptionSet, Features]:
+    data = parse_settings(DataSettings, run.config["data"], "data")
+    captions = load_captions(data)
+    features = split_features(captions, [split], data, run.folder.encoder(), run.encoder)
+    return captions, features[split]
+
+
+def _results(images: list[CaptionedImage], texts: list[str]) -> list[dict[str, Any]]:
+    return [
+        {"image_id": image.image_id, "caption": text}
+        for image, text in zip(images, texts, strict=True)
+    ]
+
+
+def _results_name(run: TrainedRun, split: str) -> str:
+    """The overrides that change the captions name the files, so that none is overwritten."""
+    stored = flatten(stored_config(run.folder))
     used = flatten({"search": run.search.model_dump()})
     used["data.shuffle_features"] = run.config["data"]["shuffle_features"]
     changed = sorted(key for key, value in used.items() if value != stored.get(key, value))
-    return [f"{key.partition('.')[2]}={used[key]}" for key in changed]
+    return "-".join([split, *(f"{key.partition('.')[2]}={used[key]}" for key in changed)])

@@ -13,12 +13,12 @@ FEW_IMAGES = 100
 log = logging.getLogger(__name__)
 
 
-def score(results: Path, references: References) -> tuple[dict[str, Any], int]:
+def score(results: Path, references: References, spice: bool = False) -> tuple[dict[str, Any], int]:
     """Returns the scores, and how many results were left out for having no reference."""
     matched = match(results, references)
     scorer = scorer_for(matched, references)
     metrics = {
-        **scorer.scores(list(matched.captions.values())),
+        **scorer.scores(list(matched.captions.values()), spice),
         "images": len(matched.captions),
         "signature": scorer.signature(references.split_of(matched)),
     }

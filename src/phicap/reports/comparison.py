@@ -4,10 +4,10 @@ import re
 from dataclasses import dataclass
 from typing import Any
 
-from phicap.metrics import METRICS
+from phicap.metrics import METRICS, SPICE_SCORES
 from phicap.metrics.significance import Estimate
 
-SHOWN = ("bleu_1", "bleu_4", "meteor", "rouge_l", "cider")
+SHOWN = ("bleu_1", "bleu_4", "meteor", "rouge_l", "cider", "spice")
 LEVEL = 0.05
 LATEX = {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
 LATEX |= {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "±": r"$\pm$"}
@@ -38,9 +38,9 @@ class Comparison:
         return "\n".join([*lines, "", self._legend(), self.signature])
 
     def as_markdown(self) -> str:
-        head, *body = ([_markdown(cell) for cell in line] for line in self._cells())
+        head, *body = ([escape_markdown(cell) for cell in line] for line in self._cells())
         lines = [f"| {' | '.join(line)} |" for line in (head, ["---"] * len(head), *body)]
-        return "\n".join([*lines, "", _markdown(self._legend()), "", f"`{self.signature}`"])
+        return "\n".join([*lines, "", escape_markdown(self._legend()), "", f"`{self.signature}`"])
 
     def as_latex(self) -> str:
         cells = self._cells()
@@ -53,7 +53,7 @@ class Comparison:
 
     def _cells(self) -> list[list[str]]:
         metrics = [name for name in SHOWN if name in self.rows[0].scores]
-        lines = [["system", "seeds", *(METRICS[name] for name in metrics)]]
+        lines = [["system", "seeds", *((METRICS | SPICE_SCORES)[name] for name in metrics)]]
         for row in self.rows:
             scores = [_estimate(row.scores[name]) for name in metrics]
             lines.append([" ".join(row.name.split()), str(len(row.sources)), *scores])
@@ -73,7 +73,7 @@ def _estimate(estimate: Estimate) -> str:
     return f"{estimate.mean:.1f}{star}{spread} ({low:.1f}, {high:.1f})"
 
 
-def _markdown(text: str) -> str:
+def escape_markdown(text: str) -> str:
     return re.sub(r"([\\`*_\[\]<>|&~$])", r"\\\1", text)
 
 

@@ -44,7 +44,7 @@ class RunFolder:
 
     @property
     def finished(self) -> bool:
-        return self.started and bool(self._record().get("finished"))
+        return self.started and bool(self.record().get("finished"))
 
     @property
     def vacant(self) -> bool:
@@ -84,7 +84,7 @@ class RunFolder:
 
     def encoder(self) -> EncoderIdentity:
         try:
-            return parse_settings(EncoderIdentity, self._record().get("encoder", {}), "encoder")
+            return parse_settings(EncoderIdentity, self.record().get("encoder", {}), "encoder")
         except PhicapError as error:
             raise self.damaged(RECORD, first_line(error)) from error
 
@@ -106,8 +106,11 @@ class RunFolder:
     def captions(self, name: str) -> Path:
         return self.path / f"captions-{name}.json"
 
+    def history(self) -> list[dict[str, Any]]:
+        return [json.loads(line) for line in read_text(self.path / HISTORY).splitlines()]
+
     def best_cider(self) -> float | None:
-        cider: float | None = self._record().get("best", {}).get("val_cider")
+        cider: float | None = self.record().get("best", {}).get("val_cider")
         return cider
 
     def damaged(self, name: str, cause: str) -> PhicapError:
@@ -115,7 +118,7 @@ class RunFolder:
             f"{self.path / name} is damaged: {cause.rstrip('.')}. Copy it again, or train again."
         )
 
-    def _record(self) -> dict[str, Any]:
+    def record(self) -> dict[str, Any]:
         record = read_json(self.path / RECORD)
         version = record.get("format_version") if isinstance(record, dict) else None
         if not isinstance(version, int):
@@ -163,7 +166,7 @@ class RunFolder:
         write_bytes(
             self.path / WEIGHTS, save({name: w.cpu().clone() for name, w in weights.items()})
         )
-        write_json(self.path / RECORD, self._record() | {"finished": True, **summary})
+        write_json(self.path / RECORD, self.record() | {"finished": True, **summary})
 
 
 def new_folder(label: str) -> Path:
