@@ -10,6 +10,6 @@ model:
   prior_bias: true        # start the output bias at the words' log frequencies; paper: false
 
 search:
-  bs: 3                 # the beam: the paper's b
+  bs: 8                 # the beam: the paper's b, which is 3 or 20
   prune_by: mean        # rank hypotheses by their mean log probability, or by the `sum`
-  length_exponent: 1.0  # the beam's winner has the best log probability / length^this
+  length_exponent: 0.7  # the beam's winner has the best log probability / length^this; paper: 1
