@@ -1,0 +1,76 @@
+"""The paper's claims, each as a gap between two rows."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from phicap.metrics.significance import bootstrap
+from phicap.reports.comparison import LEVEL
+from reproduction.measure import Block
+from reproduction.plan import FLAT_3, FLAT_20, FLAT_TUNED, PLAIN, REFINED
+
+RESAMPLES = 1000
+FLATS = (FLAT_3, FLAT_20, FLAT_TUNED)
+
+
+@dataclass(frozen=True)
+class Claim:
+    text: str
+    figure: str
+    rivals: tuple[str, ...]
+    """The one that is best on the figure is taken."""
+    rows: tuple[str, ...] = (PLAIN, REFINED)
+    direction: int = 1
+
+    def rival(self, figures: Mapping[str, float]) -> str | None:
+        known = [row for row in self.rivals if row in figures]
+        return max(known, key=lambda row: self.direction * figures[row], default=None)
+
+
+CLAIMS = (
+    Claim("Better than flat", "bleu_4_no_bp", FLATS),
+    Claim("Better than flat", "bleu_4", FLATS),
+    Claim("Better than flat", "meteor", FLATS),
+    Claim("Better than flat", "cider", FLATS),
+    Claim("Refinement adds about a point", "bleu_4_no_bp", (PLAIN,), (REFINED,)),
+    Claim("Refinement adds about a point", "bleu_4", (PLAIN,), (REFINED,)),
+    Claim("More unique captions", "unique", FLATS),
+    Claim("Fewer seen in training", "seen", FLATS, direction=-1),
+)
+
+
+@dataclass(frozen=True)
+class Finding:
+    gap: float
+    p: float | None
+    verdict: str
+
+
+def judge(claim: Claim, block: Block, name: str) -> Finding | None:
+    """None if the score could not run."""
+    figure = claim.figure
+    means = {key: row.mean(figure) for key, row in block.rows.items() if row.values(figure)}
+    if (best := claim.rival(means)) is None:
+        return None
+    row, rival = block.rows[name], block.rows[best]
+    # Table IV's figures belong to the whole set of captions, so images cannot be resampled.
+    estimate = bootstrap([rival.statistics, row.statistics], RESAMPLES)[1].get(figure)
+    p = estimate.p if estimate else None
+    pairs = zip(row.values(figure), rival.values(figure), strict=True)
+    gains = [claim.direction * (ours - theirs) for ours, theirs in pairs]
+    return Finding(means[name] - means[best], p, verdict(gains, p))
+
+
+def verdict(gains: Sequence[float], p: float | None) -> str:
+    """`gains` are positive for the seeds that favour the claim."""
+    if p is None or p < LEVEL:
+        if min(gains) > 0:
+            return "holds"
+        if max(gains) < 0:
+            return "fails"
+    return "not shown"
+
+
+def papers_gap(claim: Claim, paper: Mapping[str, Mapping[str, float]]) -> float | None:
+    figures = {name: row[claim.figure] for name, row in paper.items() if claim.figure in row}
+    rival = claim.rival(figures)
+    return figures[REFINED] - figures[rival] if rival else None

@@ -1,0 +1,101 @@
+"""Scoring the captions that the jobs made."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from statistics import fmean
+
+from phicap.data.references import References
+from phicap.data.sources import load_captions
+from phicap.metrics.novelty import novelty, word_use
+from phicap.metrics.scores import Scorer
+from phicap.metrics.statistics import Statistics
+from phicap.pipelines.config import Config
+from phicap.pipelines.describe import training_vocabulary
+from phicap.runs.folder import RunFolder
+from phicap.text.tokens import tokenize
+from reproduction.plan import RECIPES, ROWS, Recipe
+from reproduction.work import Done
+
+Figures = dict[str, float]
+
+
+@dataclass(frozen=True)
+class Seed:
+    run: RunFolder
+    statistics: Statistics
+    figures: Figures
+    words: dict[str, dict[str, int]]
+
+
+@dataclass(frozen=True)
+class Row:
+    seeds: list[Seed]
+
+    def values(self, figure: str) -> list[float]:
+        """Empty for a score that could not run."""
+        return [seed.figures[figure] for seed in self.seeds if figure in seed.figures]
+
+    def mean(self, figure: str) -> float:
+        return fmean(self.values(figure))
+
+    @property
+    def statistics(self) -> list[Statistics]:
+        return [seed.statistics for seed in self.seeds]
+
+
+@dataclass(frozen=True)
+class Block:
+    """The rows of one recipe, which alone are compared with each other."""
+
+    recipe: Recipe
+    rows: dict[str, Row]
+    thresholds: dict[float, Figures]
+
+
+@dataclass(frozen=True)
+class Measured:
+    config: Config
+    split: str
+    signature: str
+    blocks: list[Block]
+    references: Figures
+
+
+def measure(done: Sequence[Done], split: str, spice: bool) -> Measured:
+    config = done[0].job.config
+    captions = load_captions(config.data)
+    known, training = References(captions), list(map(tokenize, captions.captions("train")))
+    vocabulary = training_vocabulary(captions, config.text)
+
+    def table_iv(texts: list[str]) -> Figures:
+        words = {word for text in texts for word in tokenize(text)}
+        return novelty(texts, training) | {"known_words": sum(w in vocabulary for w in words)}
+
+    def score(scorer: Scorer, files: list[Path], spice: bool) -> dict[Path, Seed]:
+        systems = [list(known.match(file).captions.values()) for file in files]
+        seeds = {}
+        scored = scorer.statistics(systems, spice=spice)
+        for file, texts, statistics in zip(files, systems, scored, strict=True):
+            scores = {name: x for name, x in statistics.scores().items() if x is not None}
+            figures, words = scores | table_iv(texts), word_use(texts, training)
+            seeds[file] = Seed(RunFolder(file.parent), statistics, figures, words)
+        return seeds
+
+    scorer, val_scorer = (
+        Scorer([image.captions for image in captions.require(name)]) for name in (split, "val")
+    )
+    seeds = score(scorer, [file for each in done for file in each.rows.values()], spice)
+    swept = score(val_scorer, [file for each in done for file in each.thresholds.values()], False)
+    blocks = []
+    for recipe in RECIPES:
+        if its := [each for each in done if each.job.recipe == recipe]:
+            rows = {
+                name: Row(found)
+                for name in ROWS
+                if (found := [seeds[each.rows[name]] for each in its if name in each.rows])
+            }
+            sweep = {t: swept[f].figures for each in its for t, f in each.thresholds.items()}
+            blocks.append(Block(recipe, rows, sweep))
+    references = table_iv(captions.captions(split))
+    return Measured(config, split, scorer.signature(split), blocks, references)

@@ -1,0 +1,177 @@
+"""The results page, in Markdown."""
+
+import shlex
+import textwrap
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
+from statistics import fmean, stdev
+from urllib.parse import quote
+
+from phicap.cli.overrides import PATH_KEYS
+from phicap.files import write_bytes
+from phicap.metrics import SPICE_SCORES
+from phicap.reports.comparison import LEVEL, escape_markdown
+from reproduction.claims import CLAIMS, RESAMPLES, Finding, judge, papers_gap
+from reproduction.measure import Block, Measured
+from reproduction.paper import REFERENCES, published
+from reproduction.plan import FLAT_3, PLAIN, REFINED
+from reproduction.plots import NAMES, plot_curves, plot_scores, plot_thresholds
+
+TABLE_II = {f"bleu_{n}_no_bp": f"B-{n}" for n in range(1, 5)} | {"bleu_4": "B-4, penalised"}
+TABLE_II |= {key: NAMES[key] for key in ("meteor", "rouge_l", "cider")}
+TABLE_IV = {key: NAMES[key] for key in ("unique", "seen", "length", "known_words", "words")}
+PAPER = "The paper, VGG-16, test split"
+Values = Mapping[str, Sequence[float]]
+
+
+def write_page(path: Path, measured: Measured, overrides: Sequence[str], note: str) -> None:
+    """The plots lie beside the page, and are named after it."""
+
+    def plot(name: str, draw: Callable[[Sequence[Block], Path], None], text: str) -> str:
+        file = path.with_name(f"{path.stem}-{name}.png")
+        draw(measured.blocks, file)
+        return f"![{text}]({quote(file.name)})"
+
+    parts = [
+        *_introduction(measured, overrides, note),
+        "## The paper's claims",
+        _wrap(
+            "Each cell is the gap to the flat row that is best on that figure or, for refinement, "
+            "to phi-LSTM without it. A claim holds if every seed favours it and, for a score, "
+            f"p < {LEVEL} by a paired bootstrap over the images. It fails if the same is true of "
+            "its opposite. No p is corrected for the number of tests."
+        ),
+        *_claims(measured),
+        "## Scores (Table II)",
+        "B-1 to B-4 are BLEU without the brevity penalty, as the paper assumes of its own.",
+        _figures_table(measured, TABLE_II),
+        plot("scores", plot_scores, "Each row's scores, with intervals"),
+        f"Dots are means, ticks are seeds, and lines are 95% intervals ({RESAMPLES:,} resamples).",
+        "## SPICE (Table III)",
+        _figures_table(measured, SPICE_SCORES)
+        if measured.blocks[0].rows[PLAIN].values("spice")
+        else "Not computed. It needs `--spice`, Java and CoreNLP's models.",
+        "## Uniqueness and novelty (Table IV)",
+        _figures_table(measured, TABLE_IV),
+        "## Rare and missing words (Tables V and VI)",
+        "Of the first seed. Each word has its count in the training captions.",
+        _words_table(measured),
+        "## The threshold (Figure 7)",
+        "phi-LSTM with refinement, first seed, on the validation split.",
+        plot("threshold", plot_thresholds, "Scores and unique captions against the threshold T"),
+        "## Training",
+        *_refinement(measured),
+        plot("training", plot_curves, "The validation score after each epoch"),
+        "Each line is one run. Its best epoch is the one that is scored.",
+    ]
+    write_bytes(path, ("\n\n".join(parts) + "\n").encode())
+
+
+def _introduction(measured: Measured, overrides: Sequence[str], note: str) -> Iterator[str]:
+    config, seeds = measured.config, measured.blocks[0].rows[PLAIN].seeds
+    # Paths belong to one machine.
+    shown = [
+        f"{key}=PATH" if (key := text.partition("=")[0]).lstrip("+") in PATH_KEYS else text
+        for text in overrides
+    ]
+    command = shlex.join([*shown, "--seeds", str(len(seeds)), "--split", measured.split])
+    caveat = (
+        ""
+        if config.encoder.name == "vgg16"
+        else "The paper's encoder is VGG-16, so compare the gaps between rows, not the scores. "
+    )
+    yield f"# The phi-LSTM paper's experiments on {config.data.name}"
+    yield f"This page is written by:\n\n    python scripts/reproduce.py {command}"
+    yield _wrap(
+        f"The encoder is `{config.encoder.name}` and the chunker `{config.chunker.name}`. {caveat}"
+        f"Figures are of the {measured.split} split, as the mean ± deviation over seeds "
+        f"({len(seeds)}). Training's products were in {seeds[0].run.record()['precision']}. "
+        + escape_markdown(note)
+    )
+    yield _wrap(
+        "Within a block, all models have the same size, optimiser and epochs. The first block "
+        "shows the image once and searches as the paper does: `bp=30` and `bs=20` for phi-LSTM."
+        + " The second shows it at every step, and has each model's default search."
+        * (len(measured.blocks) > 1)
+    )
+    yield f"`{measured.signature}`"
+
+
+def _claims(measured: Measured) -> Iterator[str]:
+    paper = published(measured.config.data.name)
+    for block in measured.blocks:
+        lines = []
+        for claim in CLAIMS:
+            gap = papers_gap(claim, paper)
+            cells = [
+                _finding(judge(claim, block, name)) if name in claim.rows else ""
+                for name in (PLAIN, REFINED)
+            ]
+            lines.append([claim.text, NAMES[claim.figure], f"{gap:+.1f}" if gap else "", *cells])
+        yield _table([block.recipe.title, "Figure", "The paper", PLAIN, REFINED], lines)
+
+
+def _finding(finding: Finding | None) -> str:
+    if finding is None:
+        return "not computed"
+    p = "" if finding.p is None else f", p = {finding.p:.3f}"
+    return f"**{finding.verdict}** ({finding.gap:+.1f}{p})"
+
+
+def _figures_table(measured: Measured, columns: Mapping[str, str]) -> str:
+    def single(figures: Mapping[str, float]) -> Values:
+        return {key: [value] for key, value in figures.items() if key in columns}
+
+    groups: dict[str, Mapping[str, Values]] = {
+        block.recipe.title: {
+            name: {key: row.values(key) for key in columns} for name, row in block.rows.items()
+        }
+        for block in measured.blocks
+    }
+    groups["The data"] = {REFERENCES: single(measured.references)}
+    groups[PAPER] = {
+        name: single(row) for name, row in published(measured.config.data.name).items()
+    }
+    lines = []
+    for title, rows in groups.items():
+        body = [[name, *(_cell(key, row) for key in columns)] for name, row in rows.items() if row]
+        lines += [[f"**{title}**", *[""] * len(columns)], *body] if body else []
+    return _table(["", *columns.values()], lines)
+
+
+def _cell(key: str, row: Values) -> str:
+    if not (values := row.get(key)):
+        return ""
+    places = 0 if key.endswith("words") else 1
+    spread = f" ± {stdev(values):.{places}f}" if len(values) > 1 else ""
+    return f"{fmean(values):.{places}f}{spread}"
+
+
+def _words_table(measured: Measured) -> str:
+    lines = []
+    for block in measured.blocks:
+        lines.append([f"**{block.recipe.title}**", "", ""])
+        for name in (FLAT_3, PLAIN, REFINED):
+            lists = block.rows[name].seeds[0].words.values()
+            lines.append([name, *(", ".join(f"{w} {n}" for w, n in x.items()) for x in lists)])
+    return _table(["", "Rarest words used", "Commonest words never used"], lines)
+
+
+def _refinement(measured: Measured) -> Iterator[str]:
+    lines = []
+    for block in measured.blocks:
+        counts = [seed.run.record()["refinement"] for seed in block.rows[REFINED].seeds]
+        shares = {
+            key: [100 * each[key] / max(each["phrases"], 1) for each in counts]
+            for key in ("trimmed", "restored")
+        }
+        lines.append([block.recipe.title, *(_cell(key, shares) for key in shares)])
+    yield _table(["Refinement", "Phrases trimmed %", "Put back into their sentences %"], lines)
+
+
+def _table(head: Sequence[str], lines: Iterable[Sequence[str]]) -> str:
+    return "\n".join(f"| {' | '.join(line)} |" for line in (head, ["---"] * len(head), *lines))
+
+
+def _wrap(text: str) -> str:
+    return textwrap.fill(text, 100, break_long_words=False, break_on_hyphens=False)

@@ -1,0 +1,98 @@
+"""The paper's experiments, as runs to train and searches to try on them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from phicap.cli.overrides import compose_config
+from phicap.errors import PhicapError
+from phicap.pipelines.config import Config
+
+FLAT_3, FLAT_20, PLAIN, REFINED = "flat, b=3", "flat, b=20", "phi-LSTM", "phi-LSTM, refined"
+FLAT_TUNED = "flat, tuned search"
+ROWS = (FLAT_3, FLAT_20, FLAT_TUNED, PLAIN, REFINED)
+THRESHOLDS = (-3.0, -2.5, -2.0, -1.8, -1.6, -1.4, -1.2, -1.0)
+MODELS = {
+    "refined": ["model=phi_lstm", "model.refine=true"],
+    "phi_lstm": ["model=phi_lstm", "model.refine=false"],
+    "flat": ["model=flat"],
+}
+PLANNED = ("model", "model.refine", "seed", "run_dir")
+Search = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """What the models that are compared have in common."""
+
+    name: str
+    title: str
+    overrides: list[str]
+    papers_search: bool
+
+    def searches(self, model: str) -> dict[str, Search]:
+        """By the name of their row."""
+        if model == "flat":
+            tuned: dict[str, Search] = {} if self.papers_search else {FLAT_TUNED: {}}
+            return {FLAT_3: _papers(3), FLAT_20: _papers(20), **tuned}
+        return {REFINED if model == "refined" else PLAIN: self.phrase_search}
+
+    @property
+    def phrase_search(self) -> Search:
+        return _papers(20) | {"search.bp": 30} if self.papers_search else {}
+
+
+def _papers(beam: int) -> Search:
+    return {"search.bs": beam, "search.length_exponent": 1.0}
+
+
+RECIPES = (
+    Recipe(
+        "first-step",
+        "Image at the first step only",
+        ["model.image_every_step=false"],
+        papers_search=True,
+    ),
+    Recipe("defaults", "Defaults", [], papers_search=False),
+)
+
+
+@dataclass(frozen=True)
+class Job:
+    recipe: Recipe
+    model: str
+    values: dict[str, Any]
+    """The config. A parsed one cannot be sent to another process."""
+    sweeps_threshold: bool
+
+    @property
+    def config(self) -> Config:
+        return Config.parse(self.values)
+
+    @property
+    def folder(self) -> Path:
+        return Path(self.values["run_dir"])
+
+    def threshold_searches(self) -> dict[float, Search]:
+        search = self.recipe.phrase_search
+        thresholds = THRESHOLDS if self.sweeps_threshold else ()
+        return {value: search | {"search.threshold_log2": value} for value in thresholds}
+
+
+def plan(overrides: Sequence[str], seeds: Sequence[int], runs: Path) -> list[Job]:
+    """Seed by seed, so that an interrupted script has whole seeds to report."""
+    for override in overrides:
+        if (key := override.partition("=")[0]) in PLANNED:
+            raise PhicapError(f"The script sets {key} itself. --help lists its options.")
+    # Under a paper's preset, the defaults are the first recipe over again.
+    shows_image_once = not compose_config(overrides)["model"].get("image_every_step")
+    jobs = []
+    for seed in seeds:
+        for model, choice in MODELS.items():
+            for recipe in RECIPES[: 1 if shows_image_once else None]:
+                folder = runs / recipe.name / f"{model}-seed{seed}"
+                values = compose_config([*overrides, *recipe.overrides, *choice, f"seed={seed}"])
+                sweeps = model == "refined" and seed == seeds[0]
+                jobs.append(Job(recipe, model, values | {"run_dir": str(folder)}, sweeps))
+    return jobs
