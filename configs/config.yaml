@@ -4,8 +4,9 @@ defaults:
   - chunker: builtin
   - model: phi_lstm
   - data: scenes  # after the others, because a data set may change their defaults
+  - optional data/by_model: ${data}-${model}  # keys that only one model has
   - experiment: null
-  - optional experiment/by_model: ${experiment}-${model}  # keys that only one model has
+  - optional experiment/by_model: ${experiment}-${model}
   - override hydra/job_logging: none
   - override hydra/hydra_logging: none
 
@@ -19,6 +20,9 @@ data:
   images: null             # the image folder, likewise
   features: null           # an .npz of `names` and `features`, in place of extraction
   shuffle_features: false  # a control: each image gets another image's features
+  regions: null            # for the swell: Visual Genome's regions, or Flickr30k Entities' folder
+  region_images: null      # their photos, where they do not lie beside them
+  phrases: null            # DenseCap's results.json, in place of the swell
 
 encoder:
   weights: null  # a local file, in place of the download
@@ -32,9 +36,12 @@ train:
   batch_size: 300       # captions
   optimizer: adamw      # paper: rmsprop
   learning_rate: 0.004  # the peak; paper: 0.001
-  schedule: one_cycle   # paper: constant
+  beta1: 0.9            # AdamW's first β
+  schedule: one_cycle   # paper: constant; swell-shrink's: halving
+  halve_every: 10       # epochs, for that schedule
   weight_decay: 0.01    # AdamW's decoupled decay or, with RMSprop, λ of equation 14
   max_gradient_norm: 5  # null does not clip
+  max_gradient_value: null
   precision: auto       # of training's matrix products: float32, or bfloat16 where the CPU has it
   monitor: cider        # what picks the best epoch: validation `cider`, or `loss`, which is quicker
   patience: 5           # stop after this many epochs without a new best; null never stops early

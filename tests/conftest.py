@@ -3,7 +3,7 @@ import shutil
 import pytest
 from hypothesis import settings
 
-from tests.helpers import TINY, run_cli
+from tests.helpers import TINY, TINY_SWELL, run_cli
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -32,6 +32,16 @@ def tiny_run(private_cache, tmp_path_factory):
     """A finished phi-LSTM run. Tests that write to it take `run`, which is a copy."""
     path = tmp_path_factory.mktemp("trained") / "run"
     result = run_cli("train", *TINY, f"run_dir={path}")
+    assert result.status == 0, result.err
+    return path
+
+
+@pytest.fixture(scope="session")
+def swell_run(private_cache, tmp_path_factory):
+    """A finished swell-shrink run. No test writes to it."""
+    path = tmp_path_factory.mktemp("swelled") / "run"
+    longer = [f"model.swell.{x}" for x in ("width=64", "epochs=12", "distinct=false")]
+    result = run_cli("train", *TINY_SWELL, *longer, f"run_dir={path}")
     assert result.status == 0, result.err
     return path
 

@@ -12,8 +12,9 @@ import torch
 
 from phicap.cli.main import main
 from phicap.cli.overrides import compose_config
+from phicap.data.regions import Region
 from phicap.data.sources import load_captions
-from phicap.models.base import build_model, parse_model
+from phicap.models.base import RegionModelSettings, build_model, parse_model
 from phicap.pipelines.config import Config
 from phicap.text.vocabulary import Vocabulary
 
@@ -21,6 +22,8 @@ ROOT = Path(__file__).parents[1]
 SHARED = ROOT.parent / "shared"
 FEW_SCENES = ["data.scenes.train=60", "data.scenes.val=12", "data.scenes.test=12"]
 TINY = [*FEW_SCENES, "model.width=24", "train.epochs=3", "train.batch_size=20"]
+TINY_SWELL = ["model=swell_shrink", *TINY, "model.k=6", "model.swell.width=24", "train.epochs=8"]
+TINY_SWELL += [f"model.swell.{x}" for x in ("epochs=1", "batch_size=6", "min_confidence=0")]
 FEATURE_WIDTH = 5
 
 needs_shared = pytest.mark.skipif(not SHARED.is_dir(), reason="needs the real data in ../shared")
@@ -72,6 +75,37 @@ def tiny_model(*overrides, words="a b c", seed=0):
     return model, search
 
 
+def random_inputs(model, count):
+    """What `model` reads of that many images."""
+    if not isinstance(model.settings, RegionModelSettings):
+        return torch.randn(count, FEATURE_WIDTH)
+    return [random_regions(model, 2 + image % 4) for image in range(count)]
+
+
+def random_regions(model, count):
+    words, regions = model.vocabulary.words, []
+    for at in range(count):
+        text = " ".join(words[x] for x in torch.randint(len(words), [1 + at % 3]))
+        box = tuple(torch.rand(2, 2).sort(dim=0).values.flatten().tolist())
+        code = torch.randn(model.settings.swell.width).half().numpy()
+        regions.append(Region(text, box, 1 / (at + 1), code))
+    return regions
+
+
 def contents(folder):
     files = (path for path in Path(folder).rglob("*") if path.is_file())
     return {str(path): (path.read_bytes(), path.stat().st_mtime_ns) for path in files}
+
+
+def write_densecap(path, phrases, longer_side=720):
+    """`phrases` maps a file name to its (text, (x, y, width, height)), the best first."""
+    results = [
+        {
+            "img_name": name,
+            "captions": [text for text, _ in found],
+            "boxes": [box for _, box in found],
+            "scores": [-at for at in range(len(found))],
+        }
+        for name, found in phrases.items()
+    ]
+    Path(path).write_text(json.dumps({"opt": {"image_size": longer_side}, "results": results}))

@@ -16,7 +16,7 @@ from tests.helpers import ROOT, TINY
 # Each part imports only those before it.
 LAYERS = (
     "errors files progress settings devices text data chunking vision metrics search layers "
-    "models runs training reports pipelines cli"
+    "regions models runs training reports pipelines cli"
 ).split()
 SOURCES = ["pyproject.toml", "README.md", "LICENSE", "configs", "src/phicap"]
 PIP_OPTIONS = ["--quiet", "--no-deps", "--no-build-isolation", "--no-index"]

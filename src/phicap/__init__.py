@@ -3,13 +3,21 @@
 from typing import TYPE_CHECKING
 
 from phicap.errors import ImageError, PhicapError
-from phicap.text.caption import Caption, Phrase
+from phicap.text.caption import Caption, Phrase, SubCaption
 
 if TYPE_CHECKING:
     from phicap.runs.captioner import Captioner
 
 __version__ = "0.1.0"
-__all__ = ["Caption", "Captioner", "ImageError", "PhicapError", "Phrase", "__version__"]
+__all__ = [
+    "Caption",
+    "Captioner",
+    "ImageError",
+    "PhicapError",
+    "Phrase",
+    "SubCaption",
+    "__version__",
+]
 
 
 def __getattr__(name: str) -> object:

@@ -34,11 +34,27 @@ def test_the_paper_presets_hold_section_6c(data, width, batch, words, units, thr
     assert (phi.search.bp, phi.search.bs, phi.search.threshold_log2) == (30, 20, threshold)
 
 
+def test_the_swell_shrink_preset_holds_section_4_1():
+    config = make_config("experiment=paper_swell_shrink")
+    model, train = config.model, config.train
+    assert (config.data.name, config.encoder.name, config.search.bs) == ("coco", "vgg16", 2)
+    assert (model.width, model.k, model.order, model.summarizer) == (
+        512,
+        30,
+        "salient_first",
+        "bilstm",
+    )
+    assert (train.learning_rate, train.beta1, train.max_gradient_value) == (1e-4, 0.8, 1)
+    assert (train.schedule, train.halve_every, model.image_every_step) == ("halving", 10, False)
+
+
 @pytest.mark.parametrize("preset", PRESETS)
 def test_each_preset_starts_with_another_encoder_and_chunker(preset):
     source = few_scenes().source
     stand_ins = ["encoder=pixels", "chunker=builtin", f"data.captions={source}"]
     quick = [f"data.root={source.parent}", "model.width=8", "train.epochs=1"]
+    if "swell" in preset:
+        quick += ["data.regions=null", "model.swell.width=8", "model.swell.epochs=1"]
     result = run_cli("train", f"experiment={preset}", *stand_ins, *quick)
     assert result.status == 0, result.err
 

@@ -10,7 +10,7 @@ from torch.nn.utils.rnn import pack_sequence
 
 from phicap.layers import word_loss
 from phicap.layers.dropout import Dropout
-from phicap.layers.packed_lstm import run_lstm
+from phicap.layers.packed_lstm import last_states, run_lstm
 
 
 def with_gradients(result, leaves):
@@ -26,6 +26,16 @@ def test_the_packed_lstm_equals_torchs(lengths):
     leaves = [packed.data.requires_grad_(), *lstm.parameters()]
     expected = with_gradients(lstm(packed)[0].data, leaves)
     torch.testing.assert_close(with_gradients(run_lstm(lstm, packed), leaves), expected)
+
+
+@given(st.lists(st.lists(st.integers(0, 4), min_size=1, max_size=6), min_size=1, max_size=9))
+def test_last_states_are_those_of_each_sequence_alone(sequences):
+    torch.manual_seed(0)
+    lstm, table = nn.LSTM(3, 4).double(), torch.randn(5, 3).double().requires_grad_()
+    leaves = [table, *lstm.parameters()]
+    expected = with_gradients(torch.stack([lstm(table[x])[0][-1] for x in sequences]), leaves)
+    found = with_gradients(last_states(lstm, table, sequences), leaves)
+    torch.testing.assert_close(found, expected)
 
 
 @pytest.mark.parametrize("steps", [1, 32, 33, 100])

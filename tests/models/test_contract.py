@@ -9,7 +9,7 @@ from phicap.chunking.pair import Pair
 from phicap.layers.decoder import Decoder
 from phicap.settings import part_names
 from phicap.text.vocabulary import END, UNKNOWN
-from tests.helpers import FEATURE_WIDTH, needs_cuda, tiny_model
+from tests.helpers import needs_cuda, random_inputs, tiny_model
 
 pytestmark = pytest.mark.parametrize("name", part_names("phicap.models"))
 PAIRS = [Pair((("a", "b"), ("c",), ("a", "rare", "c"))), Pair((("b",),))]
@@ -19,7 +19,7 @@ def test_every_weight_gets_a_finite_gradient(name):
     model, _ = tiny_model(f"model={name}")
     examples = [model.example(pair) for pair in PAIRS]
     model.prepare(examples)
-    model.train().loss(torch.randn(2, FEATURE_WIDTH), examples).mean.backward()
+    model.train().loss(random_inputs(model, 2), examples).mean.backward()
     for weight_name, weights in model.named_parameters():
         assert weights.grad.isfinite().all() and weights.grad.any(), weight_name
 
@@ -27,9 +27,9 @@ def test_every_weight_gets_a_finite_gradient(name):
 @pytest.mark.parametrize("seed", range(3))
 def test_a_caption_is_the_same_alone_and_in_a_batch(name, seed):
     model, search = tiny_model(f"model={name}", words="a b c d e f g", seed=seed)
-    images = torch.randn(7, FEATURE_WIDTH)
-    for image, batched in zip(images, model.caption(images, search), strict=True):
-        (alone,) = model.caption(image[None], search)
+    images = random_inputs(model, 7)
+    for at, batched in enumerate(model.caption(images, search)):
+        (alone,) = model.caption(images[at : at + 1], search)
         assert (alone.text, alone.score) == (batched.text, pytest.approx(batched.score, abs=1e-4))
 
 
@@ -40,7 +40,7 @@ def test_search_ends_with_real_words_whatever_the_model_prefers(name, token, bia
     for decoder in model.modules():
         if isinstance(decoder, Decoder):
             decoder.output.bias.data[token] = bias
-    for caption in model.caption(torch.randn(4, FEATURE_WIDTH), search):
+    for caption in model.caption(random_inputs(model, 4), search):
         assert caption.text and set(caption.text.split(" ")) <= set(words.split())
         assert math.isfinite(caption.score)
         if token == UNKNOWN:  # It takes all the probability, so no caption without it has any.
@@ -50,7 +50,7 @@ def test_search_ends_with_real_words_whatever_the_model_prefers(name, token, bia
 @needs_cuda
 def test_cuda_gives_the_cpus_loss_and_captions(name):
     model, search = tiny_model(f"model={name}")
-    images, examples = torch.randn(2, FEATURE_WIDTH), [model.example(pair) for pair in PAIRS]
+    images, examples = random_inputs(model, 2), [model.example(pair) for pair in PAIRS]
     loss, captions = model.loss(images, examples).mean.item(), model.caption(images, search)
     with torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
         assert model.cuda().loss(images, examples).mean.item() == pytest.approx(loss, abs=1e-3)

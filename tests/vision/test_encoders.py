@@ -27,14 +27,18 @@ def encode(encoder, *images):
 
 
 @pytest.mark.parametrize(
-    ("name", "layer", "file"),
-    [("vgg16", "classifier.4", "w.pth"), ("resnet50", "avgpool", "w.safetensors")],
+    ("name", "layers", "file"),
+    [
+        ("vgg16", ["features.29", "classifier.4"], "w.pth"),  # relu5_3 and relu7
+        ("resnet50", ["layer4", "avgpool"], "w.safetensors"),
+    ],
 )
-def test_a_local_file_gives_torchvisions_own_activations(name, layer, file):
+def test_a_local_file_gives_torchvisions_own_activations(name, layers, file):
     torch.manual_seed(0)
     network, seen = torchvision.models.get_model(name).eval(), []
     (torch.save if file == "w.pth" else save_file)(network.state_dict(), file)
-    network.get_submodule(layer).register_forward_hook(lambda *call: seen.append(call[2]))
+    for layer in layers:
+        network.get_submodule(layer).register_forward_hook(lambda *call: seen.append(call[2]))
     preset = torchvision.models.VGG16_Weights.IMAGENET1K_V1.transforms()
     pixels = v2.functional.to_image(IMAGE.resize((224, 224), Image.Resampling.BICUBIC)) / 255
     with torch.no_grad():
@@ -44,7 +48,10 @@ def test_a_local_file_gives_torchvisions_own_activations(name, layer, file):
     features = encode(ours, IMAGE)
     os.remove(file)  # VGG-16's is half a gigabyte.
     assert features.shape == (1, ours.width)
-    torch.testing.assert_close(features, seen[0].flatten(1), rtol=1e-3, atol=1e-4)
+    torch.testing.assert_close(features, seen[1].flatten(1), rtol=1e-3, atol=1e-4)
+    maps = ours.encode_maps([ours.preprocess(IMAGE)])
+    assert maps.shape[1:] == ours.map_shape()
+    torch.testing.assert_close(maps, seen[0], rtol=1e-3, atol=1e-3)
 
 
 @needs_shared
@@ -55,6 +62,17 @@ def test_dinov2_gives_the_published_features():
     torch.testing.assert_close(
         encode(encoder("dinov2_small"), *paths), expected, rtol=2e-3, atol=2e-3
     )
+
+
+@pytest.mark.parametrize("name", ["pixels", pytest.param("dinov2_small", marks=needs_shared)])
+def test_a_feature_map_changes_where_the_image_does(name):
+    ours, marked = encoder(name), IMAGE.copy()
+    marked.paste("red", (68, 0, 90, 15))
+    before, after = ours.encode_maps([ours.preprocess(image) for image in (IMAGE, marked)])
+    assert before.shape == ours.map_shape()
+    side = before.shape[1]
+    row, column = divmod(int((after - before).norm(dim=0).argmax()), side)
+    assert row <= side / 4 and column >= side * 2 / 3
 
 
 def test_the_seeded_encoder_ignores_torchs_seed():

@@ -25,6 +25,11 @@ def add_arguments(parser: ArgumentParser) -> None:
         help="what to caption, and overrides such as search.bs=5",
     )
     parser.add_argument("--run", help="a run folder (default: the bundled photo model)")
+    parser.add_argument(
+        "--sub-captions",
+        action="store_true",
+        help="for swell-shrink: add the caption after each further region",
+    )
     form = parser.add_mutually_exclusive_group()
     form.add_argument("--json", action="store_true", help="print one JSON object a line")
     form.add_argument("--explain", action="store_true", help="show the candidate phrases")
@@ -52,7 +57,7 @@ def run(options: Namespace) -> int:
             failed += 1
 
     sources = (image for batch in in_batches(images, 1, "captioning", "images") for image in batch)
-    for result, image in zip(captioner.stream(sources), images, strict=True):
+    for result, image in zip(captioner.stream(sources, options.sub_captions), images, strict=True):
         if isinstance(result, ImageError):
             log.error("%s", result)
             failed += 1
@@ -67,12 +72,23 @@ def _print(image: str, caption: Caption, options: Namespace) -> None:
     from phicap.cli.output import print_json
 
     if options.json:
-        fields = asdict(caption)
+        fields = asdict(caption, dict_factory=_stated)
         print_json({"image": image, "caption": fields.pop("text"), **fields})
         return
     print(f"{image}\t{caption.text}")
-    if options.explain:
+    if options.explain and caption.size:
+        for phrase in caption.phrases:
+            box = " ".join(f"{edge:4.0f}" for edge in phrase.box or ())
+            print(f"  {phrase.confidence:6.2f}  [{box}]  {phrase.text}")
+    elif options.explain:
         print(f"  {caption.score:6.2f}  sentence  {caption.sentence}")
         for phrase in caption.candidates:
             fate = "used" if phrase.used else "kept" if phrase.kept else "dropped"
             print(f"  {phrase.score:6.2f}  {fate:<8}  {phrase.text}")
+    for part in caption.sub_captions:
+        print(f"  {part.regions:6}  {part.coverage:4.0%}  {part.text}")
+
+
+def _stated(fields: list[tuple[str, object]]) -> dict[str, object]:
+    """Without what only other models or options give."""
+    return {key: x for key, x in fields if x is not None and (key, x) != ("sub_captions", ())}

@@ -17,7 +17,7 @@ def run(options: Namespace) -> int:
     values = compose_config(options.overrides)
 
     from phicap.pipelines.config import Config
-    from phicap.pipelines.features import fill_cache
+    from phicap.pipelines.inputs import fill_cache
 
     images, place = fill_cache(Config.parse(values))
     print(f"The features of {images:,} images are in {place}")

@@ -21,7 +21,11 @@ PATH_KEYS = (
     "data.captions",
     "data.images",
     "data.features",
+    "data.regions",
+    "data.region_images",
+    "data.phrases",
     "encoder.weights",
+    "model.swell.reuse",
     "run_dir",
 )
 OVERRIDE = re.compile(r"\+{0,2}[A-Za-z_][\w.]*=")
@@ -82,6 +86,8 @@ def plain_config(config: DictConfig, paths: dict[str, str | None]) -> dict[str, 
     for section in ("data", "encoder", "chunker", "text", "model", "search", "train"):
         if not isinstance(values.get(section), dict):
             raise PhicapError(f"{section} is a group of keys. Set one, as in {section}.KEY=VALUE.")
+    if "swell" not in values["model"]:  # In a sweep over models, only some have one.
+        paths = {key: path for key, path in paths.items() if key != "model.swell.reuse"}
     return with_values(values, paths)
 
 

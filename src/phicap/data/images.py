@@ -1,12 +1,15 @@
 """Opening images as a viewer shows them, and finding them in folders."""
 
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 
 import numpy as np
-from PIL import Image, ImageOps, UnidentifiedImageError
+from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 
 from phicap.errors import ImageError, first_line
+from phicap.text.caption import Box
 
 ImageSource = str | os.PathLike[str] | Image.Image
 
@@ -15,11 +18,35 @@ SUFFIXES = {".avif", ".bmp", ".gif", ".heic", ".jpeg", ".jpg", ".png", ".tif", "
 
 def open_image(source: ImageSource) -> Image.Image:
     """The upright picture in RGB, with white behind what is transparent."""
+    with _opened(source) as image:
+        return _as_shown(image)
+
+
+def stored_frame(source: ImageSource) -> tuple[tuple[int, int], int]:
+    """The size of the pixels as they are stored, and the EXIF orientation that turns them."""
+    with _opened(source) as image:
+        return image.size, image.getexif().get(ExifTags.Base.Orientation, 1)
+
+
+def upright_box(box: Box, orientation: int) -> Box:
+    """From fractions of the stored pixels to fractions of the picture as it is shown."""
+    x1, y1, x2, y2 = box
+    if orientation in (5, 6, 7, 8):
+        x1, y1, x2, y2 = y1, x1, y2, x2
+    if orientation in (2, 3, 6, 7):
+        x1, x2 = 1 - x2, 1 - x1
+    if orientation in (3, 4, 7, 8):
+        y1, y2 = 1 - y2, 1 - y1
+    return x1, y1, x2, y2
+
+
+@contextmanager
+def _opened(source: ImageSource) -> Iterator[Image.Image]:
     try:
-        if isinstance(source, Image.Image):
-            return _as_shown(source)
-        with Image.open(source) as image:
-            return _as_shown(image)
+        with (
+            nullcontext(source) if isinstance(source, Image.Image) else Image.open(source) as image
+        ):
+            yield image
     except UnidentifiedImageError as error:
         raise ImageError(f"Cannot read {source}: not an image in a known format.") from error
     # Pillow's decoders raise all of these for damaged files.

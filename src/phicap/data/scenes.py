@@ -92,12 +92,16 @@ def _draw_all(settings: SceneSettings, folder: Path) -> list[dict[str, object]]:
         for numbers in in_batches(range(count), 100, f"drawing {split}", "scenes"):
             for number in numbers:
                 name = f"{split}-{number:05d}.png"
-                rng = random.Random(f"{settings.seed} {name}")
+                rng = scene_random(settings.seed, name)
                 scene = sample_scene(rng)
                 render(scene).save(folder / name)
                 sentences = [{"raw": caption} for caption in describe(scene, rng)]
                 records.append({"filename": name, "split": split, "sentences": sentences})
     return records
+
+
+def scene_random(seed: int, name: str) -> random.Random:
+    return random.Random(f"{seed} {name}")
 
 
 def sample_scene(rng: random.Random) -> Scene:

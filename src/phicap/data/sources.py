@@ -20,6 +20,9 @@ class DataSettings(Settings):
     images: Path | None
     features: Path | None
     shuffle_features: bool
+    regions: Path | None = None
+    region_images: Path | None = None
+    phrases: Path | None = None
     scenes: SceneSettings | None = None
 
 

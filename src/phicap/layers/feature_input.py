@@ -24,6 +24,9 @@ class FeatureInput(nn.Module):
         if std.any():
             self.std.copy_(std.clamp(min=SMALLEST_RELATIVE_STD * float(std.mean())))
 
+    def of_maps(self, maps_BDHW: Tensor) -> Tensor:
+        return self.forward(maps_BDHW.movedim(1, -1)).movedim(-1, 1)
+
     def forward(self, features_BD: Tensor) -> Tensor:
         seen_BD: Tensor = self.dropout((features_BD.to(self.mean.device) - self.mean) / self.std)
         return seen_BD

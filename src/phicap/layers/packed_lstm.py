@@ -4,12 +4,13 @@ There, torch's own makes a weight gradient at every step. This makes one for all
 Shapes: S steps of all sequences in packed order, P padded steps, I inputs, K width, G = 4K gates.
 """
 
-from itertools import accumulate
+from collections.abc import Sequence
+from itertools import accumulate, chain
 from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.nn.utils.rnn import PackedSequence
+from torch.nn.utils.rnn import PackedSequence, pack_padded_sequence
 
 from phicap.layers.precision import product_type, round_up
 
@@ -32,6 +33,19 @@ def run_lstm(lstm: nn.LSTM, packed: PackedSequence) -> Tensor:
     padded.index_put_((rows_S,), inputs_SI.to(kind))
     hidden_PK: Tensor = _PackedLSTM.apply(padded, *weights, sizes)
     return hidden_PK.index_select(0, rows_S).to(inputs_SI.dtype)
+
+
+def last_states(lstm: nn.LSTM, table_NI: Tensor, sequences: Sequence[Sequence[int]]) -> Tensor:
+    """The last hidden state after each sequence of rows of the table. None may be empty."""
+    lengths = torch.tensor([len(sequence) for sequence in sequences])
+    ends = lengths.cumsum(0)
+    places = (ends - lengths)[:, None] + torch.arange(int(lengths.max()))
+    packed = pack_padded_sequence(places, lengths, batch_first=True, enforce_sorted=False)
+    rows_S = torch.tensor(list(chain.from_iterable(sequences)))[packed.data]
+    device = table_NI.device
+    # Without its indices, so that the states come back in packed order on every device.
+    inputs = PackedSequence(table_NI.index_select(0, rows_S.to(device)), packed.batch_sizes)
+    return run_lstm(lstm, inputs).index_select(0, packed.data.argsort()[ends - 1].to(device))
 
 
 def _steps(sizes: list[int]) -> list[tuple[slice, slice | None]]:

@@ -1,15 +1,18 @@
 """What training and captioning ask of a model: a loss, and captions."""
 
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Mapping, Sequence
-from typing import Annotated, Any, ClassVar, Generic, NamedTuple, TypeVar
+from typing import Annotated, Any, ClassVar
 
 import torch
 from pydantic import Field
-from torch import Tensor, nn
+from torch import Tensor
 
 from phicap.chunking.pair import Pair
 from phicap.layers.feature_input import FeatureInput
+from phicap.layers.trainable import Example, Trainable
+from phicap.layers.trainable import Loss as Loss
+from phicap.regions.settings import SwellSettings
 from phicap.search.beam import PruneBy
 from phicap.settings import Probability, Settings, find_part, parse_settings
 from phicap.text.caption import Caption
@@ -25,6 +28,22 @@ class ModelSettings(Settings):
     feature_dropout: Probability
 
 
+class RegionModelSettings(ModelSettings):
+    """For a model that reads an image's regions, a list of `Region`, in place of its features."""
+
+    k: Annotated[int, Field(ge=1, le=1000)]
+    swell: SwellSettings
+
+    @property
+    def reads_codes(self) -> bool:
+        """Whether it reads the regions' vectors, and not their phrases."""
+        return False
+
+    @property
+    def reads_boxes(self) -> bool:
+        return False
+
+
 class SearchSettings(Settings):
     bs: BeamWidth
     prune_by: PruneBy
@@ -38,27 +57,6 @@ class SearchSettings(Settings):
     def images_per_batch(self) -> int:
         """So many that search takes about the same memory at any beam width."""
         return max(1, HYPOTHESES_PER_BATCH // self.widest_beam)
-
-
-class Loss(NamedTuple):
-    """Sums over a batch, so that batches of any size add up."""
-
-    parts: dict[str, Tensor]
-    tokens: int
-
-    @property
-    def mean(self) -> Tensor:
-        return torch.stack(list(self.parts.values())).sum() / self.tokens
-
-
-Example = TypeVar("Example")
-
-
-class Trainable(nn.Module, ABC, Generic[Example]):
-    """`Example` is one training caption, in whatever form the loss wants it."""
-
-    @abstractmethod
-    def loss(self, features_BD: Tensor, examples: Sequence[Example]) -> Loss: ...
 
 
 class Refiner(Trainable[Example]):
@@ -78,6 +76,8 @@ class CaptionModel(Trainable[Example]):
     Search: ClassVar[type[SearchSettings]] = SearchSettings
     reads_phrases: ClassVar[bool] = False
     """Whether its training captions go through the chunker."""
+    batches_by_image: ClassVar[bool] = False
+    """Whether an image's captions come in one batch, so that they can share work."""
 
     def __init__(self, settings: Any, vocabulary: Vocabulary, feature_width: int) -> None:
         super().__init__()
@@ -96,13 +96,14 @@ class CaptionModel(Trainable[Example]):
         return None
 
     @abstractmethod
-    def search(self, features_BD: Tensor, settings: Any) -> list[Caption]: ...
+    def search(self, inputs: Any, settings: Any, /) -> list[Caption]: ...
 
     @torch.no_grad()
-    def caption(self, features_BD: Tensor, settings: SearchSettings) -> list[Caption]:
+    def caption(self, inputs: Any, settings: SearchSettings) -> list[Caption]:
         """`search`, without dropout or gradients, on any number of images."""
         self.eval()
-        batches = features_BD.split(settings.images_per_batch)
+        size = settings.images_per_batch
+        batches = (inputs[start : start + size] for start in range(0, len(inputs), size))
         return [caption for batch in batches for caption in self.search(batch, settings)]
 
 

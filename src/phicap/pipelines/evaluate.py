@@ -7,16 +7,16 @@ from typing import Any
 
 from phicap.data.captions import CaptionedImage, CaptionSet
 from phicap.data.sources import DataSettings, load_captions
-from phicap.files import write_json
+from phicap.files import cache_key, write_json
 from phicap.metrics.novelty import novelty, word_use
 from phicap.metrics.scores import Scorer
 from phicap.models.base import CaptionModel, SearchSettings
-from phicap.pipelines.features import split_features
+from phicap.pipelines.inputs import run_inputs
 from phicap.progress import in_batches
 from phicap.runs.trained import TrainedRun, stored_config
 from phicap.settings import flatten, parse_settings
 from phicap.text.tokens import tokenize
-from phicap.vision.features import Features
+from phicap.vision.rows import Rows
 
 DATA_PATHS = ("data.root", "data.captions", "data.images", "data.features")
 OVERRIDABLE = (*DATA_PATHS, "data.shuffle_features")
@@ -44,7 +44,7 @@ def results_file(path: Path, split: str, overrides: Mapping[str, Any]) -> Path:
 
 
 def score_split(
-    run: TrainedRun, captions: CaptionSet, split: str, features: Features, spice: bool = False
+    run: TrainedRun, captions: CaptionSet, split: str, features: Rows, spice: bool = False
 ) -> dict[str, Any]:
     """Also writes the captions and the scores into the run folder."""
     images = captions.require(split)
@@ -69,16 +69,15 @@ def score_split(
     return metrics
 
 
-def caption_all(model: CaptionModel[Any], search: SearchSettings, features: Features) -> list[str]:
+def caption_all(model: CaptionModel[Any], search: SearchSettings, features: Rows) -> list[str]:
     batches = in_batches(range(len(features)), search.images_per_batch, "captioning", "images")
     return [caption.text for batch in batches for caption in model.caption(features[batch], search)]
 
 
-def _split_of(run: TrainedRun, split: str) -> tuple[CaptionSet, Features]:
+def _split_of(run: TrainedRun, split: str) -> tuple[CaptionSet, Rows]:
     data = parse_settings(DataSettings, run.config["data"], "data")
     captions = load_captions(data)
-    features = split_features(captions, [split], data, run.folder.encoder(), run.encoder)
-    return captions, features[split]
+    return captions, run_inputs(run, captions, split, data)
 
 
 def _results(images: list[CaptionedImage], texts: list[str]) -> list[dict[str, Any]]:
@@ -94,4 +93,7 @@ def _results_name(run: TrainedRun, split: str) -> str:
     used = flatten({"search": run.search.model_dump()})
     used["data.shuffle_features"] = run.config["data"]["shuffle_features"]
     changed = sorted(key for key, value in used.items() if value != stored.get(key, value))
+    if (phrases := run.config["data"].get("phrases")) != stored.get("data.phrases"):
+        used["data.phrases"] = phrases and cache_key(str(Path(phrases).resolve()))[:8]
+        changed.append("data.phrases")
     return "-".join([split, *(f"{key.partition('.')[2]}={used[key]}" for key in changed)])

@@ -2,18 +2,18 @@
 
 import logging
 from collections.abc import Callable, Sequence
-from pathlib import Path
+from typing import TypeVar
 
 from phicap.data.captions import CaptionSet
-from phicap.data.sources import DataSettings, load_captions
-from phicap.devices import pick_device
-from phicap.pipelines.config import Config
-from phicap.vision.encoders.base import Encoder, load_encoder
+from phicap.data.sources import DataSettings
+from phicap.vision.encoders.base import Encoder
 from phicap.vision.features import FeatureFile, Features
 from phicap.vision.identity import EncoderIdentity
+from phicap.vision.rows import Rows
 from phicap.vision.store import FeatureStore
 
 SHUFFLE_SEED = 0
+R = TypeVar("R", bound=Rows)
 
 log = logging.getLogger(__name__)
 
@@ -36,16 +36,11 @@ def split_features(
             split: store.features([image.path for image in images[split]], f"{split} features")
             for split in splits
         }
-    if data.shuffle_features:
-        log.warning("Features are shuffled among images. This is a control, not a model to use.")
-        return {split: features.shuffled(SHUFFLE_SEED) for split, features in found.items()}
-    return found
+    return controlled(found, data)
 
 
-def fill_cache(config: Config) -> tuple[int, Path]:
-    """Returns how many images have features, and where those lie."""
-    captions = load_captions(config.data)
-    encoder = load_encoder(config.encoder, pick_device(config.device))
-    splits = [split for split, images in captions.splits.items() if images]
-    found = split_features(captions, splits, config.data, encoder.identity, lambda: encoder)
-    return sum(map(len, found.values())), config.data.features or FeatureStore(encoder).folder
+def controlled(found: dict[str, R], data: DataSettings) -> dict[str, R]:
+    if not data.shuffle_features:
+        return found
+    log.warning("Features are shuffled among images. This is a control, not a model to use.")
+    return {split: rows.shuffled(SHUFFLE_SEED) for split, rows in found.items()}

@@ -15,9 +15,10 @@ from phicap.models.base import CaptionModel, Refiner, SearchSettings
 from phicap.pipelines.config import Config
 from phicap.progress import in_batches
 from phicap.text.tokens import tokenize
+from phicap.text.vocabulary import TextSettings
 from phicap.training.examples import Examples
 from phicap.training.loop import Figures, fit
-from phicap.vision.features import Features
+from phicap.vision.rows import Rows
 
 log = logging.getLogger(__name__)
 
@@ -29,23 +30,17 @@ class Chunked:
     pairs: list[Pair]
     images: list[int]
     """Each pair's place in `features`."""
-    features: Features
+    features: Rows
 
     @classmethod
-    def of(
-        cls, images: list[CaptionedImage], features: Features, chunker: Chunker | None
-    ) -> "Chunked":
-        texts = [caption for image in images for caption in image.captions]
-        pairs = chunker.chunk(texts) if chunker else [Pair.from_spans(tokenize(t)) for t in texts]
+    def of(cls, images: list[CaptionedImage], pairs: list[Pair], features: Rows) -> "Chunked":
         return cls(
             pairs, [row for row, image in enumerate(images) for _ in image.captions], features
         )
 
-    def keeping(self, keep: Callable[[str], bool]) -> "Chunked":
-        return replace(self, pairs=[pair.keeping(keep) for pair in self.pairs])
-
     def examples(self, model: CaptionModel[Any]) -> Examples:
-        return Examples([model.example(pair) for pair in self.pairs], self.images, self.features)
+        examples = [model.example(pair) for pair in self.pairs]
+        return Examples(examples, self.images, self.features, model.batches_by_image)
 
     @torch.no_grad()
     def refined(self, refiner: Refiner[Any], search: SearchSettings) -> "Chunked":
@@ -58,6 +53,15 @@ class Chunked:
                 generated.append(list({(phrase[0], phrase[-1]) for phrase in phrases}))
         owned = zip(self.pairs, self.images, strict=True)
         return replace(self, pairs=[refine(pair, generated[image]) for pair, image in owned])
+
+
+def caption_pairs(
+    texts: list[str], model: CaptionModel[Any], chunker: Chunker | None, text: TextSettings
+) -> list[Pair]:
+    pairs = chunker.chunk(texts) if chunker else [Pair.from_spans(tokenize(t)) for t in texts]
+    if text.rare_words == "drop":
+        return [pair.keeping(model.vocabulary.__contains__) for pair in pairs]
+    return pairs
 
 
 def refinement_stage(

@@ -16,8 +16,8 @@ from phicap.models.base import CaptionModel, build_model
 from phicap.pipelines.config import Config
 from phicap.pipelines.describe import training_vocabulary
 from phicap.pipelines.evaluate import caption_all, score_split
-from phicap.pipelines.features import split_features
-from phicap.pipelines.preprocess import Chunked, refinement_stage
+from phicap.pipelines.inputs import input_stage, with_reused_swell
+from phicap.pipelines.preprocess import Chunked, caption_pairs, refinement_stage
 from phicap.runs.folder import CONFIG, PLACE_KEYS, RunFolder, new_folder
 from phicap.runs.trained import TrainedRun
 from phicap.settings import flatten
@@ -36,6 +36,7 @@ class Outcome:
 
 
 def train(config: Config) -> Outcome:
+    config = with_reused_swell(config)
     if config.run_dir and _already_done(RunFolder(config.run_dir), config):
         return Outcome(RunFolder(config.run_dir), None)
     device = pick_device(config.device)
@@ -58,16 +59,12 @@ def train(config: Config) -> Outcome:
     torch.manual_seed(config.seed)
     model = build_model(config.model, vocabulary, encoder.width)
     chunker = load_chunker(config.chunker) if model.reads_phrases else None
-    features = split_features(
-        captions, ["train", "val"], config.data, encoder.identity, lambda: encoder
+    make_inputs = input_stage(captions, config, model, encoder)
+    train_pairs, val_pairs = (
+        caption_pairs(captions.captions(split), model, chunker, config.text)
+        for split in ("train", "val")
     )
-    train_set = Chunked.of(train_images, features["train"], chunker)
-    val_set = Chunked.of(val_images, features["val"], chunker)
-    if config.text.rare_words == "drop":
-        train_set, val_set = (x.keeping(vocabulary.__contains__) for x in (train_set, val_set))
-    model.prepare(train_set.examples(model).captions)
-    if config.model.standardise:
-        model.feature_input.standardise(*train_set.features.mean_and_std())
+    model.prepare([model.example(pair) for pair in train_pairs])
     scorer = Scorer([image.captions for image in val_images])
 
     # Made only now, so that bad input leaves no folder behind.
@@ -85,7 +82,11 @@ def train(config: Config) -> Outcome:
         )
         # Again, because building the encoder draws numbers only when the cache is cold.
         torch.manual_seed(config.seed)
-        summary = _fit_stages(model.to(device), train_set, val_set, scorer, config, folder)
+        inputs, summary = make_inputs(folder)
+        train_set = Chunked.of(train_images, train_pairs, inputs["train"])
+        val_set = Chunked.of(val_images, val_pairs, inputs["val"])
+        torch.manual_seed(config.seed)  # So that a reused swell gives what a trained one gave.
+        summary |= _fit_stages(model.to(device), train_set, val_set, scorer, config, folder)
         folder.finish(model.state_dict(), summary | {"precision": precision})
     run = TrainedRun(folder, stored, model, config.search, device)
     return Outcome(folder, score_split(run, captions, "val", val_set.features))

@@ -2,21 +2,31 @@
 
 import os
 from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
 from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from PIL import Image
-from torch import Tensor
 
-from phicap.data.images import ImageSource
-from phicap.errors import ImageError
+from phicap.data.images import ImageSource, open_image
+from phicap.data.regions import Region
+from phicap.errors import ImageError, PhicapError
 from phicap.files import BUNDLED
+from phicap.models.base import RegionModelSettings
+from phicap.regions.order import coverage
+from phicap.runs.sight import sight_of
 from phicap.runs.trained import TrainedRun
-from phicap.text.caption import Caption
+from phicap.text.caption import Box, Caption, Phrase, SubCaption
 from phicap.vision.encoders.base import IMAGES_PER_BATCH
 
 PHOTO_MODEL = BUNDLED / "photo_model"
+Size = tuple[int, int]
+
+
+class _Seen(NamedTuple):
+    size: Size
+    prepared: Any
 
 
 class Captioner:
@@ -24,7 +34,7 @@ class Captioner:
 
     def __init__(self, run: TrainedRun) -> None:
         self._run = run
-        self._encoder = run.encoder()
+        self._sight = sight_of(run)
 
     @classmethod
     def load(
@@ -37,29 +47,87 @@ class Captioner:
         path = PHOTO_MODEL if run is None else Path(run).expanduser()
         return cls(TrainedRun.load(path, overrides or {}))
 
-    def caption(self, images: Iterable[ImageSource] | ImageSource) -> list[Caption]:
+    def caption(
+        self, images: Iterable[ImageSource] | ImageSource, sub_captions: bool = False
+    ) -> list[Caption]:
         """A caption for each path or Pillow image. Raises `ImageError` if one cannot be read."""
         captions = []
-        for result in self.stream(images):
+        for result in self.stream(images, sub_captions):
             if isinstance(result, ImageError):
                 raise result
             captions.append(result)
         return captions
 
-    def stream(self, images: Iterable[ImageSource] | ImageSource) -> Iterator[Caption | ImageError]:
+    def stream(
+        self, images: Iterable[ImageSource] | ImageSource, sub_captions: bool = False
+    ) -> Iterator[Caption | ImageError]:
         """Yields each image's caption, or its error, in order and as it is made."""
+        if sub_captions:
+            self._region_settings("Sub-captions need")
         sources = iter([images] if isinstance(images, str | os.PathLike | Image.Image) else images)
-        while batch := [self._pixels(source) for source in islice(sources, IMAGES_PER_BATCH)]:
-            captions = iter(self._caption([item for item in batch if isinstance(item, Tensor)]))
+        while batch := [self._see(source) for source in islice(sources, IMAGES_PER_BATCH)]:
+            captions = self._captions([x for x in batch if isinstance(x, _Seen)], sub_captions)
             yield from (item if isinstance(item, ImageError) else next(captions) for item in batch)
 
-    def _pixels(self, source: ImageSource) -> Tensor | ImageError:
+    def summarize(self, phrases: Iterable[Phrase | str], size: Size | None = None) -> Caption:
+        """The caption that a swell-shrink run makes of these phrases, the most salient first.
+
+        A run that reads boxes needs each phrase's, and the `size` of their image.
+        """
+        settings = self._region_settings("Summarizing needs")
+        if settings.reads_codes:
+            raise PhicapError("This run is summary-first: it reads regions' vectors, not phrases.")
+        given = [
+            Phrase(each, 0.0, kept=True, used=False) if isinstance(each, str) else each
+            for each in ([phrases] if isinstance(phrases, str) else phrases)
+        ]
+        if settings.reads_boxes and not (size and all(phrase.box for phrase in given)):
+            raise PhicapError("This run reads boxes. Give each phrase its box, and pass `size`.")
+        width, height = size or (1, 1)
+        regions = [
+            Region(x.text, _scaled(x.box or (0, 0, width, height), 1 / width, 1 / height))
+            for x in given
+        ]
+        (caption,) = self._run.model.caption([regions], self._run.search)
+        read = (replace(x, used=y.used) for x, y in zip(given, caption.phrases, strict=False))
+        return replace(caption, phrases=tuple(read), size=size)
+
+    def _see(self, source: ImageSource) -> _Seen | ImageError:
         try:
-            return self._encoder.preprocess(source)
+            image = open_image(source)
+            return _Seen(image.size, self._sight.prepare(image, source))
         except ImageError as error:
             return error
 
-    def _caption(self, pixels: list[Tensor]) -> list[Caption]:
-        if not pixels:
-            return []
-        return self._run.model.caption(self._encoder.encode(pixels), self._run.search)
+    def _captions(self, images: list[_Seen], sub_captions: bool) -> Iterator[Caption]:
+        inputs = self._sight.inputs([image.prepared for image in images])
+        captions = self._run.model.caption(inputs, self._run.search)
+        for image, its_inputs, caption in zip(images, inputs, captions, strict=True):
+            if isinstance(self._run.model.settings, RegionModelSettings):
+                caption = _in_pixels(caption, image.size)
+            if sub_captions:
+                regions = its_inputs[: len(caption.phrases)]
+                caption = replace(caption, sub_captions=self._sub_captions(regions))
+            yield caption
+
+    def _sub_captions(self, regions: list[Region]) -> tuple[SubCaption, ...]:
+        """Section 4.3, but each is summarized afresh: a backward LSTM has seen what follows."""
+        parts = [regions[:count] for count in range(1, len(regions) + 1)]
+        captions = zip(parts, self._run.model.caption(parts, self._run.search), strict=True)
+        return tuple(SubCaption(len(x), coverage(x), caption.text) for x, caption in captions)
+
+    def _region_settings(self, what: str) -> RegionModelSettings:
+        if not isinstance(settings := self._run.model.settings, RegionModelSettings):
+            raise PhicapError(
+                f"{what} a model that reads regions, such as swell_shrink, not {settings.name}."
+            )
+        return settings
+
+
+def _scaled(box: Box, across: float, down: float) -> Box:
+    return box[0] * across, box[1] * down, box[2] * across, box[3] * down
+
+
+def _in_pixels(caption: Caption, size: Size) -> Caption:
+    phrases = tuple(replace(x, box=x.box and _scaled(x.box, *size)) for x in caption.phrases)
+    return replace(caption, phrases=phrases, size=size)

@@ -30,6 +30,7 @@ VOCABULARY = "vocabulary.json"
 WEIGHTS = "weights.safetensors"
 HISTORY = "history.jsonl"
 RESUME = "resume"
+SWELL = "swell"
 # Where a run lies and what it ran on do not make it another run.
 PLACE_KEYS = ("run_dir", "device")
 
@@ -49,7 +50,7 @@ class RunFolder:
     @property
     def vacant(self) -> bool:
         """Whether it holds nothing that a run would overwrite. A job's log may lie there."""
-        ours = (CONFIG, VOCABULARY, WEIGHTS, HISTORY)
+        ours = (CONFIG, VOCABULARY, WEIGHTS, HISTORY, SWELL)
         if self.path.exists() and not self.path.is_dir():
             return False
         resume = [path for path in self.path.glob(f"{RESUME}/*") if path.name != "lock"]
@@ -161,11 +162,14 @@ class RunFolder:
         with (self.path / HISTORY).open("a", encoding="utf-8") as history:
             print(json.dumps({"stage": stage, **figures}), file=history)
 
-    def finish(self, weights: Mapping[str, Tensor], summary: Mapping[str, Any]) -> None:
+    def write_weights(self, weights: Mapping[str, Tensor]) -> None:
         # Cloned: on CUDA an LSTM's weights share one buffer, which safetensors refuses.
         write_bytes(
             self.path / WEIGHTS, save({name: w.cpu().clone() for name, w in weights.items()})
         )
+
+    def finish(self, weights: Mapping[str, Tensor], summary: Mapping[str, Any]) -> None:
+        self.write_weights(weights)
         write_json(self.path / RECORD, self.record() | {"finished": True, **summary})
 
 

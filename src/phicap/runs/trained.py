@@ -9,13 +9,19 @@ import torch
 
 from phicap.devices import pick_device
 from phicap.errors import PhicapError
-from phicap.models.base import CaptionModel, SearchSettings, build_model, parse_model
+from phicap.models.base import (
+    CaptionModel,
+    RegionModelSettings,
+    SearchSettings,
+    build_model,
+    parse_model,
+)
 from phicap.runs.folder import CONFIG, VOCABULARY, WEIGHTS, RunFolder
 from phicap.settings import flatten, parse_settings, unknown_key, with_values
 from phicap.vision.encoders.base import Encoder, EncoderSettings, find_encoder, load_encoder
 
 # Training fixed all else. Besides these, every key under `search` may change.
-OVERRIDABLE = ("device", "encoder.weights")
+OVERRIDABLE = ("device", "encoder.weights", "data.phrases")
 
 
 @dataclass(frozen=True)
@@ -45,6 +51,9 @@ class TrainedRun:
             config["encoder"]["weights"] = None  # The download has the very same bytes.
 
         settings, search = parse_model(config)
+        reads_phrases = isinstance(settings, RegionModelSettings) and not settings.reads_codes
+        if overrides.get("data.phrases") and not reads_phrases:
+            raise PhicapError(f"{path} reads no region phrases. Drop data.phrases.")
         with torch.random.fork_rng(devices=[]):  # Loading leaves the caller's random state alone.
             model = build_model(settings, folder.vocabulary(), identity.width)
         try:

@@ -2,16 +2,33 @@
 
 from dataclasses import dataclass
 
+Box = tuple[float, float, float, float]
+"""Left, top, right and bottom."""
+
 
 @dataclass(frozen=True)
 class Phrase:
     text: str
     score: float
-    """Mean log₂ probability of its words and end token (equation 15)."""
+    """Mean log₂ probability of its words and end token (equation 15), or a region's log₂
+    confidence."""
     kept: bool
     """It was offered to the sentence: the best with its last word, or at least the threshold."""
     used: bool
     """It is in the caption."""
+    box: Box | None = None
+    """In pixels of the upright image. Inside a model, in fractions of it."""
+    confidence: float | None = None
+
+
+@dataclass(frozen=True)
+class SubCaption:
+    """The caption from an image's most confident regions alone."""
+
+    regions: int
+    coverage: float
+    """The share of the image that they cover, from 0 to 1."""
+    text: str
 
 
 @dataclass(frozen=True)
@@ -22,6 +39,9 @@ class Caption:
     sentence: str
     """The abbreviated sentence: the caption with each phrase cut to its last word."""
     phrases: tuple[Phrase, ...] = ()
-    """The phrases in the caption, in order."""
+    """The phrases in the caption, in order, or the regions', the most confident first."""
     candidates: tuple[Phrase, ...] = ()
     """Every phrase that the model proposed, best first."""
+    size: tuple[int, int] | None = None
+    """The upright image's width and height, if the phrases have boxes."""
+    sub_captions: tuple[SubCaption, ...] = ()

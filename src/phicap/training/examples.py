@@ -4,10 +4,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from torch import Tensor
+import torch
 
 from phicap.progress import in_batches
-from phicap.vision.features import Features
+from phicap.vision.rows import Rows
 
 
 @dataclass(frozen=True)
@@ -16,13 +16,20 @@ class Examples:
     """Each in the form that `CaptionModel.example` gives."""
     images: list[int]
     """Each caption's place in `features`."""
-    features: Features
+    features: Rows
+    by_image: bool = False
+    unit: str = "captions"
 
     def __len__(self) -> int:
         return len(self.captions)
 
+    def random_order(self) -> list[int]:
+        if not self.by_image:
+            return torch.randperm(len(self)).tolist()
+        return torch.randperm(len(self.features))[self.images].argsort(stable=True).tolist()
+
     def batches(
         self, order: Sequence[int], size: int, label: str
-    ) -> Iterator[tuple[Tensor, list[Any]]]:
-        for batch in in_batches(order, size, label, "captions"):
+    ) -> Iterator[tuple[Any, list[Any]]]:
+        for batch in in_batches(order, size, label, self.unit):
             yield self.features[[self.images[i] for i in batch]], [self.captions[i] for i in batch]

@@ -12,7 +12,7 @@ from typing import Any
 import torch
 
 from phicap.errors import PhicapError
-from phicap.models.base import Trainable
+from phicap.layers.trainable import Trainable
 from phicap.training.examples import Examples
 from phicap.training.settings import TrainSettings, make_optimizer, make_schedule, uses_bfloat16
 
@@ -47,8 +47,7 @@ def fit(
         sums: Figures = defaultdict(float)
         tokens = 0
         model.train()
-        order = torch.randperm(len(train)).tolist()
-        for features, captions in train.batches(order, settings.batch_size, label):
+        for features, captions in train.batches(train.random_order(), settings.batch_size, label):
             with torch.autocast(device.type, torch.bfloat16) if lowered else nullcontext():
                 loss = model.loss(features, captions)
             _require_finite(loss.mean.item(), "training", epoch, settings)
@@ -56,6 +55,8 @@ def fit(
             loss.mean.backward()
             if settings.max_gradient_norm:
                 torch.nn.utils.clip_grad_norm_(model.parameters(), settings.max_gradient_norm)
+            if settings.max_gradient_value:
+                torch.nn.utils.clip_grad_value_(model.parameters(), settings.max_gradient_value)
             optimizer.step()
             schedule.step()
             tokens += loss.tokens

@@ -8,7 +8,7 @@ from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
 from torch import Tensor, optim
 from torch.optim import lr_scheduler
 
-from phicap.settings import Settings
+from phicap.settings import Probability, Settings
 
 
 class TrainSettings(Settings):
@@ -16,12 +16,15 @@ class TrainSettings(Settings):
     batch_size: PositiveInt
     optimizer: Literal["adamw", "rmsprop"]
     learning_rate: PositiveFloat
-    schedule: Literal["one_cycle", "constant"]
+    schedule: Literal["one_cycle", "constant", "halving"]
     weight_decay: NonNegativeFloat
     max_gradient_norm: PositiveFloat | None
     monitor: Literal["cider", "loss"]
     patience: PositiveInt | None
     precision: Literal["auto", "float32", "bfloat16"] = "auto"
+    beta1: Probability = 0.9
+    halve_every: PositiveInt = 10
+    max_gradient_value: PositiveFloat | None = None
 
 
 def uses_bfloat16(settings: TrainSettings, device: torch.device) -> bool:
@@ -36,7 +39,7 @@ def make_optimizer(weights: Iterable[Tensor], settings: TrainSettings) -> optim.
     if settings.optimizer == "rmsprop":
         # The gradient of equation 14's λ‖θ‖² is 2λθ.
         return optim.RMSprop(weights, lr=rate, weight_decay=2 * decay)
-    return optim.AdamW(weights, lr=rate, weight_decay=decay, fused=True)
+    return optim.AdamW(weights, rate, (settings.beta1, 0.999), weight_decay=decay, fused=True)
 
 
 def make_schedule(
@@ -44,4 +47,6 @@ def make_schedule(
 ) -> lr_scheduler.LRScheduler:
     if settings.schedule == "constant":
         return lr_scheduler.ConstantLR(optimizer, factor=1)
+    if settings.schedule == "halving":
+        return lr_scheduler.StepLR(optimizer, steps // settings.epochs * settings.halve_every, 0.5)
     return lr_scheduler.OneCycleLR(optimizer, settings.learning_rate, steps, cycle_momentum=False)

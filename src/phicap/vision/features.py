@@ -3,7 +3,6 @@
 import zipfile
 import zlib
 from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
 import numpy as np
@@ -13,29 +12,16 @@ from torch import Tensor
 
 from phicap.errors import PhicapError, first_line, some
 from phicap.vision.identity import EncoderIdentity
+from phicap.vision.rows import Rows
 
 ROWS_PER_PASS = 1024
 
 
-@dataclass(frozen=True)
-class Features:
-    """Image `i` has `matrix[rows[i]]`. Only the rows that are asked for are read."""
-
-    matrix: NDArray[np.floating]
-    rows: NDArray[np.intp]
-
-    def __len__(self) -> int:
-        return len(self.rows)
+class Features(Rows):
+    """One vector for each whole image."""
 
     def __getitem__(self, images: Sequence[int]) -> Tensor:
-        return torch.from_numpy(np.asarray(self.matrix[self.rows[list(images)]], np.float32))
-
-    def shuffled(self, seed: int) -> "Features":
-        """A control: each image gets another's features, which leaves only the language prior."""
-        order = np.random.default_rng(seed).permutation(len(self))
-        rows = np.empty_like(self.rows)
-        rows[order] = self.rows[np.roll(order, 1)]
-        return Features(self.matrix, rows)
+        return torch.from_numpy(np.asarray(self.read(images), np.float32))
 
     def mean_and_std(self) -> tuple[Tensor, Tensor]:
         total, squares = torch.zeros(2, self.matrix.shape[1], dtype=torch.float64)

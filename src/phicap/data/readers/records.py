@@ -1,12 +1,23 @@
 """Checking one record of a user's JSON file."""
 
+from collections.abc import Iterator
+from pathlib import Path
 from typing import TypeVar
 
 from pydantic import BaseModel, ValidationError
 
 from phicap.errors import PhicapError
+from phicap.files import read_json
 
 Record = TypeVar("Record", bound=BaseModel)
+
+
+def parse_records(kind: type[Record], path: Path, expected: str) -> Iterator[Record]:
+    """Of a file that is one list."""
+    if not isinstance(content := read_json(path), list):
+        raise PhicapError(f"{path} is not a JSON list. {expected}")
+    for number, fields in enumerate(content, 1):
+        yield parse_record(kind, fields, f"{path}, record {number}", expected)
 
 
 def parse_record(kind: type[Record], fields: object, place: str, expected: str) -> Record:

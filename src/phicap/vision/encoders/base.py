@@ -1,7 +1,7 @@
 """The one path from an image to its features, for training and for captioning."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import ClassVar
@@ -30,6 +30,9 @@ class Encoder(ABC):
 
     width: ClassVar[int]
     source: ClassVar[Download | None]
+    map_channels: ClassVar[int | None] = None
+    map_stride: ClassVar[int]
+    """How many pixels wide one patch of the feature map is."""
     preprocessing = Preprocessing()
 
     def __init__(self, settings: EncoderSettings, device: torch.device) -> None:
@@ -41,6 +44,16 @@ class Encoder(ABC):
     @abstractmethod
     def build(self, weights: dict[str, Tensor]) -> nn.Module:
         """The network with `weights` loaded. It maps pixels (B, 3, H, W) to features (B, D)."""
+
+    def feature_map(self, pixels: Tensor) -> Tensor:
+        """The last layer that keeps places (B, C, H, W), for models that read regions."""
+        raise NotImplementedError
+
+    def map_shape(self) -> tuple[int, int, int]:
+        if self.map_channels is None:
+            raise PhicapError(f"encoder={self.settings.name} offers no feature map.")
+        side = self.preprocessing.size // self.map_stride
+        return self.map_channels, side, side
 
     @classmethod
     def published_checksum(cls) -> str | None:
@@ -69,15 +82,24 @@ class Encoder(ABC):
         return network.float().requires_grad_(False).eval().to(self.device)
 
     def preprocess(self, source: ImageSource) -> Tensor:
+        return self.pixels(open_image(source))
+
+    def pixels(self, image: Image.Image) -> Tensor:
         steps = self.preprocessing
-        image = open_image(source).resize((steps.size, steps.size), Image.Resampling.BICUBIC)
+        image = image.resize((steps.size, steps.size), Image.Resampling.BICUBIC)
         pixels_HWC = torch.from_numpy(np.array(image)) / 255
         return ((pixels_HWC - torch.tensor(steps.mean)) / torch.tensor(steps.std)).permute(2, 0, 1)
 
-    @torch.no_grad()
     def encode(self, pixels: Sequence[Tensor]) -> Tensor:
         """Features (B, D), on the CPU, of preprocessed images."""
-        features: Tensor = self.network(torch.stack(list(pixels)).to(self.device)).cpu()
+        return self._through(self.network, pixels)
+
+    def encode_maps(self, pixels: Sequence[Tensor]) -> Tensor:
+        return self._through(self.feature_map, pixels)
+
+    @torch.no_grad()
+    def _through(self, layers: Callable[[Tensor], Tensor], pixels: Sequence[Tensor]) -> Tensor:
+        features = layers(torch.stack(list(pixels)).to(self.device)).cpu()
         if not features.isfinite().all():
             raise PhicapError(f"{self.settings.name} made NaN features. Check encoder.weights.")
         return features

@@ -38,6 +38,7 @@ def _quietly() -> Iterator[None]:
 
 class DINOv2Small(Encoder):
     width = 768
+    map_channels, map_stride = 384, 14
     source = HubFile(
         "facebook/dinov2-small", "ed25f3a31f01632728cabb09d1542f84ab7b0056", "ae1e99fc"
     )
@@ -56,6 +57,10 @@ class DINOv2Small(Encoder):
         if report["missing_keys"]:
             raise RuntimeError(f"Missing: {report['missing_keys']}")
         return _Pooled(transformer)
+
+    def feature_map(self, pixels: Tensor) -> Tensor:
+        tokens_BTK: Tensor = self.network.get_submodule("transformer")(pixels).last_hidden_state
+        return tokens_BTK[:, 1:].mT.reshape(-1, *self.map_shape())
 
 
 ENCODER = DINOv2Small

@@ -9,6 +9,7 @@ from phicap.vision.weights import HubFile
 
 class ResNet50(Encoder):
     width = 2048
+    map_channels, map_stride = 2048, 32
     # timm's ResNet-50 has torchvision's layers and names, so a file from either one loads.
     source = HubFile(
         "timm/resnet50.a1_in1k", "767268603ca0cb0bfe326fa87277f19c419566ef", "773525d5"
@@ -19,6 +20,11 @@ class ResNet50(Encoder):
         network.load_state_dict(weights)
         network.fc = nn.Identity()
         return network
+
+    def feature_map(self, pixels: Tensor) -> Tensor:
+        *stages, _pooling, _classifier = self.network.children()
+        maps: Tensor = nn.Sequential(*stages)(pixels)
+        return maps
 
 
 ENCODER = ResNet50

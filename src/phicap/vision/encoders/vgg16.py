@@ -10,6 +10,7 @@ from phicap.vision.weights import TorchvisionFile
 
 class VGG16(Encoder):
     width = 4096
+    map_channels, map_stride = 512, 16
     source = TorchvisionFile(VGG16_Weights.IMAGENET1K_V1.url)
 
     def build(self, weights: dict[str, Tensor]) -> nn.Module:
@@ -18,6 +19,12 @@ class VGG16(Encoder):
         network.load_state_dict(weights, assign=True)
         network.set_submodule("classifier.6", nn.Identity())  # Leaves fc7 after its ReLU.
         return network
+
+    def feature_map(self, pixels: Tensor) -> Tensor:
+        """conv5_3 after its ReLU."""
+        *layers, _pooling = self.network.get_submodule("features").children()
+        maps: Tensor = nn.Sequential(*layers)(pixels)
+        return maps
 
 
 ENCODER = VGG16

@@ -1,0 +1,14 @@
+# @package _global_
+model:
+  region_dropout: 0.0
+  region_swap: 0.0
+  swell:
+    width: 96
+    dropout: 0.1
+    feature_dropout: 0.1
+    epochs: 4
+    batch_size: 16
+    learning_rate: 0.005
+    proposals: 40
+    min_confidence: 0.3
+    beam: 1

@@ -1,0 +1,65 @@
+"""From the `data` config to annotated regions."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from phicap.data.captions import CaptionSet
+from phicap.data.photo_ids import content_ids
+from phicap.data.readers.entities import read_entities
+from phicap.data.readers.visual_genome import read_visual_genome
+from phicap.data.regions import BoxedImage, RegionMaker
+from phicap.data.scene_regions import scene_regions
+from phicap.data.sources import DataSettings
+from phicap.errors import PhicapError, some
+
+VISUAL_GENOME = "region_descriptions.json"
+
+
+@dataclass(frozen=True)
+class Annotations:
+    images: list[BoxedImage]
+    dropped: int
+    """Regions with no word, or no area inside their image."""
+
+
+def load_annotations(data: DataSettings, captions: CaptionSet) -> Annotations | None:
+    """None if the data set has no boxes and `data.regions` names none."""
+    make = RegionMaker()
+    own = {image.name: image.path for split in captions.splits.values() for image in split}
+    if data.regions:
+        images = _read(data.regions, data.region_images, make, own)
+    elif data.scenes:
+        images = [
+            BoxedImage(path, scene_regions(data.scenes.seed, name)) for name, path in own.items()
+        ]
+    else:
+        return None
+    images = [image for image in images if image.regions]
+    if missing := [str(image.path) for image in images if not image.path.is_file()]:
+        raise PhicapError(
+            f"The photos of {len(missing):,} of {len(images):,} annotated images are missing: "
+            f"{some(missing)}.\nSet data.region_images=FOLDER to where they are."
+        )
+    known = [replace(x, photo_ids=x.photo_ids | content_ids(x.path)) for x in images]
+    return Annotations(known, make.dropped)
+
+
+def _read(
+    path: Path, photos: Path | None, make: RegionMaker, own: dict[str, Path]
+) -> list[BoxedImage]:
+    if (path / "Annotations").is_dir():
+        images = read_entities(path, photos or path, make)
+        # Flickr30k's photos are mostly at hand already, as those of the captions.
+        return [
+            image
+            if image.path.is_file()
+            else replace(image, path=own.get(image.path.name, image.path))
+            for image in images
+        ]
+    file = path / VISUAL_GENOME if path.is_dir() else path
+    if not file.is_file():
+        raise PhicapError(
+            f"data.regions={path} is neither Visual Genome's {VISUAL_GENOME}, nor a folder that "
+            "holds it, nor one with Flickr30k Entities' Annotations and Sentences."
+        )
+    return read_visual_genome(file, photos or file.parent, make)

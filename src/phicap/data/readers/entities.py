@@ -1,0 +1,50 @@
+"""Flickr30k Entities: `Sentences/ID.txt` has the phrases, and `Annotations/ID.xml` their boxes."""
+
+import re
+from collections import defaultdict
+from pathlib import Path
+from xml.etree import ElementTree
+
+from phicap.data.regions import BoxedImage, RegionMaker
+from phicap.errors import PhicapError, first_line
+from phicap.files import read_text
+from phicap.text.caption import Box
+
+PHRASE = re.compile(r"\[/EN#(\d+)/\S+ ([^\]]*)\]")
+
+
+def read_entities(root: Path, photos: Path, make: RegionMaker) -> list[BoxedImage]:
+    """A phrase for several boxes gets the box around them. One for none is no region."""
+    if (photos / "flickr30k-images").is_dir():
+        photos /= "flickr30k-images"
+    images = []
+    for path in sorted((root / "Annotations").glob("[!.]*.xml")):
+        size, boxes = _boxes(path)
+        regions = []
+        for chain, text in PHRASE.findall(read_text(root / "Sentences" / f"{path.stem}.txt")):
+            if chain in boxes:
+                x1, y1, x2, y2 = zip(*boxes[chain], strict=True)
+                regions += make(text, (min(x1), min(y1), max(x2), max(y2)), size)
+        ids = frozenset([f"flickr:{path.stem}"])
+        images.append(BoxedImage(photos / f"{path.stem}.jpg", regions, ids))
+    return images
+
+
+def _boxes(path: Path) -> tuple[tuple[int, int], dict[str, list[Box]]]:
+    boxes = defaultdict(list)
+    try:
+        tree = ElementTree.fromstring(read_text(path))
+        width, height = (int(tree.findtext(f"size/{side}", "")) for side in ("width", "height"))
+        if min(width, height) < 1:
+            raise ValueError("its size is empty")
+        for thing in tree.iterfind("object[bndbox]"):
+            corners = ("xmin", "ymin", "xmax", "ymax")
+            x1, y1, x2, y2 = (int(thing.findtext(f"bndbox/{at}", "")) for at in corners)
+            for chain in thing.iterfind("name"):
+                # Pixels count from 1, and the last is inside the box.
+                boxes[(chain.text or "").strip()].append((x1 - 1.0, y1 - 1.0, x2 + 0.0, y2 + 0.0))
+    except (ElementTree.ParseError, ValueError) as error:
+        raise PhicapError(
+            f"{path} is no Flickr30k Entities annotation: {first_line(error)}."
+        ) from error
+    return (width, height), dict(boxes)

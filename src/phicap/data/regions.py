@@ -1,0 +1,45 @@
+"""Phrases with a place in their image."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from phicap.text.caption import Box
+from phicap.text.tokens import tokenize
+
+
+class Region(NamedTuple):
+    text: str
+    box: Box
+    """In fractions of the upright image's width and height."""
+    confidence: float = 1.0
+    code: NDArray[np.float16] | None = None
+    """The dense captioner's vector for it, from which the phrase was written."""
+
+
+@dataclass(frozen=True, slots=True)
+class BoxedImage:
+    path: Path
+    regions: list[Region]
+    photo_ids: frozenset[str] = frozenset()
+    """What other data sets know the photo by, such as `coco:391895` and `flickr:65567`."""
+
+
+class RegionMaker:
+    """Makes regions from a file's boxes, and counts those that it has to drop."""
+
+    def __init__(self) -> None:
+        self.dropped = 0
+
+    def __call__(
+        self, text: str, box: Box, size: tuple[float, float], confidence: float = 1.0
+    ) -> list[Region]:
+        """The region, clipped to the image, or none if no area or no word is left."""
+        x1, y1, x2, y2 = (min(max(at / size[n % 2], 0.0), 1.0) for n, at in enumerate(box))
+        if x1 < x2 and y1 < y2 and tokenize(text):
+            return [Region(text.strip(), (x1, y1, x2, y2), confidence)]
+        self.dropped += 1
+        return []

@@ -1,0 +1,29 @@
+"""What the training loop asks of a model, or of one of its stages."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import Any, Generic, NamedTuple, TypeVar
+
+import torch
+from torch import Tensor, nn
+
+Example = TypeVar("Example")
+
+
+class Loss(NamedTuple):
+    """Sums over a batch, so that batches of any size add up."""
+
+    parts: dict[str, Tensor]
+    tokens: int
+
+    @property
+    def mean(self) -> Tensor:
+        return torch.stack(list(self.parts.values())).sum() / self.tokens
+
+
+class Trainable(nn.Module, ABC, Generic[Example]):
+    """`Example` is one thing to learn of an image, such as a caption, as the loss wants it."""
+
+    @abstractmethod
+    def loss(self, inputs: Any, examples: Sequence[Example], /) -> Loss:
+        """`inputs` has each example's image: its features, feature map or regions."""

@@ -1,0 +1,27 @@
+"""The shrink's settings. `configs/model/swell_shrink.yaml` explains each."""
+
+from typing import Literal
+
+from pydantic import PositiveInt
+
+from phicap.layers.decoder import DecoderSettings
+from phicap.models.base import RegionModelSettings
+from phicap.regions.order import Order
+from phicap.settings import Probability
+
+
+class ShrinkSettings(RegionModelSettings, DecoderSettings):
+    max_length: PositiveInt
+    order: Order
+    summarizer: Literal["bilstm", "lstm", "mean", "conv"]
+    arrangement: Literal["transformation_first", "summary_first"]
+    region_dropout: Probability
+    region_swap: Probability
+
+    @property
+    def reads_codes(self) -> bool:
+        return self.arrangement == "summary_first"
+
+    @property
+    def reads_boxes(self) -> bool:
+        return self.summarizer == "conv" or self.order.endswith("adjacent_first")

@@ -1,0 +1,81 @@
+"""From each image's region vectors to its summary ρ: section 3.2, and Table 2's baselines.
+
+A summarizer takes a table of vectors (N, K), each image's rows of it in order, and the boxes of
+those rows, end to end. No image is without a row. It gives the summaries (B, K).
+"""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from itertools import chain
+
+import torch
+from torch import Tensor, nn
+
+from phicap.layers.packed_lstm import last_states
+from phicap.text.caption import Box
+
+Sequences = Sequence[Sequence[int]]
+GRID, CONVOLUTIONS = 6, 4
+
+
+class Recurrent(nn.Module):
+    """The last hidden state or, for two directions, their sum."""
+
+    def __init__(self, width: int, directions: int) -> None:
+        super().__init__()
+        self.lstms = [nn.LSTM(width, width) for _ in range(directions)]
+        for name, lstm in zip(("forwards", "backwards"), self.lstms, strict=False):
+            self.add_module(name, lstm)
+            # With the forget gate open at first, the early phrases reach the summary.
+            nn.init.ones_(lstm.get_parameter("bias_hh_l0")[width : 2 * width])
+
+    def forward(self, table_NK: Tensor, sequences: Sequences, boxes: Sequence[Box] = ()) -> Tensor:
+        ways = zip(self.lstms, (1, -1), strict=False)
+        states = [last_states(lstm, table_NK, [x[::way] for x in sequences]) for lstm, way in ways]
+        return torch.stack(states).sum(dim=0)
+
+
+class Mean(nn.Module):
+    def forward(self, table_NK: Tensor, sequences: Sequences, boxes: Sequence[Box]) -> Tensor:
+        weights_S1 = table_NK.new_ones(len(boxes), 1)
+        return _weighted_means(table_NK, sequences, weights_S1)[:, 0]
+
+
+class Conv(nn.Module):
+    """Each cell of a grid holds the mean of the vectors whose boxes cover it."""
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        layers = (
+            (nn.Conv2d(width, width, 3, padding=1, bias=False), nn.BatchNorm2d(width), nn.ReLU())
+            for _ in range(CONVOLUTIONS)
+        )
+        self.layers = nn.Sequential(*chain.from_iterable(layers))
+
+    def forward(self, table_NK: Tensor, sequences: Sequences, boxes: Sequence[Box]) -> Tensor:
+        edges_S41 = GRID * torch.tensor(boxes, device=table_NK.device)[:, :, None]
+        before = (edges_S41 - torch.arange(GRID, device=table_NK.device)).clamp(0, 1)
+        across, down = (before[:, 2:] - before[:, :2]).unbind(dim=1)
+        shares = (down[:, :, None] * across[:, None]).flatten(1).to(table_NK.dtype)
+        grid_BKHW = _weighted_means(table_NK, sequences, shares).mT.unflatten(2, (GRID, GRID))
+        summaries_BK: Tensor = self.layers(grid_BKHW).amax(dim=(2, 3))
+        return summaries_BK
+
+
+def _weighted_means(table_NK: Tensor, sequences: Sequences, weights_SG: Tensor) -> Tensor:
+    """(B, G, K). Weights that sum to less than 1 are left as they are."""
+    lengths = [len(rows) for rows in sequences]
+    rows_S = torch.tensor(list(chain.from_iterable(sequences)), device=table_NK.device)
+    vectors, weights = (
+        nn.utils.rnn.pad_sequence(list(each.split(lengths)), batch_first=True)
+        for each in (table_NK.index_select(0, rows_S), weights_SG)
+    )
+    return weights.mT @ vectors / weights.sum(dim=1).clamp(min=1)[..., None]
+
+
+SUMMARIZERS: dict[str, Callable[[int], nn.Module]] = {
+    "bilstm": partial(Recurrent, directions=2),
+    "lstm": partial(Recurrent, directions=1),
+    "mean": lambda _: Mean(),
+    "conv": Conv,
+}

@@ -1,0 +1,175 @@
+"""Training the swell, from annotated regions or from captions alone."""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import islice
+from typing import Any
+
+import torch
+
+from phicap.chunking.chunkers.base import load_chunker
+from phicap.data.annotations import load_annotations
+from phicap.data.captions import CaptionedImage, CaptionSet
+from phicap.data.photo_ids import photo_ids
+from phicap.data.regions import BoxedImage, Region
+from phicap.errors import PhicapError
+from phicap.layers.trainable import Trainable
+from phicap.metrics.dense import dense_scores
+from phicap.pipelines.config import Config
+from phicap.progress import in_batches
+from phicap.regions.alignment import Aligner, phrases_to_align
+from phicap.regions.dense_captioner import DenseCaptioner
+from phicap.regions.settings import SwellSettings
+from phicap.regions.store import swelled
+from phicap.runs.folder import RunFolder
+from phicap.runs.swell_folder import SwellFolder
+from phicap.text.tokens import tokenize
+from phicap.text.vocabulary import Vocabulary
+from phicap.training.examples import Examples
+from phicap.training.loop import Figures, fit
+from phicap.training.settings import TrainSettings
+from phicap.vision.encoders.base import Encoder
+from phicap.vision.maps import FeatureMaps, MapStore
+
+WHOLE_IMAGE = (0.0, 0.0, 1.0, 1.0)
+VALIDATION_IMAGES, VALIDATION_SHARE = 1000, 20
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Boxed:
+    images: list[BoxedImage]
+    maps: FeatureMaps
+
+    @property
+    def regions(self) -> list[list[Region]]:
+        return [image.regions for image in self.images]
+
+    @property
+    def phrases(self) -> list[list[str]]:
+        return [[region.text for region in regions] for regions in self.regions]
+
+    def examples(self, labels: list[Any]) -> Examples:
+        return Examples(labels, list(range(len(labels))), self.maps, unit="images")
+
+
+class SwellTraining:
+    """Building it checks the input and extracts the feature maps. `run` trains."""
+
+    def __init__(
+        self, captions: CaptionSet, config: Config, settings: SwellSettings, encoder: Encoder
+    ) -> None:
+        self.config, self.settings, self.encoder = config, settings, encoder
+        if settings.labels == "captions" and config.data.regions:
+            raise PhicapError("model.swell.labels=captions ignores data.regions. Drop one of them.")
+        annotations = load_annotations(config.data, captions) if settings.labels == "auto" else None
+        self.annotated = annotations is not None
+        train_images, val_images = captions.splits["train"], captions.splits["val"]
+        images = annotations.images if annotations else self._phrased(train_images + val_images)
+
+        val_ids, test_ids = photo_ids(val_images), photo_ids(captions.splits["test"])
+        images = [image for image in images if not image.photo_ids & test_ids]
+        train = [image for image in images if not image.photo_ids & val_ids]
+        copies_merged = {x.photo_ids: x for x in images if x.photo_ids & val_ids}
+        val = list(copies_merged.values())[:VALIDATION_IMAGES]
+        if not val:  # The two data sets share no validation photo.
+            count = min(1 + len(train) // VALIDATION_SHARE, VALIDATION_IMAGES)
+            train, val = train[:-count], train[-count:]
+        texts = (tokenize(region.text) for image in train for region in image.regions)
+        self.vocabulary = Vocabulary.count(texts, config.text.min_count)
+        if not self.vocabulary.words:
+            raise PhicapError(
+                f"The swell has {len(train):,} images with phrases to train on, and in those no "
+                f"word is seen {config.text.min_count} times (text.min_count)."
+            )
+        self.record: dict[str, Any] = {
+            "labels": "annotated" if annotations else "model-labelled",
+            "images": len(train),
+            "regions": sum(len(image.regions) for image in train),
+            "dropped": annotations.dropped if annotations else 0,
+        }
+        log.info(
+            "The swell has %(regions)d %(labels)s regions of %(images)d training images. "
+            "%(dropped)d with no area or word were dropped.",
+            self.record,
+        )
+        store = MapStore(encoder)
+        self.train, self.val = (Boxed(x, store.maps([y.path for y in x])) for x in (train, val))
+
+    def run(self, folder: RunFolder) -> tuple[DenseCaptioner, dict[str, Any]]:
+        """Also returns what the run's record keeps of it."""
+        statistics = self.train.maps.mean_and_std()
+        train, val = self.train, self.val
+        if not self.annotated:
+            log.info("Alignment: finding where each phrase of the captions lies.")
+            aligner = Aligner(self.settings, self.vocabulary, self.encoder.map_shape()[0])
+            aligner.input.standardise(*statistics)
+            aligner.prepare(train.phrases)
+            examples = train.examples(train.phrases), val.examples(val.phrases)
+            self._fit(aligner, *examples, self.settings.align.epochs, folder, "alignment")
+            train, val = self._labelled(aligner, train), self._labelled(aligner, val)
+
+        log.info("The swell: training the dense captioner.")
+        swell = DenseCaptioner(self.settings, self.vocabulary, self.encoder.map_shape())
+        swell.input.standardise(*statistics)
+        swell.decoder.prepare(swell.words(region) for each in train.regions for region in each)
+        examples = train.examples(train.regions), val.examples(val.regions)
+        best = self._fit(swell, *examples, self.settings.epochs, folder, "swell")
+        SwellFolder(folder).save(swell, {x for image in train.images for x in image.photo_ids})
+        return swell, self.record | {"best": best} | (self._scores(swell) if self.annotated else {})
+
+    def _phrased(self, images: Sequence[CaptionedImage]) -> list[BoxedImage]:
+        """Until they are aligned, the captions' phrases lie on the whole image."""
+        texts = [caption for image in images for caption in image.captions]
+        pairs, phrased = iter(load_chunker(self.config.chunker).chunk(texts)), []
+        for image in images:
+            regions = [
+                Region(text, WHOLE_IMAGE)
+                for pair in islice(pairs, len(image.captions))
+                for text in phrases_to_align(pair, self.settings.align.verbs)
+            ]
+            phrased += [BoxedImage(image.path, regions, photo_ids([image]))] if regions else []
+        return phrased
+
+    def _labelled(self, aligner: Aligner, split: Boxed) -> Boxed:
+        phrases, regions = split.phrases, []
+        for batch in in_batches(range(len(phrases)), self.settings.batch_size, "boxing", "images"):
+            regions += aligner.label(split.maps[batch], [phrases[at] for at in batch])
+        pairs = zip(split.images, regions, strict=True)
+        return replace(split, images=[replace(image, regions=found) for image, found in pairs])
+
+    def _fit(
+        self,
+        stage: Trainable[Any],
+        train: Examples,
+        val: Examples,
+        epochs: int,
+        folder: RunFolder,
+        name: str,
+    ) -> Figures:
+        # Apart from the `train` section, so that a sweep over that leaves the swell as it is.
+        settings = TrainSettings(
+            epochs=epochs,
+            batch_size=self.settings.batch_size,
+            optimizer="adamw",
+            learning_rate=self.settings.learning_rate,
+            schedule="one_cycle",
+            weight_decay=0.01,
+            max_gradient_norm=5,
+            monitor="loss",
+            patience=None,
+            precision="float32",  # bfloat16 is too coarse for boxes.
+        )
+        stage = stage.to(self.encoder.device)
+        return fit(stage, train, val, None, settings, partial(folder.log_epoch, name))
+
+    @torch.no_grad()
+    def _scores(self, swell: DenseCaptioner) -> dict[str, float | None]:
+        table = swelled(swell, self.encoder, [image.path for image in self.val.images], "swelling")
+        scores = dense_scores(table[range(len(table))], self.val.regions)
+        shown = ", ".join(f"{name} {x:.1f}" for name, x in scores.items() if x is not None)
+        log.info("The swell, on %d validation images: %s.", len(table), shown)
+        return scores

@@ -1,0 +1,152 @@
+"""The dense captioner: proposals, RoIAlign, a confidence, a finer box and a phrase for each.
+
+Shapes: B images, C channels, H × W patches, R boxes of all images, G true boxes, K width.
+"""
+
+from collections.abc import Iterator, Sequence
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+from torchvision import ops
+
+from phicap.data.regions import Region
+from phicap.layers.decoder import Decoder
+from phicap.layers.dropout import Dropout
+from phicap.layers.feature_input import FeatureInput
+from phicap.layers.trainable import Loss, Trainable
+from phicap.layers.word_search import WordSearch
+from phicap.regions.proposer import NECK, PATCH, Proposer
+from phicap.regions.settings import SwellSettings
+from phicap.search.beam import Hypothesis
+from phicap.text.tokens import tokenize
+from phicap.text.vocabulary import Vocabulary
+
+MATCHING_OVERLAP = 0.5
+BINS, WIDE_BINS = 2, 4
+LABELS_PER_IMAGE = 64
+
+
+class DenseCaptioner(Trainable[Sequence[Region]]):
+    def __init__(
+        self, settings: SwellSettings, vocabulary: Vocabulary, map_shape: tuple[int, int, int]
+    ) -> None:
+        super().__init__()
+        channels, width = map_shape[0], settings.width
+        self.settings = settings
+        self.vocabulary = vocabulary
+        self.input = FeatureInput(channels, 0)
+        self.proposer = Proposer(channels, map_shape[1], settings.proposals)
+        self.dropout = Dropout(settings.feature_dropout)
+        self.inside = nn.Linear(channels * BINS**2 + NECK * WIDE_BINS**2, width)
+        self.whole = nn.Linear(channels, width)
+        self.place = nn.Linear(4, width)
+        self.recognise = nn.Sequential(nn.ReLU(), nn.Linear(width, width), nn.LayerNorm(width))
+        self.confidence = nn.Linear(width, 1)
+        self.offsets = nn.Linear(width, 4)
+        nn.init.zeros_(self.offsets.weight)
+        self.decoder = Decoder(settings, vocabulary.size, width)
+
+    def words(self, region: Region) -> tuple[int, ...]:
+        return self.vocabulary.encode(tokenize(region.text)[: self.settings.max_length])
+
+    def loss(self, maps_BCHW: Tensor, examples: Sequence[Sequence[Region]]) -> Loss:
+        """Each part is a mean, and counts once for each image."""
+        maps_BCHW, device = self.input.of_maps(maps_BCHW), self.input.mean.device
+        true = [
+            torch.tensor([region.box for region in regions], device=device) * self.proposer.side
+            for regions in examples
+        ]
+        proposals = self.proposer(maps_BCHW, true)
+        boxes = [
+            torch.cat([x, y.unique(dim=0)]) for x, y in zip(proposals.boxes, true, strict=True)
+        ]
+        codes_RK = self._codes(maps_BCHW, proposals.neck_BCHW, boxes)
+
+        matched, targets, phrases, owners, first = [], [], [], [], 0
+        for its_boxes, its_true, regions in zip(boxes, true, examples, strict=True):
+            overlaps_GR = ops.box_iou(its_true, its_boxes)
+            nearest = overlaps_GR.max(dim=0)
+            matched.append(nearest.values >= MATCHING_OVERLAP)
+            targets.append(its_true[nearest.indices])
+            # A phrase is learnt from one of the boxes that match its own, drawn afresh each time.
+            drawn = (torch.rand_like(overlaps_GR) + (overlaps_GR >= MATCHING_OVERLAP)).argmax(dim=1)
+            labels = torch.randperm(len(regions))[:LABELS_PER_IMAGE].tolist()
+            phrases += [self.words(regions[label]) for label in labels]
+            owners += (first + drawn[labels]).tolist()
+            first += len(its_boxes)
+
+        is_match_R = torch.cat(matched)
+        wanted = self.proposer.network.box_coder.encode_single(torch.cat(targets), torch.cat(boxes))
+        hidden = self.decoder.read_words(
+            codes_RK.index_select(0, self.decoder.ids([owners])), phrases
+        )
+        parts = {
+            "proposals": torch.stack(list(proposals.losses.values())).sum(),
+            "confidence": functional.binary_cross_entropy_with_logits(
+                self.confidence(codes_RK)[:, 0], is_match_R.float()
+            ),
+            "boxes": functional.smooth_l1_loss(
+                self.offsets(codes_RK)[is_match_R], wanted[is_match_R], beta=1 / 9
+            ),
+            "phrases": self.decoder.bits(hidden, self.decoder.targets(phrases)) / len(hidden),
+        }
+        return Loss({name: part * len(examples) for name, part in parts.items()}, len(examples))
+
+    @torch.no_grad()
+    def swell(self, maps_BCHW: Tensor) -> list[list[Region]]:
+        """Each image's regions, the most confident first."""
+        self.eval()
+        settings, maps_BCHW = self.settings, self.input.of_maps(maps_BCHW)
+        proposals = self.proposer(maps_BCHW)
+        codes_RK = self._codes(maps_BCHW, proposals.neck_BCHW, proposals.boxes)
+        confidences_R = self.confidence(codes_RK)[:, 0].sigmoid()
+        coder = self.proposer.network.box_coder
+        boxes_R4 = coder.decode_single(self.offsets(codes_RK), torch.cat(proposals.boxes))
+        boxes_R4 = (boxes_R4 / self.proposer.side).clamp(0, 1)
+        usable_R = (confidences_R >= settings.min_confidence) & (ops.box_area(boxes_R4) > 0)
+
+        kept = []
+        counts = [len(boxes) for boxes in proposals.boxes]
+        for rows in torch.arange(len(boxes_R4), device=boxes_R4.device).split(counts):
+            rows = rows[usable_R[rows]]
+            best = ops.nms(boxes_R4[rows], confidences_R[rows], settings.max_overlap)
+            kept.append(rows[best[: settings.max_regions]])
+        if len(chosen := torch.cat(kept)) == 0:
+            return [[] for _ in kept]
+        search = WordSearch(self.decoder, settings.beam, 1, settings.max_length)
+        beams = iter(search.run(codes_RK[chosen], "mean"))
+        return [
+            list(self._phrased(boxes_R4[rows], confidences_R[rows], codes_RK[rows], beams))
+            for rows in kept
+        ]
+
+    def _phrased(
+        self, boxes: Tensor, confidences: Tensor, codes: Tensor, beams: Iterator[list[Hypothesis]]
+    ) -> Iterator[Region]:
+        """With `distinct`, a box says what no more confident box over it has said, or goes."""
+        touching = (ops.box_iou(boxes, boxes) > 0).tolist()
+        said: dict[str, list[int]] = {}
+        each = zip(boxes.tolist(), confidences.tolist(), codes.half().cpu().numpy(), strict=True)
+        for at, (box, confidence, code) in enumerate(each):
+            for phrase in next(beams):
+                text = self.vocabulary.decode(phrase.ids)
+                earlier = said.setdefault(text, [])
+                if not (self.settings.distinct and any(touching[at][x] for x in earlier)):
+                    earlier.append(at)
+                    yield Region(text, tuple(box), confidence, code)
+                    break
+
+    def _codes(self, maps_BCHW: Tensor, neck_BCHW: Tensor, boxes: list[Tensor]) -> Tensor:
+        """From what is in each box, what is around it, the whole image, and the box's place."""
+        doubled = [each + (each - each.roll(2, dims=1)) / 2 for each in boxes]
+        pooled = [
+            ops.roi_align(maps_BCHW, boxes, BINS, 1 / PATCH, aligned=True),
+            ops.roi_align(neck_BCHW, doubled, WIDE_BINS, 1 / PATCH, sampling_ratio=2, aligned=True),
+        ]
+        inside_RK = self.inside(self.dropout(torch.cat([x.flatten(1) for x in pooled], dim=1)))
+        owners_R = self.decoder.ids([image] * len(each) for image, each in enumerate(boxes))
+        whole_RK = self.whole(self.dropout(maps_BCHW.mean((2, 3)))).index_select(0, owners_R)
+        place_R4 = ops.box_convert(torch.cat(boxes) / self.proposer.side, "xyxy", "cxcywh")
+        codes_RK: Tensor = self.recognise(inside_RK + whole_RK + self.place(4 * place_R4 - 2))
+        return codes_RK

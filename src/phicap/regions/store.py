@@ -1,0 +1,72 @@
+"""The cache of swelled regions: one table for each dense captioner and encoder."""
+
+import hashlib
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from phicap.data.regions import Region
+from phicap.files import cache_folder, cache_key
+from phicap.regions.dense_captioner import DenseCaptioner
+from phicap.text.vocabulary import Vocabulary
+from phicap.vision.encoders.base import Encoder
+from phicap.vision.maps import MapStore
+from phicap.vision.rows import Rows
+from phicap.vision.store import Make, RowStore
+
+VERSION = 1  # Raise it when the path from feature map to regions changes.
+
+
+@dataclass(frozen=True)
+class RegionTable(Rows):
+    vocabulary: Vocabulary
+
+    def __getitem__(self, images: Sequence[int]) -> list[list[Region]]:
+        """An image that is asked for twice gets the very same list twice."""
+        distinct = list(set(images))
+        made = dict(zip(distinct, map(self._regions, self.read(distinct)), strict=True))
+        return [made[image] for image in images]
+
+    def _regions(self, row: NDArray[np.void]) -> list[Region]:
+        row = row[row["words"][:, 0] > 0]
+        texts = map(self.vocabulary.decode, row["words"].tolist())
+        boxes = map(tuple, row["box"].tolist())
+        return list(map(Region, texts, boxes, row["confidence"].tolist(), row["code"]))
+
+
+def swelled(
+    swell: DenseCaptioner, encoder: Encoder, paths: Sequence[Path], label: str
+) -> RegionTable:
+    settings = swell.settings
+    region = np.dtype(
+        [
+            ("words", "<i4", (settings.max_length,)),
+            ("box", "<f4", (4,)),
+            ("confidence", "<f4"),
+            ("code", "<f2", (settings.width,)),
+        ]
+    )
+
+    def start(_: int) -> Make:
+        maps = MapStore(encoder).maps(paths)
+
+        def make(places: list[int]) -> NDArray[np.void]:
+            rows = np.zeros((len(places), settings.max_regions), region)
+            for row, regions in zip(rows, swell.swell(maps[places]), strict=True):
+                for at, found in enumerate(regions):
+                    words = [*swell.words(found), *[0] * settings.max_length][: settings.max_length]
+                    row[at] = (words, found.box, found.confidence, found.code)
+            return rows
+
+        return make
+
+    weights = hashlib.sha256()
+    for tensor in swell.state_dict().values():
+        weights.update(tensor.cpu().numpy().tobytes())
+    described = (settings.model_dump(exclude={"reuse"}), encoder.identity.model_dump())
+    folder = cache_folder("regions") / cache_key(VERSION, weights.hexdigest(), *described)
+    store = RowStore(folder, np.dtype((region, (settings.max_regions,))), "rows.bin")
+    return RegionTable(*store.table(paths, start, label), swell.vocabulary)

@@ -1,0 +1,113 @@
+import json
+import math
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+from PIL import ExifTags, Image
+
+from phicap.data.captions import CaptionedImage
+from phicap.data.images import open_image
+from phicap.data.photo_ids import photo_ids
+from phicap.data.readers.densecap import DenseCapFile
+from phicap.data.readers.entities import read_entities
+from phicap.data.readers.visual_genome import read_visual_genome
+from phicap.data.regions import RegionMaker
+from phicap.data.scene_regions import scene_objects
+from phicap.data.scenes import COLOURS, SIDE
+from phicap.errors import PhicapError
+from tests.helpers import SHARED, few_scenes, needs_shared, write_densecap
+
+SAMPLES = SHARED / "samples"
+
+
+def test_boxes_are_clipped_and_empty_regions_are_counted():
+    make = RegionMaker()
+    assert make(" a dog ", (-5, 10, 250, 50), (200, 100))[0][:2] == ("a dog", (0, 0.1, 1, 0.5))
+    empty = [("a", (5, 5, 5, 9)), ("a", (9, 5, 5, 9)), ("a", (201, 0, 300, 9)), (".", (0, 0, 9, 9))]
+    assert [make(*each, (200, 100)) for each in empty] == [[]] * 4 and make.dropped == 4
+
+
+def test_a_scenes_boxes_are_tight_around_its_objects():
+    for image in few_scenes().splits["val"]:
+        pixels = np.array(Image.open(image.path), int)
+        for thing in scene_objects(0, image.name):
+            x1, y1, x2, y2 = (round(SIDE * at) for at in thing.box)
+            painted = np.abs(pixels[y1:y2, x1:x2] - COLOURS[thing.text.split()[2]]).max(2) < 60
+            assert min(painted.any(0).mean(), painted.any(1).mean()) > 0.75
+
+
+@needs_shared
+def test_both_versions_of_visual_genome_read_alike():
+    make, folder = RegionMaker(), SAMPLES / "visual_genome"
+    images = read_visual_genome(folder / "region_descriptions.json", Path("p"), make)
+    assert sum(len(image.regions) for image in images) + make.dropped == 1278
+    first = json.loads((folder / "region_descriptions.json").read_text())[0]["regions"][0]
+    x, y, width, height = (first[key] for key in ("x", "y", "width", "height"))
+    box = pytest.approx((x / 800, y / 600, (x + width) / 800, (y + height) / 600))
+    assert images[0].regions[0][:2] == (first["phrase"], box)
+    assert images[0].path == Path("p/VG_100K_2/1.jpg")
+    older = read_visual_genome(folder / "region_descriptions_v1.json", Path("p"), make)
+    assert [image.path for image in older] == [image.path for image in images]
+    assert images[0].regions[0] in older[0].regions
+
+
+@needs_shared
+def test_an_entity_gets_the_box_around_its_chain():
+    images = read_entities(SAMPLES / "flickr30k_entities", Path("p"), RegionMaker())
+    assert len(images) == 20 and all(image.regions for image in images)
+    assert not any(set("[]/") & set(x.text) for image in images for x in image.regions)
+    assert (images[0].path, images[0].photo_ids) == (
+        Path("p/1000092795.jpg"),
+        {"flickr:1000092795"},
+    )
+
+    for name in ("Sentences", "Annotations"):
+        Path(name).mkdir()
+    Path("Sentences/1.txt").write_text("[/EN#1/people/other Two men] in [/EN#2/scene a park] .")
+    box = "<bndbox><xmin>{}</xmin><ymin>1</ymin><xmax>{}</xmax><ymax>10</ymax></bndbox>"
+    things = [f"<name>3</name><name>1</name>{box.format(x, x + 9)}" for x in (11, 41)]
+    things = "".join(f"<object>{x}</object>" for x in (*things, "<name>2</name><scene>1</scene>"))
+    size = "<size><width>100</width><height>20</height></size>"
+    Path("Annotations/1.xml").write_text(f"<annotation>{size}{things}</annotation>")
+    ((region,),) = (image.regions for image in read_entities(Path(), Path(), RegionMaker()))
+    assert region[:2] == ("Two men", (0.1, 0, 0.5, 0.5))
+    Path("Annotations/1.xml").write_text("<annotation>")
+    with pytest.raises(PhicapError, match=r"1\.xml is no Flickr30k Entities annotation"):
+        read_entities(Path(), Path(), RegionMaker())
+
+
+@needs_shared
+def test_densecaps_boxes_lie_alike_in_a_photo_of_any_size():
+    file, photo = DenseCapFile(SAMPLES / "densecap/results.json"), SAMPLES / "densecap/elephant.jpg"
+    regions = file.regions(photo)
+    assert len(regions) == 89 and all(0 <= at <= 1 for x in regions for at in x.box)
+    assert regions[0].confidence == pytest.approx(1 / (1 + math.exp(-7.93)), abs=1e-4)
+    Image.open(photo).resize((240, 160)).save("elephant.jpg")
+    assert file.regions(Path("elephant.jpg")) == regions
+
+
+@pytest.mark.parametrize("orientation", range(1, 9))
+def test_an_imported_box_turns_with_its_photo(orientation):
+    stored, exif = Image.new("RGB", (40, 20)), Image.Exif()
+    stored.paste("white", (4, 2, 16, 8))
+    exif[ExifTags.Base.Orientation] = orientation
+    stored.save("a.png", exif=exif)
+    write_densecap("results.json", {"a.png": [("white", (40, 20, 120, 60))]}, 400)
+    (region,), shown = (
+        DenseCapFile(Path("results.json")).regions(Path("a.png")),
+        open_image("a.png"),
+    )
+    assert np.multiply(region.box, shown.size * 2) == pytest.approx(shown.getbbox())
+
+
+def test_a_photo_is_known_by_its_id_or_its_bytes_in_another_data_set():
+    def ids(name):
+        return photo_ids([CaptionedImage(name=name, path=Path(name), captions=["a"])])
+
+    assert ids("COCO_val2014_000000391895.jpg") == ids("000000391895.jpg") == {"coco:391895"}
+    assert ids("1000268201_693b08cb0e.jpg") == ids("1000268201.jpg") == {"flickr:1000268201"}
+    first, second = few_scenes().splits["val"][:2]
+    shutil.copy(first.path, "copy.png")
+    assert ids("copy.png") & photo_ids([first]) and not ids("copy.png") & photo_ids([second])

@@ -1,0 +1,89 @@
+import math
+
+import pytest
+import torch
+
+from phicap.chunking.pair import Pair
+from phicap.data.regions import Region
+from phicap.models.swell_shrink.summarizers import SUMMARIZERS, Conv
+from phicap.text.vocabulary import END
+from tests.helpers import random_inputs, random_regions, tiny_model
+
+PAPER = ["model=swell_shrink", "model.image_every_step=false", "model.standardise=false"]
+VARIANTS = [f"model.summarizer={name}" for name in SUMMARIZERS]
+VARIANTS += ["model.arrangement=summary_first", "model.order=random", "model.order=adjacent_first"]
+
+
+def both_ways(layer, vectors):
+    return layer.forwards(vectors)[0][-1] + layer.backwards(vectors.flip(0))[0][-1]
+
+
+def test_the_loss_is_section_3_2_written_out():
+    model, _ = tiny_model(*PAPER, "model.k=3")
+    generator, encode = model.generator, model.vocabulary.encode
+    first, second = random_regions(model, 5), random_regions(model, 1)
+    images, captions, bits = [first, second, first], [(2, 3, 4), (4,), (3, 3)], 0
+    for regions, words in zip(images, captions, strict=True):
+        embedded = [generator.embedding(torch.tensor(encode(x.text.split()))) for x in regions[:3]]
+        phrases = torch.stack([both_ways(model.region_encoder, x) for x in embedded])
+        summary = generator.image(both_ways(model.summarizer, phrases))
+        inputs = torch.stack([summary, generator.start, *generator.embedding(torch.tensor(words))])
+        chances = generator.output(generator.lstm(inputs)[0][1:]).softmax(dim=1)
+        bits -= sum(math.log2(chances[at, word].item()) for at, word in enumerate((*words, END)))
+    assert model.loss(images, captions).mean.item() == pytest.approx(bits / 9, rel=1e-4)
+
+
+@pytest.mark.parametrize("variant", VARIANTS)
+def test_each_variant_trains_and_summarizes_an_image_alike_in_any_batch(variant):
+    model, search = tiny_model("model=swell_shrink", variant)
+    images = [*random_inputs(model, 4), [], random_regions(model, 40)]
+    alone = torch.cat([model.summaries([regions]) for regions in images])
+    torch.testing.assert_close(model.summaries(images), alone, atol=1e-4, rtol=1e-4)
+    captions = model.caption(images, search)
+    assert all(x.text for x in captions) and [len(x.phrases) for x in captions[-2:]] == [0, 30]
+    examples = [model.example(Pair((("a",), ("c",))))] * len(images)
+    with torch.autocast("cpu", torch.bfloat16):
+        loss = model.train().loss(images, examples)
+    loss.mean.backward()
+    assert all(x.grad.isfinite().all() and x.grad.any() for x in model.parameters())
+
+
+@pytest.mark.parametrize(
+    ("variant", "reads"),
+    [
+        ("model.summarizer=bilstm", {"text", "order"}),
+        ("model.summarizer=lstm", {"text", "order"}),
+        ("model.summarizer=mean", {"text"}),
+        ("model.summarizer=conv", {"text", "box"}),
+        ("model.arrangement=summary_first", {"code", "order"}),
+    ],
+)
+def test_a_summary_depends_on_what_the_paper_says_and_nothing_else(variant, reads):
+    model, _ = tiny_model(*PAPER, variant)
+    for norm in (x for x in model.modules() if isinstance(x, torch.nn.BatchNorm2d)):
+        norm.reset_parameters()
+    regions, others = random_regions(model, 4), random_regions(model, 8)[4:]
+    changed = {"order": regions[::-1]}
+    for key in ("text", "box", "confidence", "code"):
+        pairs = zip(regions, others, strict=True)
+        changed[key] = [x._replace(**{key: getattr(y, key)}) for x, y in pairs]
+    summary = model.summaries([regions])
+    same = {key: summary.allclose(model.summaries([x]), 1e-3, 1e-5) for key, x in changed.items()}
+    assert {key for key in same if not same[key]} == reads
+
+
+def test_conv_puts_a_vector_at_its_boxs_place():
+    conv, grids = Conv(1).eval(), []
+    conv.layers.register_forward_pre_hook(lambda _, given: grids.append(given[0]))
+    conv(torch.tensor([[2.0], [4.0]]), [[0, 1]], [(0.5, 0, 1, 1 / 6), (5 / 6, 0, 1, 1 / 3)])
+    expected = torch.zeros(6, 6)
+    expected[0, 3:], expected[1, 5] = torch.tensor([2, 2, 3]), 4
+    torch.testing.assert_close(grids[0][0, 0], expected)
+
+
+def test_a_phrase_is_used_only_if_the_caption_holds_its_whole_words():
+    model, search = tiny_model("model=swell_shrink", words="hotdog")
+    regions = [Region(text, (0, 0, 1, 1), 0.0) for text in ("dog", "Hotdog.", "?")]
+    (caption,) = model.caption([regions], search)
+    assert [x.used for x in caption.phrases] == [False, True, False]
+    assert all(math.isfinite(x.score) for x in caption.phrases)
