@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from phicap.metrics.significance import bootstrap
 from phicap.reports.comparison import LEVEL
-from reproduction.measure import Block
+from reproduction.measure import Block, Row
 from reproduction.plan import FLAT_3, FLAT_20, FLAT_TUNED, PLAIN, REFINED
 
 RESAMPLES = 1000
@@ -44,6 +44,10 @@ class Finding:
     p: float | None
     verdict: str
 
+    def __str__(self) -> str:
+        p = "" if self.p is None else f", p = {self.p:.3f}"
+        return f"**{self.verdict}** ({self.gap:+.1f}{p})"
+
 
 def judge(claim: Claim, block: Block, name: str) -> Finding | None:
     """None if the score could not run."""
@@ -51,13 +55,16 @@ def judge(claim: Claim, block: Block, name: str) -> Finding | None:
     means = {key: row.mean(figure) for key, row in block.rows.items() if row.values(figure)}
     if (best := claim.rival(means)) is None:
         return None
-    row, rival = block.rows[name], block.rows[best]
+    return weigh(block.rows[name], block.rows[best], figure, claim.direction)
+
+
+def weigh(row: Row, rival: Row, figure: str, direction: int = 1) -> Finding:
     # Table IV's figures belong to the whole set of captions, so images cannot be resampled.
     estimate = bootstrap([rival.statistics, row.statistics], RESAMPLES)[1].get(figure)
     p = estimate.p if estimate else None
     pairs = zip(row.values(figure), rival.values(figure), strict=True)
-    gains = [claim.direction * (ours - theirs) for ours, theirs in pairs]
-    return Finding(means[name] - means[best], p, verdict(gains, p))
+    gains = [direction * (ours - theirs) for ours, theirs in pairs]
+    return Finding(row.mean(figure) - rival.mean(figure), p, verdict(gains, p))
 
 
 def verdict(gains: Sequence[float], p: float | None) -> str:

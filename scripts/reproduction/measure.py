@@ -1,7 +1,7 @@
 """Scoring the captions that the jobs made."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from statistics import fmean
 
@@ -26,6 +26,11 @@ class Seed:
     statistics: Statistics
     figures: Figures
     words: dict[str, dict[str, int]]
+
+    @classmethod
+    def of(cls, results: Path, statistics: Statistics) -> "Seed":
+        scores = {name: x for name, x in statistics.scores().items() if x is not None}
+        return cls(RunFolder(results.parent), statistics, scores, {})
 
 
 @dataclass(frozen=True)
@@ -77,9 +82,8 @@ def measure(done: Sequence[Done], split: str, spice: bool) -> Measured:
         seeds = {}
         scored = scorer.statistics(systems, spice=spice)
         for file, texts, statistics in zip(files, systems, scored, strict=True):
-            scores = {name: x for name, x in statistics.scores().items() if x is not None}
-            figures, words = scores | table_iv(texts), word_use(texts, training)
-            seeds[file] = Seed(RunFolder(file.parent), statistics, figures, words)
+            seed, words = Seed.of(file, statistics), word_use(texts, training)
+            seeds[file] = replace(seed, figures=seed.figures | table_iv(texts), words=words)
         return seeds
 
     scorer, val_scorer = (

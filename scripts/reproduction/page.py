@@ -1,17 +1,14 @@
 """The results page, in Markdown."""
 
-import shlex
-import textwrap
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
-from statistics import fmean, stdev
 from urllib.parse import quote
 
-from phicap.cli.overrides import PATH_KEYS
 from phicap.files import write_bytes
 from phicap.metrics import SPICE_SCORES
 from phicap.reports.comparison import LEVEL, escape_markdown
-from reproduction.claims import CLAIMS, RESAMPLES, Finding, judge, papers_gap
+from reproduction.claims import CLAIMS, RESAMPLES, judge, papers_gap
+from reproduction.markdown import over_seeds, table, wrap, written_by
 from reproduction.measure import Block, Measured
 from reproduction.paper import REFERENCES, published
 from reproduction.plan import FLAT_3, PLAIN, REFINED
@@ -35,7 +32,7 @@ def write_page(path: Path, measured: Measured, overrides: Sequence[str], note: s
     parts = [
         *_introduction(measured, overrides, note),
         "## The paper's claims",
-        _wrap(
+        wrap(
             "Each cell is the gap to the flat row that is best on that figure or, for refinement, "
             "to phi-LSTM without it. A claim holds if every seed favours it and, for a score, "
             f"p < {LEVEL} by a paired bootstrap over the images. It fails if the same is true of "
@@ -69,26 +66,20 @@ def write_page(path: Path, measured: Measured, overrides: Sequence[str], note: s
 
 def _introduction(measured: Measured, overrides: Sequence[str], note: str) -> Iterator[str]:
     config, seeds = measured.config, measured.blocks[0].rows[PLAIN].seeds
-    # Paths belong to one machine.
-    shown = [
-        f"{key}=PATH" if (key := text.partition("=")[0]).lstrip("+") in PATH_KEYS else text
-        for text in overrides
-    ]
-    command = shlex.join([*shown, "--seeds", str(len(seeds)), "--split", measured.split])
     caveat = (
         ""
         if config.encoder.name == "vgg16"
         else "The paper's encoder is VGG-16, so compare the gaps between rows, not the scores. "
     )
     yield f"# The phi-LSTM paper's experiments on {config.data.name}"
-    yield f"This page is written by:\n\n    python scripts/reproduce.py {command}"
-    yield _wrap(
+    yield written_by("reproduce.py", overrides, len(seeds), measured.split)
+    yield wrap(
         f"The encoder is `{config.encoder.name}` and the chunker `{config.chunker.name}`. {caveat}"
         f"Figures are of the {measured.split} split, as the mean ± deviation over seeds "
         f"({len(seeds)}). Training's products were in {seeds[0].run.record()['precision']}. "
         + escape_markdown(note)
     )
-    yield _wrap(
+    yield wrap(
         "Within a block, all models have the same size, optimiser and epochs. The first block "
         "shows the image once and searches as the paper does: `bp=30` and `bs=20` for phi-LSTM."
         + " The second shows it at every step, and has each model's default search."
@@ -104,18 +95,11 @@ def _claims(measured: Measured) -> Iterator[str]:
         for claim in CLAIMS:
             gap = papers_gap(claim, paper)
             cells = [
-                _finding(judge(claim, block, name)) if name in claim.rows else ""
+                str(judge(claim, block, name) or "not computed") if name in claim.rows else ""
                 for name in (PLAIN, REFINED)
             ]
             lines.append([claim.text, NAMES[claim.figure], f"{gap:+.1f}" if gap else "", *cells])
-        yield _table([block.recipe.title, "Figure", "The paper", PLAIN, REFINED], lines)
-
-
-def _finding(finding: Finding | None) -> str:
-    if finding is None:
-        return "not computed"
-    p = "" if finding.p is None else f", p = {finding.p:.3f}"
-    return f"**{finding.verdict}** ({finding.gap:+.1f}{p})"
+        yield table([block.recipe.title, "Figure", "The paper", PLAIN, REFINED], lines)
 
 
 def _figures_table(measured: Measured, columns: Mapping[str, str]) -> str:
@@ -136,15 +120,11 @@ def _figures_table(measured: Measured, columns: Mapping[str, str]) -> str:
     for title, rows in groups.items():
         body = [[name, *(_cell(key, row) for key in columns)] for name, row in rows.items() if row]
         lines += [[f"**{title}**", *[""] * len(columns)], *body] if body else []
-    return _table(["", *columns.values()], lines)
+    return table(["", *columns.values()], lines)
 
 
 def _cell(key: str, row: Values) -> str:
-    if not (values := row.get(key)):
-        return ""
-    places = 0 if key.endswith("words") else 1
-    spread = f" ± {stdev(values):.{places}f}" if len(values) > 1 else ""
-    return f"{fmean(values):.{places}f}{spread}"
+    return over_seeds(row.get(key, ()), places=0 if key.endswith("words") else 1)
 
 
 def _words_table(measured: Measured) -> str:
@@ -154,7 +134,7 @@ def _words_table(measured: Measured) -> str:
         for name in (FLAT_3, PLAIN, REFINED):
             lists = block.rows[name].seeds[0].words.values()
             lines.append([name, *(", ".join(f"{w} {n}" for w, n in x.items()) for x in lists)])
-    return _table(["", "Rarest words used", "Commonest words never used"], lines)
+    return table(["", "Rarest words used", "Commonest words never used"], lines)
 
 
 def _refinement(measured: Measured) -> Iterator[str]:
@@ -166,12 +146,4 @@ def _refinement(measured: Measured) -> Iterator[str]:
             for key in ("trimmed", "restored")
         }
         lines.append([block.recipe.title, *(_cell(key, shares) for key in shares)])
-    yield _table(["Refinement", "Phrases trimmed %", "Put back into their sentences %"], lines)
-
-
-def _table(head: Sequence[str], lines: Iterable[Sequence[str]]) -> str:
-    return "\n".join(f"| {' | '.join(line)} |" for line in (head, ["---"] * len(head), *lines))
-
-
-def _wrap(text: str) -> str:
-    return textwrap.fill(text, 100, break_long_words=False, break_on_hyphens=False)
+    yield table(["Refinement", "Phrases trimmed %", "Put back into their sentences %"], lines)

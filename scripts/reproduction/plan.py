@@ -80,11 +80,15 @@ class Job:
         return {value: search | {"search.threshold_log2": value} for value in thresholds}
 
 
+def refuse(overrides: Sequence[str], planned: Sequence[str]) -> None:
+    for override in overrides:
+        if (key := override.partition("=")[0]) in planned:
+            raise PhicapError(f"The script sets {key} itself. --help lists its options.")
+
+
 def plan(overrides: Sequence[str], seeds: Sequence[int], runs: Path) -> list[Job]:
     """Seed by seed, so that an interrupted script has whole seeds to report."""
-    for override in overrides:
-        if (key := override.partition("=")[0]) in PLANNED:
-            raise PhicapError(f"The script sets {key} itself. --help lists its options.")
+    refuse(overrides, PLANNED)
     # Under a paper's preset, the defaults are the first recipe over again.
     shows_image_once = not compose_config(overrides)["model"].get("image_every_step")
     jobs = []

@@ -1,18 +1,21 @@
 """Training and captioning. What is done already is kept, so the script can be started again."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
 from functools import partial
 from multiprocessing import get_context
 from pathlib import Path
+from typing import TypeVar
 
 import torch
 
 from phicap.pipelines.evaluate import results_file
 from phicap.pipelines.train import train
 from reproduction.plan import Job
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -25,23 +28,31 @@ class Done:
 
 
 def run_jobs(jobs: Sequence[Job], split: str, at_once: int) -> list[Done]:
+    return in_processes([(job.folder, partial(_run, job, split)) for job in jobs], at_once)
+
+
+def in_processes(tasks: Sequence[tuple[Path, Callable[[], T]]], at_once: int) -> list[T]:
+    """Each task comes with its run folder, which marks its notes."""
     if at_once == 1:
-        return [_run(job, split, None) for job in jobs]
+        return [task() for _, task in tasks]
     threads = max(1, torch.get_num_threads() // at_once)
     # A process for each job gives its memory back, and CUDA cannot be forked.
     with ProcessPoolExecutor(at_once, get_context("spawn"), max_tasks_per_child=1) as pool:
-        return list(pool.map(partial(_run, split=split, threads=threads), jobs))
+        return list(pool.map(partial(_in_worker, threads=threads), tasks))
 
 
 def show_notes(prefix: str = "") -> None:
-    logging.basicConfig(format=f"{prefix}%(message)s", force=True)
+    logging.basicConfig(format=f"{prefix.replace('%', '%%')}%(message)s", force=True)
     logging.getLogger("phicap").setLevel(logging.INFO)
 
 
-def _run(job: Job, split: str, threads: int | None) -> Done:
-    if threads:
-        torch.set_num_threads(threads)
-        show_notes(f"{job.recipe.name}/{job.folder.name}: ")
+def _in_worker(task: tuple[Path, Callable[[], T]], threads: int) -> T:
+    torch.set_num_threads(threads)
+    show_notes(f"{task[0].parent.name}/{task[0].name}: ")
+    return task[1]()
+
+
+def _run(job: Job, split: str) -> Done:
     train(job.config)
     device = {"device": job.config.device}
     rows, thresholds = job.recipe.searches(job.model), job.threshold_searches()

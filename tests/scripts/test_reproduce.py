@@ -11,7 +11,7 @@ from PIL import Image
 from phicap.errors import PhicapError
 from phicap.metrics.novelty import novelty
 from phicap.text.tokens import tokenize
-from reproduction import plan
+from reproduction import plan, work
 from reproduction.claims import CLAIMS, papers_gap, verdict
 from reproduction.paper import REFERENCES, published
 from tests.helpers import FEW_SCENES, contents, flickr8k, needs_shared, run_cli
@@ -23,7 +23,7 @@ QUICK = [*FEW_SCENES, "model.width=16", "train.epochs=2", "model.max_length=6"]
 def script(monkeypatch):
     monkeypatch.setenv("PATH", "")
     monkeypatch.setattr(plan, "THRESHOLDS", (-3.0, -1.0))
-    monkeypatch.setattr(reproduce, "show_notes", lambda: None)
+    monkeypatch.setattr(work, "show_notes", lambda: None)
 
     def call(*arguments):
         monkeypatch.setattr(sys, "argv", ["reproduce.py", *arguments])

@@ -1,0 +1,1 @@
+"""The swell-shrink paper's Tables 2 to 4."""
