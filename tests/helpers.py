@@ -22,7 +22,8 @@ ROOT = Path(__file__).parents[1]
 SHARED = ROOT.parent / "shared"
 FEW_SCENES = ["data.scenes.train=60", "data.scenes.val=12", "data.scenes.test=12"]
 TINY = [*FEW_SCENES, "model.width=24", "train.epochs=3", "train.batch_size=20"]
-TINY_SWELL = ["model=swell_shrink", *TINY, "model.k=6", "model.swell.width=24", "train.epochs=8"]
+TINY_SWELL = ["model=swell_shrink", *TINY, "model.k=6", "model.swell.width=24"]
+TINY_SWELL += ["train.epochs=14", "train.monitor=loss"]
 TINY_SWELL += [f"model.swell.{x}" for x in ("epochs=1", "batch_size=6", "min_confidence=0")]
 FEATURE_WIDTH = 5
 

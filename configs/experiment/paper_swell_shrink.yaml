@@ -11,6 +11,7 @@ data:
 model:
   width: 512
   image_every_step: false
+  shortcut: false
   standardise: false
   prior_bias: false
   region_dropout: 0.0

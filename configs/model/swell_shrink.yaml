@@ -6,13 +6,14 @@ model:
   k: 30                   # how many regions are read, the most confident ones
   order: salient_first    # Table 3: also adjacent_first, inverse_ before either, and random
   summarizer: bilstm      # Table 2: also lstm (one way), mean and conv
+  shortcut: true          # add the mean of the phrases' vectors to the summary; paper: false
   arrangement: transformation_first  # Table 4: summary_first reads regions' vectors, not phrases
   dropout: 0.3            # on the generator's inputs and outputs
   feature_dropout: 0.1    # on the summary
   region_dropout: 0.2     # in training, the share of regions that are left out; paper: 0
   region_swap: 0.1        # and of those that are replaced by another image's; paper: 0
   image_every_step: true  # add a second projection of the summary to every input; paper: false
-  standardise: true       # bring each summary to mean 0 and deviation 1; paper: false
+  standardise: true       # bring phrase vectors and summaries to mean 0, deviation 1; paper: false
   prior_bias: true        # start the output bias at the words' log frequencies; paper: false
 
   swell:
@@ -24,17 +25,17 @@ model:
     feature_dropout: 0.2  # on the pooled feature map
     image_every_step: true
     prior_bias: true
-    epochs: 5
+    epochs: 4
     batch_size: 24        # images
     learning_rate: 0.003
     proposals: 100        # boxes that are looked at in an image
-    max_overlap: 0.5      # the IoU above which non-maximum suppression drops a box
+    max_overlap: 0.7      # the IoU above which non-maximum suppression drops a box
     min_confidence: 0.0
     max_regions: 40       # boxes that get a phrase
-    beam: 4
+    beam: 5
     distinct: true        # boxes that overlap never share a phrase
     align:                # of the captions' phrases, where no regions are annotated
-      epochs: 4
+      epochs: 3
       verbs: true         # a noun phrase takes the verb after it along
       resemblance: 0.4    # the cosine from which a patch joins a box
 

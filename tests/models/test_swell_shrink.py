@@ -10,6 +10,7 @@ from phicap.text.vocabulary import END
 from tests.helpers import random_inputs, random_regions, tiny_model
 
 PAPER = ["model=swell_shrink", "model.image_every_step=false", "model.standardise=false"]
+PAPER += ["model.shortcut=false"]
 VARIANTS = [f"model.summarizer={name}" for name in SUMMARIZERS]
 VARIANTS += ["model.arrangement=summary_first", "model.order=random", "model.order=adjacent_first"]
 
@@ -70,6 +71,15 @@ def test_a_summary_depends_on_what_the_paper_says_and_nothing_else(variant, read
     summary = model.summaries([regions])
     same = {key: summary.allclose(model.summaries([x]), 1e-3, 1e-5) for key, x in changed.items()}
     assert {key for key in same if not same[key]} == reads
+
+
+def test_the_shortcut_adds_the_mean_of_the_phrases_vectors():
+    model, _ = tiny_model(*PAPER, "model.shortcut=true")
+    regions, encode = random_regions(model, 3), model.vocabulary.encode
+    embedded = [model.generator.embedding(torch.tensor(encode(x.text.split()))) for x in regions]
+    phrases = torch.stack([both_ways(model.region_encoder, x) for x in embedded])
+    expected = both_ways(model.summarizer, phrases) + phrases.mean(dim=0)
+    torch.testing.assert_close(model.summaries([regions])[0], expected, atol=1e-4, rtol=1e-4)
 
 
 def test_conv_puts_a_vector_at_its_boxs_place():

@@ -10,5 +10,6 @@ model:
     batch_size: 16
     learning_rate: 0.005
     proposals: 40
+    max_overlap: 0.5
     min_confidence: 0.3
     beam: 1

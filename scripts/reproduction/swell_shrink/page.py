@@ -32,7 +32,7 @@ def write_page(
         wrap(
             f"The encoder is `{config.encoder.name}`. All systems read one swell, trained on "
             f"{swell['regions']:,} {swell['labels']} regions, and have the same size, optimiser "
-            f"and epochs. Figures are of the {split} split"
+            f"and epochs, and no `model.shortcut`. Figures are of the {split} split"
             + (f", as the mean ± deviation over {seeds} seeds. " if seeds > 1 else ", one seed. ")
             + "The paper's are in brackets. They are of COCO, with VGG-16 and Visual Genome's "
             f"regions, so compare the gaps, not the scores. {escape_markdown(note)}"

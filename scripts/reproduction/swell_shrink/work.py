@@ -13,7 +13,9 @@ from reproduction.plan import refuse
 from reproduction.swell_shrink.plan import PAPER, Model, System
 from reproduction.work import in_processes
 
-PLANNED = ("model", "seed", "run_dir", "search.bs", *(f"model.{key}" for key in Model._fields))
+# The shortcut would put Mean inside every other summarizer.
+FIXED = {"model": "swell_shrink", "model.shortcut": "false", "search.bs": "1"}
+PLANNED = (*FIXED, "seed", "run_dir", *(f"model.{key}" for key in Model._fields))
 
 
 def run_all(
@@ -25,11 +27,11 @@ def run_all(
     jobs = [(model, seed) for seed in seeds for model in models]
     folders = [runs / "-".join(map(str, model)) / f"seed{seed}" for model, seed in jobs]
     swell = take_paths(overrides)[0].get("model.swell.reuse")
-    tasks = []
+    fixed, tasks = [f"{key}={value}" for key, value in FIXED.items()], []
     for (model, seed), folder in zip(jobs, folders, strict=True):
-        own = ["model=swell_shrink", *model.overrides, f"seed={seed}", f"run_dir={folder}"]
+        own = [*fixed, *model.overrides, f"seed={seed}", f"run_dir={folder}"]
         reuse = [f"model.swell.reuse={swell}"] if swell else []
-        values = compose_config([*overrides, *own, *reuse, "search.bs=1"])
+        values = compose_config([*overrides, *own, *reuse])
         tasks.append((folder, partial(_run, model, values, split)))
         swell = swell or str(folder)
     # The first job goes alone: it trains the swell, or at least fills the cache with its regions.

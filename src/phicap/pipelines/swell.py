@@ -150,7 +150,7 @@ class SwellTraining:
         folder: RunFolder,
         name: str,
     ) -> Figures:
-        # Apart from the `train` section, so that a sweep over that leaves the swell as it is.
+        # Apart from `train`'s optimiser, so that a sweep over that leaves the swell as it is.
         settings = TrainSettings(
             epochs=epochs,
             batch_size=self.settings.batch_size,
@@ -161,7 +161,7 @@ class SwellTraining:
             max_gradient_norm=5,
             monitor="loss",
             patience=None,
-            precision="float32",  # bfloat16 is too coarse for boxes.
+            precision=self.config.train.precision,
         )
         stage = stage.to(self.encoder.device)
         return fit(stage, train, val, None, settings, partial(folder.log_epoch, name))

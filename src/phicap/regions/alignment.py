@@ -126,10 +126,10 @@ class Aligner(Trainable[Sequence[str]]):
         rows = pad_sequence(words, batch_first=True).split([len(phrases) for phrases in examples])
         ids_BPL = pad_sequence(list(rows), batch_first=True).to(hidden_BNK.device)
         wanted = ids_BPL.flatten(1)[:, None].expand(-1, hidden_BNK.shape[1], -1)
-        log_probs = self.words(hidden_BNK).log_softmax(dim=2).gather(2, wanted)
+        log_probs = self.words(hidden_BNK).float().log_softmax(dim=2).gather(2, wanted)
         is_word_BPL = ids_BPL != END
         supports_BNP = (log_probs.unflatten(2, ids_BPL.shape[1:]) * is_word_BPL[:, None]).sum(dim=3)
-        confidences_BN = self.confidence(hidden_BNK)[..., 0].log_softmax(dim=1)
+        confidences_BN = self.confidence(hidden_BNK)[..., 0].float().log_softmax(dim=1)
         return confidences_BN, supports_BNP.mT, is_word_BPL.sum(dim=2)
 
 

@@ -57,26 +57,29 @@ class DenseCaptioner(Trainable[Sequence[Region]]):
             torch.tensor([region.box for region in regions], device=device) * self.proposer.side
             for regions in examples
         ]
-        proposals = self.proposer(maps_BCHW, true)
+        with torch.autocast(device.type, enabled=False):  # bfloat16 is too coarse for boxes.
+            proposals = self.proposer(maps_BCHW, true)
         boxes = [
             torch.cat([x, y.unique(dim=0)]) for x, y in zip(proposals.boxes, true, strict=True)
         ]
         codes_RK = self._codes(maps_BCHW, proposals.neck_BCHW, boxes)
 
-        matched, targets, phrases, owners, first = [], [], [], [], 0
+        saliences, targets, phrases, owners, first = [], [], [], [], 0
         for its_boxes, its_true, regions in zip(boxes, true, examples, strict=True):
             overlaps_GR = ops.box_iou(its_true, its_boxes)
-            nearest = overlaps_GR.max(dim=0)
-            matched.append(nearest.values >= MATCHING_OVERLAP)
-            targets.append(its_true[nearest.indices])
+            matches_GR = overlaps_GR >= MATCHING_OVERLAP
+            # What is described most often is the most salient, and so should be read first.
+            saliences.append(matches_GR.sum(dim=0) / matches_GR.sum(dim=0).max())
+            targets.append(its_true[overlaps_GR.argmax(dim=0)])
             # A phrase is learnt from one of the boxes that match its own, drawn afresh each time.
-            drawn = (torch.rand_like(overlaps_GR) + (overlaps_GR >= MATCHING_OVERLAP)).argmax(dim=1)
+            drawn = (torch.rand_like(overlaps_GR) + matches_GR).argmax(dim=1)
             labels = torch.randperm(len(regions))[:LABELS_PER_IMAGE].tolist()
             phrases += [self.words(regions[label]) for label in labels]
             owners += (first + drawn[labels]).tolist()
             first += len(its_boxes)
 
-        is_match_R = torch.cat(matched)
+        saliences_R = torch.cat(saliences)
+        is_match_R = saliences_R > 0
         wanted = self.proposer.network.box_coder.encode_single(torch.cat(targets), torch.cat(boxes))
         hidden = self.decoder.read_words(
             codes_RK.index_select(0, self.decoder.ids([owners])), phrases
@@ -84,7 +87,7 @@ class DenseCaptioner(Trainable[Sequence[Region]]):
         parts = {
             "proposals": torch.stack(list(proposals.losses.values())).sum(),
             "confidence": functional.binary_cross_entropy_with_logits(
-                self.confidence(codes_RK)[:, 0], is_match_R.float()
+                self.confidence(codes_RK)[:, 0], saliences_R
             ),
             "boxes": functional.smooth_l1_loss(
                 self.offsets(codes_RK)[is_match_R], wanted[is_match_R], beta=1 / 9

@@ -18,7 +18,7 @@ from phicap.layers.decoder import Decoder
 from phicap.layers.word_search import WordSearch
 from phicap.models.base import CaptionModel, Loss, SearchSettings
 from phicap.models.swell_shrink.settings import ShrinkSettings
-from phicap.models.swell_shrink.summarizers import SUMMARIZERS, Recurrent
+from phicap.models.swell_shrink.summarizers import SUMMARIZERS, Mean, Recurrent
 from phicap.regions.order import in_order
 from phicap.search.beam import best_of
 from phicap.text.caption import Caption, Phrase
@@ -77,13 +77,18 @@ class SwellShrink(CaptionModel[Words]):
         summaries_BK = self.generator.start.new_zeros(len(images), self.settings.width)
         if regions := [region for each in ranked for region in each]:
             table_NK, rows = self._vectors(regions)
+            if self.settings.standardise:
+                table_NK = _standardised(table_NK)
             row = iter(rows)
             sequences = [[next(row) for _ in each] for each in ranked if each]
-            found = self.summarizer(table_NK, sequences, [region.box for region in regions])
+            boxes = [region.box for region in regions]
+            found = self.summarizer(table_NK, sequences, boxes)
+            if self.settings.shortcut:
+                found = found + Mean()(table_NK, sequences, boxes)
             places = self.generator.ids([[at for at, each in enumerate(ranked) if each]])
             summaries_BK = summaries_BK.index_copy(0, places, found.to(summaries_BK.dtype))
         if self.settings.standardise:
-            summaries_BK = functional.layer_norm(summaries_BK, summaries_BK.shape[1:])
+            summaries_BK = _standardised(summaries_BK)
         seen_BK: Tensor = self.feature_input(summaries_BK)
         return seen_BK
 
@@ -114,6 +119,10 @@ class SwellShrink(CaptionModel[Words]):
         longest = self.settings.max_length
         phrases = [self.vocabulary.encode(tokenize(text)[:longest]) or (UNKNOWN,) for text in rows]
         return self.region_encoder(embedding, phrases), places
+
+
+def _standardised(vectors_NK: Tensor) -> Tensor:
+    return functional.layer_norm(vectors_NK, vectors_NK.shape[1:])
 
 
 def _phrase(region: Region, caption: str) -> Phrase:

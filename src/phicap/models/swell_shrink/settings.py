@@ -14,6 +14,7 @@ class ShrinkSettings(RegionModelSettings, DecoderSettings):
     max_length: PositiveInt
     order: Order
     summarizer: Literal["bilstm", "lstm", "mean", "conv"]
+    shortcut: bool
     arrangement: Literal["transformation_first", "summary_first"]
     region_dropout: Probability
     region_swap: Probability
