@@ -1,6 +1,7 @@
 """From captions to a model's training examples (paper, sections V and VI-C)."""
 
 import logging
+import time
 from collections.abc import Callable
 from dataclasses import asdict, dataclass, replace
 from typing import Any
@@ -79,10 +80,11 @@ def refinement_stage(
     log.info("Refinement: training the phrase decoder alone.")
     settings = config.train.model_copy(update={"epochs": refiner.epochs})
     fit(refiner, train.examples(model), val.examples(model), None, settings, on_epoch)
+    started = time.monotonic()
     refined = train.refined(refiner, config.search)
     changes = Changes.between(train.pairs, refined.pairs)
     log.info(
-        "Refinement trimmed %d of %d phrases, and put %d back into their sentences.",
-        *(changes.trimmed, changes.phrases, changes.restored),
+        "Refinement trimmed %d of %d phrases, and put %d back into their sentences (%.0f s).",
+        *(changes.trimmed, changes.phrases, changes.restored, time.monotonic() - started),
     )
     return refined, val.refined(refiner, config.search), asdict(changes)
