@@ -18,16 +18,20 @@ def test_the_loss_is_the_mean_bits_of_all_tokens():
     torch.testing.assert_close(model.loss(images, captions).mean, -sum(terms) / len(terms))
 
 
+@pytest.mark.parametrize("exponent", [0.7, 1])
 @pytest.mark.parametrize("seed", range(5))
 @torch.no_grad()
-def test_a_wide_beam_finds_what_exhaustive_search_finds(seed):
-    model, search = tiny_model("model=flat", "model.max_length=4", "search.bs=200", seed=seed)
+def test_a_wide_beam_finds_what_exhaustive_search_finds(seed, exponent):
+    wide = ["search.bs=200", f"search.length_exponent={exponent}"]
+    model, search = tiny_model("model=flat", "model.max_length=4", *wide, seed=seed)
     image = torch.randn(FEATURE_WIDTH)
-    score, words = max(
-        (float(sum(literal.read_words(model.decoder, image, words)[0])) / (length + 1), words)
+    sums = {
+        words: float(sum(literal.read_words(model.decoder, image, words)[0]))
         for length in range(1, 5)
         for words in product([2, 3, 4], repeat=length)
-    )
+    }
+    words = max(sums, key=lambda words: sums[words] / (len(words) + 1) ** exponent)
+    score = sums[words] / (len(words) + 1)
     (caption,) = model.caption(image[None], search)
     assert caption.text == model.vocabulary.decode(words)
     assert caption.score == pytest.approx(score, abs=1e-4)
