@@ -25,7 +25,7 @@ ODDITIES = {
     "symbols": "& A&W b&w AT&T &amp; &quot; @ @home #tag # * ** + = % $ £5 €5 5¢ ° 90° © ™ ~ ^ | "
     "\\ / _ ... … .. ! !! ?! ? ; : , . • → ♥ 🙂 ¿ www.site.com http://a.org/b me@site.org C++",
     "accents": "café naïve jalapeño Müller señor's crème-brûlée ÉCOLE São cafe\u0301 Straße 寿司 "
-    "собака",
+    "собака कुत्ता দৌড়ায় สุนัขวิ่ง كَلْب כֶּלֶב நாய் ನಾಯಿ",
     "spaces": "a\tb a\u00a0b a\u2009b a\u200bb a\u00adb",
 }
 

@@ -17,7 +17,19 @@ ASTRAL = "\U00010000-\U0010ffff"  # Java sees surrogates here, and deletes them.
 NUMERALS = "²³¹¼-¾⁰-₉⅐-ↂ①-⓿❶-➓"  # Word characters to Python, but not to Java.
 ALNUM = rf"[^\W_{NUMERALS}{ASTRAL}]"
 ALPHA = rf"[^\W\d_{NUMERALS}{ASTRAL}]"
-LETTER = rf"(?:{ALPHA}|[\u00ad\u0300-\u036f])"
+# The marks that Java keeps in a word: accents, and the vowels of Hebrew, Arabic, Indic scripts,
+# Thai and Lao.
+MARKS = (
+    r"\u0300-\u036f\u0483-\u0487\u0591-\u05bd\u05bf\u05c1\u05c2\u05c4\u05c5\u05c7\u0615-\u061a"
+    r"\u064b-\u065e\u0670\u06d6-\u06dc\u06df-\u06e4\u06e7\u06e8\u06ea-\u06ed\u0711\u0730-\u074a"
+    r"\u07a6-\u07b0\u07eb-\u07f3\u0900-\u0903\u093c\u093e-\u094e\u0951-\u0955\u0962\u0963"
+    r"\u0981-\u0983\u09bc\u09be-\u09c4\u09c7\u09c8\u09cb-\u09cd\u09d7\u09e2\u09e3\u0a01-\u0a03"
+    r"\u0a3c\u0a3e-\u0a42\u0a47\u0a48\u0a4b-\u0a4d\u0a81-\u0a83\u0abc\u0abe-\u0ac5\u0ac7-\u0ac9"
+    r"\u0acb-\u0acd\u0b82\u0bbe-\u0bc2\u0bc6-\u0bc8\u0bca-\u0bcd\u0c01-\u0c03\u0c3e-\u0c44"
+    r"\u0c46-\u0c48\u0c4a-\u0c4d\u0c55\u0c56\u0d3e-\u0d44\u0d46-\u0d48\u0e31\u0e34-\u0e3a"
+    r"\u0e47-\u0e4e\u0eb1\u0eb4-\u0ebc\u0ec8-\u0ecd"
+)
+LETTER = rf"(?:{ALPHA}|[\u00ad{MARKS}])"
 WORD = rf"{LETTER}(?:{LETTER}|\d)*(?:[.!?]{LETTER}(?:{LETTER}|\d)*)*"
 APOSTROPHE = "(?:['’\x92]|&apos;)"
 APOSTROPHE_LIKE = "(?:['’\x92`‘‛\x91]|&apos;)"
@@ -29,6 +41,10 @@ DOTTED = r"[A-Za-z](?:\.[A-Za-z])+"
 HYPHENATED = rf"[A-Za-z0-9][A-Za-z0-9.,\u00ad]*(?:-(?:{DOTTED}\.|[A-Za-z0-9\u00ad]+))+"
 SLASHED_PIECE = r"[A-Za-z0-9]+(?:-[A-Za-z]+){0,2}"
 AMPERSANDED = r"[A-Z]+(?:(?:&amp;|[+&])[A-Z]+)+"
+TAG = (
+    r"""<(?:[!?][A-Za-z-][^>\n]*|/[A-Za-z][\w:.-]* *|[A-Za-z][\w:.-]*"""
+    r"""(?: +[A-Za-z][\w:.-]*(?: *= *(?:'[^']*'|"[^"]*"))?)* */? *)>"""
+)
 URL_PATH = r"""[^\s"<>|()]+[^\s"<>|.!?(){},-]"""
 
 
@@ -117,10 +133,7 @@ RULES = [
     _rule(r"(?i:c\+\+|[cf]#)"),
     *(_rule(_any_case(start), _any_case(end)) for start, end in SPLIT_WORDS.items()),
     _rule(r"'[tT]", _any_case("was is")),
-    _rule(
-        r"""<(?:[!?][A-Za-z-][^>\n]*|/[A-Za-z][\w:.-]* *|[A-Za-z][\w:.-]*"""
-        r"""(?: +[A-Za-z][\w:.-]*(?: *= *(?:'[^']*'|"[^"]*"))?)* */? *)>"""
-    ),
+    _rule(TAG),
     _rule("&(?:MD|mdash|ndash);|[–—―\x96\x97]", rewrite=_dropped),
     _rule("(?i:&(?:amp|lt|gt);)", rewrite=_spelled_out),
     _rule("&#[0-9]+;"),
@@ -152,7 +165,7 @@ RULES = [
     _rule(rf"{SLASHED_PIECE}(?:\\?/{SLASHED_PIECE}){{1,2}}"),
     _rule(r"[A-Z]*\$"),
     # Abbreviations, which keep their full stop.
-    _rule(r"[A-Za-z]", rf"\.\s+(?:{SENTENCE_START})\s"),
+    _rule(r"[A-Za-z]", rf"\.\s+(?:{SENTENCE_START}|{TAG})\s"),
     _rule(rf"(?:{FINAL})\.", r"[\s\S]{0,2}"),
     _rule(rf"(?:{MEDIAL}|{DOTTED}|[A-Za-z])\."),
     _rule(rf"{BEFORE_NUMBER}\.", r"\s?\d"),

@@ -1,9 +1,11 @@
 """The paper's tokens (section VI-C): lower case, without punctuation."""
 
-import re
 import unicodedata
 
-_WORD = re.compile(r"[^\W_]+")
+import regex
+
+# `re` cannot name marks, such as Hindi's vowels. Persian writes a non-joiner inside words.
+_WORD = regex.compile(r"[\pL\pN][\pL\pN\pM]*(?:[\u200c\u200d][\pL\pN\pM]+)*")
 
 
 def _normalise(text: str) -> str:
@@ -13,6 +15,10 @@ def _normalise(text: str) -> str:
 def tokenize(text: str) -> list[str]:
     """Runs of letters and digits: "A man's T-shirt." gives a, man, s, t, shirt."""
     return _WORD.findall(_normalise(text))
+
+
+def has_words(text: str) -> bool:
+    return _WORD.search(text) is not None
 
 
 def gaps(text: str) -> list[str]:

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from itertools import chain, repeat
 from typing import Literal
 
 from pydantic import PositiveInt
@@ -27,9 +28,13 @@ class Vocabulary:
     @classmethod
     def count(cls, captions: Iterable[Sequence[str]], min_count: int) -> "Vocabulary":
         """The words seen `min_count` times or more, commonest first."""
-        counts = Counter(word for caption in captions for word in caption)
+        counts = Counter(chain.from_iterable(captions))
         kept = (word for word, count in counts.items() if count >= min_count)
         return cls(sorted(kept, key=lambda word: (-counts[word], word)))
+
+    def extended(self, other: "Vocabulary") -> "Vocabulary":
+        """With the words of `other` that it lacks. Its own keep their ids."""
+        return Vocabulary([*self.words, *(word for word in other.words if word not in self)])
 
     @property
     def size(self) -> int:
@@ -40,7 +45,7 @@ class Vocabulary:
         return word in self._ids
 
     def encode(self, words: Iterable[str]) -> tuple[int, ...]:
-        return tuple(self._ids.get(word, UNKNOWN) for word in words)
+        return tuple(map(self._ids.get, words, repeat(UNKNOWN)))
 
     def decode(self, ids: Iterable[int]) -> str:
         return " ".join(self.words[index - FIRST_WORD] for index in ids if index >= FIRST_WORD)
