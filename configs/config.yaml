@@ -13,19 +13,26 @@ defaults:
 seed: 0
 device: auto   # auto (CUDA, then MPS, then CPU), cpu, cuda, cuda:N or mps
 run_dir: null  # null makes a new folder under runs/
+init_from: null  # a run to fine-tune, or `bundled`; its model and encoder become the defaults
 
 data:
   root: data/${data.name}
   captions: null           # the caption file, where it is not at its usual place under the root
   images: null             # the image folder, likewise
-  features: null           # an .npz of `names` and `features`, in place of extraction
+  features: null           # in place of extraction: an .npz, a folder of .npy, or vgg_feats.mat
+  image_column: null       # a table's columns, where their names are not among the usual ones
+  caption_column: null
+  split_column: null
+  val_share: 0.1           # of the images, where the files give no split
+  test_share: 0.1
+  skip_missing: false      # leave out the images whose file is missing, where it would refuse
   shuffle_features: false  # a control: each image gets another image's features
   regions: null            # for the swell: Visual Genome's regions, or Flickr30k Entities' folder
   region_images: null      # their photos, where they do not lie beside them
   phrases: null            # DenseCap's results.json, in place of the swell
 
 encoder:
-  weights: null  # a local file, in place of the download
+  weights: null  # a local file, or a folder for encoder=hub, in place of the download
 
 text:
   min_count: 5         # words seen less often in training are not in the vocabulary

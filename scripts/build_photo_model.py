@@ -47,7 +47,7 @@ def main(overrides: list[str]) -> None:
             shutil.copy(run.path / name, bundle)
         halved = {name: weights.half() for name, weights in run.weights().items()}
         (bundle / WEIGHTS).write_bytes(save(halved))
-        print_metrics(evaluate(bundle, "val", {}))
+        print_metrics(evaluate(bundle, "val", {})[0])
         (bundle / "captions-val.json").unlink()
         config = with_values(run.config(), WITHOUT_LOCAL_PATHS)
         (bundle / CONFIG).write_text(yaml.safe_dump(config, sort_keys=False), encoding="utf-8")

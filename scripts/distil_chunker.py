@@ -21,7 +21,8 @@ from phicap.chunking.tagger import PhraseTagger
 from phicap.chunking.tagger_features import inflection
 from phicap.cli.overrides import compose_config
 from phicap.data.captions import CaptionSet
-from phicap.data.sources import DataSettings, load_captions
+from phicap.data.settings import DataSettings
+from phicap.data.sources import load_captions
 from phicap.files import read_text
 from phicap.settings import parse_settings
 

@@ -15,7 +15,7 @@ from tests.helpers import ROOT, TINY
 
 # Each part imports only those before it.
 LAYERS = (
-    "errors files progress settings devices text data chunking vision metrics search layers "
+    "errors limits files progress settings devices text data chunking vision metrics search layers "
     "regions models runs training reports pipelines cli"
 ).split()
 SOURCES = ["pyproject.toml", "README.md", "LICENSE", "configs", "src/phicap"]

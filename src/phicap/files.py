@@ -1,18 +1,21 @@
 """Reading users' files, writing ours atomically, and where caches live."""
 
+import errno
 import hashlib
 import json
 import os
 import uuid
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from platformdirs import user_cache_path
 
-from phicap.errors import PhicapError
+from phicap.errors import PhicapError, first_line
+from phicap.limits import MAX_FILE_BYTES, require_size
 
+T = TypeVar("T")
 BUNDLED = Path(__file__).with_name("bundled")
 
 
@@ -28,8 +31,9 @@ def cache_key(*parts: object) -> str:
     return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:24]
 
 
-def read_text(path: Path) -> str:
+def read_text(path: Path, limit: int = MAX_FILE_BYTES) -> str:
     try:
+        require_size(path.stat().st_size, limit, path)
         return path.read_text(encoding="utf-8-sig")
     except OSError as error:
         raise PhicapError(f"Cannot read {path}: {error.strerror}.") from error
@@ -39,12 +43,41 @@ def read_text(path: Path) -> str:
 
 
 def read_json(path: Path) -> Any:
+    return parse_json(read_text(path), path)
+
+
+def parse_json(
+    text: str, path: Path, line: int = 1, hook: Callable[[dict[str, Any]], Any] | None = None
+) -> Any:
+    """`text` starts at that `line` of the file. `hook` sees each object as it is read."""
     try:
-        return json.loads(read_text(path))
+        return json.loads(text, object_hook=hook)
     except json.JSONDecodeError as error:
-        raise PhicapError(
-            f"{path}, line {error.lineno}, column {error.colno}: not valid JSON ({error.msg})."
-        ) from error
+        place = f"{path}, line {line - 1 + error.lineno}, column {error.colno}"
+        raise PhicapError(f"{place}: not valid JSON ({error.msg}).") from error
+    except (RecursionError, ValueError) as error:
+        raise PhicapError(f"{path} is not usable JSON: {first_line(error)}.") from error
+
+
+def damaged_cache(path: Path) -> PhicapError:
+    return PhicapError(f"{path} is damaged. It is only a cache: delete it, to have it made again.")
+
+
+def read_cached(path: Path, parse: Callable[[Any], T]) -> T:
+    """A JSON file of the cache. `parse` raises where it is not as it was written."""
+    try:
+        return parse(read_json(path))
+    except (PhicapError, TypeError, ValueError, LookupError) as error:
+        raise damaged_cache(path) from error
+
+
+@contextmanager
+def writing(path: Path) -> Iterator[None]:
+    """Names `path` in the error of a full disk, which comes without a name."""
+    try:
+        yield
+    except OSError as error:
+        raise OSError(error.errno or errno.EIO, error.strerror or str(error), str(path)) from error
 
 
 @contextmanager
@@ -52,15 +85,19 @@ def replacing(path: Path) -> Iterator[Path]:
     """Yields a scratch path that becomes `path` only if the block succeeds."""
     scratch = path.with_name(f".{uuid.uuid4().hex}.tmp")
     try:
-        yield scratch
-        scratch.replace(path)
+        with writing(path):
+            yield scratch
+            scratch.replace(path)
     finally:
-        scratch.unlink(missing_ok=True)
+        with suppress(OSError):
+            scratch.unlink()
 
 
 def write_bytes(path: Path, content: bytes) -> None:
-    with replacing(path) as scratch:
-        scratch.write_bytes(content)
+    with replacing(path) as scratch, scratch.open("wb") as file:
+        file.write(content)
+        file.flush()
+        os.fsync(file.fileno())  # A network disk says only now that it is full.
 
 
 def write_json(path: Path, value: object, indent: int | None = 1) -> None:

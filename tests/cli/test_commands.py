@@ -92,7 +92,8 @@ def test_chunk_reads_arguments_and_files():
 def test_data_reports_what_was_read():
     (report,) = run_cli("data", "--json", *FEW_SCENES).lines
     assert report["splits"]["val"] == {"images": 12, "captions": 60}
-    assert report["vocabulary"] > 30 and report["problems"] == []
+    assert report["vocabulary"] > 30 and report["unknown_words"]["train"] < 5
+    assert all("repeated" in problem for problem in report["problems"])
 
 
 @pytest.mark.parametrize(
@@ -100,7 +101,10 @@ def test_data_reports_what_was_read():
     [
         ("train data=flickr8k", "there is no folder data/flickr8k"),
         ("data data=coco data.root=.", "holds none of dataset_coco.json"),
-        ("train data=flicker", "Unknown data=flicker. Choose from: coco, flickr30k, flickr8k"),
+        (
+            "train data=flicker",
+            "Unknown data=flicker. Choose from: coco, custom, flickr30k, flickr8k",
+        ),
         ("train train.epoch=3", "Did you mean train.epochs?"),
         ("train -m train.epoch=3,4", "Did you mean train.epochs?"),
         ("train model=flat search.bp=3", "Unknown key search.bp"),
@@ -108,6 +112,14 @@ def test_data_reports_what_was_read():
         ("train train.epochs=0", "train.epochs=0: Input should be greater than 0"),
         ("train model.width=wide", "model.width=wide"),
         ("train search.bs=100000", "less than or equal to 1000"),
+        ("train model.width=100000", "less than or equal to 8192"),
+        ("train model.max_length=100000", "less than or equal to 2000"),
+        ("train data=custom", "there is no folder data/custom"),
+        ("train data=custom data.root=.", "holds no captions"),
+        (f"train {' '.join(TINY)} encoder=hub", "encoder=hub needs a name"),
+        (f"train {' '.join(TINY)} encoder=external", "It needs data.features"),
+        ("train init_from=nowhere", "nowhere is not a run"),
+        (f"chunk {'dog' * 4000}", "12,000 characters, and the limit is 10,000"),
         ("train train=5", "train is a group of keys"),
         ("train seed=1,2", "sweep with `train -m`"),
         ("train seed=(", "Cannot read 'seed=('"),
@@ -131,6 +143,7 @@ def test_data_reports_what_was_read():
         ("chunk dog chunker=spacy chunker.model=none_such", "spaCy"),
         ("explode", "invalid choice"),
     ],
+    ids=lambda text: text[:60],
 )
 def test_a_mistake_gets_a_short_message_and_status_2(call, message, tiny_run):
     result = run_cli(*(tiny_run if word == "RUN" else word for word in call.split()))

@@ -3,8 +3,9 @@ from pathlib import Path
 
 import pytest
 
-from phicap.data.readers.flickr8k import SPLIT_LISTS
+from phicap.cli.overrides import compose_config
 from phicap.data.sources import load_captions
+from phicap.data.split_lists import FLICKR8K_LISTS
 from phicap.errors import PhicapError
 from phicap.pipelines.describe import describe
 from phicap.text.tokens import tokenize
@@ -25,7 +26,7 @@ def texts(captions):
 def write_flickr8k(folder="data/flickr8k", tokens=TOKENS, saved=str):
     folder = Path(folder)
     folder.mkdir(parents=True)
-    files = dict(zip(SPLIT_LISTS.values(), ["a.jpg\n", "b.jpg\n", "c.jpg\n"], strict=True))
+    files = dict(zip(FLICKR8K_LISTS.values(), ["a.jpg\n", "b.jpg\n", "c.jpg\n"], strict=True))
     for name, text in {"Flickr8k.token.txt": tokens, **files}.items():
         (folder / name).write_bytes(saved(text).encode())
     return folder
@@ -63,11 +64,11 @@ def test_flickr8k_as_editors_save_it(saved):
 
 
 def test_what_is_left_out_is_reported():
-    write_flickr8k(tokens=TOKENS.replace("A cow .", " . ") + "stray.jpg#0\tA bird\n")
+    write_flickr8k(tokens=TOKENS.replace("A cat .", " . ") + "stray.jpg#0\tA bird\n")
     assert read("data=flickr8k").problems == [
         "Images in no split, which are left out (1): stray.jpg",
-        "Images with a caption that has no words, which is left out (1): c.jpg",
-        "Images without a caption, which are left out (1): c.jpg",
+        "Images with an empty caption, which is left out (1): b.jpg",
+        "Images without a caption, which are left out (1): b.jpg",
     ]
 
 
@@ -117,16 +118,18 @@ def test_a_data_root_without_a_data_set_does_not_train_on_scenes():
 
 @needs_shared
 def test_the_real_flickr8k():
-    config = make_config("data=flickr8k", f"data.root={SHARED / 'flickr8k'}")
-    report = describe(config.data, config.text)
+    config = compose_config(["data=flickr8k", f"data.root={SHARED / 'flickr8k'}"])
+    report = describe(config, open_photos=False)
     assert report["splits"] == {
         "train": {"images": 6000, "captions": 30000},
         "val": {"images": 1000, "captions": 5000},
         "test": {"images": 1000, "captions": 5000},
     }
     assert report["vocabulary"] == 2535
-    assert [problem.partition(":")[0] for problem in report["problems"]] == [
-        "Images in no split, which are left out (92)"
+    assert [problem.partition(" (")[0] for problem in report["problems"]] == [
+        "Images in no split, which are left out",
+        "Images with a repeated caption, which is kept",
+        "Captions repeated across images, which are kept",
     ]
 
 

@@ -1,13 +1,15 @@
 import os
+import shutil
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from unittest.mock import ANY, patch
 
 import numpy as np
 import pytest
 import torch
 from PIL import Image
 
-from phicap.errors import PhicapError
+from phicap.errors import ImageError, PhicapError
 from phicap.vision.encoders.base import IMAGES_PER_BATCH, EncoderSettings
 from phicap.vision.encoders.pixels import Pixels
 from phicap.vision.identity import Preprocessing
@@ -71,12 +73,37 @@ def test_jobs_that_start_together_encode_each_image_once(paths):
 
 
 def test_a_changed_image_or_preprocessing_is_encoded_again(paths):
-    extract(paths)
-    Image.new("RGB", (50, 50), "red").save(paths[0])
-    assert extract(paths) == 1
+    paths.append(Path("a.bmp"))
+    for colour, count in (("red", len(paths)), ("blue", 1)):  # Of one size, and of one date.
+        Image.new("RGB", (50, 50), colour).save("a.bmp")
+        os.utime("a.bmp", (0, 0))
+        assert extract(paths) == count
     encoder = Counting()
     encoder.preprocessing = Preprocessing(size=48)
     assert extract(paths, encoder) == len(paths)
+
+
+def test_photos_that_have_moved_are_not_encoded_again(paths):
+    extract(paths)
+    assert extract([Path(shutil.copy(path, ".")) for path in paths]) == 0
+
+
+def test_a_damaged_row_is_named_and_made_again(paths):
+    extract(paths)
+    file = FeatureStore(Counting()).folder / "rows.f32"
+    with file.open("r+b") as rows:
+        rows.write(b"\xff" * 8)
+    with patch("phicap.vision.table.log") as log:
+        assert (extract(paths), extract(paths)) == (1, 0)
+    log.warning.assert_called_once_with(ANY, file, 1)
+
+
+def test_an_unreadable_photo_costs_only_itself(paths):
+    Path("bad.jpg").write_text("no picture")
+    assert FeatureStore(Counting()).fill([Path("bad.jpg"), *paths], "") == {Path("bad.jpg")}
+    assert extract(paths) == 0
+    with pytest.raises(ImageError, match=r"bad\.jpg"):
+        extract([Path("bad.jpg")])
 
 
 def test_missing_images_are_named_before_any_work(paths):

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
+USUAL_PHRASE = 4
 Span = tuple[int, int]
 """Token positions: the first, and one past the last."""
 
@@ -50,3 +51,17 @@ class Pair:
         """Without the words that fail `keep`. A phrase cut to one word is a plain word."""
         units = (tuple(filter(keep, unit)) for unit in self.units)
         return Pair(tuple(unit for unit in units if unit))
+
+
+def few_phrases(pairs: Sequence[Pair]) -> str | None:
+    """A warning, unless the captions have phrases as English ones do.
+
+    Of a language that it does not know, a chunker makes no phrase, or one of a whole sentence.
+    """
+    phrased = sum(any(1 < len(unit) <= USUAL_PHRASE for unit in pair.units) for pair in pairs)
+    if 2 * phrased >= len(pairs):
+        return None
+    return (
+        f"Few noun phrases were found: {phrased / len(pairs):.0%} of the captions have one of 2 "
+        f"to {USUAL_PHRASE} words. The chunkers are for English; model=flat needs none"
+    )

@@ -7,6 +7,7 @@ examples:
 """
 
 import logging
+import os
 from argparse import ArgumentParser, Namespace
 from dataclasses import asdict
 from pathlib import Path
@@ -39,7 +40,7 @@ def run(options: Namespace) -> int:
     from tqdm import tqdm
 
     from phicap.cli.overrides import override_values, separate
-    from phicap.data.images import images_in
+    from phicap.data.folders import images_in
     from phicap.progress import in_batches
     from phicap.runs.captioner import Captioner
 
@@ -50,9 +51,15 @@ def run(options: Namespace) -> int:
     images: list[str] = []
     done = failed = 0
     for name in names:
-        found = list(map(str, images_in(Path(name)))) if name and Path(name).is_dir() else [name]
+        errors: list[OSError] = []
+        found = [name]
+        if os.path.isdir(name):
+            found = [str(Path(name, file)) for file in images_in(Path(name), errors.append)]
         images += found
-        if not found:
+        for error in errors:
+            log.error("Cannot list %s: %s.", error.filename, error.strerror)
+            failed += 1
+        if not found and not errors:
             log.error("There are no images in %s.", name)
             failed += 1
 

@@ -28,6 +28,7 @@ def run(options: Namespace) -> int:
     from phicap.cli.output import print_json
     from phicap.cli.overrides import OVERRIDE, compose_config
     from phicap.files import read_text
+    from phicap.limits import MAX_CAPTION_FILE_BYTES, require_caption
 
     def is_override(text: str) -> bool:
         # "E=mc2 on a blackboard" is a caption.
@@ -36,7 +37,8 @@ def run(options: Namespace) -> int:
     config = compose_config([text for text in options.arguments if is_override(text)])
     captions = [text for text in options.arguments if not is_override(text)]
     if options.file:
-        text = sys.stdin.read() if options.file == "-" else read_text(Path(options.file))
+        path = Path(options.file)
+        text = sys.stdin.read() if options.file == "-" else read_text(path, MAX_CAPTION_FILE_BYTES)
         captions += filter(None, map(str.strip, text.split("\n")))
     if not captions:
         raise PhicapError(
@@ -45,6 +47,7 @@ def run(options: Namespace) -> int:
             else "Give a caption, or --file FILE."
         )
 
+    require_caption(max(captions, key=len), options.file or "chunk")
     pairs = load_chunker(parse_chunker(config["chunker"])).chunk(captions)
     for caption, pair in zip(captions, pairs, strict=True):
         if options.json:

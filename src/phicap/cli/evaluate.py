@@ -39,6 +39,6 @@ def run(options: Namespace) -> int:
     path = Path(runs[0]) if runs else newest_run()
     if not runs:
         log.info("Taking the newest run, %s.", path)
-    metrics = evaluate(path, options.split, override_values(overrides), options.spice)
+    metrics, unreadable = evaluate(path, options.split, override_values(overrides), options.spice)
     (print_json if options.json else print_metrics)(metrics)
-    return 0
+    return 1 if unreadable else 0

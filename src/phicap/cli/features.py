@@ -19,6 +19,6 @@ def run(options: Namespace) -> int:
     from phicap.pipelines.config import Config
     from phicap.pipelines.inputs import fill_cache
 
-    images, place = fill_cache(Config.parse(values))
+    images, unreadable, place = fill_cache(Config.parse(values))
     print(f"The features of {images:,} images are in {place}")
-    return 0
+    return 1 if unreadable else 0

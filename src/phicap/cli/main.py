@@ -5,6 +5,7 @@ import io
 import logging
 import os
 import sys
+import warnings
 from collections.abc import Sequence
 
 from phicap import __version__
@@ -42,6 +43,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     log.setLevel(logging.INFO)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace", line_buffering=True)
+    warnings.filterwarnings("ignore", module="PIL")  # Of odd tags in photos that open all the same.
     try:
         status: int = COMMANDS[name].run(options)
     except PhicapError as error:
@@ -52,6 +54,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return READER_GONE
     except OSError as error:  # A full disk, or a folder that cannot be written.
         log.error("%s: %s.", error.filename or "Cannot write", error.strerror or error)
+        return WRONG_CALL
+    except MemoryError:
+        log.error("There is not enough memory for this input.")
         return WRONG_CALL
     except KeyboardInterrupt:
         log.info("Interrupted.")

@@ -21,11 +21,15 @@ PATH_KEYS = (
     "data.captions",
     "data.images",
     "data.features",
+    "data.image_column",  # Not paths, but as free in their spelling.
+    "data.caption_column",
+    "data.split_column",
     "data.regions",
     "data.region_images",
     "data.phrases",
     "encoder.weights",
     "model.swell.reuse",
+    "init_from",
     "run_dir",
 )
 OVERRIDE = re.compile(r"\+{0,2}[A-Za-z_][\w.]*=")

@@ -1,7 +1,7 @@
 """Score any system's captions.
 
 RESULTS is in COCO's results format: [{"image_id": ID_OR_FILE_NAME, "caption": "..."}, ...].
-The references are COCO captions, a Karpathy split file, or a Flickr token file.
+The references are a file or folder in any format that data=custom reads.
 
 example:
   phicap score results.json --references captions_val2017.json

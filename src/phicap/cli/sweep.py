@@ -29,6 +29,7 @@ def sweep(overrides: Sequence[str]) -> int:
         raise PhicapError(f"{root} is a run. With -m, run_dir names a folder for all the jobs.")
     done: list[str] = []
     failed: list[str] = []
+    unreadable: list[int] = []
 
     @hydra.main(f"pkg://{CONFIGS}", "config", version_base="1.3")
     def job(config: DictConfig) -> float | None:
@@ -37,13 +38,14 @@ def sweep(overrides: Sequence[str]) -> int:
         log.info("Job %s", name)
         try:
             run_dir = str(root / str(about.job.num))
-            cider = train_and_print(plain_config(config, {**paths, "run_dir": run_dir}))
+            outcome = train_and_print(plain_config(config, {**paths, "run_dir": run_dir}))
         except PhicapError as error:
             log.error("%s", error)
             failed.append(name)
             raise
         done.append(name)
-        return cider
+        unreadable.append(outcome.unreadable)
+        return outcome.cider  # Which Hydra's sweepers can optimise.
 
     folder = QuotedString(str(root).replace("${", r"\${"), Quote.single).with_quotes()
     arguments = ["phicap", "--multirun", *rest, f"hydra.sweep.dir={folder}"]
@@ -60,4 +62,4 @@ def sweep(overrides: Sequence[str]) -> int:
     if failed:
         log.error("%d of %d jobs failed: %s.", len(failed), len(failed + done), ", ".join(failed))
         return 1 if done else 2
-    return 0
+    return 1 if any(unreadable) else 0

@@ -3,10 +3,15 @@
 examples:
   phicap train                                   phi-LSTM on generated scenes; needs nothing
   phicap train data=flickr8k data.root=FOLDER    phi-LSTM on Flickr8k
+  phicap train data=custom data.root=FOLDER init_from=bundled    fine-tune on your own photos
   phicap train -m model=flat,phi_lstm seed=1,2   a sweep of four runs
 """
 
 from argparse import ArgumentParser, Namespace
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from phicap.pipelines.train import Outcome
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -19,29 +24,28 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(options: Namespace) -> int:
     import yaml
 
+    from phicap.cli.inherit import with_inherited
     from phicap.cli.overrides import compose_config
 
+    overrides = with_inherited(options.overrides)
     if options.multirun:
         from phicap.cli.sweep import sweep
 
-        return sweep(options.overrides)
-    values = compose_config(options.overrides)
+        return sweep(overrides)
+    values = compose_config(overrides)
     if options.show_config:
         print(yaml.safe_dump(values, sort_keys=False, allow_unicode=True), end="")
-    else:
-        train_and_print(values)
-    return 0
+        return 0
+    return 1 if train_and_print(values).unreadable else 0
 
 
-def train_and_print(values: dict[str, object]) -> float | None:
-    """Returns the validation CIDEr-D, which Hydra's sweepers can optimise."""
+def train_and_print(values: dict[str, object]) -> "Outcome":
     from phicap.cli.output import print_metrics
     from phicap.pipelines.config import Config
     from phicap.pipelines.train import train
 
     outcome = train(Config.parse(values))
     print(f"run: {outcome.folder.path}")
-    if outcome.metrics is None:
-        return outcome.folder.best_cider()
-    print_metrics(outcome.metrics)
-    return float(outcome.metrics["cider"])
+    if outcome.metrics is not None:
+        print_metrics(outcome.metrics)
+    return outcome

@@ -9,7 +9,7 @@ from phicap.data.readers.entities import read_entities
 from phicap.data.readers.visual_genome import read_visual_genome
 from phicap.data.regions import BoxedImage, RegionMaker
 from phicap.data.scene_regions import scene_regions
-from phicap.data.sources import DataSettings
+from phicap.data.settings import DataSettings
 from phicap.errors import PhicapError, some
 
 VISUAL_GENOME = "region_descriptions.json"

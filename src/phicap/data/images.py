@@ -1,25 +1,43 @@
-"""Opening images as a viewer shows them, and finding them in folders."""
+"""Opening images as a viewer shows them."""
 
+import io
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
-from pathlib import Path
+from contextlib import contextmanager, nullcontext, suppress
 
 import numpy as np
-from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
+from PIL import ExifTags, Image, ImageCms, ImageOps, UnidentifiedImageError
 
 from phicap.errors import ImageError, first_line
+from phicap.limits import GB, MAX_FILE_BYTES, MAX_PIXELS, MAX_SIDE
 from phicap.text.caption import Box
 
 ImageSource = str | os.PathLike[str] | Image.Image
 
-SUFFIXES = {".avif", ".bmp", ".gif", ".heic", ".jpeg", ".jpg", ".png", ".tif", ".tiff", ".webp"}
+HEIF_BRANDS = (b"heic", b"heix", b"heim", b"heis", b"hevc", b"mif1", b"msf1")
+# Instruments write 12 bits or fewer into 16, which would show as black.
+LARGEST_12_BITS = 2**12 - 1
+PIXEL_LIMIT = f"the limit is {MAX_PIXELS:,} pixels, and {MAX_SIDE:,} a side"
+
+# Pillow's own limit is below what phones take, and it has no other setting than this one.
+if Image.MAX_IMAGE_PIXELS is not None:
+    Image.MAX_IMAGE_PIXELS = max(Image.MAX_IMAGE_PIXELS, MAX_PIXELS)
 
 
 def open_image(source: ImageSource) -> Image.Image:
-    """The upright picture in RGB, with white behind what is transparent."""
+    """The upright picture in sRGB, with white behind what is transparent."""
     with _opened(source) as image:
+        image = image.copy() if image is source else image
+        image.load()
+        ImageOps.exif_transpose(image, in_place=True)
         return _as_shown(image)
+
+
+def check_image(path: os.PathLike[str]) -> None:
+    """Raises where `open_image` would, but decodes a JPEG at an eighth of its size."""
+    with _opened(path) as image:
+        image.draft(None, (1, 1))
+        image.load()
 
 
 def stored_frame(source: ImageSource) -> tuple[tuple[int, int], int]:
@@ -43,36 +61,68 @@ def upright_box(box: Box, orientation: int) -> Box:
 @contextmanager
 def _opened(source: ImageSource) -> Iterator[Image.Image]:
     try:
-        with (
-            nullcontext(source) if isinstance(source, Image.Image) else Image.open(source) as image
-        ):
+        with nullcontext(source) if isinstance(source, Image.Image) else _open(source) as image:
+            width, height = image.size
+            if width * height > MAX_PIXELS or max(width, height) > MAX_SIDE:
+                raise ValueError(f"it is {width:,} × {height:,}, and {PIXEL_LIMIT}")
+            if width * height == 0:
+                raise ValueError("it has no pixels")
             yield image
     except UnidentifiedImageError as error:
         raise ImageError(f"Cannot read {source}: not an image in a known format.") from error
-    # Pillow's decoders raise all of these for damaged files.
-    except (OSError, ValueError, SyntaxError, EOFError, Image.DecompressionBombError) as error:
+    except Image.DecompressionBombError as error:
+        raise ImageError(f"Cannot read {source}: it is too large; {PIXEL_LIMIT}.") from error
+    except Exception as error:  # For a damaged file, each decoder raises errors of its own.
         cause = getattr(error, "strerror", None) or first_line(error)
         raise ImageError(f"Cannot read {source}: {cause.rstrip('.')}.") from error
 
 
+def _open(path: str | os.PathLike[str]) -> Image.Image:
+    if (size := os.path.getsize(path)) > MAX_FILE_BYTES:
+        raise ValueError(f"it takes {size:,} bytes, and the limit is {MAX_FILE_BYTES // GB} GB")
+    try:
+        return Image.open(path)
+    except UnidentifiedImageError:
+        with open(path, "rb") as file:
+            if file.read(12)[8:] not in HEIF_BRANDS:
+                raise
+    try:
+        from pillow_heif import register_heif_opener
+    except ImportError as error:
+        fix = "In phicap's folder, run: pip install '.[heic]'"
+        raise ValueError(f"HEIC needs pillow-heif. {fix}") from error
+    register_heif_opener()
+    return Image.open(path)
+
+
 def _as_shown(image: Image.Image) -> Image.Image:
-    image = ImageOps.exif_transpose(image)
-    if image.mode.startswith("I;16"):
-        # Pillow would clip 16-bit grey at 255, which turns most pictures white.
-        grey = np.asarray(image)
-        clear = grey == image.info.get("transparency", -1)
-        image = Image.fromarray(np.where(clear, 255, grey >> 8).astype(np.uint8))
+    """Copies no pixels that are right already: a photo may take a gigabyte."""
+    profile = image.info.get("icc_profile")
+    if image.mode.startswith(("I", "F")):
+        image = _in_8_bits(image)
     if image.has_transparency_data:
-        white = Image.new("RGBA", image.size, "white")
-        image = Image.alpha_composite(white, image.convert("RGBA"))
-    return image.convert("RGB")
+        clear = image if image.mode == "RGBA" else image.convert("RGBA")
+        image = Image.new("RGB", image.size, "white")
+        image.paste(clear, mask=clear)
+    if profile and image.mode in ("RGB", "CMYK"):
+        with suppress(ImageCms.PyCMSError, OSError):  # Viewers ignore an unusable profile too.
+            its = ImageCms.ImageCmsProfile(io.BytesIO(profile))
+            if "sRGB" not in ImageCms.getProfileDescription(its):
+                srgb = ImageCms.createProfile("sRGB")
+                image = ImageCms.profileToProfile(image, its, srgb, outputMode="RGB") or image
+    return image if image.mode == "RGB" else image.convert("RGB")
 
 
-def images_in(folder: Path) -> list[Path]:
-    """The image files below `folder`, in a stable order, past hidden files and folders."""
-    found: list[Path] = []
-    for parent, folders, files in os.walk(folder):
-        folders[:] = sorted(name for name in folders if not name.startswith("."))
-        paths = (Path(parent, name) for name in sorted(files) if not name.startswith("."))
-        found += (path for path in paths if path.suffix.lower() in SUFFIXES)
-    return found
+def _in_8_bits(image: Image.Image) -> Image.Image:
+    """Pillow would clip deep grey at 255, which turns most pictures white."""
+    grey = np.asarray(image)
+    levels = np.nan_to_num(grey.astype(np.float32), copy=False, posinf=0, neginf=0)
+    brightest = float(levels.max())
+    if image.mode == "F":
+        white = max(brightest, 1)
+    else:
+        white = max(brightest, 255 if brightest <= LARGEST_12_BITS else 2**16 - 1)
+    levels *= 255 / white
+    if "transparency" in image.info:
+        levels[grey == image.info["transparency"]] = 255
+    return Image.fromarray(levels.clip(0, 255, out=levels).round(out=levels).astype(np.uint8))

@@ -1,17 +1,22 @@
 """Reference captions from a file in any known format, and matching a system's results to them."""
 
-from collections import Counter
+import logging
+from collections import Counter, defaultdict
 from dataclasses import dataclass
 from pathlib import Path
 
 from phicap.data.captions import SPLITS, CaptionedImage, CaptionSet
-from phicap.data.readers.coco import parse_coco, read_results
-from phicap.data.readers.flickr8k import read_token_file
-from phicap.data.readers.karpathy import parse_karpathy
+from phicap.data.formats import read_listing
+from phicap.data.names import match_names
+from phicap.data.readers.coco import read_results
+from phicap.data.readers.columns import ColumnNames
+from phicap.data.settings import DataSettings
+from phicap.data.sources import load_captions
 from phicap.errors import PhicapError, some
-from phicap.files import read_json
 
 NO_SPLIT = "none"
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -23,8 +28,9 @@ class Matched:
 
 class References:
     def __init__(self, captions: CaptionSet) -> None:
-        self.source = captions.source
-        self.images = [image for images in captions.splits.values() for image in images]
+        captions = captions.keeping(lambda image: bool(image.captions))
+        self.source, self.images = captions.source, captions.images
+        self.comparable = captions.comparable
         self._splits = [split for split, images in captions.splits.items() for _ in images]
         # A result may give a file name without its suffix, but an exact name or id comes first.
         stems = Counter(Path(image.name).stem for image in self.images)
@@ -32,26 +38,33 @@ class References:
         for place, image in enumerate(self.images):
             if stems[stem := Path(image.name).stem] == 1:
                 self._places.setdefault(stem, place)
-            self._places |= {image.name: place, str(image.image_id): place}
+            self._places.update({image.name: place, str(image.image_id): place})
 
     @classmethod
     def read(cls, path: Path) -> "References":
-        if path.suffix.lower() == ".json":
-            content = read_json(path)
-            if not isinstance(content, dict) or "annotations" not in content:
-                return cls(parse_karpathy(content, path, path.parent))
-            images = parse_coco(content, path)
-        else:
-            tokens = read_token_file(path).items()
-            images = [CaptionedImage(name, Path(name), tuple(texts)) for name, texts in tokens]
-        return cls(CaptionSet.checked(path, {NO_SPLIT: images}))
+        """Of a caption file or, as `data=custom` reads it, a folder."""
+        if path.is_dir():
+            unset = dict.fromkeys(["captions", "images", "features"])
+            data = {"name": "custom", "root": path, "shuffle_features": False, **unset}
+            return cls(load_captions(DataSettings.model_validate(data)))
+        listing, splits = read_listing(path, ColumnNames()), defaultdict(list)
+        for line in listing.problems:
+            log.warning("%s: %s.", path, line)
+        for x in listing.images:
+            image = CaptionedImage(x.name, Path(x.name), tuple(x.captions), x.coco_id)
+            splits[x.split or NO_SPLIT].append(image)
+        return cls(CaptionSet.checked(path, splits))
 
     def match(self, path: Path) -> Matched:
         captions: dict[int, str] = {}
         unmatched, repeated = [], []
-        for result in read_results(path):
-            name = str(result.image_id).strip()
-            if (place := self._places.get(name)) is None:
+        results = read_results(path)
+        names = [str(result.image_id).strip() for result in results]
+        others = [name for name in names if name not in self._places]
+        alike = zip(others, match_names(others, [x.name for x in self.images]), strict=True)
+        places = self._places | {name: found[0] for name, found in alike if len(found) == 1}
+        for name, result in zip(names, results, strict=True):
+            if (place := places.get(name)) is None:
                 unmatched.append(name)
             elif place in captions:
                 repeated.append(name)

@@ -4,43 +4,49 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from phicap.data.assembly import assemble
 from phicap.data.captions import CaptionSet
-from phicap.data.readers.flickr8k import read_flickr8k
-from phicap.data.readers.karpathy import read_karpathy
-from phicap.data.scenes import SceneSettings, draw_scenes
-from phicap.errors import PhicapError
+from phicap.data.discovery import discover, read_with_siblings
+from phicap.data.folders import files_in, images_in, is_image_name
+from phicap.data.photos import Photos
+from phicap.data.scenes import draw_scenes
+from phicap.data.settings import DataSettings
+from phicap.data.split_lists import FLICKR8K_LISTS
+from phicap.errors import PhicapError, some
 from phicap.files import cache_folder
-from phicap.settings import Settings
 
-
-class DataSettings(Settings):
-    name: str
-    root: Path | None
-    captions: Path | None
-    images: Path | None
-    features: Path | None
-    shuffle_features: bool
-    regions: Path | None = None
-    region_images: Path | None = None
-    phrases: Path | None = None
-    scenes: SceneSettings | None = None
+TOKENS = "Flickr8k.token.txt"
+DEEPEST_CAPTIONS = 3  # Archives unpack into a folder of their own, and some twice over.
 
 
 @dataclass(frozen=True)
 class Layout:
-    """The usual places under a data set's root. The first that exists is used."""
+    """The usual names below a data set's root. The first that exists is used."""
 
     captions: tuple[str, ...]
-    images: tuple[str, ...]
+    images: tuple[str, ...] = ()
 
 
 LAYOUTS = {
     "flickr8k": Layout(
-        ("Flickr8k_text/Flickr8k.token.txt", "Flickr8k.token.txt", "dataset_flickr8k.json"),
+        (TOKENS, "dataset_flickr8k.json", "dataset.json", "captions.txt"),
         ("Flicker8k_Dataset", "Flickr8k_Dataset", "images"),  # "Flicker" is the archive's spelling
     ),
-    "flickr30k": Layout(("dataset_flickr30k.json",), ("flickr30k-images", "images")),
-    "coco": Layout(("dataset_coco.json",), ("images",)),
+    "flickr30k": Layout(
+        (
+            *("dataset_flickr30k.json", "dataset.json", "flickr_annotations_30k.csv"),
+            *("results_20130124.token", "results.csv", "captions.txt"),
+        ),
+        ("flickr30k-images", "images"),
+    ),
+    "coco": Layout(
+        (
+            *("dataset_coco.json", "dataset.json"),
+            *(f"captions_{x}{year}.json" for x in ("train", "val") for year in (2017, 2014)),
+        ),
+        ("images",),
+    ),
+    "custom": Layout((TOKENS,)),  # Its archive holds other files that look like captions.
 }
 
 
@@ -52,25 +58,52 @@ def load_captions(settings: DataSettings) -> CaptionSet:
                 f"set too: data={'|'.join(LAYOUTS)}."
             )
         path = draw_scenes(settings.scenes, _scenes_root(settings.root))
-        return read_karpathy(path, path.parent)
+        return _read(path, path.parent, path.parent, settings)
     if settings.name not in LAYOUTS:
         raise PhicapError(f"Unknown data={settings.name}. Choose from: {', '.join(LAYOUTS)}.")
-    layout = LAYOUTS[settings.name]
+    layout, captions = LAYOUTS[settings.name], settings.captions
     root = settings.root or Path("data", settings.name)
-    captions = settings.captions or _first_existing(root, layout.captions)
+    if settings.is_custom and root.is_file():
+        root, captions = root.parent, captions or root
+    elif settings.is_custom and captions and not root.is_dir():
+        root = captions if captions.is_dir() else captions.parent
+    if captions is None and not root.is_dir():
+        raise _not_found(settings.name, f"there is no folder {root}")
     if captions is None:
-        cause = (
-            f"{root} holds none of {', '.join(layout.captions)}"
-            if root.is_dir()
-            else f"there is no folder {root}"
-        )
-        raise PhicapError(
-            f"Cannot find {settings.name}: {cause}.\nSet data.root=FOLDER or data.captions=FILE. "
-            "phicap's data/README.md says how to get the data set."
-        )
-    images = settings.images or _first_existing(root, layout.images) or root
-    read = read_karpathy if captions.suffix.lower() == ".json" else read_flickr8k
-    return read(captions, images)
+        captions = _usual_captions(root, layout.captions) or (root if settings.is_custom else None)
+    if captions is None:
+        raise _not_found(settings.name, f"{root} holds none of {some(list(layout.captions), 6)}")
+    usual = (root / name for name in layout.images if (root / name).exists())
+    return _read(captions, root, settings.images or next(usual, root), settings)
+
+
+def _read(captions: Path, root: Path, images: Path, settings: DataSettings) -> CaptionSet:
+    photos = Photos(images, images_in(images) if images.is_dir() else [])
+    if captions.is_dir():
+        files = [file for file in files_in(captions) if not is_image_name(file)]
+        listings = discover(captions, files, photos.files, settings.columns)
+        return assemble(listings, captions, photos, settings)
+    return assemble(read_with_siblings(captions, settings.columns), root, photos, settings)
+
+
+def _usual_captions(root: Path, names: Sequence[str]) -> Path | None:
+    files = [file for file in files_in(root) if file.count("/") <= DEEPEST_CAPTIONS]
+    deepest_first = sorted(files, key=lambda file: -file.count("/"))
+    places = {file.rpartition("/")[2].lower(): root / file for file in deepest_first}
+    found = [places[name.lower()] for name in names if name.lower() in places]
+    # Without its lists, the token file yields to one that has the standard split.
+    is_bare = found and found[0].name == TOKENS and FLICKR8K_LISTS["train"].lower() not in places
+    if is_bare and found[1:] and found[1].suffix == ".json":
+        return found[1]
+    return found[0] if found else None
+
+
+def _not_found(name: str, cause: str) -> PhicapError:
+    page = "docs/own-data.md has the formats" if name == "custom" else "data/README.md says more"
+    return PhicapError(
+        f"Cannot find the data: {cause}.\n"
+        f"Set data.root=FOLDER or data.captions=FILE. phicap's {page}."
+    )
 
 
 def _scenes_root(root: Path | None) -> Path:
@@ -81,7 +114,3 @@ def _scenes_root(root: Path | None) -> Path:
             f"To read a data set from there, name it: data={'|'.join(LAYOUTS)}."
         )
     return root or cache_folder("scenes")
-
-
-def _first_existing(root: Path, names: Sequence[str]) -> Path | None:
-    return next((root / name for name in names if (root / name).exists()), None)

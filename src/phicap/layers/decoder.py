@@ -7,10 +7,10 @@ V vocabulary.
 import math
 from collections.abc import Iterable, Sequence
 from itertools import chain
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
 import torch
-from pydantic import PositiveInt
+from pydantic import Field
 from torch import Tensor, nn
 from torch.nn import functional
 from torch.nn.utils.rnn import pack_padded_sequence
@@ -18,15 +18,17 @@ from torch.nn.utils.rnn import pack_padded_sequence
 from phicap.layers.dropout import Dropout
 from phicap.layers.packed_lstm import run_lstm
 from phicap.layers.word_loss import word_nats
+from phicap.limits import MAX_WIDTH, MAX_WORDS
 from phicap.settings import Probability, Settings
 from phicap.text.vocabulary import END
 
 BITS_PER_NAT = 1 / math.log(2)
+Length = Annotated[int, Field(ge=1, le=MAX_WORDS)]
 Rows = Sequence[int] | None
 
 
 class DecoderSettings(Settings):
-    width: PositiveInt
+    width: Annotated[int, Field(ge=1, le=MAX_WIDTH)]
     dropout: Probability
     image_every_step: bool
     prior_bias: bool

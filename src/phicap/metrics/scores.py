@@ -64,14 +64,14 @@ class Scorer:
             )
         return statistics
 
-    def signature(self, split: str) -> str:
+    def signature(self, split: str, standard_split: bool = True) -> str:
         """What must agree for two scores to be comparable."""
         counts = [len(texts) for texts in self.references]
         spread = "-".join(map(str, sorted({min(counts), max(counts)})))
         return (
             f"phicap:{__version__}|pycocoevalcap:{version('pycocoevalcap')}|tokenizer:ptb"
             f"|split:{split}|images:{len(counts)}|references:{spread}"
-        )
+        ) + ("" if standard_split else "|standard_split:no")
 
     def _cider(self, tokenized: list[str]) -> Array:
         captions = {image: [caption] for image, caption in enumerate(tokenized)}

@@ -12,13 +12,14 @@ from phicap.chunking.pair import Pair
 from phicap.layers.feature_input import FeatureInput
 from phicap.layers.trainable import Example, Trainable
 from phicap.layers.trainable import Loss as Loss
+from phicap.limits import MAX_BEAM
 from phicap.regions.settings import SwellSettings
 from phicap.search.beam import PruneBy
 from phicap.settings import Probability, Settings, find_part, parse_settings
 from phicap.text.caption import Caption
 from phicap.text.vocabulary import Vocabulary
 
-BeamWidth = Annotated[int, Field(ge=1, le=1000)]
+BeamWidth = Annotated[int, Field(ge=1, le=MAX_BEAM)]
 HYPOTHESES_PER_BATCH = 2048
 
 

@@ -2,11 +2,10 @@
 
 from collections.abc import Sequence
 
-from pydantic import PositiveInt
 from torch import Tensor
 
 from phicap.chunking.pair import Pair
-from phicap.layers.decoder import Decoder, DecoderSettings
+from phicap.layers.decoder import Decoder, DecoderSettings, Length
 from phicap.layers.word_search import WordSearch
 from phicap.models.base import CaptionModel, Loss, ModelSettings, SearchSettings
 from phicap.search.beam import best_of
@@ -17,7 +16,7 @@ Words = tuple[int, ...]
 
 
 class FlatSettings(ModelSettings, DecoderSettings):
-    max_length: PositiveInt
+    max_length: Length
 
 
 class FlatLSTM(CaptionModel[Words]):

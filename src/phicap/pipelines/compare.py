@@ -7,7 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from phicap.data.references import Matched, References
-from phicap.data.sources import DataSettings, load_captions
+from phicap.data.settings import DataSettings
+from phicap.data.sources import load_captions
 from phicap.errors import PhicapError, some
 from phicap.metrics.significance import bootstrap
 from phicap.pipelines.config import Config
@@ -59,7 +60,7 @@ def compare(
         Row(_name(group, differing), [str(system.source) for system in group], differing, scores)
         for group, differing, scores in zip(groups, _differences(groups), estimates, strict=True)
     ]
-    signature = scorer.signature(known.split_of(matches[0]))
+    signature = scorer.signature(known.split_of(matches[0]), known.comparable)
     whole = not unfinished and not any(matched.unmatched for matched in matches)
     return Comparison(rows, len(matches[0].captions), resamples, signature), whole
 

@@ -1,32 +1,128 @@
-"""What a data set holds, without opening a model."""
+"""What a data set holds and what is wrong with it, without opening a model."""
 
+import os
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 from typing import Any
 
-from phicap.data.captions import CaptionSet, problem
-from phicap.data.sources import DataSettings, load_captions
+from phicap.chunking.chunkers.base import ChunkerSettings
+from phicap.chunking.chunkers.builtin import BuiltinChunker
+from phicap.chunking.pair import few_phrases
+from phicap.data.captions import NOT_STANDARD, CaptionSet, problem
+from phicap.data.images import check_image
+from phicap.data.settings import DataSettings
+from phicap.data.sources import load_captions
+from phicap.errors import ImageError, PhicapError, first_line
+from phicap.pipelines.sizing import sized_settings
+from phicap.progress import in_batches
+from phicap.settings import parse_settings
 from phicap.text.tokens import tokenize
 from phicap.text.vocabulary import TextSettings, Vocabulary
+from phicap.vision.digests import digest
+from phicap.vision.feature_files import open_features
+
+CAPTIONS_CHUNKED = 500
+READERS = 4
 
 
 def training_vocabulary(captions: CaptionSet, text: TextSettings) -> Vocabulary:
     return Vocabulary.count(map(tokenize, captions.captions("train")), text.min_count)
 
 
-def describe(data: DataSettings, text: TextSettings) -> dict[str, Any]:
+def describe(config: Mapping[str, Any], open_photos: bool = True) -> dict[str, Any]:
+    data, text = parse_settings(DataSettings, config["data"], "data"), config["text"]
     captions = load_captions(data)
-    images = [image for split in captions.splits.values() for image in split]
-    missing = [str(image.path) for image in images if not image.path.is_file()]
-    empty = [split for split, split_images in captions.splits.items() if not split_images]
+    texts = {split: captions.captions(split) for split in captions.splits}
+    if text["min_count"] == "auto":
+        text = text | {"min_count": sized_settings(len(texts["train"]), 0)["text.min_count"]}
+    min_count = parse_settings(TextSettings, text, "text").min_count
+    counts = {x: Counter(tokenize("\n".join(its))) for x, its in texts.items()}
+    known = {word for word, count in counts["train"].items() if count >= min_count}
     return {
         "source": str(captions.source),
+        "split_by": captions.split_by,
         "splits": {
-            split: {"images": len(split_images), "captions": len(captions.captions(split))}
-            for split, split_images in captions.splits.items()
+            split: {"images": len(images), "captions": len(texts[split])}
+            for split, images in captions.splits.items()
         },
-        "vocabulary": len(training_vocabulary(captions, text).words),
+        "vocabulary": len(known),
+        "min_count": min_count,
+        "unknown_words": {split: _unknown_share(its, known) for split, its in counts.items()},
         "problems": [
+            *([] if captions.comparable else [NOT_STANDARD]),
             *captions.problems,
-            *problem("Image files that are missing", missing),
-            *problem("Splits without captioned images", empty),
+            *problem("Splits without images", [x for x, y in captions.splits.items() if not y]),
+            *(_of_features(data.features, captions) if data.features else []),
+            *([] if data.features else _of_photos(captions, open_photos)),
+            *_of_captions(captions),
         ],
     }
+
+
+def _unknown_share(counts: Counter[str], known: set[str]) -> float | None:
+    unknown = sum(count for word, count in counts.items() if word not in known)
+    return 100 * unknown / counts.total() if counts else None
+
+
+def _of_features(path: Path, captions: CaptionSet) -> list[str]:
+    try:
+        open_features(path, captions).table(captions.images)
+    except PhicapError as error:
+        return [first_line(error).rstrip(".")]
+    return []
+
+
+def _of_photos(captions: CaptionSet, open_photos: bool) -> list[str]:
+    splits = {image.path: split for split, images in captions.splits.items() for image in images}
+    missing = {path for path in splits if not os.path.isfile(path)}
+    unreadable, copies = [], defaultdict(list)
+    present = [path for path in splits if path not in missing] if open_photos else []
+    with ThreadPoolExecutor(READERS) as pool:
+        for batch in in_batches(present, 100, "opening photos", "photos"):
+            for path, found in zip(batch, pool.map(_examined, batch), strict=True):
+                if isinstance(found, str):
+                    unreadable.append(found)
+                else:
+                    copies[found].append(path)
+    leaks = [_equal(x) for x in copies.values() if len({splits[path] for path in x}) > 1]
+    return [
+        *problem("Image files that are missing", [str(x) for x in splits if x in missing]),
+        *problem("Image files that are unreadable", unreadable),
+        *problem("Photos with a copy in another split", leaks),
+    ]
+
+
+def _examined(path: Path) -> bytes | str | None:
+    """Its digest, or why it is unreadable."""
+    try:
+        check_image(path)
+    except ImageError as error:
+        return f"{path} ({str(error).removeprefix(f'Cannot read {path}: ').rstrip('.')})"
+    return digest(path)
+
+
+def _equal(paths: Sequence[Path]) -> str:
+    return " = ".join(map(str, paths[:3]))
+
+
+def _of_captions(captions: CaptionSet) -> list[str]:
+    repeating, owners = [], Counter[str]()
+    for image in captions.images:
+        distinct = {" ".join(text.lower().rstrip(" .").split()) for text in image.captions}
+        owners.update(distinct)
+        if len(distinct) < len(image.captions):
+            repeating.append(image.name)
+    shared = sorted(((n, text) for text, n in owners.items() if n > 1), reverse=True)
+    texts = captions.captions("train")
+    sample = texts[:: 1 + len(texts) // CAPTIONS_CHUNKED]
+    warning = few_phrases(BuiltinChunker(ChunkerSettings(name="builtin")).chunk(sample))
+    return [
+        *problem("Images with a repeated caption, which is kept", repeating),
+        *problem(
+            "Captions repeated across images, which are kept",
+            [f"{text[:60]!r} ({count:,})" for count, text in shared],
+        ),
+        *([warning] if warning else []),
+    ]

@@ -5,9 +5,11 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from phicap.data.captions import CaptionedImage, CaptionSet
-from phicap.data.sources import DataSettings, load_captions
+from phicap.data.captions import NOT_STANDARD, CaptionedImage, CaptionSet
+from phicap.data.settings import DataSettings
+from phicap.data.sources import load_captions
 from phicap.files import cache_key, write_json
+from phicap.metrics import METRICS, SPICE_SCORES
 from phicap.metrics.novelty import novelty, word_use
 from phicap.metrics.scores import Scorer
 from phicap.models.base import CaptionModel, SearchSettings
@@ -18,18 +20,35 @@ from phicap.settings import flatten, parse_settings
 from phicap.text.tokens import tokenize
 from phicap.vision.rows import Rows
 
-DATA_PATHS = ("data.root", "data.captions", "data.images", "data.features")
-OVERRIDABLE = (*DATA_PATHS, "data.shuffle_features")
+DATA_KEYS = (
+    *("root", "captions", "images", "features", "shuffle_features", "skip_missing"),
+    *("image_column", "caption_column", "split_column"),
+)
+OVERRIDABLE = tuple(f"data.{key}" for key in DATA_KEYS)
 
 log = logging.getLogger(__name__)
 
 
 def evaluate(
     path: Path, split: str, overrides: Mapping[str, Any], spice: bool = False
-) -> dict[str, Any]:
+) -> tuple[dict[str, Any], int]:
+    """Returns the scores, and how many photos were left out as unreadable."""
     run = TrainedRun.load(path, overrides, OVERRIDABLE)
-    captions, features = _split_of(run, split)
-    return score_split(run, captions, split, features, spice)
+    data = parse_settings(DataSettings, run.config["data"], "data")
+    listed = load_captions(data)
+    listed.require(split)
+    if not listed.comparable:
+        log.warning("%s. The splits are by %s.", NOT_STANDARD, listed.split_by)
+    fingerprint = listed.fingerprint(split)
+    is_other = run.folder.record().get("data", {}).get(split, fingerprint) != fingerprint
+    if is_other:
+        log.info("These are not the images and captions that the run's %s split had.", split)
+    # Another data set's results must not take the place of the run's own.
+    is_named = bool(overrides.keys() & {"data.root", "data.captions", "data.caption_column"})
+    apart = is_named and (is_other or not listed.captions("train"))
+    captions, features = run_inputs(run, listed, split, data)
+    metrics = score_split(run, captions, split, features, spice, fingerprint if apart else None)
+    return metrics, len(listed.images) - len(captions.images)
 
 
 def results_file(path: Path, split: str, overrides: Mapping[str, Any]) -> Path:
@@ -37,34 +56,53 @@ def results_file(path: Path, split: str, overrides: Mapping[str, Any]) -> Path:
     run = TrainedRun.load(path, overrides)
     file = run.folder.captions(_results_name(run, split))
     if not file.exists():
-        captions, features = _split_of(run, split)
+        data = parse_settings(DataSettings, run.config["data"], "data")
+        captions, features = run_inputs(run, load_captions(data), split, data)
         texts = caption_all(run.model, run.search, features)
         write_json(file, _results(captions.require(split), texts))
     return file
 
 
 def score_split(
-    run: TrainedRun, captions: CaptionSet, split: str, features: Rows, spice: bool = False
+    run: TrainedRun,
+    captions: CaptionSet,
+    split: str,
+    features: Rows,
+    spice: bool = False,
+    other_data: str | None = None,
 ) -> dict[str, Any]:
     """Also writes the captions and the scores into the run folder."""
     images = captions.require(split)
     texts = caption_all(run.model, run.search, features)
-    log.info("Scoring %d captions of the %s split.", len(texts), split)
-    scorer = Scorer([image.captions for image in images])
-    training = [tokenize(caption) for caption in captions.captions("train")]
+    name = _results_name(run, split) + (f"-data={other_data[:8]}" if other_data else "")
+    file, has_references = run.folder.captions(name), bool(images[0].captions)
+    if has_references:
+        log.info("Scoring %d captions of the %s split.", len(texts), split)
+        scorer = Scorer([image.captions for image in images])
+        scores, signature = (
+            scorer.scores(texts, spice),
+            scorer.signature(split, captions.comparable),
+        )
+    else:
+        log.info("The %s split has no references to score by. Its results file is %s.", split, file)
+        scores = dict.fromkeys([*METRICS, *(SPICE_SCORES if spice else ())])
+        signature = f"split:{split}|images:{len(images)}|references:0"
+    training = captions.captions("train")
     metrics = {
-        **scorer.scores(texts, spice),
-        **novelty(texts, training),
-        **word_use(texts, training),
+        **scores,
+        **novelty(texts, map(tokenize, training)),
+        **word_use(texts, map(tokenize, training)),
+        **({} if training else {"seen": None}),
         "images": len(images),
-        "signature": scorer.signature(split),
+        "signature": signature,
     }
-    name = _results_name(run, split)
     try:
-        write_json(run.folder.captions(name), _results(images, texts))
+        write_json(file, _results(images, texts))
         write_json(run.folder.path / f"metrics-{name}.json", metrics)
         log.info("Wrote captions-%s.json and metrics-%s.json in %s.", name, name, run.folder.path)
     except OSError as error:
+        if not has_references:  # Then that file is all that was asked for.
+            raise
         log.warning("The results were not saved in %s: %s.", run.folder.path, error.strerror)
     return metrics
 
@@ -72,12 +110,6 @@ def score_split(
 def caption_all(model: CaptionModel[Any], search: SearchSettings, features: Rows) -> list[str]:
     batches = in_batches(range(len(features)), search.images_per_batch, "captioning", "images")
     return [caption.text for batch in batches for caption in model.caption(features[batch], search)]
-
-
-def _split_of(run: TrainedRun, split: str) -> tuple[CaptionSet, Rows]:
-    data = parse_settings(DataSettings, run.config["data"], "data")
-    captions = load_captions(data)
-    return captions, run_inputs(run, captions, split, data)
 
 
 def _results(images: list[CaptionedImage], texts: list[str]) -> list[dict[str, Any]]:

@@ -1,16 +1,18 @@
 """Each split's features, from the user's file or else from the cache."""
 
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import TypeVar
 
 from phicap.data.captions import CaptionSet
-from phicap.data.sources import DataSettings
+from phicap.data.settings import DataSettings
+from phicap.errors import PhicapError
 from phicap.vision.encoders.base import Encoder
-from phicap.vision.features import FeatureFile, Features
-from phicap.vision.identity import EncoderIdentity
+from phicap.vision.feature_files.base import FeatureFile
+from phicap.vision.features import Features
+from phicap.vision.identity import FOREIGN, EncoderIdentity
 from phicap.vision.rows import Rows
-from phicap.vision.store import FeatureStore
+from phicap.vision.store import EncoderStore, FeatureStore
 
 SHUFFLE_SEED = 0
 R = TypeVar("R", bound=Rows)
@@ -18,25 +20,51 @@ R = TypeVar("R", bound=Rows)
 log = logging.getLogger(__name__)
 
 
-def split_features(
-    captions: CaptionSet,
-    splits: Sequence[str],
-    data: DataSettings,
-    identity: EncoderIdentity,
-    encoder: Callable[[], Encoder],
+def maker_of(file: FeatureFile | None, encoder: Encoder) -> EncoderIdentity:
+    """The identity of what made the features: `encoder`, unless the file is known not to be its."""
+    identity = encoder.identity
+    if identity.checksum == FOREIGN:
+        if file is None:
+            raise PhicapError(
+                f"encoder={identity.name} encodes no photos. It needs data.features=FILE, and a "
+                "model that reads whole-image features."
+            )
+        return identity.model_copy(update={"width": file.width})
+    if file is None or not file.is_foreign:
+        return identity
+    log.info("%s is not from phicap's weights: the run will not caption photos.", file.path)
+    return identity.model_copy(update={"checksum": FOREIGN})
+
+
+def given_features(
+    file: FeatureFile, captions: CaptionSet, splits: Sequence[str], identity: EncoderIdentity
 ) -> dict[str, Features]:
-    """`encoder` is called only if there is no features file, which needs no weights."""
-    images = {split: captions.require(split) for split in splits}
-    if data.features:
-        file = FeatureFile(data.features, identity)
-        found = {split: file.features([image.name for image in images[split]]) for split in splits}
-    else:
-        store = FeatureStore(encoder())
-        found = {
-            split: store.features([image.path for image in images[split]], f"{split} features")
-            for split in splits
-        }
-    return controlled(found, data)
+    if file.width != identity.width:
+        raise PhicapError(
+            f"{file.path}: its features are {file.width:,} wide, but {identity.name} makes "
+            f"{identity.width:,}.\nSet encoder= to the one that made them: vgg16 for Karpathy's, "
+            "or external for one that phicap does not have."
+        )
+    if file.is_foreign and identity.checksum != FOREIGN:
+        raise PhicapError(f"{file.path} is from other weights than the run was trained on.")
+    return {split: Features(*file.table(captions.require(split))) for split in splits}
+
+
+def extracted_features(
+    encoder: Encoder, captions: CaptionSet, splits: Sequence[str]
+) -> tuple[CaptionSet, dict[str, Features]]:
+    store = FeatureStore(encoder)
+    captions = readable(store, captions, splits, "features")
+    paths = {split: [image.path for image in captions.require(split)] for split in splits}
+    return captions, {split: store.features(paths[split]) for split in splits}
+
+
+def readable(
+    store: EncoderStore, captions: CaptionSet, splits: Sequence[str], label: str
+) -> CaptionSet:
+    """Fills the store. A photo that cannot be read costs only itself."""
+    broken = store.fill([x.path for split in splits for x in captions.require(split)], label)
+    return captions.keeping(lambda image: image.path not in broken)
 
 
 def controlled(found: dict[str, R], data: DataSettings) -> dict[str, R]:

@@ -1,15 +1,18 @@
 """From captions to a model's training examples (paper, sections V and VI-C)."""
 
 import logging
+import math
 import time
 from collections.abc import Callable
 from dataclasses import asdict, dataclass, replace
+from sys import intern
 from typing import Any
 
 import torch
 
+from phicap.chunking.cache import cached_pairs
 from phicap.chunking.chunkers.base import Chunker
-from phicap.chunking.pair import Pair
+from phicap.chunking.pair import Pair, few_phrases
 from phicap.chunking.refinement import Changes, refine
 from phicap.data.captions import CaptionedImage
 from phicap.models.base import CaptionModel, Refiner, SearchSettings
@@ -20,6 +23,8 @@ from phicap.text.vocabulary import TextSettings
 from phicap.training.examples import Examples
 from phicap.training.loop import Figures, fit
 from phicap.vision.rows import Rows
+
+MOST_CUT = 0.05
 
 log = logging.getLogger(__name__)
 
@@ -59,10 +64,23 @@ class Chunked:
 def caption_pairs(
     texts: list[str], model: CaptionModel[Any], chunker: Chunker | None, text: TextSettings
 ) -> list[Pair]:
-    pairs = chunker.chunk(texts) if chunker else [Pair.from_spans(tokenize(t)) for t in texts]
+    if chunker:
+        pairs = cached_pairs(chunker, texts)
+    else:
+        pairs = [Pair.from_spans(list(map(intern, tokenize(each)))) for each in texts]
     if text.rare_words == "drop":
         return [pair.keeping(model.vocabulary.__contains__) for pair in pairs]
     return pairs
+
+
+def warn_of_unusual(pairs: list[Pair], model: CaptionModel[Any]) -> None:
+    if model.reads_phrases and (warning := few_phrases(pairs)):
+        log.warning("%s.", warning)
+    longest = getattr(model.settings, "max_length", math.inf)
+    if (cut := sum(len(pair.units) > longest for pair in pairs) / len(pairs)) > MOST_CUT:
+        log.warning(
+            "%.0f%% of the captions lose their end at model.max_length=%d.", 100 * cut, longest
+        )
 
 
 def refinement_stage(

@@ -1,15 +1,18 @@
 """Training the swell, from annotated regions or from captions alone."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import islice
+from pathlib import Path
 from typing import Any
 
 import torch
 
+from phicap.chunking.cache import cached_pairs
 from phicap.chunking.chunkers.base import load_chunker
+from phicap.chunking.pair import few_phrases
 from phicap.data.annotations import load_annotations
 from phicap.data.captions import CaptionedImage, CaptionSet
 from phicap.data.photo_ids import photo_ids
@@ -18,6 +21,7 @@ from phicap.errors import PhicapError
 from phicap.layers.trainable import Trainable
 from phicap.metrics.dense import dense_scores
 from phicap.pipelines.config import Config
+from phicap.pipelines.fine_tuning import carry_over
 from phicap.progress import in_batches
 from phicap.regions.alignment import Aligner, phrases_to_align
 from phicap.regions.dense_captioner import DenseCaptioner
@@ -57,12 +61,19 @@ class Boxed:
 
 
 class SwellTraining:
-    """Building it checks the input and extracts the feature maps. `run` trains."""
+    """Building it checks the input. Then `extract` makes the feature maps, and `run` trains."""
 
     def __init__(
-        self, captions: CaptionSet, config: Config, settings: SwellSettings, encoder: Encoder
+        self,
+        captions: CaptionSet,
+        config: Config,
+        settings: SwellSettings,
+        encoder: Encoder,
+        start: RunFolder | None = None,
     ) -> None:
+        """With `start`, it fine-tunes that run's swell."""
         self.config, self.settings, self.encoder = config, settings, encoder
+        self.start = SwellFolder(start) if start else None
         if settings.labels == "captions" and config.data.regions:
             raise PhicapError("model.swell.labels=captions ignores data.regions. Drop one of them.")
         annotations = load_annotations(config.data, captions) if settings.labels == "auto" else None
@@ -85,6 +96,8 @@ class SwellTraining:
                 f"The swell has {len(train):,} images with phrases to train on, and in those no "
                 f"word is seen {config.text.min_count} times (text.min_count)."
             )
+        if self.start:
+            self.vocabulary = self.start.vocabulary().extended(self.vocabulary)
         self.record: dict[str, Any] = {
             "labels": "annotated" if annotations else "model-labelled",
             "images": len(train),
@@ -96,8 +109,17 @@ class SwellTraining:
             "%(dropped)d with no area or word were dropped.",
             self.record,
         )
-        store = MapStore(encoder)
-        self.train, self.val = (Boxed(x, store.maps([y.path for y in x])) for x in (train, val))
+        self._images = train, val
+
+    def extract(self, broken: Set[Path] = frozenset()) -> None:
+        """`broken` are the photos that have been named as unreadable already."""
+        store = MapStore(self.encoder)
+        paths = [x.path for images in self._images for x in images if x.path not in broken]
+        broken = broken | store.fill(paths, "feature maps")
+        kept = [[x for x in images if x.path not in broken] for images in self._images]
+        if not all(kept):
+            raise PhicapError("The swell is left with no photos to train or to validate on.")
+        self.train, self.val = (Boxed(x, store.maps([y.path for y in x])) for x in kept)
 
     def run(self, folder: RunFolder) -> tuple[DenseCaptioner, dict[str, Any]]:
         """Also returns what the run's record keeps of it."""
@@ -116,15 +138,23 @@ class SwellTraining:
         swell = DenseCaptioner(self.settings, self.vocabulary, self.encoder.map_shape())
         swell.input.standardise(*statistics)
         swell.decoder.prepare(swell.words(region) for each in train.regions for region in each)
+        trained_on = {each for image in train.images for each in image.photo_ids}
+        if self.start:
+            new_words = self.vocabulary.size - self.start.vocabulary().size
+            carry_over(swell, self.start.weights(), new_words)
+            trained_on |= self.start.photo_ids()
         examples = train.examples(train.regions), val.examples(val.regions)
         best = self._fit(swell, *examples, self.settings.epochs, folder, "swell")
-        SwellFolder(folder).save(swell, {x for image in train.images for x in image.photo_ids})
+        SwellFolder(folder).save(swell, trained_on)
         return swell, self.record | {"best": best} | (self._scores(swell) if self.annotated else {})
 
     def _phrased(self, images: Sequence[CaptionedImage]) -> list[BoxedImage]:
         """Until they are aligned, the captions' phrases lie on the whole image."""
         texts = [caption for image in images for caption in image.captions]
-        pairs, phrased = iter(load_chunker(self.config.chunker).chunk(texts)), []
+        chunked, phrased = cached_pairs(load_chunker(self.config.chunker), texts), []
+        if warning := few_phrases(chunked):
+            log.warning("%s.", warning)
+        pairs = iter(chunked)
         for image in images:
             regions = [
                 Region(text, WHOLE_IMAGE)

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field, PositiveFloat, PositiveInt
 
-from phicap.layers.decoder import DecoderSettings
+from phicap.layers.decoder import DecoderSettings, Length
 from phicap.settings import Probability, Settings
 
 Count = Annotated[int, Field(ge=1, le=1000)]
@@ -20,7 +20,7 @@ class AlignmentSettings(Settings):
 class SwellSettings(DecoderSettings):
     reuse: Path | None
     labels: Literal["auto", "captions"]
-    max_length: PositiveInt
+    max_length: Length
     feature_dropout: Probability
     epochs: PositiveInt
     batch_size: PositiveInt

@@ -12,10 +12,12 @@ from phicap.data.regions import Region
 from phicap.files import cache_folder, cache_key
 from phicap.regions.dense_captioner import DenseCaptioner
 from phicap.text.vocabulary import Vocabulary
+from phicap.vision.digests import photo_keys
 from phicap.vision.encoders.base import Encoder
 from phicap.vision.maps import MapStore
 from phicap.vision.rows import Rows
-from phicap.vision.store import Make, RowStore
+from phicap.vision.store import encoder_key
+from phicap.vision.table import Make, RowStore
 
 VERSION = 1  # Raise it when the path from feature map to regions changes.
 
@@ -53,20 +55,22 @@ def swelled(
     def start(_: int) -> Make:
         maps = MapStore(encoder).maps(paths)
 
-        def make(places: list[int]) -> NDArray[np.void]:
+        def make(places: list[int]) -> dict[int, NDArray[np.void]]:
             rows = np.zeros((len(places), settings.max_regions), region)
             for row, regions in zip(rows, swell.swell(maps[places]), strict=True):
                 for at, found in enumerate(regions):
                     words = [*swell.words(found), *[0] * settings.max_length][: settings.max_length]
                     row[at] = (words, found.box, found.confidence, found.code)
-            return rows
+            return dict(zip(places, rows, strict=True))
 
         return make
 
     weights = hashlib.sha256()
     for tensor in swell.state_dict().values():
         weights.update(tensor.cpu().numpy().tobytes())
-    described = (settings.model_dump(exclude={"reuse"}), encoder.identity.model_dump())
+    described = (settings.model_dump(exclude={"reuse"}), encoder_key(encoder))
     folder = cache_folder("regions") / cache_key(VERSION, weights.hexdigest(), *described)
     store = RowStore(folder, np.dtype((region, (settings.max_regions,))), "rows.bin")
-    return RegionTable(*store.table(paths, start, label), swell.vocabulary)
+    keys = photo_keys(paths)
+    store.fill(keys, start, label)
+    return RegionTable(*store.table(keys), swell.vocabulary)

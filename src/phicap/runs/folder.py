@@ -17,7 +17,7 @@ from torch import Tensor
 
 from phicap import __version__
 from phicap.errors import PhicapError, first_line
-from phicap.files import read_json, read_text, write_bytes, write_json
+from phicap.files import parse_json, read_json, read_text, write_bytes, write_json, writing
 from phicap.settings import parse_settings
 from phicap.text.vocabulary import Vocabulary
 from phicap.vision.identity import EncoderIdentity
@@ -29,6 +29,7 @@ CONFIG = "config.yaml"
 VOCABULARY = "vocabulary.json"
 WEIGHTS = "weights.safetensors"
 HISTORY = "history.jsonl"
+PROBE = "probe.json"
 RESUME = "resume"
 SWELL = "swell"
 # Where a run lies and what it ran on do not make it another run.
@@ -50,7 +51,7 @@ class RunFolder:
     @property
     def vacant(self) -> bool:
         """Whether it holds nothing that a run would overwrite. A job's log may lie there."""
-        ours = (CONFIG, VOCABULARY, WEIGHTS, HISTORY, SWELL)
+        ours = (CONFIG, VOCABULARY, WEIGHTS, HISTORY, PROBE, SWELL)
         if self.path.exists() and not self.path.is_dir():
             return False
         resume = [path for path in self.path.glob(f"{RESUME}/*") if path.name != "lock"]
@@ -108,7 +109,8 @@ class RunFolder:
         return self.path / f"captions-{name}.json"
 
     def history(self) -> list[dict[str, Any]]:
-        return [json.loads(line) for line in read_text(self.path / HISTORY).splitlines()]
+        lines = enumerate(read_text(self.path / HISTORY).splitlines(), 1)
+        return [parse_json(line, self.path / HISTORY, number) for number, line in lines]
 
     def best_cider(self) -> float | None:
         cider: float | None = self.record().get("best", {}).get("val_cider")
@@ -157,9 +159,11 @@ class RunFolder:
         write_bytes(self.path / CONFIG, text.encode())
         write_json(self.path / VOCABULARY, vocabulary.words, indent=0)
         write_bytes(self.path / HISTORY, b"")
+        (self.path / PROBE).unlink(missing_ok=True)  # An unfinished run may have left one.
 
     def log_epoch(self, stage: str, figures: Mapping[str, float]) -> None:
-        with (self.path / HISTORY).open("a", encoding="utf-8") as history:
+        path = self.path / HISTORY
+        with writing(path), path.open("a", encoding="utf-8") as history:
             print(json.dumps({"stage": stage, **figures}), file=history)
 
     def write_weights(self, weights: Mapping[str, Tensor]) -> None:

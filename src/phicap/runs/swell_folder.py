@@ -8,6 +8,7 @@ from phicap.files import read_json, write_json
 from phicap.regions.dense_captioner import DenseCaptioner
 from phicap.regions.settings import SwellSettings
 from phicap.runs.folder import CONFIG, SWELL, VOCABULARY, WEIGHTS, RunFolder
+from phicap.text.vocabulary import Vocabulary
 from phicap.vision.encoders.base import Encoder
 
 PHOTOS = "photos.json"
@@ -26,6 +27,12 @@ class SwellFolder:
             cause = f"it does not fit {CONFIG} and {VOCABULARY}"
             raise self._files.damaged(WEIGHTS, cause) from error
         return swell.to(encoder.device).eval()
+
+    def vocabulary(self) -> Vocabulary:
+        return self._files.vocabulary()
+
+    def weights(self) -> dict[str, torch.Tensor]:
+        return self._files.weights()
 
     def photo_ids(self) -> frozenset[str]:
         """Of all that it was trained on."""

@@ -17,8 +17,10 @@ from phicap.models.base import (
     parse_model,
 )
 from phicap.runs.folder import CONFIG, VOCABULARY, WEIGHTS, RunFolder
+from phicap.runs.probe import check_probe
 from phicap.settings import flatten, parse_settings, unknown_key, with_values
 from phicap.vision.encoders.base import Encoder, EncoderSettings, find_encoder, load_encoder
+from phicap.vision.identity import FOREIGN
 
 # Training fixed all else. Besides these, every key under `search` may change.
 OVERRIDABLE = ("device", "encoder.weights", "data.phrases")
@@ -44,7 +46,8 @@ class TrainedRun:
         # Where the run was trained says nothing of this machine.
         config = with_values(stored, {"device": "auto", **overrides})
         identity = folder.encoder()
-        published = find_encoder(identity.name).published_checksum()
+        encoder = parse_settings(EncoderSettings, stored["encoder"], "encoder")
+        published = find_encoder(encoder.kind).published_checksum()
         file = config["encoder"].get("weights")
         was_a_copy = identity.checksum == published and "encoder.weights" not in overrides
         if file and was_a_copy and not Path(file).exists():
@@ -64,8 +67,17 @@ class TrainedRun:
         return cls(folder, config, model.to(device).eval(), search, device)
 
     def encoder(self) -> Encoder:
+        """Only the one that made the features that the run was trained on."""
+        if (identity := self.folder.encoder()).checksum == FOREIGN:
+            raise PhicapError(
+                f"{self.folder.path} was trained on features from weights that phicap does not "
+                f"have ({self.config['data'].get('features') or identity.name}), so it can score "
+                "but not caption photos.\nTo caption photos, train without data.features."
+            )
         settings = parse_settings(EncoderSettings, self.config["encoder"], "encoder")
-        return load_encoder(settings, self.device, trained_with=self.folder.encoder())
+        encoder = load_encoder(settings, self.device, trained_with=identity)
+        check_probe(self.folder, encoder)
+        return encoder
 
 
 def stored_config(folder: RunFolder) -> dict[str, Any]:

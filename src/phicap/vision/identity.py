@@ -4,6 +4,9 @@ from pydantic import PositiveInt
 
 from phicap.settings import Settings
 
+FOREIGN = "foreign"
+"""The checksum of weights that phicap does not have, and so cannot encode a photo with."""
+
 
 class Preprocessing(Settings):
     """The whole image is resized to a square, bicubically and with no crop, then normalised."""
@@ -19,3 +22,9 @@ class EncoderIdentity(Settings):
     """The first eight digits of the weights file's SHA-256, as in torchvision's file names."""
     width: PositiveInt
     preprocessing: Preprocessing
+    revision: str | None = None
+    """For `encoder=hub`, the commit that the weights came from."""
+
+    def same_as(self, other: "EncoderIdentity") -> bool:
+        """Many commits hold the same weights."""
+        return self.model_dump(exclude={"revision"}) == other.model_dump(exclude={"revision"})

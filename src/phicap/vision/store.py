@@ -1,114 +1,75 @@
-"""Caches with one row an image: memory-mapped tables that only grow."""
+"""The caches of what an encoder makes of photos."""
 
-import hashlib
 import logging
-import os
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from filelock import FileLock, Timeout
 from numpy.typing import NDArray
 from torch import Tensor
 
-from phicap.errors import PhicapError, some
+from phicap.errors import ImageError
 from phicap.files import cache_folder, cache_key, write_json
-from phicap.progress import in_batches
+from phicap.vision.digests import photo_keys
 from phicap.vision.encoders.base import IMAGES_PER_BATCH, Encoder
 from phicap.vision.features import Features
+from phicap.vision.table import Make, RowStore, Table
 
-VERSION = 1  # Raise it when the path from file to features changes: it is part of the cache key.
-KEY_BYTES = 16
-Table = tuple[NDArray[Any], NDArray[np.intp]]
-Make = Callable[[list[int]], NDArray[Any]]
+VERSION = 2  # Raise it when the path from file to features changes: it is part of the cache key.
 
 log = logging.getLogger(__name__)
 
 
-class RowStore:
-    """Row `i` of the rows file belongs to key `i` of `keys.bin`.
-
-    A batch's rows reach the disk before its keys, so a stop at any moment costs one batch.
-    """
-
-    def __init__(self, folder: Path, row: np.dtype[Any], file: str) -> None:
-        self.folder = folder
-        self._row = row
-        self._keys, self._rows = folder / "keys.bin", folder / file
-
-    def table(self, paths: Sequence[Path], start: Callable[[int], Make], label: str) -> Table:
-        """The stored rows, and which of them each path has.
-
-        If some are missing, `start` is told how many, and gives what makes them from their
-        places in `paths`.
-        """
-        keys = _file_keys(paths)
-        index = self._index()
-        if any(key not in index for key in keys):
-            self.folder.mkdir(exist_ok=True)
-            with self._lock():
-                self._extend({key: place for place, key in enumerate(keys)}, start, label)
-            index = self._index()
-        matrix = np.memmap(self._rows, self._row, mode="r", shape=max(index.values()) + 1)
-        return matrix, np.array([index[key] for key in keys], np.intp)
-
-    def _lock(self) -> FileLock:
-        lock = FileLock(self.folder / "lock")
-        try:
-            with lock.acquire(blocking=False):
-                pass
-        except Timeout:
-            log.info("Waiting for another job that is writing to %s.", self.folder)
-        return lock
-
-    def _index(self) -> dict[bytes, int]:
-        if not (self._keys.exists() and self._rows.exists()):
-            return {}
-        keys = self._keys.read_bytes()
-        whole = min(len(keys) // KEY_BYTES, self._rows.stat().st_size // self._row.itemsize)
-        return {keys[row * KEY_BYTES : (row + 1) * KEY_BYTES]: row for row in range(whole)}
-
-    def _extend(self, wanted: dict[bytes, int], start: Callable[[int], Make], label: str) -> None:
-        index = self._index()  # Another job may have added to it while this one waited.
-        missing = [key for key in wanted if key not in index]
-        if not missing:
-            return
-        make = start(len(missing))
-        with self._keys.open("ab") as keys, self._rows.open("ab") as rows:
-            keys.truncate(len(index) * KEY_BYTES)
-            rows.truncate(len(index) * self._row.itemsize)
-            for batch in in_batches(missing, IMAGES_PER_BATCH, label, "images"):
-                rows.write(make([wanted[key] for key in batch]).astype(self._row.base).tobytes())
-                rows.flush()
-                os.fsync(rows.fileno())
-                keys.write(b"".join(batch))
-                keys.flush()
-
-
-class EncoderStore(RowStore, ABC):
+class EncoderStore(ABC):
     """One table for each encoder, with its weights and preprocessing."""
 
     def __init__(self, encoder: Encoder, kind: str, row: np.dtype[Any], file: str) -> None:
-        identity = encoder.identity.model_dump()
-        name = f"{identity['name']}-{cache_key(VERSION, identity)}"
-        super().__init__(cache_folder(kind) / name, row, file)
+        name = Path(encoder.identity.name).name
+        self.folder = cache_folder(kind) / f"{name}-{encoder_key(encoder)}"
         self.encoder = encoder
+        self._store = RowStore(self.folder, row, file, IMAGES_PER_BATCH)
 
     @abstractmethod
     def encode(self, pixels: Sequence[Tensor]) -> NDArray[Any]: ...
 
+    def fill(self, paths: Sequence[Path], label: str) -> set[Path]:
+        """Encodes those of `paths` that are not yet stored. Names and returns the unreadable."""
+        keys = photo_keys(paths)
+        errors = self._fill(paths, keys, label)
+        for error in errors.values():
+            log.error("%s It is left out.", error)
+        return {path for path, key in zip(paths, keys, strict=True) if key in errors}
+
     def encoded(self, paths: Sequence[Path], label: str) -> Table:
-        """Encodes those of `paths` that are not yet stored."""
-        encoder = self.encoder
+        keys = photo_keys(paths)
+        for error in self._fill(paths, keys, label).values():
+            raise error
+        return self._store.table(keys)
+
+    def _fill(
+        self, paths: Sequence[Path], keys: list[bytes], label: str
+    ) -> dict[bytes, ImageError]:
+        errors = {}
+
+        def make(places: list[int]) -> dict[int, NDArray[Any]]:
+            pixels = {}
+            for at in places:
+                try:
+                    pixels[at] = self.encoder.preprocess(paths[at])
+                except ImageError as error:
+                    errors[keys[at]] = ImageError(str(error))  # Its traceback holds the pixels.
+            rows = self.encode(list(pixels.values())) if pixels else ()
+            return dict(zip(pixels, rows, strict=True))
 
         def start(missing: int) -> Make:
-            log.info("%s: encoding %d images with %s.", label, missing, encoder.identity.name)
-            write_json(self.folder / "encoder.json", encoder.identity.model_dump())
-            return lambda places: self.encode([encoder.preprocess(paths[at]) for at in places])
+            log.info("%s: encoding %d images with %s.", label, missing, self.encoder.identity.name)
+            write_json(self.folder / "encoder.json", self.encoder.identity.model_dump())
+            return make
 
-        return self.table(paths, start, label)
+        self._store.fill(keys, start, label)
+        return errors
 
 
 class FeatureStore(EncoderStore):
@@ -122,17 +83,5 @@ class FeatureStore(EncoderStore):
         return self.encoder.encode(pixels).numpy()
 
 
-def _file_keys(paths: Sequence[Path]) -> list[bytes]:
-    """Keyed by place, size and time, not content, so that a warm start reads no photo."""
-    if missing := [str(path) for path in paths if not path.is_file()]:
-        raise PhicapError(
-            f"{len(missing):,} of {len(paths):,} image files are missing: {some(missing)}.\n"
-            "Set data.images=FOLDER to where they are or, for a model that reads whole-image "
-            "features, data.features=FILE.npz."
-        )
-    keys = []
-    for path in paths:
-        status = path.stat()
-        described = repr((os.fsencode(path.resolve()), status.st_size, status.st_mtime_ns))
-        keys.append(hashlib.blake2b(described.encode(), digest_size=KEY_BYTES).digest())
-    return keys
+def encoder_key(encoder: Encoder) -> str:
+    return cache_key(VERSION, encoder.identity.model_dump(exclude={"revision"}))

@@ -2,6 +2,8 @@
 
 import hashlib
 import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
@@ -96,3 +98,19 @@ def read_weights(path: Path) -> dict[str, Tensor]:
         raise PhicapError(
             f"{path} is neither a .safetensors file nor a state dict saved by torch."
         ) from error
+
+
+@contextmanager
+def quietly() -> Iterator[None]:
+    """Without transformers' progress bar and its table of missing weights."""
+    from transformers.utils import logging
+
+    level, had_bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
+    logging.set_verbosity_error()
+    logging.disable_progress_bar()
+    try:
+        yield
+    finally:
+        logging.set_verbosity(level)
+        if had_bars:
+            logging.enable_progress_bar()

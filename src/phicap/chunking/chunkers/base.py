@@ -2,11 +2,12 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
 from typing import Any, ClassVar
 
 from phicap.chunking.dependencies import Word, pair_from_parse
 from phicap.chunking.pair import Pair
-from phicap.files import cache_folder, cache_key, read_json, write_json
+from phicap.files import cache_folder, cache_key, read_cached, write_json
 from phicap.progress import in_batches
 from phicap.settings import Settings, find_part, parse_settings
 
@@ -23,13 +24,18 @@ class Chunker(ABC):
     def __init__(self, settings: Any) -> None:
         self.settings = settings
 
+    @property
+    def identity(self) -> str:
+        """What decides its phrases besides its code and settings, such as a model's version."""
+        return ""
+
     @abstractmethod
     def chunk(self, captions: Sequence[str]) -> list[Pair]:
         """Takes captions as written. Each pair holds exactly `tokenize(caption)`."""
 
 
 class ParserChunker(Chunker):
-    """Caches parses, not pairs: parsing is the slow part, and outlives a change of rules."""
+    """Caches parses too: parsing is the slow part, and outlives a change of rules."""
 
     @property
     @abstractmethod
@@ -51,8 +57,12 @@ class ParserChunker(Chunker):
             path = cache_folder("parses") / f"{cache_key(self.identity, list(batch))}.json"
             if not path.exists():
                 write_json(path, self.parse(batch), indent=None)
-            for parse in read_json(path):
-                yield self.universal([Word(*word) for word in parse])
+            parses = read_cached(path, partial(_parses, len(batch)))
+            yield from map(self.universal, parses)
+
+
+def _parses(count: int, stored: list[list[list[Any]]]) -> list[list[Word]]:
+    return [[Word(*word) for word in parse] for parse, _ in zip(stored, range(count), strict=True)]
 
 
 def parse_chunker(values: Mapping[str, Any]) -> ChunkerSettings:

@@ -1,6 +1,8 @@
 """The chunker that needs no download: a tagger distilled from a parser's chunks."""
 
+import hashlib
 from collections.abc import Sequence
+from functools import cached_property
 
 from phicap.chunking.chunkers.base import Chunker
 from phicap.chunking.pair import Pair
@@ -12,10 +14,17 @@ TAGGER_FILE = BUNDLED / "chunker.json.gz"
 
 
 class BuiltinChunker(Chunker):
+    @property
+    def identity(self) -> str:
+        return hashlib.sha256(TAGGER_FILE.read_bytes()).hexdigest()
+
+    @cached_property
+    def tagger(self) -> PhraseTagger:
+        return PhraseTagger.load(TAGGER_FILE)
+
     def chunk(self, captions: Sequence[str]) -> list[Pair]:
-        tagger = PhraseTagger.load(TAGGER_FILE)
         batches = in_batches(captions, 1000, "chunking", "captions")
-        return [tagger.chunk(caption) for batch in batches for caption in batch]
+        return [self.tagger.chunk(caption) for batch in batches for caption in batch]
 
 
 CHUNKER = BuiltinChunker

@@ -1,17 +1,14 @@
 """The split files of Karpathy and Fei-Fei (2015), such as `dataset_coco.json`."""
 
-from collections import defaultdict
 from pathlib import Path
+from typing import Any
 
-from pydantic import BaseModel
+from pydantic import BaseModel, NonNegativeInt
 
-from phicap.data.captions import CaptionedImage, CaptionSet
+from phicap.data.listing import Listed, Listing
 from phicap.data.readers.records import parse_record
-from phicap.errors import PhicapError
-from phicap.files import read_json
+from phicap.data.splits import split_named
 
-# The paper trains on all that is neither validation nor test (section VI-A).
-SPLIT_NAMES = {"train": "train", "restval": "train", "val": "val", "test": "test"}
 EXPECTED = 'In a Karpathy split file, each has "filename", "split" and "sentences" with "raw" text.'
 
 
@@ -21,29 +18,28 @@ class _Sentence(BaseModel):
 
 class _Record(BaseModel):
     filename: str
-    split: str
+    split: str = ""
     sentences: list[_Sentence]
     filepath: str = ""
     cocoid: int | None = None
+    imgid: NonNegativeInt | None = None
 
 
-def read_karpathy(path: Path, images: Path) -> CaptionSet:
-    return parse_karpathy(read_json(path), path, images)
+def without_tokens(fields: dict[str, Any]) -> dict[str, Any]:
+    """They are not used, and would be most of the memory that reading takes."""
+    if "raw" in fields:
+        fields.pop("tokens", None)
+    return fields
 
 
-def parse_karpathy(content: object, path: Path, images: Path) -> CaptionSet:
-    if not isinstance(content, dict) or not isinstance(content.get("images"), list):
-        raise PhicapError(f'{path} is not a Karpathy split file: it has no "images" list.')
-    splits = defaultdict(list)
-    for number, fields in enumerate(content["images"], 1):
+def read_karpathy(records: list[object], path: Path) -> Listing:
+    listing = Listing(path)
+    for number, fields in enumerate(records, 1):
         record = parse_record(_Record, fields, f"{path}, image {number}", EXPECTED)
-        split = SPLIT_NAMES.get(record.split.strip().lower())
-        if split is None:
-            raise PhicapError(
-                f"{path}, image {number} ({record.filename}): unknown split {record.split!r}. "
-                f"Use one of: {', '.join(SPLIT_NAMES)}."
-            )
-        file = images / record.filepath / record.filename
-        captions = tuple(sentence.raw.strip() for sentence in record.sentences)
-        splits[split].append(CaptionedImage(record.filename, file, captions, record.cocoid))
-    return CaptionSet.checked(path, splits)
+        place = f"image {number} ({record.filename})"
+        captions = listing.checked(place, (sentence.raw for sentence in record.sentences))
+        split = split_named(record.split, f"{path}, {place}")
+        listing.images.append(
+            Listed(record.filename, captions, split, record.filepath, record.cocoid, record.imgid)
+        )
+    return listing

@@ -4,15 +4,15 @@ from typing import Annotated, Literal
 
 from pydantic import Field, PositiveInt
 
-from phicap.layers.decoder import DecoderSettings
+from phicap.layers.decoder import DecoderSettings, Length
 from phicap.models.base import BeamWidth, ModelSettings, SearchSettings
 
 MIN_PHRASE_LENGTH = 2
 
 
 class PhiSettings(ModelSettings, DecoderSettings):
-    max_length: PositiveInt
-    max_phrase_length: Annotated[int, Field(ge=MIN_PHRASE_LENGTH)]
+    max_length: Length
+    max_phrase_length: Annotated[Length, Field(ge=MIN_PHRASE_LENGTH)]
     kappa: Literal["balanced", "one"] = "balanced"
     refine: bool = False
     refine_epochs: PositiveInt = 3

@@ -2,16 +2,14 @@
 
 from typing import Literal
 
-from pydantic import PositiveInt
-
-from phicap.layers.decoder import DecoderSettings
+from phicap.layers.decoder import DecoderSettings, Length
 from phicap.models.base import RegionModelSettings
 from phicap.regions.order import Order
 from phicap.settings import Probability
 
 
 class ShrinkSettings(RegionModelSettings, DecoderSettings):
-    max_length: PositiveInt
+    max_length: Length
     order: Order
     summarizer: Literal["bilstm", "lstm", "mean", "conv"]
     shortcut: bool

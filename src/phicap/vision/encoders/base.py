@@ -23,20 +23,29 @@ IMAGES_PER_BATCH = 16
 class EncoderSettings(Settings):
     name: str
     weights: Path | None
+    hub: bool = False
+    revision: str | None = None
+
+    @property
+    def kind(self) -> str:
+        """With `encoder=hub`, the name is the model's."""
+        return "hub" if self.hub else self.name
 
 
 class Encoder(ABC):
     """A frozen network. It is loaded on first use, so cached features need no weights."""
 
-    width: ClassVar[int]
+    width: int
     source: ClassVar[Download | None]
-    map_channels: ClassVar[int | None] = None
+    map_channels: int | None = None
     map_stride: ClassVar[int]
     """How many pixels wide one patch of the feature map is."""
     preprocessing = Preprocessing()
 
     def __init__(self, settings: EncoderSettings, device: torch.device) -> None:
-        if settings.weights and self.source is None:
+        if settings.revision and not settings.hub:
+            raise PhicapError("encoder.revision goes only with encoder=hub.")
+        if settings.weights and self.source is None and not settings.hub:
             raise PhicapError(f"encoder={settings.name} takes no weights. Drop encoder.weights.")
         self.settings = settings
         self.device = device
@@ -114,10 +123,12 @@ def load_encoder(
     settings: EncoderSettings, device: torch.device, trained_with: EncoderIdentity | None = None
 ) -> Encoder:
     """Given a run's `trained_with`, takes its preprocessing and accepts only its weights."""
-    encoder = find_encoder(settings.name)(settings, device)
+    if trained_with is not None:
+        settings = settings.model_copy(update={"revision": trained_with.revision})
+    encoder = find_encoder(settings.kind)(settings, device)
     if trained_with is not None:
         encoder.preprocessing = trained_with.preprocessing
-        if (found := encoder.identity) != trained_with:
+        if not (found := encoder.identity).same_as(trained_with):
             raise PhicapError(
                 f"The run was trained on {trained_with.name} with weights whose SHA-256 starts "
                 f"with {trained_with.checksum}, but that of "

@@ -1,13 +1,10 @@
 """DINOv2-small: the class token, then the mean of the patch tokens, after the last layer norm."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
-
 import torch
 from torch import Tensor, nn
 
 from phicap.vision.encoders.base import Encoder
-from phicap.vision.weights import HubFile
+from phicap.vision.weights import HubFile, quietly
 
 
 class _Pooled(nn.Module):
@@ -18,22 +15,6 @@ class _Pooled(nn.Module):
     def forward(self, pixels: Tensor) -> Tensor:
         tokens_BTK = self.transformer(pixels).last_hidden_state
         return torch.cat([tokens_BTK[:, 0], tokens_BTK[:, 1:].mean(1)], dim=1)
-
-
-@contextmanager
-def _quietly() -> Iterator[None]:
-    """Without transformers' progress bar and its table of missing weights."""
-    from transformers.utils import logging
-
-    level, had_bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
-    logging.set_verbosity_error()
-    logging.disable_progress_bar()
-    try:
-        yield
-    finally:
-        logging.set_verbosity(level)
-        if had_bars:
-            logging.enable_progress_bar()
 
 
 class DINOv2Small(Encoder):
@@ -50,7 +31,7 @@ class DINOv2Small(Encoder):
         # Spelled out, so that a weights file is all that an offline machine needs.
         config = Dinov2Config(hidden_size=384, num_attention_heads=6, image_size=518, patch_size=14)
         # Not `load_state_dict`: the layers' names differ between releases of transformers.
-        with _quietly():
+        with quietly():
             transformer, report = Dinov2Model.from_pretrained(
                 None, config=config, state_dict=weights, output_loading_info=True
             )

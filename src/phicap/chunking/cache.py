@@ -1,0 +1,38 @@
+"""Remembering where captions' phrases lie, because chunking COCO takes minutes."""
+
+import hashlib
+from collections.abc import Sequence
+from functools import cache, partial
+from pathlib import Path
+from sys import intern
+
+from phicap.chunking.chunkers.base import CAPTIONS_PER_CACHE_FILE, Chunker
+from phicap.chunking.pair import Pair
+from phicap.files import cache_folder, cache_key, read_cached, write_json
+from phicap.progress import in_batches
+from phicap.text import tokens
+from phicap.text.tokens import tokenize
+
+
+def cached_pairs(chunker: Chunker, captions: Sequence[str]) -> list[Pair]:
+    described = (_rules(), chunker.identity, chunker.settings.model_dump(mode="json"))
+    folder, pairs = cache_folder("chunks"), []
+    for batch in in_batches(captions, CAPTIONS_PER_CACHE_FILE, "chunking", "captions"):
+        path = folder / f"{cache_key(*described, list(batch))}.json"
+        if not path.exists():
+            write_json(path, [pair.spans for pair in chunker.chunk(batch)], indent=None)
+        pairs += read_cached(path, partial(_pairs, batch))
+    return pairs
+
+
+def _pairs(captions: Sequence[str], spans: list[list[tuple[int, int]]]) -> list[Pair]:
+    # Interned, or the words of COCO's captions would take 400 MB.
+    words = (list(map(intern, tokenize(caption))) for caption in captions)
+    return [Pair.from_spans(*each) for each in zip(words, spans, strict=True)]
+
+
+@cache
+def _rules() -> str:
+    """All the code that decides a caption's phrases, so that whoever edits it sees the effect."""
+    files = [Path(tokens.__file__), *sorted(Path(__file__).parent.rglob("*.py"))]
+    return hashlib.sha256(b"".join(path.read_bytes() for path in files)).hexdigest()

@@ -1,0 +1,45 @@
+"""With `init_from`, the earlier run's model and encoder are the defaults."""
+
+import json
+import logging
+from collections.abc import Sequence
+
+from phicap.cli.overrides import PATH_KEYS, compose_config, take_paths
+from phicap.settings import flatten
+
+# Gentler than from scratch, or the first epochs would undo what the earlier run has learnt.
+FINE_TUNING = {"train.learning_rate": 0.001}
+NOT_INHERITED = ("model.name", "encoder.hub", "model.swell.reuse")
+
+log = logging.getLogger(__name__)
+
+
+def with_inherited(overrides: Sequence[str]) -> list[str]:
+    """`overrides`, after those that make the config like the earlier run's."""
+    paths, rest = take_paths(overrides)
+    if not (init_from := paths.get("init_from")):
+        return list(overrides)
+
+    from phicap.pipelines.config import Config
+    from phicap.pipelines.fine_tuning import earlier_run
+
+    earlier = Config.parse(earlier_run(init_from).config())
+    given = dict(override.lstrip("+").partition("=")[::2] for override in overrides)
+    theirs = {"model": earlier.model.name, "encoder": earlier.encoder.kind}
+    groups = [f"{group}={name}" for group, name in theirs.items()]
+    # The data set and the preset change defaults too. Of a sweep's choices, the first is taken.
+    chosen = [x.partition(",")[0] for x in rest if x.partition("=")[0] in ("data", "experiment")]
+    defaults = flatten(compose_config([*chosen, *groups]))
+    alike = tuple(f"{group}." for group, name in theirs.items() if given.get(group, name) == name)
+    values = {
+        key: value
+        for key, value in flatten(earlier.stored()).items()
+        if key.startswith(alike) and key not in NOT_INHERITED and value != defaults.get(key, value)
+    }
+    added = groups + [
+        f"{key}={value if key in PATH_KEYS else json.dumps(value)}"
+        for key, value in (values | FINE_TUNING).items()
+    ]
+    added = [override for override in added if override.partition("=")[0] not in given]
+    log.info("To go on from %s: %s.", init_from, " ".join(added) or "nothing is added")
+    return [*added, *overrides]

@@ -1,0 +1,151 @@
+"""From what the caption files say, and the photos that are there, to a caption set."""
+
+import os
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from phicap.data.captions import BY_NAME, CaptionedImage, CaptionSet, listed_twice, problem
+from phicap.data.discovery import split_of
+from phicap.data.listing import Listed, Listing
+from phicap.data.photos import Photos, same_file
+from phicap.data.settings import DataSettings
+from phicap.data.split_lists import FLICKR8K_LISTS, apply_lists, find_lists
+from phicap.data.splits import split_by_name, split_of_folder
+from phicap.errors import PhicapError
+
+BY_FILE, BY_FLICKR8K = "the caption file", "Flickr8k's lists"
+BY_FOLDER = "the photos' folders"
+
+
+def assemble(
+    listings: Sequence[Listing], root: Path, photos: Photos, settings: DataSettings
+) -> CaptionSet:
+    source = listings[0].source if len(listings) == 1 else root
+    split_by = _given_splits(listings, root, photos, settings)
+    images = [image for listing in listings for image in listing.images]
+    files = photos.locate(images, listings[0].source)
+    taken = set(files)
+    spare = [file for file in photos.files if file not in taken]
+    if settings.is_custom:
+        split_by = split_by or _by_folders(images, files, spare)
+        if split_by and not any(image.split == "test" for image in images):
+            unlisted = [file for file in spare if split_of_folder(file) == "test"]
+            spare = [file for file in spare if split_of_folder(file) != "test"]
+            images += (Listed(name, [], "test", folder) for folder, _, name in _parted(unlisted))
+            files += unlisted
+    split_by = _by_names(images, split_by, settings)
+
+    splits, unsplit, missing = defaultdict(list), [], []
+    made = _made(
+        images, [photos.folder / (x or y.file) for x, y in zip(files, images, strict=True)]
+    )
+    for image, file, captioned in zip(images, files, made, strict=True):
+        if image.split is None:
+            unsplit.append(image.name)
+        elif file is None and settings.skip_missing:
+            missing.append(image.name)
+        else:
+            splits[image.split].append(captioned)
+    _refuse_copies(images, made, source)
+    problems = [
+        *(line for listing in listings for line in listing.problems),
+        *problem("Images in no split, which are left out", unsplit),
+        *problem("Images whose file is missing, which are left out", missing),
+        *problem("Photos that no caption names, which are left out", spare),
+    ]
+    comparable = settings.is_custom or split_by in (BY_FILE, BY_FLICKR8K)
+    checked = CaptionSet.checked(source, splits, problems)
+    return replace(checked, split_by=split_by, comparable=comparable)
+
+
+def _given_splits(
+    listings: Sequence[Listing], root: Path, photos: Photos, settings: DataSettings
+) -> str | None:
+    """Sets the images' splits and folders from the files, and says what gave the splits."""
+    split_by = None
+    for listing in listings:
+        path = listing.source
+        below = Path(os.path.relpath(path, root))
+        split = split_of(path.name if ".." in below.parts else below.as_posix())
+        if path.is_dir():
+            split = None
+        else:
+            folder = photos.folder_of(listing, split)
+            for image in listing.images if folder else ():
+                if not image.name.startswith((f"{folder}/", "/")) and ":/" not in image.name:
+                    image.folder = image.folder or folder
+        # A user's only file is the whole set, even if it is called train.csv.
+        is_part = len(listings) > 1 or split == "test" or not settings.is_custom
+        if any(image.split for image in listing.images):
+            split_by = BY_FILE
+        elif len(listings) == 1 and (lists := find_lists(path if path.is_dir() else path.parent)):
+            apply_lists(listing, lists)
+            is_flickr8k = lists["train"].name == FLICKR8K_LISTS["train"]
+            split_by = BY_FLICKR8K if is_flickr8k else "lists of names"
+        elif split and is_part:
+            split_by = "the caption files' names"
+            for image in listing.images:
+                image.split = split
+    return split_by
+
+
+def _by_folders(images: list[Listed], files: list[str | None], spare: list[str]) -> str | None:
+    splits = [split_of_folder(x or image.file) for image, x in zip(images, files, strict=True)]
+    # A folder `train` alone may hold locomotives.
+    held_out = {"val", "test"} & set(splits) or "test" in map(split_of_folder, spare)
+    if "train" not in splits or not held_out:
+        return None
+    for image, file, split in zip(images, files, splits, strict=True):
+        image.split = split if file else split or "train"  # So that it is reported as missing.
+    return BY_FOLDER
+
+
+def _by_names(images: list[Listed], split_by: str | None, settings: DataSettings) -> str:
+    """Makes all splits if none is given, or takes a user's validation images from training's."""
+    given = {image.split for image in images if image.captions}
+    if split_by and ("val" in given or "train" not in given or not settings.is_custom):
+        return split_by
+    test_share = 0 if split_by else settings.test_share
+    if settings.val_share + test_share >= 1:
+        raise PhicapError("data.val_share and data.test_share leave nothing to train on.")
+    for image in images:
+        if image.split == ("train" if split_by else None):
+            # So that it is reported, and never taken for a test split without references.
+            share = test_share if any(image.captions) else 0
+            image.split = split_by_name(image.name, settings.val_share, share)
+    return f"{split_by} and, for val, {BY_NAME}" if split_by else BY_NAME
+
+
+def _made(images: list[Listed], paths: list[Path]) -> list[CaptionedImage]:
+    """Each split's folder may number its photos, and each split's file its ids, from the start."""
+    names = Counter(image.name for image in images)
+    ids = Counter(image.coco_id for image in images)
+    restart = any(count > 1 for key, count in ids.items() if key is not None)
+    return [
+        CaptionedImage(
+            image.name if names[image.name] == 1 else image.file,
+            path,
+            tuple(image.captions),
+            None if restart and image.split != "test" else image.coco_id,
+            image.imgid,
+        )
+        for image, path in zip(images, paths, strict=True)
+    ]
+
+
+def _refuse_copies(images: list[Listed], made: list[CaptionedImage], source: Path) -> None:
+    """Of a photo that lies, under one name, in the folders of two splits."""
+    first: dict[str, int] = {}
+    copies = []
+    for at, image in enumerate(images):
+        other = first.setdefault(image.name.rpartition("/")[2], at)
+        if images[other].split != image.split and same_file(made[other].path, made[at].path):
+            copies.append(image.name)
+    if copies:
+        raise listed_twice(source, copies)
+
+
+def _parted(files: list[str]) -> list[tuple[str, str, str]]:
+    return [file.rpartition("/") for file in files]

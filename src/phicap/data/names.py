@@ -1,0 +1,75 @@
+"""Finding files by their names as users write them."""
+
+import re
+import unicodedata
+from collections import Counter, defaultdict
+from collections.abc import Callable, Sequence
+from itertools import product
+from typing import NamedTuple
+
+from phicap.data.folders import is_image_name
+
+FOLDERS_COMPARED = 3
+LEADING_ZEROS = re.compile(r"(?<![^/])0+(?=\d+$)")
+
+
+class _Name(NamedTuple):
+    parts: list[str]
+    """The folders, and the file's name without its suffix."""
+    suffix: str
+
+
+def clean_name(name: str) -> str:
+    """The same on every system: macOS splits accents off, and Windows has backslashes."""
+    return unicodedata.normalize("NFC", name.strip().replace("\\", "/")).removeprefix("./")
+
+
+def match_names(wanted: Sequence[str], present: Sequence[str]) -> list[list[int]]:
+    """For each of `wanted`, the places in `present` of what it may mean: none, one or several.
+
+    Leading folders, letter case, a number's leading zeros and an absent suffix may differ, as
+    long as that makes no two of `wanted` the same. The closest likeness counts.
+    """
+    places = {name: place for place, name in enumerate(present)}
+    found = [[places[name]] if name in places else [] for name in wanted]
+    taken = {options[0] for options in found if options}
+    if all(found) or len(taken) == len(present):
+        return found
+    ours, theirs = list(map(_split, wanted)), list(map(_split, present))
+    depth = min(FOLDERS_COMPARED, max(len(name.parts) for name in ours) - 1)
+    spellings: tuple[Callable[[str], str], ...] = (str, _loosely)
+    for folders, spelled in product(range(depth, -1, -1), spellings):
+        keys = [spelled("/".join(name.parts[-1 - folders :])) for name in ours]
+        rivals = Counter(zip(keys, (name.suffix for name in ours), strict=True))
+        free = defaultdict(list)
+        for place, name in enumerate(theirs):
+            if place not in taken:
+                free[spelled("/".join(name.parts[-1 - folders :]))].append(place)
+        claims = {
+            at: _by_suffix(name.suffix, free.get(keys[at], []), theirs)
+            for at, name in enumerate(ours)
+            if not found[at] and rivals[keys[at], name.suffix] == 1
+        }
+        claimed = Counter(place for options in claims.values() for place in options)
+        for at, options in claims.items():
+            if all(claimed[place] == 1 for place in options):
+                found[at] = options
+                taken.update(options)
+        if all(found):
+            break
+    return found
+
+
+def _split(name: str) -> _Name:
+    name = clean_name(name)
+    stem, _, suffix = name.rpartition(".") if is_image_name(name) else (name, "", "")
+    return _Name(stem.split("/"), suffix.lower())
+
+
+def _loosely(key: str) -> str:
+    return LEADING_ZEROS.sub("", key.casefold())
+
+
+def _by_suffix(suffix: str, places: list[int], names: list[_Name]) -> list[int]:
+    same = [place for place in places if names[place].suffix == suffix]
+    return same or [place for place in places if not (suffix and names[place].suffix)]

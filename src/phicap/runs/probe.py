@@ -1,0 +1,81 @@
+"""Checking that a run's encoder is the one that made the features that it was given.
+
+Training from features needs no encoder, so the check waits until a photo is to be captioned.
+"""
+
+import logging
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+import torch
+from pydantic import BaseModel, FiniteFloat, TypeAdapter, ValidationError
+
+from phicap.data.captions import CaptionedImage
+from phicap.errors import ImageError, PhicapError
+from phicap.files import read_json, write_json
+from phicap.runs.folder import PROBE, RunFolder
+from phicap.vision.digests import digest
+from phicap.vision.encoders.base import Encoder
+from phicap.vision.feature_files.base import FeatureFile
+
+PHOTOS = 4
+# Of the distance to the given features, over their spread between photos. Another crop of the
+# same photo stays below it, and another network is at 1.4 or more.
+MOST_DISTANCE = 0.9
+
+log = logging.getLogger(__name__)
+
+
+class _Probe(BaseModel):
+    photo: str
+    digest: str | None
+    features: list[FiniteFloat]
+
+
+def save_probe(folder: RunFolder, images: Sequence[CaptionedImage], file: FeatureFile) -> None:
+    chosen = images[:: max(1, len(images) // PHOTOS)][:PHOTOS]
+    matrix, rows = file.table(chosen)
+    probes = [
+        {"photo": os.path.abspath(x.path), "digest": _digest(x.path), "features": row.tolist()}
+        for x, row in zip(chosen, matrix[rows], strict=True)
+    ]
+    write_json(folder.path / PROBE, probes, indent=None)
+
+
+def check_probe(folder: RunFolder, encoder: Encoder) -> None:
+    if not (folder.path / PROBE).exists():
+        return
+    try:
+        probes = TypeAdapter(list[_Probe]).validate_python(read_json(folder.path / PROBE))
+    except ValidationError as error:
+        raise folder.damaged(PROBE, "it is not a list of photos and their features") from error
+    if any(len(probe.features) != encoder.width for probe in probes):
+        raise folder.damaged(PROBE, "its features have another width than the run's")
+    given, pixels = [], []
+    for probe in probes:
+        if (now := _digest(Path(probe.photo))) and probe.digest in (None, now):
+            try:
+                pixels.append(encoder.preprocess(probe.photo))
+            except ImageError:
+                continue
+            given.append(probe.features)
+    name = encoder.identity.name
+    theirs = torch.tensor(given)
+    if len(given) < 2 or not (spread := (theirs - theirs.mean(dim=0)).norm()):
+        log.warning(
+            "%s was trained on given features. Its photos are not here to check that %s made "
+            "them; if another encoder did, these captions mean nothing.",
+            *(folder.path, name),
+        )
+    elif (encoder.encode(pixels) - theirs).norm() > MOST_DISTANCE * spread:
+        raise PhicapError(
+            f"{folder.path} was trained on features that {name} does not make of the same photos, "
+            "so it can score but not caption photos.\n"
+            "To caption photos, train without data.features."
+        )
+
+
+def _digest(path: Path) -> str | None:
+    found = digest(path) if os.path.isfile(path) else None
+    return found.hex() if found else None

@@ -1,0 +1,114 @@
+"""A cache with one row an image: a memory-mapped table that only grows."""
+
+import logging
+import os
+import struct
+import zlib
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from filelock import FileLock, Timeout
+from numpy.typing import NDArray
+
+from phicap.files import writing
+from phicap.progress import in_batches
+
+KEY_BYTES = 16
+ENTRY = struct.Struct(f"<{KEY_BYTES}sI")  # A row's key, and its CRC-32.
+Table = tuple[NDArray[Any], NDArray[np.intp]]
+Make = Callable[[list[int]], Mapping[int, NDArray[Any]]]
+"""From places among the keys to their rows. It leaves out those that it cannot make."""
+
+log = logging.getLogger(__name__)
+
+
+class RowStore:
+    """Row `i` of the rows file belongs to entry `i` of `keys.bin`. A key's last row counts.
+
+    A batch's rows reach the disk before its keys, so a stop at any moment costs one batch.
+    """
+
+    def __init__(self, folder: Path, row: np.dtype[Any], file: str, batch: int = 16) -> None:
+        self.folder = folder
+        self._row, self._batch = row, batch
+        self._keys, self._rows = folder / "keys.bin", folder / file
+        self._sound: dict[bytes, int] = {}
+        self._damaged: set[int] = set()
+
+    def fill(self, keys: Sequence[bytes], start: Callable[[int], Make], label: str) -> None:
+        """If rows are missing, `start` is told how many, and gives what makes them."""
+        if not self._missing(keys):
+            return
+        self.folder.mkdir(exist_ok=True)
+        with self._lock():
+            # Another job may have added to it while this one waited.
+            if missing := self._missing(keys):
+                self._extend(missing, start(len(missing)), label)
+
+    def table(self, keys: Sequence[bytes]) -> Table:
+        """The stored rows, and which of them each key has. It follows `fill`."""
+        rows = np.array([self._sound[key] for key in keys], np.intp)
+        if len(rows) == 0:
+            return np.empty(0, self._row), rows
+        return np.memmap(self._rows, self._row, mode="r", shape=int(rows.max()) + 1), rows
+
+    def _lock(self) -> FileLock:
+        lock = FileLock(self.folder / "lock")
+        try:
+            with lock.acquire(blocking=False):
+                pass
+        except Timeout:
+            log.info("Waiting for another job that is writing to %s.", self.folder)
+        return lock
+
+    def _whole_rows(self) -> int:
+        if not (self._keys.exists() and self._rows.exists()):
+            return 0
+        entries = self._keys.stat().st_size // ENTRY.size
+        return min(entries, self._rows.stat().st_size // self._row.itemsize)
+
+    def _missing(self, keys: Sequence[bytes]) -> dict[bytes, int]:
+        """The keys without a sound row, each with its place. A row is checked once."""
+        wanted = {key: place for place, key in enumerate(keys) if key not in self._sound}
+        if not wanted or not (count := self._whole_rows()):
+            return wanted
+        entries = enumerate(ENTRY.iter_unpack(self._keys.read_bytes()[: count * ENTRY.size]))
+        stored = {key: (row, crc) for row, (key, crc) in entries if key in wanted}
+        size, known = self._row.itemsize, len(self._damaged)
+        with self._rows.open("rb") as rows:
+            for key, (row, crc) in stored.items():
+                rows.seek(row * size)
+                if zlib.crc32(rows.read(size)) == crc:
+                    self._sound[key] = row
+                    del wanted[key]
+                else:
+                    self._damaged.add(row)
+        if found := len(self._damaged) - known:
+            log.warning("%s is damaged. %d of its rows are made again.", self._rows, found)
+        return wanted
+
+    def _extend(self, missing: dict[bytes, int], make: Make, label: str) -> None:
+        count = self._whole_rows()
+        for path, size in ((self._keys, ENTRY.size), (self._rows, self._row.itemsize)):
+            path.touch()
+            os.truncate(path, count * size)
+        for batch in in_batches(list(missing), self._batch, label, "images"):
+            made = make([missing[key] for key in batch])
+            rows = {
+                key: np.asarray(made[missing[key]], self._row.base).tobytes()
+                for key in batch
+                if missing[key] in made
+            }
+            _append(self._rows, b"".join(rows.values()))
+            _append(self._keys, b"".join(ENTRY.pack(x, zlib.crc32(y)) for x, y in rows.items()))
+            self._sound.update({key: row for row, key in enumerate(rows, count)})
+            count += len(rows)
+
+
+def _append(path: Path, content: bytes) -> None:
+    with writing(path), path.open("ab") as file:
+        file.write(content)
+        file.flush()
+        os.fsync(file.fileno())
