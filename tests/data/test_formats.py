@@ -101,6 +101,9 @@ TABLES = {
     ),
     "python lists": as_table(rows=[(name, repr(its)) for name, its in EXPECTED.items()]),
     "json lists": as_table(rows=[(name, json.dumps(its)) for name, its in EXPECTED.items()]),
+    "kaggle's joined cells": as_table(
+        ["Comment", "Comment Number", "Image Name"], [("", f" 4   {y}", x) for x, y in ROWS]
+    ),
     "tokens with a header": "image\tcaption\n" + lines("{0}#{n}\t{1}"),
     "tokens with a title": "Export #3\n" + lines("{0}#{n}\t{1}"),
     "accents as on a mac": as_table().replace("é", "e\u0301"),

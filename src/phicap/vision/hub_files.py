@@ -20,10 +20,10 @@ def fetch(name: str, revision: str | None) -> Path:
 
     with suppress(ValueError):  # The download says what is wrong with the name.
         config = try_to_load_from_cache(name, CONFIGS[0], revision=revision)
-        folder = Path(config).parent if isinstance(config, str) else None
+        cached = Path(config).parent if isinstance(config, str) else None
         # Another program may have fetched the model without its preprocessing.
-        if folder and _is_whole(folder) and _has_preprocessing(folder):
-            return folder
+        if cached and _is_whole(cached) and _has_preprocessing(cached):
+            return cached
     log.info("Downloading %s, once.", name)
     try:
         for weights in WEIGHTS:

@@ -37,12 +37,12 @@ class Columns(NamedTuple):
 
 def find_columns(header: Sequence[str], named: ColumnNames, place: str) -> Columns | None:
     """None if no column names the image. A test split's table may have no captions."""
-    keys = list(map(_key, header))
-    image = _first(keys, [_key(named.image)] if named.image else IMAGE)
+    keys = list(map(column_key, header))
+    image = _first(keys, [column_key(named.image)] if named.image else IMAGE)
     if image is None:
         return None
     captions = _captions(header, keys, named.caption, place)
-    split = _first(keys, [_key(named.split)] if named.split else SPLIT)
+    split = _first(keys, [column_key(named.split)] if named.split else SPLIT)
     if named.split and split is None and captions:
         raise PhicapError(f"{place} has no column {named.split!r}, but: {listed(header)}.")
     return Columns(image, captions, split)
@@ -53,10 +53,10 @@ def listed(header: Sequence[str]) -> str:
 
 
 def _captions(header: Sequence[str], keys: list[str], named: str | None, place: str) -> list[int]:
-    if named and _key(named) in keys:
-        return [at for at, key in enumerate(keys) if key == _key(named)]
+    if named and column_key(named) in keys:
+        return [at for at, key in enumerate(keys) if key == column_key(named)]
     unnumbered = [key.rstrip("0123456789") for key in keys]
-    for names in [[_key(named)]] if named else map(str.split, CAPTION):
+    for names in [[column_key(named)]] if named else map(str.split, CAPTION):
         found = [at for at, key in enumerate(unnumbered) if key in names]
         if len({unnumbered[at] for at in found}) > 1:
             raise PhicapError(
@@ -72,5 +72,5 @@ def _first(keys: list[str], names: list[str]) -> int | None:
     return next((keys.index(name) for name in names if name in keys), None)
 
 
-def _key(name: str) -> str:
+def column_key(name: str) -> str:
     return re.sub(r"[\W_]", "", name.casefold())

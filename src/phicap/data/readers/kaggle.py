@@ -3,20 +3,24 @@
 import re
 
 from phicap.data.captions import problem
+from phicap.data.readers.columns import column_key
 
-HEADER = ["image_name", "comment_number", "comment"]
 NUMBER_AND_CAPTION = re.compile(r"\s*(\d+)\s{2,}(\S.*)")
 
 
-def is_flickr30k(header: list[str]) -> bool:
-    return [name.strip().lower() for name in header] == HEADER
+def number_column(header: list[str]) -> int | None:
+    """None for any other table."""
+    keys = list(map(column_key, header))
+    return keys.index("commentnumber") if "commentnumber" in keys else None
 
 
-def mended(cells: list[str]) -> list[str]:
-    """One row, of 2199200615.jpg, has spaces in place of its second separator."""
-    if len(cells) == 2 and (joined := NUMBER_AND_CAPTION.fullmatch(cells[1])):
-        return [cells[0], *joined.groups()]
-    return cells
+def mended(cells: list[str], number: int, caption: int) -> list[str]:
+    """One row, of 2199200615.jpg, has spaces in place of the separator after its number."""
+    row = cells + [""] * (max(number, caption) + 1 - len(cells))
+    if row[caption].strip() or not (joined := NUMBER_AND_CAPTION.fullmatch(row[number])):
+        return cells
+    row[number], row[caption] = joined.groups()
+    return row
 
 
 def cut_captions(lines: list[str]) -> list[str]:

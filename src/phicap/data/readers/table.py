@@ -71,23 +71,21 @@ def headerless(lines: list[str], path: Path) -> Shape:
 
 def read_table(lines: list[str], shape: Shape, path: Path) -> Listing:
     listing, columns, width = Listing(path), shape.columns, len(shape.header)
-    is_kaggles = kaggle.is_flickr30k(shape.header)
+    kaggles_number = kaggle.number_column(shape.header) if columns.captions else None
     for number, cells in rows_of(lines, shape.separator, shape.start):
-        cells = _trimmed(cells)
-        if not any(map(has_words, cells)) or cells == shape.header:  # Files may be joined.
+        if kaggles_number is not None:
+            cells = kaggle.mended(cells, kaggles_number, columns.captions[0])
+        filled = _trimmed(cells)
+        if not any(map(has_words, filled)) or filled == shape.header:  # Files may be joined.
             continue
-        row = kaggle.mended(cells) if is_kaggles else cells
-        cells = row + [""] * (width - len(row))
-        captions = [cells[at] for at in columns.captions]
-        only_a_name = len(row) == 1 and (names_image(row[0]) or " " not in row[0].strip())
-        last = len(row) <= min(columns.captions, default=0)
-        cut_short = last and lines[number - 1].count(shape.separator) < width - 1
-        if len(row) > width or (cut_short and not only_a_name):
+        if len(filled) > width or _lacks_its_caption(cells, columns):
             raise PhicapError(
-                f"{path}, line {number}: expected {width} cells, but found {len(row)} in "
+                f"{path}, line {number}: expected {width} cells, but found {len(filled)} in "
                 f"{lines[number - 1][:80]!r}.\nPut double quotes around a caption that holds "
                 f"{shape.separator!r} or a line break."
             )
+        cells += [""] * (width - len(cells))
+        captions = [cells[at] for at in columns.captions]
         if len(captions) > 1:  # Images need not fill every column.
             captions = list(filter(str.strip, captions))
         split = "" if columns.split is None else cells[columns.split]
@@ -97,9 +95,15 @@ def read_table(lines: list[str], shape: Shape, path: Path) -> Listing:
             [text for cell in captions for text in _texts(cell)],
             split_named(split, f"{path}, line {number}"),
         )
-    if is_kaggles and shape.separator == ",":
+    if kaggles_number is not None and shape.separator == ",":
         listing.problems += kaggle.cut_captions(lines)
     return listing
+
+
+def _lacks_its_caption(cells: list[str], columns: Columns) -> bool:
+    """A name alone on a line is an image that waits for its caption, which is no fault."""
+    is_a_name = len(cells) == 1 and (names_image(cells[0]) or " " not in cells[0].strip())
+    return len(cells) <= min(columns.captions, default=0) and not is_a_name
 
 
 def _texts(cell: str) -> list[str]:
@@ -114,6 +118,7 @@ def _texts(cell: str) -> list[str]:
 
 
 def _trimmed(cells: list[str]) -> list[str]:
-    while cells and not cells[-1].strip():
-        cells.pop()
-    return cells
+    end = len(cells)
+    while end and not cells[end - 1].strip():
+        end -= 1
+    return cells[:end]
