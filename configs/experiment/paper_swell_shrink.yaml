@@ -27,6 +27,8 @@ model:
 
 search:
   bs: 2
+  length_exponent: 1.0
+  prior_weight: 0.0
 
 train:
   epochs: 40

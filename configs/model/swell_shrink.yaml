@@ -40,6 +40,7 @@ model:
       resemblance: 0.4    # the cosine from which a patch joins a box
 
 search:
-  bs: 3                   # paper: 2
+  bs: 6                   # paper: 2
   prune_by: mean
-  length_exponent: 1.0
+  length_exponent: 0.7    # paper: 1
+  prior_weight: 0.2       # towards common words: the output bias counts 1 + this; paper: 0

@@ -97,3 +97,12 @@ def test_a_phrase_is_used_only_if_the_caption_holds_its_whole_words():
     (caption,) = model.caption([regions], search)
     assert [x.used for x in caption.phrases] == [False, True, False]
     assert all(math.isfinite(x.score) for x in caption.phrases)
+
+
+def test_the_prior_weight_is_a_search_of_the_model_with_a_larger_output_bias():
+    model, plain = tiny_model("model=swell_shrink", "search.prior_weight=0")
+    images = random_inputs(model, 4)
+    before = model.caption(images, plain)
+    tilted = model.caption(images, plain.model_copy(update={"prior_weight": 1}))
+    model.generator.output.bias.data *= 2
+    assert before != tilted == model.caption(images, plain)

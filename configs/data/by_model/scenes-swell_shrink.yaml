@@ -13,3 +13,8 @@ model:
     max_overlap: 0.5
     min_confidence: 0.3
     beam: 1
+
+search:
+  bs: 3
+  length_exponent: 1.0
+  prior_weight: 0.0

@@ -15,6 +15,7 @@ from reproduction.work import in_processes
 
 # The shortcut would put Mean inside every other summarizer.
 FIXED = {"model": "swell_shrink", "model.shortcut": "false", "search.bs": "1"}
+FIXED |= {"search.length_exponent": "1", "search.prior_weight": "0"}  # The paper's plain search.
 PLANNED = (*FIXED, "seed", "run_dir", *(f"model.{key}" for key in Model._fields))
 
 

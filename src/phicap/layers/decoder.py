@@ -127,9 +127,14 @@ class Decoder(nn.Module):
         _, (hidden, cell) = self.lstm((inputs_NK + state.context)[None], lstm_state)
         return DecoderState(hidden[0], cell[0], state.context)
 
-    def log2_probs(self, state: DecoderState) -> Tensor:
-        """The next word's distribution (N, V)."""
-        return functional.log_softmax(self.output(state.hidden), dim=1).mul_(BITS_PER_NAT)
+    def log2_probs(self, state: DecoderState, prior_weight: float = 0) -> Tensor:
+        """The next word's distribution (N, V).
+
+        `prior_weight` tilts it towards common words, by the bias that `prepare` has set.
+        """
+        bias_V = self.output.bias * (1 + prior_weight)
+        logits_NV = functional.linear(state.hidden, self.output.weight, bias_V)
+        return functional.log_softmax(logits_NV, dim=1).mul_(BITS_PER_NAT)
 
     def _context(self, features_ND: Tensor) -> Tensor:
         if self.context is None:

@@ -16,13 +16,14 @@ class WordSearch:
     width: int
     min_length: int
     max_length: int
+    prior_weight: float = 0
 
     def run(self, features_BD: Tensor, prune_by: PruneBy) -> list[list[Hypothesis]]:
         state = self.decoder.begin(features_BD)
         return beam_search(self, state, len(features_BD), self.width, prune_by)
 
     def choices(self, state: DecoderState, step: int) -> Choices:
-        return self.best_words(self.decoder.log2_probs(state), step)
+        return self.best_words(self.decoder.log2_probs(state, self.prior_weight), step)
 
     def best_words(self, log_probs_NV: Tensor, step: int) -> Choices:
         """The `width` likeliest words that may come next. Masks `log_probs_NV` in place."""

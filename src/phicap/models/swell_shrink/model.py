@@ -16,8 +16,8 @@ from phicap.chunking.pair import Pair
 from phicap.data.regions import Region
 from phicap.layers.decoder import Decoder
 from phicap.layers.word_search import WordSearch
-from phicap.models.base import CaptionModel, Loss, SearchSettings
-from phicap.models.swell_shrink.settings import ShrinkSettings
+from phicap.models.base import CaptionModel, Loss
+from phicap.models.swell_shrink.settings import ShrinkSearchSettings, ShrinkSettings
 from phicap.models.swell_shrink.summarizers import SUMMARIZERS, Mean, Recurrent
 from phicap.regions.order import in_order
 from phicap.search.beam import best_of
@@ -32,6 +32,7 @@ LEAST_CONFIDENCE = 2.0**-149  # The smallest float32, so that a score is finite.
 
 class SwellShrink(CaptionModel[Words]):
     Settings = ShrinkSettings
+    Search = ShrinkSearchSettings
     batches_by_image = True
     settings: ShrinkSettings
 
@@ -61,8 +62,9 @@ class SwellShrink(CaptionModel[Words]):
         bits = self.generator.bits(hidden, self.generator.targets(examples))
         return Loss({"words": bits}, len(hidden))
 
-    def search(self, images: Images, settings: SearchSettings) -> list[Caption]:
-        words = WordSearch(self.generator, settings.bs, 1, self.settings.max_length)
+    def search(self, images: Images, settings: ShrinkSearchSettings) -> list[Caption]:
+        longest = self.settings.max_length
+        words = WordSearch(self.generator, settings.bs, 1, longest, settings.prior_weight)
         beams, captions = words.run(self.summaries(images), settings.prune_by), []
         for regions, beam in zip(images, beams, strict=True):
             best = best_of(beam, settings.length_exponent)

@@ -1,9 +1,11 @@
 """The shrink's settings. `configs/model/swell_shrink.yaml` explains each."""
 
-from typing import Literal
+from typing import Annotated, Literal
+
+from pydantic import Field
 
 from phicap.layers.decoder import DecoderSettings, Length
-from phicap.models.base import RegionModelSettings
+from phicap.models.base import RegionModelSettings, SearchSettings
 from phicap.regions.order import Order
 from phicap.settings import Probability
 
@@ -24,3 +26,7 @@ class ShrinkSettings(RegionModelSettings, DecoderSettings):
     @property
     def reads_boxes(self) -> bool:
         return self.summarizer == "conv" or self.order.endswith("adjacent_first")
+
+
+class ShrinkSearchSettings(SearchSettings):
+    prior_weight: Annotated[float, Field(ge=-1, le=1)] = 0
