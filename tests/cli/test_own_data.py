@@ -183,7 +183,8 @@ def test_fine_tuning_starts_from_the_weights_and_extends_the_vocabulary(earlier,
         assert {"crimson", "blob"} <= set(new.vocabulary().words[known:])
         tuned = new.weights()
         for name, weights in old.weights().items():
-            torch.testing.assert_close(tuned[name][: len(weights)], weights)
+            if not name.startswith("feature_input."):  # It is standardised afresh.
+                torch.testing.assert_close(tuned[name][: len(weights)], weights)
     assert Captioner.load("r").caption(images[0].path)[0].text
 
 

@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from phicap.cli.overrides import PATH_KEYS, compose_config, take_paths
 from phicap.settings import flatten
 
-# Gentler than from scratch, or the first epochs would undo what the earlier run has learnt.
-FINE_TUNING = {"train.learning_rate": 0.001}
+# Half that from scratch, which would soon undo what the earlier run has learnt.
+FINE_TUNING = {"train.learning_rate": 0.002}
 NOT_INHERITED = ("model.name", "encoder.hub", "model.swell.reuse")
 
 log = logging.getLogger(__name__)

@@ -75,7 +75,8 @@ def train(config: Config) -> Outcome:
     model.prepare([model.example(pair) for pair in train_pairs])
     if earlier:
         carry_over(model, earlier.weights(), new_words)
-    elif prepared.training_features and config.model.standardise:
+    # After fine-tuning's weights: by the earlier run's spread, a new domain's photos look alike.
+    if prepared.training_features and config.model.standardise:
         model.feature_input.standardise(*prepared.training_features.mean_and_std())
     scorer = Scorer([image.captions for image in val_images])
 
