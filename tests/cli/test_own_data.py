@@ -248,3 +248,19 @@ def test_a_disk_that_takes_no_more_leaves_the_last_good_files_whole(
         assert result.status == 2 and f"rows.bin: {os.strerror(failure)}" in result.err
     assert contents(run) == before
     assert run_cli("train", *QUICK).status == 0
+
+
+@pytest.mark.parametrize(
+    ("name", "old", "new"),
+    [
+        ("config.yaml", "  width: 24\n", ""),
+        ("config.yaml", "chunker:", "chunk:"),
+        ("run.json", '"data": {', '"data": 1, "x": {'),
+        ("vocabulary.json", "]", ""),
+    ],
+)
+def test_a_damaged_run_is_named_by_its_file(run, name, old, new):
+    (run / name).write_text((run / name).read_text().replace(old, new))
+    for call in (["eval", run], ["train", f"init_from={run}"]):
+        result = run_cli(*call)
+        assert result.status == 2 and str(run / name) in result.err

@@ -152,6 +152,15 @@ def test_a_quote_that_is_never_closed_swallows_no_row():
     assert texts(read()) == {name: [text] for name, text in expected.items()}
 
 
+def test_names_that_look_like_something_else():
+    write({"c.token": "a,b.jpg#0\tA dog\nc.jpg#0\tA cat\n"})
+    assert texts(read()) == {"a,b.jpg": ["A dog"], "c.jpg": ["A cat"]}
+    write(
+        {"train_1.jpg": None, "train_1.txt": "dog", "train_2.jpg": None, "train_2.txt": "cat"}, "x"
+    )
+    assert texts(read(root="x")) == {"train_1.jpg": ["dog"], "train_2.jpg": ["cat"]}
+
+
 def test_other_columns_can_be_named():
     write({"c.csv": "Bild;Größe;text;Teil\na.jpg;Ein Hund;no;Validation\n"})
     captions = read(image_column="bild", caption_column="Größe", split_column="Teil")
@@ -175,6 +184,7 @@ def test_other_columns_can_be_named():
             "line 3: a.jpg is in the val",
         ),
         ("c.csv", f"image,caption\na.jpg,{'a' * 10_001}\n", "line 2: a caption has 10,001"),
+        ("c.txt", "a.jpg\tA dog\na.jpg#1\tA cat\n", "line 1: expected two columns"),
         ("c.xlsx", "PK", "Save its table as CSV"),
         (
             "c.jsonl",

@@ -12,9 +12,10 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(options: Namespace) -> int:
+    from phicap.cli.inherit import with_inherited
     from phicap.cli.overrides import compose_config
 
-    values = compose_config(options.overrides)
+    values = compose_config(with_inherited(options.overrides))
 
     from phicap.pipelines.config import Config
     from phicap.pipelines.inputs import fill_cache

@@ -1,6 +1,7 @@
 """The `phicap` command. Commands import their work only when run, so that `--help` is quick."""
 
 import argparse
+import gc
 import io
 import logging
 import os
@@ -43,6 +44,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     log.setLevel(logging.INFO)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace", line_buffering=True)
+    gc.set_threshold(100_000)  # By default, it walks a large set's millions of captions many times.
     warnings.filterwarnings("ignore", module="PIL")  # Of odd tags in photos that open all the same.
     try:
         status: int = COMMANDS[name].run(options)

@@ -80,7 +80,7 @@ def _given_splits(
         is_part = len(listings) > 1 or split == "test" or not settings.is_custom
         if any(image.split for image in listing.images):
             split_by = BY_FILE
-        elif len(listings) == 1 and (lists := find_lists(path if path.is_dir() else path.parent)):
+        elif len(listings) == 1 and (lists := find_lists(listing)):
             apply_lists(listing, lists)
             is_flickr8k = lists["train"].name == FLICKR8K_LISTS["train"]
             split_by = BY_FLICKR8K if is_flickr8k else "lists of names"

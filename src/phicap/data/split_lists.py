@@ -27,8 +27,9 @@ def is_split_list(path: Path) -> bool:
     return bool(names) and all(map(NAME.fullmatch, names))
 
 
-def find_lists(folder: Path) -> dict[str, Path]:
-    """By split. Flickr8k's count only as a whole."""
+def find_lists(listing: Listing) -> dict[str, Path]:
+    """Those beside the captions, by split. Flickr8k's count only as a whole."""
+    folder = listing.source if listing.source.is_dir() else listing.source.parent
     flickr8k = {split: folder / name for split, name in FLICKR8K_LISTS.items()}
     if any(path.is_file() for path in flickr8k.values()):
         if gone := [path for path in flickr8k.values() if not path.is_file()]:
@@ -37,7 +38,10 @@ def find_lists(folder: Path) -> dict[str, Path]:
             )
         return flickr8k
     lists: dict[str, Path] = {}
-    for path in filter(is_split_list, sorted(folder.glob("*.[tT][xX][tT]"))):
+    # `train_1.txt` may be the caption of `train_1.jpg`.
+    own = {x for image in listing.images for x in (image.name, image.name.rpartition(".")[0])}
+    texts = sorted(path for path in folder.glob("*.[tT][xX][tT]") if path.stem not in own)
+    for path in filter(is_split_list, texts):
         if (first := lists.setdefault(str(split_of_file(path.name)), path)) != path:
             raise PhicapError(f"{first} and {path} list the same split. Keep one.")
     return lists if "train" in lists else {}

@@ -11,12 +11,14 @@ from phicap.models.base import parse_model
 from phicap.pipelines.config import Config
 from phicap.runs.captioner import PHOTO_MODEL
 from phicap.runs.folder import RunFolder
+from phicap.runs.trained import stored_config
 from phicap.vision.identity import EncoderIdentity
 
 
 def earlier_run(init_from: str | Path) -> RunFolder:
     folder = RunFolder(PHOTO_MODEL if init_from == "bundled" else Path(init_from))
     folder.require_finished()
+    stored_config(folder)  # Names the file, if it is damaged.
     return folder
 
 

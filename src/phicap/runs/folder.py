@@ -79,7 +79,7 @@ class RunFolder:
             config = yaml.safe_load(read_text(self.path / CONFIG))
         except yaml.YAMLError as error:
             raise self.damaged(CONFIG, first_line(error)) from error
-        for section in ("data", "encoder", "model", "search"):
+        for section in ("data", "encoder", "chunker", "model", "search"):
             if not isinstance(config, dict) or not isinstance(config.get(section), dict):
                 raise self.damaged(CONFIG, f"it has no `{section}` section")
         return dict(config)
@@ -131,6 +131,8 @@ class RunFolder:
                 f"{self.path} has format version {version}, and this phicap reads up to "
                 f"{FORMAT_VERSION}. Upgrade phicap."
             )
+        if not all(isinstance(record.get(key, {}), dict) for key in ("best", "data", "swell")):
+            raise self.damaged(RECORD, "its entries are not as they were written")
         return dict(record)
 
     # Writing

@@ -8,7 +8,7 @@ from typing import Any
 import torch
 
 from phicap.devices import pick_device
-from phicap.errors import PhicapError
+from phicap.errors import PhicapError, first_line
 from phicap.models.base import (
     CaptionModel,
     RegionModelSettings,
@@ -83,7 +83,11 @@ class TrainedRun:
 def stored_config(folder: RunFolder) -> dict[str, Any]:
     """With the model and search keys that were added since the run was stored."""
     config = folder.config()
-    model, search = parse_model(config)
+    try:
+        model, search = parse_model(config)
+        parse_settings(EncoderSettings, config["encoder"], "encoder")
+    except PhicapError as error:
+        raise folder.damaged(CONFIG, first_line(error)) from error
     return config | {"model": model.model_dump(), "search": search.model_dump()}
 
 

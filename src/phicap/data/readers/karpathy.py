@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-from pydantic import BaseModel, NonNegativeInt
+from pydantic import BaseModel
 
 from phicap.data.listing import Listed, Listing
 from phicap.data.readers.records import parse_record
@@ -22,7 +22,7 @@ class _Record(BaseModel):
     sentences: list[_Sentence]
     filepath: str = ""
     cocoid: int | None = None
-    imgid: NonNegativeInt | None = None
+    imgid: Any = None
 
 
 def without_tokens(fields: dict[str, Any]) -> dict[str, Any]:
@@ -39,7 +39,8 @@ def read_karpathy(records: list[object], path: Path) -> Listing:
         place = f"image {number} ({record.filename})"
         captions = listing.checked(place, (sentence.raw for sentence in record.sentences))
         split = split_named(record.split, f"{path}, {place}")
+        imgid = int(record.imgid) if str(record.imgid).isdecimal() else None
         listing.images.append(
-            Listed(record.filename, captions, split, record.filepath, record.cocoid, record.imgid)
+            Listed(record.filename, captions, split, record.filepath, record.cocoid, imgid)
         )
     return listing
