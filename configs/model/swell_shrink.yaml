@@ -44,3 +44,6 @@ search:
   prune_by: mean
   length_exponent: 0.7    # paper: 1
   prior_weight: 0.2       # towards common words: the output bias counts 1 + this; paper: 0
+
+train:
+  epochs: 16  # the shrink converges more slowly than the other models
