@@ -59,16 +59,14 @@ def parse_json(
         raise PhicapError(f"{path} is not usable JSON: {first_line(error)}.") from error
 
 
-def damaged_cache(path: Path) -> PhicapError:
-    return PhicapError(f"{path} is damaged. It is only a cache: delete it, to have it made again.")
-
-
 def read_cached(path: Path, parse: Callable[[Any], T]) -> T:
     """A JSON file of the cache. `parse` raises where it is not as it was written."""
     try:
         return parse(read_json(path))
     except (PhicapError, TypeError, ValueError, LookupError) as error:
-        raise damaged_cache(path) from error
+        raise PhicapError(
+            f"{path} is damaged. It is only a cache: delete it, to have it made again."
+        ) from error
 
 
 @contextmanager

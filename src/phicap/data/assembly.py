@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from phicap.data.captions import BY_NAME, CaptionedImage, CaptionSet, listed_twice, problem
+from phicap.data.captions import BY_FILE, BY_NAME, CaptionedImage, CaptionSet, listed_twice, problem
 from phicap.data.discovery import split_of
 from phicap.data.listing import Listed, Listing
 from phicap.data.photos import Photos, same_file
@@ -15,7 +15,7 @@ from phicap.data.split_lists import FLICKR8K_LISTS, apply_lists, find_lists
 from phicap.data.splits import split_by_name, split_of_folder
 from phicap.errors import PhicapError
 
-BY_FILE, BY_FLICKR8K = "the caption file", "Flickr8k's lists"
+BY_FLICKR8K = "Flickr8k's lists"
 BY_FOLDER = "the photos' folders"
 
 

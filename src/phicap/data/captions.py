@@ -10,6 +10,7 @@ from phicap.files import cache_key
 from phicap.text.tokens import has_words
 
 SPLITS = ("train", "val", "test")
+BY_FILE = "the caption file"
 BY_NAME = "a hash of each image's name"
 NOT_STANDARD = "The standard split is not among the files, so scores are not comparable with papers"
 
@@ -37,7 +38,7 @@ class CaptionSet:
     """Every image has a caption, unless it is in a test split in which none has."""
     problems: list[str]
     """What was left out, and why."""
-    split_by: str = "the caption file"
+    split_by: str = BY_FILE
     comparable: bool = True
     """False for a benchmark without the split that papers use."""
 

@@ -87,11 +87,11 @@ def score_split(
         log.info("The %s split has no references to score by. Its results file is %s.", split, file)
         scores = dict.fromkeys([*METRICS, *(SPICE_SCORES if spice else ())])
         signature = f"split:{split}|images:{len(images)}|references:0"
-    training = captions.captions("train")
+    training = [tokenize(caption) for caption in captions.captions("train")]
     metrics = {
         **scores,
-        **novelty(texts, map(tokenize, training)),
-        **word_use(texts, map(tokenize, training)),
+        **novelty(texts, training),
+        **word_use(texts, training),
         **({} if training else {"seen": None}),
         "images": len(images),
         "signature": signature,

@@ -20,8 +20,8 @@ from phicap.vision.encoders.base import Encoder
 from phicap.vision.feature_files.base import FeatureFile
 
 PHOTOS = 4
-# Of the distance to the given features, over their spread between photos. Another crop of the
-# same photo stays below it, and another network is at 1.4 or more.
+# Of the distance to the given features, over their spread between photos. Unrelated features
+# of the same spread would be at √2.
 MOST_DISTANCE = 0.9
 
 log = logging.getLogger(__name__)
