@@ -6,6 +6,8 @@ from functools import cache, partial
 from pathlib import Path
 from sys import intern
 
+from filelock import FileLock
+
 from phicap.chunking.chunkers.base import CAPTIONS_PER_CACHE_FILE, Chunker
 from phicap.chunking.pair import Pair
 from phicap.files import cache_folder, cache_key, read_cached, write_json
@@ -20,7 +22,9 @@ def cached_pairs(chunker: Chunker, captions: Sequence[str]) -> list[Pair]:
     for batch in in_batches(captions, CAPTIONS_PER_CACHE_FILE, "chunking", "captions"):
         path = folder / f"{cache_key(*described, list(batch))}.json"
         if not path.exists():
-            write_json(path, [pair.spans for pair in chunker.chunk(batch)], indent=None)
+            with FileLock(path.with_suffix(".lock")):
+                if not path.exists():  # Another job may have made it meanwhile.
+                    write_json(path, [pair.spans for pair in chunker.chunk(batch)], indent=None)
         pairs += read_cached(path, partial(_pairs, batch))
     return pairs
 
