@@ -12,7 +12,7 @@ defaults:
 
 seed: 0
 device: auto   # auto (CUDA, then MPS, then CPU), cpu, cuda, cuda:N or mps
-run_dir: null  # null makes a new folder under runs/
+run_dir: null  # null makes a new folder under runs/; an unfinished run's folder resumes it
 init_from: null  # a run to fine-tune, or `bundled`; its model and encoder become the defaults
 
 data:
@@ -33,6 +33,10 @@ data:
 
 encoder:
   weights: null  # a local file, or a folder for encoder=hub, in place of the download
+  batch_size: 16  # photos encoded at once
+
+search:
+  beams_per_batch: 2048  # hypotheses searched at once, over all the images of a batch
 
 text:
   min_count: 5         # words seen less often in training are not in the vocabulary
@@ -49,9 +53,10 @@ train:
   weight_decay: 0.01    # AdamW's decoupled decay or, with RMSprop, λ of equation 14
   max_gradient_norm: 5  # null does not clip
   max_gradient_value: null
-  precision: auto       # of training's matrix products: float32, or bfloat16 where the CPU has it
+  precision: auto       # of training's matrix products: float32, bfloat16 or float16
   monitor: cider        # what picks the best epoch: validation `cider`, or `loss`, which is quicker
   patience: 5           # stop after this many epochs without a new best; null never stops early
+  checkpoint_minutes: 5  # between saves within an epoch
 
 hydra:
   output_subdir: null  # a run folder holds its own config

@@ -17,6 +17,7 @@ from safetensors.torch import save
 
 from phicap.cli.output import print_metrics
 from phicap.cli.overrides import compose_config
+from phicap.files import write_json
 from phicap.pipelines.config import Config
 from phicap.pipelines.evaluate import evaluate
 from phicap.pipelines.train import train
@@ -43,8 +44,10 @@ def main(overrides: list[str]) -> None:
     with tempfile.TemporaryDirectory() as scratch:
         bundle = Path(scratch, "bundle")
         bundle.mkdir()
-        for name in (RECORD, CONFIG, VOCABULARY, HISTORY):
+        for name in (CONFIG, VOCABULARY, HISTORY):
             shutil.copy(run.path / name, bundle)
+        # The commands that started it hold local paths.
+        write_json(bundle / RECORD, {x: y for x, y in run.record().items() if x != "starts"})
         halved = {name: weights.half() for name, weights in run.weights().items()}
         (bundle / WEIGHTS).write_bytes(save(halved))
         print_metrics(evaluate(bundle, "val", {})[0])

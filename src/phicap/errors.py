@@ -9,6 +9,10 @@ class ImageError(PhicapError):
     """An image that cannot be read."""
 
 
+class DivergedError(PhicapError):
+    """A loss that is no longer a number."""
+
+
 def some(names: list[str], shown: int = 3) -> str:
     """The first few of `names`, for a message."""
     more = f" and {len(names) - shown:,} more" if len(names) > shown else ""

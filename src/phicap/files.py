@@ -10,6 +10,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
+from filelock import FileLock
 from platformdirs import user_cache_path
 
 from phicap.errors import PhicapError, first_line
@@ -17,6 +18,7 @@ from phicap.limits import MAX_FILE_BYTES, require_size
 
 T = TypeVar("T")
 BUNDLED = Path(__file__).with_name("bundled")
+SCRATCH = ".{}.tmp"
 
 
 def cache_folder(kind: str) -> Path:
@@ -69,6 +71,19 @@ def read_cached(path: Path, parse: Callable[[Any], T]) -> T:
         ) from error
 
 
+def write_once(path: Path, make: Callable[[], object]) -> None:
+    """A JSON file of the cache, which only one of the jobs that start together makes."""
+    if not path.exists():
+        with job_lock(path.with_suffix(".lock")):
+            if not path.exists():
+                write_json(path, make(), indent=None)
+
+
+def job_lock(path: Path) -> FileLock:
+    """The system frees it when its job is killed. A lock that is a mere file would stay."""
+    return FileLock(path, fallback_to_soft=False)
+
+
 @contextmanager
 def writing(path: Path) -> Iterator[None]:
     """Names `path` in the error of a full disk, which comes without a name."""
@@ -81,7 +96,7 @@ def writing(path: Path) -> Iterator[None]:
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """Yields a scratch path that becomes `path` only if the block succeeds."""
-    scratch = path.with_name(f".{uuid.uuid4().hex}.tmp")
+    scratch = path.with_name(SCRATCH.format(uuid.uuid4().hex))
     try:
         with writing(path):
             yield scratch

@@ -6,11 +6,9 @@ from functools import cache, partial
 from pathlib import Path
 from sys import intern
 
-from filelock import FileLock
-
 from phicap.chunking.chunkers.base import CAPTIONS_PER_CACHE_FILE, Chunker
 from phicap.chunking.pair import Pair
-from phicap.files import cache_folder, cache_key, read_cached, write_json
+from phicap.files import cache_folder, cache_key, read_cached, write_once
 from phicap.progress import in_batches
 from phicap.text import tokens
 from phicap.text.tokens import tokenize
@@ -21,12 +19,13 @@ def cached_pairs(chunker: Chunker, captions: Sequence[str]) -> list[Pair]:
     folder, pairs = cache_folder("chunks"), []
     for batch in in_batches(captions, CAPTIONS_PER_CACHE_FILE, "chunking", "captions"):
         path = folder / f"{cache_key(*described, list(batch))}.json"
-        if not path.exists():
-            with FileLock(path.with_suffix(".lock")):
-                if not path.exists():  # Another job may have made it meanwhile.
-                    write_json(path, [pair.spans for pair in chunker.chunk(batch)], indent=None)
+        write_once(path, partial(_spans, chunker, batch))
         pairs += read_cached(path, partial(_pairs, batch))
     return pairs
+
+
+def _spans(chunker: Chunker, captions: Sequence[str]) -> list[object]:
+    return [pair.spans for pair in chunker.chunk(captions)]
 
 
 def _pairs(captions: Sequence[str], spans: list[list[tuple[int, int]]]) -> list[Pair]:

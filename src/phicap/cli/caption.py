@@ -41,12 +41,14 @@ def run(options: Namespace) -> int:
 
     from phicap.cli.overrides import override_values, separate
     from phicap.data.folders import images_in
+    from phicap.devices import limit_threads
     from phicap.progress import in_batches
     from phicap.runs.captioner import Captioner
 
     names, overrides = separate(options.arguments)
     if not names:
         raise PhicapError(f"Name an image or a folder. There is no file called {overrides[0]}.")
+    limit_threads()
     captioner = Captioner.load(options.run, override_values(overrides))
     images: list[str] = []
     done = failed = 0

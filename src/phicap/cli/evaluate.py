@@ -10,6 +10,7 @@ import logging
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
+from phicap.cli.job import as_rank
 from phicap.errors import PhicapError
 
 log = logging.getLogger(__name__)
@@ -39,6 +40,9 @@ def run(options: Namespace) -> int:
     path = Path(runs[0]) if runs else newest_run()
     if not runs:
         log.info("Taking the newest run, %s.", path)
-    metrics, unreadable = evaluate(path, options.split, override_values(overrides), options.spice)
-    (print_json if options.json else print_metrics)(metrics)
+    values = override_values(overrides)
+    with as_rank() as prints:
+        metrics, unreadable = evaluate(path, options.split, values, options.spice)
+    if prints:
+        (print_json if options.json else print_metrics)(metrics)
     return 1 if unreadable else 0

@@ -1,10 +1,12 @@
-"""Fill the feature cache, ahead of a sweep. If stopped, it picks up where it was.
+"""Fill the caches, so that training needs no network. If stopped, it picks up where it was.
 
 example:
   phicap features data=flickr8k data.root=FOLDER encoder=resnet50
 """
 
 from argparse import ArgumentParser, Namespace
+
+from phicap.cli.job import as_rank
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -20,6 +22,8 @@ def run(options: Namespace) -> int:
     from phicap.pipelines.config import Config
     from phicap.pipelines.inputs import fill_cache
 
-    images, unreadable, place = fill_cache(Config.parse(values))
-    print(f"The features of {images:,} images are in {place}")
+    with as_rank() as prints:
+        images, unreadable, place = fill_cache(Config.parse(values))
+    if prints:
+        print(f"The features of {images:,} images are in {place}")
     return 1 if unreadable else 0

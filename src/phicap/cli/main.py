@@ -1,16 +1,15 @@
 """The `phicap` command. Commands import their work only when run, so that `--help` is quick."""
 
 import argparse
-import gc
 import io
 import logging
 import os
 import sys
-import warnings
 from collections.abc import Sequence
 
 from phicap import __version__
 from phicap.cli import caption, chunk, compare, data, evaluate, features, score, train
+from phicap.cli.job import explained, set_up_process
 from phicap.errors import PhicapError
 
 COMMANDS = {
@@ -28,37 +27,18 @@ WRONG_CALL, INTERRUPTED, READER_GONE = 2, 130, 141
 log = logging.getLogger("phicap")
 
 
-class _Notes(logging.Handler):
-    """Writes to standard error, above any progress bar."""
-
-    def emit(self, record: logging.LogRecord) -> None:
-        from tqdm import tqdm
-
-        level = f"{record.levelname.lower()}: " if record.levelno >= logging.WARNING else ""
-        tqdm.write(level + record.getMessage(), file=sys.stderr)
-
-
 def main(arguments: Sequence[str] | None = None) -> int:
     name, options = _parse(list(sys.argv[1:] if arguments is None else arguments))
-    log.handlers, log.propagate = [_Notes()], False
-    log.setLevel(logging.INFO)
+    set_up_process()
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace", line_buffering=True)
-    gc.set_threshold(100_000)  # By default, it walks a large set's millions of captions many times.
-    warnings.filterwarnings("ignore", module="PIL")  # Of odd tags in photos that open all the same.
     try:
         status: int = COMMANDS[name].run(options)
-    except PhicapError as error:
-        log.error("%s", error)
-        return WRONG_CALL
     except BrokenPipeError:  # As after `| head`. Python would complain again when it exits.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return READER_GONE
-    except OSError as error:  # A full disk, or a folder that cannot be written.
-        log.error("%s: %s.", error.filename or "Cannot write", error.strerror or error)
-        return WRONG_CALL
-    except MemoryError:
-        log.error("There is not enough memory for this input.")
+    except (PhicapError, OSError, MemoryError) as error:
+        log.error("%s", explained(error))
         return WRONG_CALL
     except KeyboardInterrupt:
         log.info("Interrupted.")

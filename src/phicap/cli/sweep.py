@@ -1,11 +1,14 @@
 """`phicap train -m`: Hydra's sweeper and launcher, with a run folder for each job."""
 
 import logging
+import math
 import os
 import shutil
 import sys
-from collections.abc import Sequence
+import traceback
+from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
 from unittest.mock import patch
 
 import hydra
@@ -13,53 +16,95 @@ from hydra.core.hydra_config import HydraConfig
 from hydra.core.override_parser.types import Quote, QuotedString
 from omegaconf import DictConfig
 
+from phicap import ranks
+from phicap.cli.job import as_rank, explained, set_up_process
 from phicap.cli.overrides import CONFIGS, hydra_errors, plain_config, take_paths
+from phicap.cli.submitit_jobs import outliving_lost_jobs, tasks_as_ranks, with_requeues
 from phicap.cli.train import train_and_print
-from phicap.errors import PhicapError
+from phicap.errors import PhicapError, first_line
+from phicap.files import read_json, write_json
 from phicap.runs.folder import RunFolder, new_folder
+
+# A job may run on another machine, so it reports through a file in the sweep's folder.
+REPORTS = ".jobs"
+KILLED = "it was stopped from outside: cancelled, or out of time or memory"
+NO_SCORE = math.nan
 
 log = logging.getLogger(__name__)
 
 
 def sweep(overrides: Sequence[str]) -> int:
     """`run_dir` names the sweep's folder, and the jobs are numbered inside it."""
+    if ranks.launched()[1] > 1:
+        raise PhicapError(
+            "-m does not go with torchrun. For a sweep whose jobs have several GPUs, drop "
+            "torchrun and add hydra/launcher=slurm_4gpu."
+        )
     paths, rest = take_paths(overrides)
     root = Path(paths.get("run_dir") or new_folder("sweep"))
     if RunFolder(root).started:
         raise PhicapError(f"{root} is a run. With -m, run_dir names a folder for all the jobs.")
-    done: list[str] = []
-    failed: list[str] = []
-    unreadable: list[int] = []
+    shutil.rmtree(root / REPORTS, ignore_errors=True)
 
     @hydra.main(f"pkg://{CONFIGS}", "config", version_base="1.3")
-    def job(config: DictConfig) -> float | None:
-        about = HydraConfig.get()
-        name = f"{about.job.num} ({' '.join(about.overrides.task)})"
-        log.info("Job %s", name)
-        try:
-            run_dir = str(root / str(about.job.num))
-            outcome = train_and_print(plain_config(config, {**paths, "run_dir": run_dir}))
-        except PhicapError as error:
-            log.error("%s", error)
-            failed.append(name)
-            raise
-        done.append(name)
-        unreadable.append(outcome.unreadable)
-        return outcome.cider  # Which Hydra's sweepers can optimise.
+    def job(config: DictConfig) -> float:
+        return _run_job(config, root, paths)
 
     folder = QuotedString(str(root).replace("${", r"\${"), Quote.single).with_quotes()
-    arguments = ["phicap", "--multirun", *rest, f"hydra.sweep.dir={folder}"]
+    arguments = ["phicap", "--multirun", *with_requeues(rest), f"hydra.sweep.dir={folder}"]
+    log.info("The sweep's runs go to %s.", root)
     # Hydra's sweeps have no entry but the command line, and by default print errors and exit.
     with patch.object(sys, "argv", arguments), patch.dict(os.environ, HYDRA_FULL_ERROR="1"):
         try:
-            with hydra_errors(rest):
+            with hydra_errors(rest), outliving_lost_jobs(NO_SCORE):
                 job()
-        except PhicapError:
+        except PhicapError:  # The overrides themselves are wrong.
             if not paths.get("run_dir") and not any(root.glob("*/*")):
                 shutil.rmtree(root)  # It was made above, and no job has written to it.
-            if not failed:  # The overrides themselves are wrong.
-                raise
-    if failed:
-        log.error("%d of %d jobs failed: %s.", len(failed), len(failed + done), ", ".join(failed))
-        return 1 if done else 2
-    return 1 if any(unreadable) else 0
+            raise
+    return _summarize(root)
+
+
+def _run_job(config: DictConfig, root: Path, paths: Mapping[str, str | None]) -> float:
+    """Returns the validation CIDEr-D, which Hydra's sweepers can optimise."""
+    set_up_process()
+    log_file = tasks_as_ranks()
+    about = HydraConfig.get()
+    paths = {**paths, "run_dir": str(root / str(about.job.num))}
+    name = f"{about.job.num} ({' '.join(about.overrides.task)})"
+    command = [*about.overrides.task, *(f"{x}={y or 'null'}" for x, y in paths.items())]
+
+    def report(**facts: Any) -> None:
+        if ranks.launched()[0] == 0:
+            (root / REPORTS).mkdir(exist_ok=True)
+            facts |= {"name": name, "log": log_file and str(log_file)}
+            write_json(root / REPORTS / f"{about.job.num}.json", facts)
+
+    log.info("Job %s", name)
+    report(error=KILLED)
+    try:
+        with as_rank() as prints, hydra_errors(about.overrides.task):
+            outcome = train_and_print(plain_config(config, dict(paths)), command, prints)
+            score = ranks.on_first(lambda: outcome.cider)
+    except Exception as error:  # Whatever it is, the other jobs go on.
+        logging.getLogger("phicap").error("%s", explained(error) or traceback.format_exc().strip())
+        report(error=(explained(error) or f"{type(error).__name__}: {first_line(error)}"))
+        return NO_SCORE
+    report(cider=score, unreadable=outcome.unreadable)
+    return NO_SCORE if score is None else score
+
+
+def _summarize(root: Path) -> int:
+    files = sorted(root.glob(f"{REPORTS}/*.json"), key=lambda path: int(path.stem))
+    reports = list(map(read_json, files))
+    for job in reports:
+        if "error" in job:
+            where = f" Its log is {job['log']}" if job["log"] else ""
+            cause = job["error"].splitlines()[0].rstrip(".:")
+            log.info("Job %s failed: %s.%s", job["name"], cause, where)
+        elif job["cider"] is not None:
+            log.info("Job %s: validation CIDEr-D %.1f", job["name"], job["cider"])
+    if failed := [job["name"] for job in reports if "error" in job]:
+        log.error("%d of %d jobs failed: %s.", len(failed), len(reports), ", ".join(failed))
+        return 1 if len(failed) < len(reports) else 2
+    return 1 if any(job["unreadable"] for job in reports) else 0

@@ -5,10 +5,15 @@ examples:
   phicap train data=flickr8k data.root=FOLDER    phi-LSTM on Flickr8k
   phicap train data=custom data.root=FOLDER init_from=bundled    fine-tune on your own photos
   phicap train -m model=flat,phi_lstm seed=1,2   a sweep of four runs
+  phicap train run_dir=runs/mine                 begins that run or, if it was stopped, goes on
+  torchrun --standalone --nproc-per-node 4 -m phicap train       on four GPUs
 """
 
 from argparse import ArgumentParser, Namespace
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
+
+from phicap.cli.job import as_rank
 
 if TYPE_CHECKING:
     from phicap.pipelines.train import Outcome
@@ -36,16 +41,20 @@ def run(options: Namespace) -> int:
     if options.show_config:
         print(yaml.safe_dump(values, sort_keys=False, allow_unicode=True), end="")
         return 0
-    return 1 if train_and_print(values).unreadable else 0
+    with as_rank() as prints:
+        return 1 if train_and_print(values, options.overrides, prints).unreadable else 0
 
 
-def train_and_print(values: dict[str, object]) -> "Outcome":
+def train_and_print(
+    values: dict[str, object], overrides: Sequence[str] = (), prints: bool = True
+) -> "Outcome":
     from phicap.cli.output import print_metrics
     from phicap.pipelines.config import Config
     from phicap.pipelines.train import train
 
-    outcome = train(Config.parse(values))
-    print(f"run: {outcome.folder.path}")
-    if outcome.metrics is not None:
+    outcome = train(Config.parse(values), ["phicap", "train", *overrides])
+    if prints:
+        print(f"run: {outcome.folder.path}")
+    if prints and outcome.metrics is not None:
         print_metrics(outcome.metrics)
     return outcome

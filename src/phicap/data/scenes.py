@@ -4,11 +4,10 @@ import random
 from dataclasses import dataclass
 from pathlib import Path
 
-from filelock import FileLock
 from PIL import Image, ImageDraw
 from pydantic import PositiveInt
 
-from phicap.files import cache_key, write_json
+from phicap.files import cache_key, write_once
 from phicap.progress import in_batches
 from phicap.settings import Settings
 
@@ -76,12 +75,8 @@ def draw_scenes(settings: SceneSettings, root: Path) -> Path:
     """Draws the images once, and returns the Karpathy split file that lies beside them."""
     folder = root / f"scenes-{cache_key(VERSION, settings.model_dump())[:8]}"
     index = folder / "dataset_scenes.json"
-    if index.exists():  # It is written last.
-        return index
     folder.mkdir(parents=True, exist_ok=True)
-    with FileLock(folder / "lock"):
-        if not index.exists():
-            write_json(index, {"images": _draw_all(settings, folder)}, indent=None)
+    write_once(index, lambda: {"images": _draw_all(settings, folder)})
     return index
 
 

@@ -19,7 +19,9 @@ def run_lstm(lstm: nn.LSTM, packed: PackedSequence) -> Tensor:
     """The hidden states (S, K) of a one-layer, one-way LSTM that starts from zero."""
     inputs_SI = packed.data
     if inputs_SI.device.type != "cpu":
-        hidden_SK: Tensor = lstm(packed)[0].data
+        # Autocast has given cuDNN's LSTM float16 whatever it was asked for, and that overflows.
+        with torch.autocast(inputs_SI.device.type, enabled=False):
+            hidden_SK: Tensor = lstm(packed.to(next(lstm.parameters()).dtype))[0].data
         return hidden_SK.to(inputs_SI.dtype)
     w_input, w_hidden, b_input, b_hidden = lstm.parameters()
     kind = product_type(w_input)

@@ -15,6 +15,8 @@ class Loss(NamedTuple):
 
     parts: dict[str, Tensor]
     tokens: int
+    counts: dict[str, int] | None = None
+    """For a part that is a mean over other things, times `tokens`: how many of those there are."""
 
     @property
     def mean(self) -> Tensor:

@@ -5,10 +5,11 @@ from collections.abc import Mapping, Sequence
 from typing import Annotated, Any, ClassVar
 
 import torch
-from pydantic import Field
+from pydantic import Field, PositiveInt
 from torch import Tensor
 
 from phicap.chunking.pair import Pair
+from phicap.devices import memory_set_by
 from phicap.layers.feature_input import FeatureInput
 from phicap.layers.trainable import Example, Trainable
 from phicap.layers.trainable import Loss as Loss
@@ -20,7 +21,6 @@ from phicap.text.caption import Caption
 from phicap.text.vocabulary import Vocabulary
 
 BeamWidth = Annotated[int, Field(ge=1, le=MAX_BEAM)]
-HYPOTHESES_PER_BATCH = 2048
 
 
 class ModelSettings(Settings):
@@ -49,6 +49,7 @@ class SearchSettings(Settings):
     bs: BeamWidth
     prune_by: PruneBy
     length_exponent: Annotated[float, Field(ge=0, le=4)]
+    beams_per_batch: PositiveInt = 2048
 
     @property
     def widest_beam(self) -> int:
@@ -57,7 +58,7 @@ class SearchSettings(Settings):
     @property
     def images_per_batch(self) -> int:
         """So many that search takes about the same memory at any beam width."""
-        return max(1, HYPOTHESES_PER_BATCH // self.widest_beam)
+        return max(1, self.beams_per_batch // self.widest_beam)
 
 
 class Refiner(Trainable[Example]):
@@ -105,12 +106,13 @@ class CaptionModel(Trainable[Example]):
         self.eval()
         size = settings.images_per_batch
         batches = (inputs[start : start + size] for start in range(0, len(inputs), size))
-        return [caption for batch in batches for caption in self.search(batch, settings)]
+        with memory_set_by("search.beams_per_batch", settings.beams_per_batch):
+            return [caption for batch in batches for caption in self.search(batch, settings)]
 
 
 def parse_model(config: Mapping[str, Any]) -> tuple[ModelSettings, SearchSettings]:
     """The `model` and `search` sections, whose keys depend on the model."""
-    kind = _find_model(config["model"].get("name"))
+    kind = find_model(config["model"].get("name"))
     settings = parse_settings(kind.Settings, config["model"], "model")
     return settings, parse_settings(kind.Search, config["search"], "search")
 
@@ -118,9 +120,9 @@ def parse_model(config: Mapping[str, Any]) -> tuple[ModelSettings, SearchSetting
 def build_model(
     settings: ModelSettings, vocabulary: Vocabulary, feature_width: int
 ) -> CaptionModel[Any]:
-    return _find_model(settings.name)(settings, vocabulary, feature_width)
+    return find_model(settings.name)(settings, vocabulary, feature_width)
 
 
-def _find_model(name: object) -> type[CaptionModel[Any]]:
+def find_model(name: object) -> type[CaptionModel[Any]]:
     kind: type[CaptionModel[Any]] = find_part(__package__, "model", name).MODEL
     return kind

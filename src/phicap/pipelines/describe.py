@@ -10,6 +10,7 @@ from typing import Any
 from phicap.chunking.chunkers.base import ChunkerSettings
 from phicap.chunking.chunkers.builtin import BuiltinChunker
 from phicap.chunking.pair import few_phrases
+from phicap.cpus import allowed_cpus
 from phicap.data.captions import NOT_STANDARD, CaptionSet, problem
 from phicap.data.images import check_image
 from phicap.data.settings import DataSettings
@@ -79,7 +80,7 @@ def _of_photos(captions: CaptionSet, open_photos: bool) -> list[str]:
     missing = {path for path in splits if not os.path.isfile(path)}
     unreadable, copies = [], defaultdict(list)
     present = [path for path in splits if path not in missing] if open_photos else []
-    with ThreadPoolExecutor(READERS) as pool:
+    with ThreadPoolExecutor(min(READERS, allowed_cpus())) as pool:
         for batch in in_batches(present, 100, "opening photos", "photos"):
             for path, found in zip(batch, pool.map(_examined, batch), strict=True):
                 if isinstance(found, str):

@@ -1,10 +1,11 @@
 """Captioning a split and scoring it."""
 
 import logging
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from phicap import ranks
 from phicap.data.captions import NOT_STANDARD, CaptionedImage, CaptionSet
 from phicap.data.settings import DataSettings
 from phicap.data.sources import load_captions
@@ -14,7 +15,8 @@ from phicap.metrics.novelty import novelty, word_use
 from phicap.metrics.scores import Scorer
 from phicap.models.base import CaptionModel, SearchSettings
 from phicap.pipelines.inputs import run_inputs
-from phicap.progress import in_batches
+from phicap.progress import shared_batches
+from phicap.runs.folder import PLACE_KEYS
 from phicap.runs.trained import TrainedRun, stored_config
 from phicap.settings import flatten, parse_settings
 from phicap.text.tokens import tokenize
@@ -72,8 +74,19 @@ def score_split(
     other_data: str | None = None,
 ) -> dict[str, Any]:
     """Also writes the captions and the scores into the run folder."""
-    images = captions.require(split)
     texts = caption_all(run.model, run.search, features)
+    return ranks.on_first(lambda: _score(run, captions, split, texts, spice, other_data))
+
+
+def _score(
+    run: TrainedRun,
+    captions: CaptionSet,
+    split: str,
+    texts: list[str],
+    spice: bool,
+    other_data: str | None,
+) -> dict[str, Any]:
+    images = captions.require(split)
     name = _results_name(run, split) + (f"-data={other_data[:8]}" if other_data else "")
     file, has_references = run.folder.captions(name), bool(images[0].captions)
     if has_references:
@@ -108,8 +121,11 @@ def score_split(
 
 
 def caption_all(model: CaptionModel[Any], search: SearchSettings, features: Rows) -> list[str]:
-    batches = in_batches(range(len(features)), search.images_per_batch, "captioning", "images")
-    return [caption.text for batch in batches for caption in model.caption(features[batch], search)]
+    def texts(images: Sequence[int]) -> list[str]:
+        return [caption.text for caption in model.caption(features[images], search)]
+
+    images, size = range(len(features)), search.images_per_batch
+    return shared_batches(texts, images, size, "captioning", "images")
 
 
 def _results(images: list[CaptionedImage], texts: list[str]) -> list[dict[str, Any]]:
@@ -124,7 +140,7 @@ def _results_name(run: TrainedRun, split: str) -> str:
     stored = flatten(stored_config(run.folder))
     used = flatten({"search": run.search.model_dump()})
     used["data.shuffle_features"] = run.config["data"]["shuffle_features"]
-    changed = sorted(key for key, value in used.items() if value != stored.get(key, value))
+    changed = sorted(x for x, y in used.items() if y != stored.get(x, y) and x not in PLACE_KEYS)
     if (phrases := run.config["data"].get("phrases")) != stored.get("data.phrases"):
         used["data.phrases"] = phrases and cache_key(str(Path(phrases).resolve()))[:8]
         changed.append("data.phrases")

@@ -2,14 +2,17 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
-from typing import Any
 
+from phicap import ranks
+from phicap.chunking.cache import cached_pairs
+from phicap.chunking.chunkers.base import load_chunker
 from phicap.data.captions import CaptionSet
 from phicap.data.settings import DataSettings
 from phicap.data.sources import load_captions
 from phicap.devices import pick_device
-from phicap.models.base import RegionModelSettings
+from phicap.models.base import RegionModelSettings, find_model
 from phicap.pipelines.config import Config
 from phicap.pipelines.features import (
     controlled,
@@ -66,8 +69,8 @@ class Source:
 class Prepared:
     captions: CaptionSet
     """Without the photos that could not be read."""
-    stage: Callable[[RunFolder], tuple[Inputs, dict[str, Any]]]
-    """Gives the splits' inputs, and what the run's record keeps of how they were made."""
+    stage: Callable[[RunFolder], Inputs]
+    """Gives the splits' inputs."""
     training_features: Features | None = None
 
 
@@ -79,21 +82,25 @@ def prepare_inputs(
     if not isinstance(settings, RegionModelSettings):
         captions, features = source.features(captions, SPLITS)
 
-        def as_they_are(folder: RunFolder) -> tuple[Inputs, dict[str, Any]]:
+        def as_they_are(folder: RunFolder) -> Inputs:
             if source.file and source.identity.checksum != FOREIGN:
-                save_probe(folder, captions.splits["train"], source.file)
-            return dict(controlled(features, data)), {}
+                ranks.on_first(partial(save_probe, folder, captions.splits["train"], source.file))
+            return dict(controlled(features, data))
 
         return Prepared(captions, as_they_are, features["train"])
     check_sources(settings, data)
     if data.phrases:
         regions = imported(captions, SPLITS, data, data.phrases)
-        return Prepared(captions, lambda _: (regions, {}))
+        return Prepared(captions, lambda _: regions)
     captions, make_swell = swell_stage(captions, config, settings, encoder, earlier)
 
-    def swelling(folder: RunFolder) -> tuple[Inputs, dict[str, Any]]:
-        swell, record = make_swell(folder)
-        return swelled_splits(captions, SPLITS, data, swell, encoder), {"swell": record}
+    def swelling(folder: RunFolder) -> Inputs:
+        if "swell" in ranks.on_first(folder.record):  # An earlier job finished it.
+            swell = SwellFolder(folder).load(settings.swell, encoder)
+        else:
+            swell, record = make_swell(folder)
+            ranks.on_first(lambda: folder.note(swell=record))
+        return swelled_splits(captions, SPLITS, data, swell, encoder)
 
     return Prepared(captions, swelling)
 
@@ -118,7 +125,10 @@ def run_inputs(
 
 
 def fill_cache(config: Config) -> tuple[int, int, Path]:
-    """Returns how many images have features, how many are unreadable, and where features lie."""
+    """Returns how many images have features, how many are unreadable, and where features lie.
+
+    It also fetches and fills all else that training would need the network or a parser for.
+    """
     listed = load_captions(config.data)
     config = config.sized(listed)
     source, splits = Source.of(config, listed), [x for x, its in listed.splits.items() if its]
@@ -127,7 +137,15 @@ def fill_cache(config: Config) -> tuple[int, int, Path]:
         captions, place = readable(store, listed, splits, "feature maps"), store.folder
         if config.data.regions:
             SwellTraining(captions, config, settings.swell, source.encoder).extract()
+        elif not (config.data.phrases or settings.swell.reuse):
+            cached_pairs(
+                load_chunker(config.chunker), listed.captions("train") + listed.captions("val")
+            )
     else:
         captions, _ = source.features(listed, splits)
         place = config.data.features or FeatureStore(source.encoder).folder
+    if find_model(settings.name).reads_phrases:
+        chunker = load_chunker(config.chunker)
+        for split in SPLITS:
+            cached_pairs(chunker, captions.captions(split))
     return len(captions.images), len(listed.images) - len(captions.images), place

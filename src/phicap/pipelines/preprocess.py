@@ -3,7 +3,7 @@
 import logging
 import math
 import time
-from collections.abc import Callable
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 from sys import intern
 from typing import Any
@@ -15,13 +15,15 @@ from phicap.chunking.chunkers.base import Chunker
 from phicap.chunking.pair import Pair, few_phrases
 from phicap.chunking.refinement import Changes, refine
 from phicap.data.captions import CaptionedImage
+from phicap.devices import memory_set_by
 from phicap.models.base import CaptionModel, Refiner, SearchSettings
 from phicap.pipelines.config import Config
-from phicap.progress import in_batches
+from phicap.progress import shared_batches
 from phicap.text.tokens import tokenize
 from phicap.text.vocabulary import TextSettings
 from phicap.training.examples import Examples
-from phicap.training.loop import Figures, fit
+from phicap.training.loop import fit
+from phicap.training.stage import Stage
 from phicap.vision.rows import Rows
 
 MOST_CUT = 0.05
@@ -50,13 +52,15 @@ class Chunked:
 
     @torch.no_grad()
     def refined(self, refiner: Refiner[Any], search: SearchSettings) -> "Chunked":
-        refiner.eval()
-        generated = []
-        images = range(len(self.features))
-        for batch in in_batches(images, search.images_per_batch, "generating phrases", "images"):
+        def ends(images: Sequence[int]) -> list[list[tuple[str, str]]]:
             # Algorithm 1 reads only a phrase's two ends.
-            for phrases in refiner.phrases(self.features[batch], search):
-                generated.append(list({(phrase[0], phrase[-1]) for phrase in phrases}))
+            found = refiner.phrases(self.features[images], search)
+            return [list({(phrase[0], phrase[-1]) for phrase in phrases}) for phrases in found]
+
+        refiner.eval()
+        images, size = range(len(self.features)), search.images_per_batch
+        with memory_set_by("search.beams_per_batch", search.beams_per_batch):
+            generated = shared_batches(ends, images, size, "generating phrases", "images")
         owned = zip(self.pairs, self.images, strict=True)
         return replace(self, pairs=[refine(pair, generated[image]) for pair, image in owned])
 
@@ -89,7 +93,7 @@ def refinement_stage(
     train: Chunked,
     val: Chunked,
     config: Config,
-    on_epoch: Callable[[Figures], None],
+    stage: Stage,
 ) -> tuple[Chunked, Chunked, dict[str, int]]:
     """Returns both splits refined, and how many of the training phrases changed.
 
@@ -97,7 +101,15 @@ def refinement_stage(
     """
     log.info("Refinement: training the phrase decoder alone.")
     settings = config.train.model_copy(update={"epochs": refiner.epochs})
-    fit(refiner, train.examples(model), val.examples(model), None, settings, on_epoch)
+    fit(
+        refiner,
+        train.examples(model),
+        val.examples(model),
+        None,
+        settings,
+        stage.curves.log_epoch,
+        stage,
+    )
     started = time.monotonic()
     refined = train.refined(refiner, config.search)
     changes = Changes.between(train.pairs, refined.pairs)

@@ -3,10 +3,9 @@
 import logging
 from collections.abc import Sequence, Set
 from dataclasses import dataclass, replace
-from functools import partial
 from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 import torch
 
@@ -17,12 +16,13 @@ from phicap.data.annotations import load_annotations
 from phicap.data.captions import CaptionedImage, CaptionSet
 from phicap.data.photo_ids import photo_ids
 from phicap.data.regions import BoxedImage, Region
+from phicap.devices import memory_set_by
 from phicap.errors import PhicapError
 from phicap.layers.trainable import Trainable
 from phicap.metrics.dense import dense_scores
 from phicap.pipelines.config import Config
 from phicap.pipelines.fine_tuning import carry_over
-from phicap.progress import in_batches
+from phicap.progress import shared_batches
 from phicap.regions.alignment import Aligner, phrases_to_align
 from phicap.regions.dense_captioner import DenseCaptioner
 from phicap.regions.settings import SwellSettings
@@ -34,6 +34,7 @@ from phicap.text.vocabulary import Vocabulary
 from phicap.training.examples import Examples
 from phicap.training.loop import Figures, fit
 from phicap.training.settings import TrainSettings
+from phicap.training.stage import Stage
 from phicap.vision.encoders.base import Encoder
 from phicap.vision.maps import FeatureMaps, MapStore
 
@@ -41,6 +42,10 @@ WHOLE_IMAGE = (0.0, 0.0, 1.0, 1.0)
 VALIDATION_IMAGES, VALIDATION_SHARE = 1000, 20
 
 log = logging.getLogger(__name__)
+
+
+class _SwellTrainSettings(TrainSettings):
+    section: ClassVar[str] = "model.swell"
 
 
 @dataclass(frozen=True)
@@ -165,15 +170,18 @@ class SwellTraining:
         return phrased
 
     def _labelled(self, aligner: Aligner, split: Boxed) -> Boxed:
-        phrases, regions = split.phrases, []
-        for batch in in_batches(range(len(phrases)), self.settings.batch_size, "boxing", "images"):
-            regions += aligner.label(split.maps[batch], [phrases[at] for at in batch])
+        def label(images: Sequence[int]) -> list[list[Region]]:
+            return aligner.label(split.maps[images], [phrases[at] for at in images])
+
+        phrases, size = split.phrases, self.settings.batch_size
+        with memory_set_by("model.swell.batch_size", size):
+            regions = shared_batches(label, range(len(phrases)), size, "boxing", "images")
         pairs = zip(split.images, regions, strict=True)
         return replace(split, images=[replace(image, regions=found) for image, found in pairs])
 
     def _fit(
         self,
-        stage: Trainable[Any],
+        part: Trainable[Any],
         train: Examples,
         val: Examples,
         epochs: int,
@@ -181,7 +189,7 @@ class SwellTraining:
         name: str,
     ) -> Figures:
         # Apart from `train`'s optimiser, so that a sweep over that leaves the swell as it is.
-        settings = TrainSettings(
+        settings = _SwellTrainSettings(
             epochs=epochs,
             batch_size=self.settings.batch_size,
             optimizer="adamw",
@@ -192,9 +200,10 @@ class SwellTraining:
             monitor="loss",
             patience=None,
             precision=self.config.train.precision,
+            checkpoint_minutes=self.config.train.checkpoint_minutes,
         )
-        stage = stage.to(self.encoder.device)
-        return fit(stage, train, val, None, settings, partial(folder.log_epoch, name))
+        part, stage = part.to(self.encoder.device), Stage(folder, name)
+        return fit(part, train, val, None, settings, stage.curves.log_epoch, stage)
 
     @torch.no_grad()
     def _scores(self, swell: DenseCaptioner) -> dict[str, float | None]:

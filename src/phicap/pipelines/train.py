@@ -1,32 +1,38 @@
 """Reading, chunking, extracting features, training, and scoring on the validation split."""
 
 import logging
+import shlex
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
 import torch
 
+from phicap import ranks
 from phicap.chunking.chunkers.base import load_chunker
 from phicap.data.captions import NOT_STANDARD, CaptionSet
 from phicap.data.sources import load_captions
-from phicap.devices import pick_device
-from phicap.errors import PhicapError
+from phicap.devices import describe_device, pick_device
+from phicap.errors import DivergedError, PhicapError
 from phicap.metrics.scores import Scorer
-from phicap.models.base import CaptionModel, build_model
+from phicap.models.base import build_model
 from phicap.pipelines.config import Config
 from phicap.pipelines.describe import training_vocabulary
-from phicap.pipelines.evaluate import caption_all, score_split
+from phicap.pipelines.evaluate import score_split
 from phicap.pipelines.fine_tuning import carry_over, earlier_run, require_alike
 from phicap.pipelines.inputs import Source, prepare_inputs
-from phicap.pipelines.preprocess import Chunked, caption_pairs, refinement_stage, warn_of_unusual
+from phicap.pipelines.preprocess import Chunked, caption_pairs, warn_of_unusual
 from phicap.pipelines.regions import with_reused_swell
-from phicap.runs.folder import CONFIG, PLACE_KEYS, RunFolder, new_folder
+from phicap.pipelines.resume import Plan, open_run, plan_for
+from phicap.pipelines.stages import fit_stages
+from phicap.runs.folder import RunFolder, new_folder
+from phicap.runs.provenance import describe_start
 from phicap.runs.trained import TrainedRun
 from phicap.settings import flatten
 from phicap.text.vocabulary import Vocabulary
-from phicap.training.loop import fit
-from phicap.training.settings import uses_bfloat16
+from phicap.training.settings import product_type
 
 log = logging.getLogger(__name__)
 
@@ -41,16 +47,18 @@ class Outcome:
 
     @property
     def cider(self) -> float | None:
-        return self.folder.best_cider() if self.metrics is None else self.metrics["cider"]
+        return self.folder.val_cider() if self.metrics is None else self.metrics["cider"]
 
 
-def train(config: Config) -> Outcome:
+def train(config: Config, command: Sequence[str] = ()) -> Outcome:
+    """Begins a run, or resumes the one in `run_dir`. It records `command`, or this process's."""
     config = with_reused_swell(config)
     # Unless its settings depend on the data, a finished run is found done without the data.
     listed = load_captions(config.data) if config.automatic else None
     config = _sized(config, listed) if listed else config
-    if config.run_dir and _already_done(RunFolder(config.run_dir), config):
-        return Outcome(RunFolder(config.run_dir), None)
+    named = RunFolder(config.run_dir) if config.run_dir else None
+    if named and ranks.on_first(lambda: plan_for(named, config)) is Plan.DONE:
+        return Outcome(named, None)
     device = pick_device(config.device)
     listed = listed or load_captions(config.data)
     earlier = earlier_run(config.init_from) if config.init_from else None
@@ -81,30 +89,47 @@ def train(config: Config) -> Outcome:
     scorer = Scorer([image.captions for image in val_images])
 
     # Made only now, so that bad input leaves no folder behind.
-    folder = RunFolder(config.run_dir or new_folder(f"{config.model.name}-{config.data.name}"))
-    with folder.locked():
-        if _already_done(folder, config):  # Another job may have finished it meanwhile.
+    label = f"{config.model.name}-{config.data.name}"
+    folder = RunFolder(config.run_dir or ranks.on_first(lambda: new_folder(label)))
+    stored = config.model_copy(update={"run_dir": folder.path}).stored()
+    precision = str(product_type(config.train, device)).removeprefix("torch.")
+    with ranks.first_holds(folder.locked), _saying_how_to_go_on(folder):
+        # Again, because another job may have written to it meanwhile.
+        if (plan := ranks.on_first(lambda: plan_for(folder, config))) is Plan.DONE:
             return Outcome(folder, None)
-        if folder.started:
-            log.info("%s holds an unfinished run, which starts afresh.", folder.path)
-        stored = config.model_copy(update={"run_dir": folder.path}).stored()
-        folder.start(stored, vocabulary, source.identity)
-        precision = "bfloat16" if uses_bfloat16(config.train, device) else "float32"
-        log.info(
-            "Training %s on %s (%s), in %s.", config.model.name, device, precision, folder.path
+        data = {split: listed.fingerprint(split) for split in listed.splits}
+        start = describe_start(command or sys.argv, device, precision)
+        ranks.on_first(
+            lambda: open_run(folder, plan, stored, vocabulary, source.identity, data, start)
         )
+        on = describe_device(device)
+        log.info("Training %s on %s in %s, into %s.", config.model.name, on, precision, folder.path)
         # Again, because building the encoder draws numbers only when the cache is cold.
         torch.manual_seed(config.seed)
-        inputs, summary = prepared.stage(folder)
+        inputs = prepared.stage(folder)
         train_set = Chunked.of(train_images, train_pairs, inputs["train"])
         val_set = Chunked.of(val_images, val_pairs, inputs["val"])
         torch.manual_seed(config.seed)  # So that a reused swell gives what a trained one gave.
-        summary |= _fit_stages(model.to(device), train_set, val_set, scorer, config, folder)
-        summary["data"] = {split: listed.fingerprint(split) for split in listed.splits}
-        folder.finish(model.state_dict(), summary | {"precision": precision})
-    run = TrainedRun(folder, stored, model, config.search, device)
-    metrics = score_split(run, captions, "val", val_set.features)
+        summary = fit_stages(
+            model.to(device), train_set, val_set, val_images, scorer, config, folder
+        )
+        ranks.on_first(lambda: folder.write_weights(model.state_dict()))
+        run = TrainedRun(folder, stored, model, config.search, device)
+        metrics = score_split(run, captions, "val", val_set.features)
+        ranks.on_first(lambda: folder.note(finished=True, **summary, precision=precision))
     return Outcome(folder, metrics, len(listed.images) - len(captions.images))
+
+
+@contextmanager
+def _saying_how_to_go_on(folder: RunFolder) -> Iterator[None]:
+    try:
+        yield
+    except KeyboardInterrupt:
+        log.info("To go on, run the same command with run_dir=%s", shlex.quote(str(folder.path)))
+        raise
+    except DivergedError:  # There is nothing to go on with, so the folder takes another config.
+        ranks.on_first(lambda: folder.note(diverged=True))
+        raise
 
 
 def _sized(config: Config, captions: CaptionSet) -> Config:
@@ -137,59 +162,3 @@ def _vocabulary(captions: CaptionSet, config: Config, earlier: RunFolder | None)
             "Lower text.min_count."
         )
     return own
-
-
-def _fit_stages(
-    model: CaptionModel[Any],
-    train: Chunked,
-    val: Chunked,
-    scorer: Scorer,
-    config: Config,
-    folder: RunFolder,
-) -> dict[str, Any]:
-    """Returns what the run's record keeps of them."""
-    summary: dict[str, Any] = {}
-    if refiner := model.refiner():
-        on_epoch = partial(folder.log_epoch, "refinement")
-        train, val, summary["refinement"] = refinement_stage(
-            model, refiner, train, val, config, on_epoch
-        )
-
-    def val_cider() -> float:
-        return scorer.cider(caption_all(model, config.search, val.features))
-
-    on_epoch = partial(folder.log_epoch, "model")
-    best = fit(model, train.examples(model), val.examples(model), val_cider, config.train, on_epoch)
-    log.info("Kept the weights of epoch %d.", best["epoch"])
-    return summary | {"best": best}
-
-
-def _already_done(folder: RunFolder, config: Config) -> bool:
-    """Refuses a folder whose files this run would overwrite."""
-    if not folder.started and not folder.vacant:
-        raise PhicapError(
-            f"run_dir={folder.path} is not a run, and training would overwrite what is there. "
-            "Choose another run_dir."
-        )
-    if not folder.finished:
-        return False
-    # Parsed, so that keys added since it was stored get their defaults.
-    stored, asked = flatten(Config.parse(folder.config()).stored()), flatten(config.stored())
-    differences = [
-        f"  {key}: {stored.get(key)} there, {asked.get(key)} now"
-        for key in {**stored, **asked}
-        if stored.get(key) != asked.get(key) and key not in PLACE_KEYS
-    ]
-    if differences:
-        shown = differences[:6] + ["  …"] * (len(differences) > 6)
-        raise PhicapError(
-            "\n".join(
-                [
-                    f"{folder.path} holds a finished run with another {CONFIG}:",
-                    *shown,
-                    "A finished run is never overwritten. Choose another run_dir.",
-                ]
-            )
-        )
-    log.info("%s is done already, with this config. Nothing was changed.", folder.path)
-    return True

@@ -94,7 +94,13 @@ class DenseCaptioner(Trainable[Sequence[Region]]):
             ),
             "phrases": self.decoder.bits(hidden, self.decoder.targets(phrases)) / len(hidden),
         }
-        return Loss({name: part * len(examples) for name, part in parts.items()}, len(examples))
+        sums = {name: part * len(examples) for name, part in parts.items()}
+        counts = {
+            "confidence": len(codes_RK),
+            "boxes": int(is_match_R.sum()),
+            "phrases": len(hidden),
+        }
+        return Loss(sums, len(examples), counts)
 
     @torch.no_grad()
     def swell(self, maps_BCHW: Tensor) -> list[list[Region]]:

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from phicap.data.regions import Region
+from phicap.devices import memory_set_by
 from phicap.files import cache_folder, cache_key
 from phicap.regions.dense_captioner import DenseCaptioner
 from phicap.text.vocabulary import Vocabulary
@@ -70,7 +71,9 @@ def swelled(
         weights.update(tensor.cpu().numpy().tobytes())
     described = (settings.model_dump(exclude={"reuse"}), encoder_key(encoder))
     folder = cache_folder("regions") / cache_key(VERSION, weights.hexdigest(), *described)
-    store = RowStore(folder, np.dtype((region, (settings.max_regions,))), "rows.bin")
+    row = np.dtype((region, (settings.max_regions,)))
+    store = RowStore(folder, row, "rows.bin", encoder.settings.batch_size)
     keys = photo_keys(paths)
-    store.fill(keys, start, label)
+    with memory_set_by("encoder.batch_size", encoder.settings.batch_size):
+        store.fill(keys, start, label)
     return RegionTable(*store.table(keys), swell.vocabulary)

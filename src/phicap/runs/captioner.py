@@ -17,8 +17,9 @@ from phicap.models.base import RegionModelSettings
 from phicap.regions.order import coverage
 from phicap.runs.sight import sight_of
 from phicap.runs.trained import TrainedRun
+from phicap.settings import parse_settings
 from phicap.text.caption import Box, Caption, Phrase, SubCaption
-from phicap.vision.encoders.base import IMAGES_PER_BATCH
+from phicap.vision.encoders.base import EncoderSettings
 
 PHOTO_MODEL = BUNDLED / "photo_model"
 Size = tuple[int, int]
@@ -65,7 +66,8 @@ class Captioner:
         if sub_captions:
             self._region_settings("Sub-captions need")
         sources = iter([images] if isinstance(images, str | os.PathLike | Image.Image) else images)
-        while batch := [self._see(source) for source in islice(sources, IMAGES_PER_BATCH)]:
+        size = parse_settings(EncoderSettings, self._run.config["encoder"], "encoder").batch_size
+        while batch := [self._see(source) for source in islice(sources, size)]:
             captions = self._captions([x for x in batch if isinstance(x, _Seen)], sub_captions)
             yield from (item if isinstance(item, ImageError) else next(captions) for item in batch)
 

@@ -1,23 +1,32 @@
 """A run folder's files. `docs/runs.md` describes the format."""
 
-import json
+import logging
 import shutil
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import product
 from pathlib import Path
 from typing import Any
 
 import yaml
-from filelock import FileLock, Timeout
+from filelock import Timeout
 from safetensors import SafetensorError
 from safetensors.torch import load_file, save
 from torch import Tensor
 
 from phicap import __version__
 from phicap.errors import PhicapError, first_line
-from phicap.files import parse_json, read_json, read_text, write_bytes, write_json, writing
+from phicap.files import (
+    SCRATCH,
+    job_lock,
+    parse_json,
+    read_json,
+    read_text,
+    write_bytes,
+    write_json,
+)
 from phicap.settings import parse_settings
 from phicap.text.vocabulary import Vocabulary
 from phicap.vision.identity import EncoderIdentity
@@ -29,11 +38,18 @@ CONFIG = "config.yaml"
 VOCABULARY = "vocabulary.json"
 WEIGHTS = "weights.safetensors"
 HISTORY = "history.jsonl"
+STEPS = "steps.jsonl"
+TENSORBOARD = "tensorboard"
 PROBE = "probe.json"
 RESUME = "resume"
 SWELL = "swell"
-# Where a run lies and what it ran on do not make it another run.
-PLACE_KEYS = ("run_dir", "device")
+# Where a run lies, and how it is fitted to a machine, do not make it another run.
+PLACE_KEYS = (
+    *("run_dir", "device", "train.checkpoint_minutes"),
+    *("encoder.batch_size", "search.beams_per_batch"),
+)
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -51,7 +67,7 @@ class RunFolder:
     @property
     def vacant(self) -> bool:
         """Whether it holds nothing that a run would overwrite. A job's log may lie there."""
-        ours = (CONFIG, VOCABULARY, WEIGHTS, HISTORY, PROBE, SWELL)
+        ours = (CONFIG, VOCABULARY, WEIGHTS, HISTORY, STEPS, TENSORBOARD, PROBE, SWELL)
         if self.path.exists() and not self.path.is_dir():
             return False
         resume = [path for path in self.path.glob(f"{RESUME}/*") if path.name != "lock"]
@@ -69,7 +85,7 @@ class RunFolder:
             raise PhicapError(f"{self.path} is not a run: {cause}. {fix}")
         if not self.finished:
             raise PhicapError(
-                f"{self.path} has not finished training. Wait for it, or train into it again."
+                f"{self.path} has not finished training. Wait for it, or train into it to resume."
             )
 
     # Reading
@@ -108,12 +124,21 @@ class RunFolder:
     def captions(self, name: str) -> Path:
         return self.path / f"captions-{name}.json"
 
+    def checkpoint(self, stage: str) -> Path:
+        return self.path / RESUME / f"{stage}.safetensors"
+
+    def checkpoints(self) -> list[Path]:
+        return list(self.path.glob(f"{RESUME}/*.safetensors"))
+
     def history(self) -> list[dict[str, Any]]:
         lines = enumerate(read_text(self.path / HISTORY).splitlines(), 1)
         return [parse_json(line, self.path / HISTORY, number) for number, line in lines]
 
-    def best_cider(self) -> float | None:
+    def val_cider(self) -> float | None:
+        scored = self.path / "metrics-val.json"
         cider: float | None = self.record().get("best", {}).get("val_cider")
+        if cider is None and scored.exists():  # With train.monitor=loss, no epoch has one.
+            cider = read_json(scored).get("cider")
         return cider
 
     def damaged(self, name: str, cause: str) -> PhicapError:
@@ -142,41 +167,48 @@ class RunFolder:
         """Keeps other jobs out. The system frees the lock if this one is killed."""
         (self.path / RESUME).mkdir(parents=True, exist_ok=True)
         try:
-            held = FileLock(self.path / RESUME / "lock").acquire(blocking=False)
+            held = job_lock(self.path / RESUME / "lock").acquire(blocking=False)
         except Timeout as error:
             raise PhicapError(
                 f"Another job is training in {self.path}. Choose another run_dir."
             ) from error
         with held:
+            for place in (self.path, self.path / RESUME, self.path / SWELL):
+                for scratch in place.glob(SCRATCH.format("?" * 32)):  # Of a job that was killed.
+                    scratch.unlink()
             yield
-        if self.finished:
-            shutil.rmtree(self.path / RESUME, ignore_errors=True)
 
     def start(
         self, config: Mapping[str, Any], vocabulary: Vocabulary, encoder: EncoderIdentity
     ) -> None:
+        """Also clears what an unfinished run left."""
+        for path in [*self.checkpoints(), self.path / PROBE, self.path / STEPS]:
+            path.unlink(missing_ok=True)
+        shutil.rmtree(self.path / TENSORBOARD, ignore_errors=True)
         record = {"format_version": FORMAT_VERSION, "phicap": __version__, "finished": False}
         write_json(self.path / RECORD, record | {"encoder": encoder.model_dump()})
-        text = yaml.safe_dump(dict(config), sort_keys=False, allow_unicode=True)
-        write_bytes(self.path / CONFIG, text.encode())
+        self.write_config(config)
         write_json(self.path / VOCABULARY, vocabulary.words, indent=0)
         write_bytes(self.path / HISTORY, b"")
-        (self.path / PROBE).unlink(missing_ok=True)  # An unfinished run may have left one.
 
-    def log_epoch(self, stage: str, figures: Mapping[str, float]) -> None:
-        path = self.path / HISTORY
-        with writing(path), path.open("a", encoding="utf-8") as history:
-            print(json.dumps({"stage": stage, **figures}), file=history)
+    def write_config(self, config: Mapping[str, Any]) -> None:
+        text = yaml.safe_dump(dict(config), sort_keys=False, allow_unicode=True)
+        write_bytes(self.path / CONFIG, text.encode())
+
+    def note(self, **entries: Any) -> None:
+        write_json(self.path / RECORD, self.record() | entries)
 
     def write_weights(self, weights: Mapping[str, Tensor]) -> None:
+        """Removes the results of any other weights, which a run with more epochs had."""
+        path = self.path / WEIGHTS
         # Cloned: on CUDA an LSTM's weights share one buffer, which safetensors refuses.
-        write_bytes(
-            self.path / WEIGHTS, save({name: w.cpu().clone() for name, w in weights.items()})
-        )
-
-    def finish(self, weights: Mapping[str, Tensor], summary: Mapping[str, Any]) -> None:
-        self.write_weights(weights)
-        write_json(self.path / RECORD, self.record() | {"finished": True, **summary})
+        content = save({name: w.cpu().clone() for name, w in weights.items()})
+        if path.exists() and path.read_bytes() != content:
+            for kind, split in product(("captions", "metrics"), ("train", "val", "test")):
+                for stale in self.path.glob(f"{kind}-{split}*.json"):
+                    stale.unlink()
+                    log.info("Removed %s, which was of the earlier weights.", stale)
+        write_bytes(path, content)
 
 
 def new_folder(label: str) -> Path:

@@ -4,6 +4,7 @@ from collections.abc import Collection
 
 import torch
 
+from phicap import ranks
 from phicap.files import read_json, write_json
 from phicap.regions.dense_captioner import DenseCaptioner
 from phicap.regions.settings import SwellSettings
@@ -42,6 +43,9 @@ class SwellFolder:
         return frozenset(ids)
 
     def save(self, swell: DenseCaptioner, photo_ids: Collection[str]) -> None:
+        ranks.on_first(lambda: self._write(swell, photo_ids))
+
+    def _write(self, swell: DenseCaptioner, photo_ids: Collection[str]) -> None:
         self._files.path.mkdir(exist_ok=True)
         self._files.write_weights(swell.state_dict())
         write_json(self._files.path / VOCABULARY, swell.vocabulary.words, indent=0)

@@ -23,7 +23,7 @@ from phicap.vision.encoders.base import Encoder, EncoderSettings, find_encoder, 
 from phicap.vision.identity import FOREIGN
 
 # Training fixed all else. Besides these, every key under `search` may change.
-OVERRIDABLE = ("device", "encoder.weights", "data.phrases")
+OVERRIDABLE = ("device", "encoder.weights", "encoder.batch_size", "data.phrases")
 
 
 @dataclass(frozen=True)

@@ -1,12 +1,11 @@
 """A split's captions, ready for a model's loss."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import torch
 
-from phicap.progress import in_batches
 from phicap.vision.rows import Rows
 
 
@@ -28,8 +27,6 @@ class Examples:
             return torch.randperm(len(self)).tolist()
         return torch.randperm(len(self.features))[self.images].argsort(stable=True).tolist()
 
-    def batches(
-        self, order: Sequence[int], size: int, label: str
-    ) -> Iterator[tuple[Any, list[Any]]]:
-        for batch in in_batches(order, size, label, self.unit):
-            yield self.features[[self.images[i] for i in batch]], [self.captions[i] for i in batch]
+    def __getitem__(self, batch: Sequence[int]) -> tuple[Any, list[Any]]:
+        """The arguments of a model's loss."""
+        return self.features[[self.images[i] for i in batch]], [self.captions[i] for i in batch]

@@ -1,22 +1,27 @@
 """The training loop."""
 
-import copy
 import logging
 import math
 import time
-from collections import defaultdict
-from collections.abc import Callable
-from contextlib import nullcontext
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
 
-from phicap.errors import PhicapError
+from phicap import ranks
+from phicap.devices import memory_set_by
+from phicap.errors import DivergedError
 from phicap.layers.trainable import Trainable
+from phicap.progress import in_batches, shared_batches
 from phicap.training.examples import Examples
-from phicap.training.settings import TrainSettings, make_optimizer, make_schedule, uses_bfloat16
+from phicap.training.gradient import BatchLoss, Gradient
+from phicap.training.settings import TrainSettings
+from phicap.training.signals import HeldSignals
+from phicap.training.stage import Stage
+from phicap.training.state import Figures as Figures
+from phicap.training.state import Position, TrainingState
 
-Figures = dict[str, float]
+STEPS_PER_LINE = 50
 
 log = logging.getLogger(__name__)
 
@@ -28,72 +33,126 @@ def fit(
     val_cider: Callable[[], float] | None,
     settings: TrainSettings,
     on_epoch: Callable[[Figures], None],
+    stage: Stage | None = None,
 ) -> Figures:
     """Leaves `model` with its best epoch's weights, and returns that epoch's figures.
 
-    A stage that cannot caption has no `val_cider`, and goes by its loss.
-    The batch order and dropout draw on torch's global generator, which the caller seeds.
+    A stage that cannot caption has no `val_cider`, and goes by its loss. With a `stage`, it saves
+    as it goes, and goes on from what was saved. The batch order and dropout draw on torch's
+    global generator, which the caller seeds.
     """
-    optimizer = make_optimizer(model.parameters(), settings)
-    steps = settings.epochs * math.ceil(len(train) / settings.batch_size)
-    schedule = make_schedule(optimizer, settings, steps)
-    device = next(model.parameters()).device
-    lowered = uses_bfloat16(settings, device)
-    best: Figures = {}
-    best_weights = {}
+    state = TrainingState(model, settings, len(train))
+    try:
+        if stage:
+            stage.resume(state)
+        gradient, at = Gradient(model, state.precision, state.scaler), state.position
+        while not _is_over(at, settings):
+            with memory_set_by(f"{settings.section}.batch_size", settings.batch_size):
+                _train_epoch(state, gradient, train, stage)
+                started = time.monotonic()
+                figures = _epoch_figures(at, train.unit)
+                figures["val_loss"] = _mean_loss(model, val, settings.batch_size)
+            _require_finite(figures["val_loss"], "validation", at.epoch + 1, settings)
+            if val_cider and settings.monitor == "cider":
+                figures["val_cider"] = val_cider()
+            figures["seconds"] = at.seconds + time.monotonic() - started
+            on_epoch(figures)
 
-    for epoch in range(1, settings.epochs + 1):
-        started, label = time.monotonic(), f"epoch {epoch}/{settings.epochs}"
-        sums: Figures = defaultdict(float)
-        tokens = 0
-        model.train()
-        for features, captions in train.batches(train.random_order(), settings.batch_size, label):
-            with torch.autocast(device.type, torch.bfloat16) if lowered else nullcontext():
-                loss = model.loss(features, captions)
-            _require_finite(loss.mean.item(), "training", epoch, settings)
-            optimizer.zero_grad()
-            loss.mean.backward()
-            if settings.max_gradient_norm:
-                torch.nn.utils.clip_grad_norm_(model.parameters(), settings.max_gradient_norm)
-            if settings.max_gradient_value:
-                torch.nn.utils.clip_grad_value_(model.parameters(), settings.max_gradient_value)
-            optimizer.step()
-            schedule.step()
-            tokens += loss.tokens
-            for name, part in loss.parts.items():
-                sums[name] += part.item()
+            at.epoch, at.sums, at.tokens, at.seconds = at.epoch + 1, {}, 0, 0
+            if improved := not at.best or _merit(figures) > _merit(at.best):
+                state.keep_as_best(figures)
+            summary = _summary(figures) + (", the best so far" if improved else "")
+            log.info("epoch %d/%d: %s", at.epoch, settings.epochs, summary)
+        if stage:
+            stage.save(state)
+    finally:
+        if stage:
+            stage.curves.close()
+    model.load_state_dict(state.best_weights)
+    return at.best
 
-        figures = {"epoch": epoch, "loss": sum(sums.values()) / tokens}
-        figures |= {f"loss_{name}": total / tokens for name, total in sums.items()}
-        figures["val_loss"] = _mean_loss(model, val, settings.batch_size)
-        _require_finite(figures["val_loss"], "validation", epoch, settings)
-        if val_cider and settings.monitor == "cider":
-            figures["val_cider"] = val_cider()
-        figures["seconds"] = time.monotonic() - started
-        on_epoch(figures)
 
-        improved = not best or _merit(figures) > _merit(best)
-        log.info("%s: %s%s", label, _summary(figures), ", the best so far" if improved else "")
-        if improved:
-            best, best_weights = figures, copy.deepcopy(model.state_dict())
-        elif (
-            settings.patience
-            and settings.patience <= epoch - best["epoch"]
-            and epoch < settings.epochs
-        ):
-            log.info("Stopping early: no better than epoch %d since.", best["epoch"])
-            break
+def _train_epoch(
+    state: TrainingState, gradient: Gradient, train: Examples, stage: Stage | None
+) -> None:
+    """Or what is left of it. It is saved before validation, which a signal may thus cut short."""
+    at, settings = state.position, state.settings
+    if not (done := at.step - at.epoch * state.steps_per_epoch):
+        state.order = ranks.on_first(train.random_order)
+    label, size = f"epoch {at.epoch + 1}/{settings.epochs}", settings.batch_size
+    started = time.monotonic() - at.seconds
+    state.model.train()
+    with HeldSignals() as signals:
+        for batch in in_batches(state.order, size, label, train.unit, done * size):
+            rate = state.optimizer.param_groups[0]["lr"]
+            flags = bool(signals.waiting), bool(stage and stage.is_due(settings.checkpoint_minutes))
+            loss = _step(state, gradient, train, batch, flags)
+            at.seconds = time.monotonic() - started
+            stopping, due = loss.flags
+            if stage and at.step % STEPS_PER_LINE == 1:
+                line = {"epoch": at.epoch + 1, "step": at.step, "learning_rate": rate}
+                stage.curves.log_step(line | _losses(loss.parts, loss.tokens))
+            if stage and (stopping or due):
+                stage.save(state, stopping)
+            if stopping:
+                signals.pass_on()
+        if stage:
+            stage.save(state, bool(signals.waiting))
 
-    model.load_state_dict(best_weights)
-    return best
+
+def _step(
+    state: TrainingState,
+    gradient: Gradient,
+    train: Examples,
+    batch: Sequence[int],
+    flags: Sequence[bool],
+) -> BatchLoss:
+    at, settings, weights = state.position, state.settings, list(state.model.parameters())
+    state.optimizer.zero_grad()
+    loss = gradient.add(train, batch, flags)
+    _require_finite(sum(loss.parts.values()), "training", at.epoch + 1, settings)
+    state.scaler.unscale_(state.optimizer)
+    if settings.max_gradient_norm:
+        torch.nn.utils.clip_grad_norm_(weights, settings.max_gradient_norm)
+    if settings.max_gradient_value:
+        torch.nn.utils.clip_grad_value_(weights, settings.max_gradient_value)
+    state.scaler.step(state.optimizer)
+    state.scaler.update()
+    state.schedule.step()
+    at.step, at.tokens = at.step + 1, at.tokens + loss.tokens
+    at.sums = {name: at.sums.get(name, 0) + part for name, part in loss.parts.items()}
+    return loss
+
+
+def _is_over(at: Position, settings: TrainSettings) -> bool:
+    if at.epoch >= settings.epochs:
+        return True
+    if stale := bool(at.best and settings.patience) and (
+        at.epoch - at.best["epoch"] >= (settings.patience or 0)
+    ):
+        log.info("Stopping early: no better than epoch %d since.", at.best["epoch"])
+    return stale
+
+
+def _epoch_figures(at: Position, unit: str) -> Figures:
+    figures = {"epoch": at.epoch + 1, "step": at.step} | _losses(at.sums, at.tokens)
+    return figures | {f"{unit}_per_second": at.examples / at.seconds}
+
+
+def _losses(sums: Figures, tokens: int) -> Figures:
+    parts = {f"loss_{name}": total / tokens for name, total in sums.items()}
+    return {"loss": sum(sums.values()) / tokens} | parts
 
 
 @torch.no_grad()
 def _mean_loss(model: Trainable[Any], examples: Examples, batch_size: int) -> float:
+    def of(batch: Sequence[int]) -> list[tuple[float, int]]:
+        loss = model.loss(*examples[batch])
+        return [(loss.mean.item(), loss.tokens)]
+
     model.eval()
-    batches = examples.batches(range(len(examples)), batch_size, "validating")
-    losses = [model.loss(features, captions) for features, captions in batches]
-    return sum(loss.mean.item() * loss.tokens for loss in losses) / sum(x.tokens for x in losses)
+    losses = shared_batches(of, range(len(examples)), batch_size, "validating", examples.unit)
+    return sum(mean * tokens for mean, tokens in losses) / sum(tokens for _, tokens in losses)
 
 
 def _merit(figures: Figures) -> tuple[float, float]:
@@ -111,7 +170,8 @@ def _summary(figures: Figures) -> str:
 
 def _require_finite(loss: float, kind: str, epoch: int, settings: TrainSettings) -> None:
     if not math.isfinite(loss):
-        raise PhicapError(
+        raise DivergedError(
             f"The {kind} loss became {loss} in epoch {epoch}, so training stopped.\n"
-            f"Lower train.learning_rate (now {settings.learning_rate}), or check the features."
+            f"Lower {settings.section}.learning_rate (now {settings.learning_rate}), "
+            "or check the features."
         )

@@ -1,7 +1,7 @@
 """The `train` config, and the optimiser that it describes."""
 
 from collections.abc import Iterable
-from typing import Literal
+from typing import ClassVar, Literal
 
 import torch
 from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
@@ -12,6 +12,9 @@ from phicap.settings import Probability, Settings
 
 
 class TrainSettings(Settings):
+    section: ClassVar[str] = "train"
+    """Where the config sets the batch size and the learning rate, for messages."""
+
     epochs: PositiveInt
     batch_size: PositiveInt
     optimizer: Literal["adamw", "rmsprop"]
@@ -21,17 +24,23 @@ class TrainSettings(Settings):
     max_gradient_norm: PositiveFloat | None
     monitor: Literal["cider", "loss"]
     patience: PositiveInt | None
-    precision: Literal["auto", "float32", "bfloat16"] = "auto"
+    precision: Literal["auto", "float32", "bfloat16", "float16"] = "auto"
     beta1: Probability = 0.9
     halve_every: PositiveInt = 10
     max_gradient_value: PositiveFloat | None = None
+    checkpoint_minutes: NonNegativeFloat = 5
 
 
-def uses_bfloat16(settings: TrainSettings, device: torch.device) -> bool:
+def product_type(settings: TrainSettings, device: torch.device) -> torch.dtype:
     """Without instructions for it, bfloat16 is many times slower than float32."""
-    if settings.precision == "auto":
-        return device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
-    return settings.precision == "bfloat16"
+    if settings.precision != "auto":
+        chosen: torch.dtype = getattr(torch, settings.precision)
+        return chosen
+    if device.type == "cuda":
+        native = torch.cuda.is_bf16_supported(including_emulation=False)
+        return torch.bfloat16 if native else torch.float16
+    native = device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
+    return torch.bfloat16 if native else torch.float32
 
 
 def make_optimizer(weights: Iterable[Tensor], settings: TrainSettings) -> optim.Optimizer:

@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
+from phicap import ranks
 from phicap.errors import PhicapError, some
 from phicap.files import cache_folder
 from phicap.limits import MAX_FILE_BYTES
@@ -18,6 +19,10 @@ FILES_PER_BATCH = 1000
 
 def photo_keys(paths: Sequence[Path]) -> list[bytes]:
     """Each file's digest. It is remembered for as long as the file's status stays the same."""
+    return ranks.on_first(lambda: _keys(paths))
+
+
+def _keys(paths: Sequence[Path]) -> list[bytes]:
     if missing := [str(path) for path in paths if not os.path.isfile(path)]:
         raise PhicapError(
             f"{len(missing):,} of {len(paths):,} image files are missing: {some(missing)}.\n"

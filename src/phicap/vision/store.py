@@ -10,10 +10,11 @@ import numpy as np
 from numpy.typing import NDArray
 from torch import Tensor
 
+from phicap import ranks
 from phicap.errors import ImageError
 from phicap.files import cache_folder, cache_key, write_json
 from phicap.vision.digests import photo_keys
-from phicap.vision.encoders.base import IMAGES_PER_BATCH, Encoder
+from phicap.vision.encoders.base import Encoder
 from phicap.vision.features import Features
 from phicap.vision.table import Make, RowStore, Table
 
@@ -29,7 +30,7 @@ class EncoderStore(ABC):
         name = Path(encoder.identity.name).name
         self.folder = cache_folder(kind) / f"{name}-{encoder_key(encoder)}"
         self.encoder = encoder
-        self._store = RowStore(self.folder, row, file, IMAGES_PER_BATCH)
+        self._store = RowStore(self.folder, row, file, encoder.settings.batch_size)
 
     @abstractmethod
     def encode(self, pixels: Sequence[Tensor]) -> NDArray[Any]: ...
@@ -69,7 +70,7 @@ class EncoderStore(ABC):
             return make
 
         self._store.fill(keys, start, label)
-        return errors
+        return {key: error for each in ranks.gathered(errors) for key, error in each.items()}
 
 
 class FeatureStore(EncoderStore):

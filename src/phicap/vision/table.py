@@ -5,6 +5,8 @@ import os
 import struct
 import zlib
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from itertools import groupby
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +14,9 @@ import numpy as np
 from filelock import FileLock, Timeout
 from numpy.typing import NDArray
 
-from phicap.files import writing
+from phicap import ranks
+from phicap.errors import PhicapError
+from phicap.files import job_lock, writing
 from phicap.progress import in_batches
 
 KEY_BYTES = 16
@@ -38,24 +42,29 @@ class RowStore:
         self._damaged: set[int] = set()
 
     def fill(self, keys: Sequence[bytes], start: Callable[[int], Make], label: str) -> None:
-        """If rows are missing, `start` is told how many, and gives what makes them."""
-        if not self._missing(keys):
-            return
-        self.folder.mkdir(exist_ok=True)
-        with self._lock():
-            # Another job may have added to it while this one waited.
-            if missing := self._missing(keys):
-                self._extend(missing, start(len(missing)), label)
+        """If rows are missing, `start` is told how many, and gives what makes them.
+
+        All ranks make rows, and the first writes them.
+        """
+        if ranks.on_first(lambda: bool(self._missing(keys))):
+            with ranks.first_holds(self._lock):
+                # Another job may have added to it while this one waited.
+                if missing := ranks.on_first(lambda: self._missing(keys)):
+                    self._extend(keys, missing, start(len(missing)), label)
+        self._sound = ranks.on_first(lambda: self._sound)
 
     def table(self, keys: Sequence[bytes]) -> Table:
         """The stored rows, and which of them each key has. It follows `fill`."""
         rows = np.array([self._sound[key] for key in keys], np.intp)
         if len(rows) == 0:
             return np.empty(0, self._row), rows
+        if ranks.rank() and not self._rows.exists():
+            raise PhicapError(f"{self._rows} is not here. Set PHICAP_CACHE to a shared folder.")
         return np.memmap(self._rows, self._row, mode="r", shape=int(rows.max()) + 1), rows
 
     def _lock(self) -> FileLock:
-        lock = FileLock(self.folder / "lock")
+        self.folder.mkdir(exist_ok=True)
+        lock = job_lock(self.folder / "lock")
         try:
             with lock.acquire(blocking=False):
                 pass
@@ -89,22 +98,32 @@ class RowStore:
             log.warning("%s is damaged. %d of its rows are made again.", self._rows, found)
         return wanted
 
-    def _extend(self, missing: dict[bytes, int], make: Make, label: str) -> None:
+    def _extend(
+        self, keys: Sequence[bytes], missing: dict[bytes, int], make: Make, label: str
+    ) -> None:
+        # A row's last bits depend on its batch, so a batch holds the same keys after a stop.
+        in_order = enumerate(dict.fromkeys(keys))
+        blocks = groupby(in_order, lambda each: each[0] // self._batch)
+        batches = [x for _, block in blocks if (x := [key for _, key in block if key in missing])]
+        for each in in_batches(batches, ranks.size(), label, "batches"):
+            own = each[ranks.rank()] if ranks.rank() < len(each) else []
+            made = make([missing[key] for key in own]) if own else {}
+            rows = {
+                key: np.asarray(made[missing[key]], self._row.base).tobytes()
+                for key in own
+                if missing[key] in made
+            }
+            together = {key: row for its in ranks.gathered(rows) for key, row in its.items()}
+            ranks.on_first(partial(self._write, together))
+
+    def _write(self, rows: dict[bytes, bytes]) -> None:
         count = self._whole_rows()
         for path, size in ((self._keys, ENTRY.size), (self._rows, self._row.itemsize)):
             path.touch()
             os.truncate(path, count * size)
-        for batch in in_batches(list(missing), self._batch, label, "images"):
-            made = make([missing[key] for key in batch])
-            rows = {
-                key: np.asarray(made[missing[key]], self._row.base).tobytes()
-                for key in batch
-                if missing[key] in made
-            }
-            _append(self._rows, b"".join(rows.values()))
-            _append(self._keys, b"".join(ENTRY.pack(x, zlib.crc32(y)) for x, y in rows.items()))
-            self._sound.update({key: row for row, key in enumerate(rows, count)})
-            count += len(rows)
+        _append(self._rows, b"".join(rows.values()))
+        _append(self._keys, b"".join(ENTRY.pack(x, zlib.crc32(y)) for x, y in rows.items()))
+        self._sound.update({key: row for row, key in enumerate(rows, count)})
 
 
 def _append(path: Path, content: bytes) -> None:

@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 
 from phicap.chunking.dependencies import Word, pair_from_parse
 from phicap.chunking.pair import Pair
-from phicap.files import cache_folder, cache_key, read_cached, write_json
+from phicap.files import cache_folder, cache_key, read_cached, write_once
 from phicap.progress import in_batches
 from phicap.settings import Settings, find_part, parse_settings
 
@@ -55,8 +55,7 @@ class ParserChunker(Chunker):
     def cached_parses(self, captions: Sequence[str]) -> Iterator[list[Word]]:
         for batch in in_batches(captions, CAPTIONS_PER_CACHE_FILE, "parsing", "captions"):
             path = cache_folder("parses") / f"{cache_key(self.identity, list(batch))}.json"
-            if not path.exists():
-                write_json(path, self.parse(batch), indent=None)
+            write_once(path, partial(self.parse, batch))
             parses = read_cached(path, partial(_parses, len(batch)))
             yield from map(self.universal, parses)
 

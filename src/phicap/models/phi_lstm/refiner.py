@@ -25,7 +25,7 @@ class PhraseRefiner(Refiner[Units]):
     def loss(self, features_BD: Tensor, examples: Sequence[Units]) -> Loss:
         phrases, owners = phrases_of(examples)
         if not phrases:
-            return Loss({"phrases": 0 * self.decoder.start.sum()}, 1)
+            return Loss({"phrases": 0 * self.decoder.start.sum()}, 1, {"phrases": 0})
         hidden = self.decoder.read_words(self.feature_input(features_BD), phrases, owners)
         bits = self.decoder.bits(hidden, self.decoder.targets(phrases))
         return Loss({"phrases": bits}, len(hidden))

@@ -9,9 +9,11 @@ from typing import ClassVar
 import numpy as np
 import torch
 from PIL import Image
+from pydantic import PositiveInt
 from torch import Tensor, nn
 
 from phicap.data.images import ImageSource, open_image
+from phicap.devices import memory_set_by
 from phicap.errors import PhicapError
 from phicap.settings import Settings, find_part
 from phicap.vision.identity import EncoderIdentity, Preprocessing
@@ -25,6 +27,7 @@ class EncoderSettings(Settings):
     weights: Path | None
     hub: bool = False
     revision: str | None = None
+    batch_size: PositiveInt = IMAGES_PER_BATCH
 
     @property
     def kind(self) -> str:
@@ -108,7 +111,8 @@ class Encoder(ABC):
 
     @torch.no_grad()
     def _through(self, layers: Callable[[Tensor], Tensor], pixels: Sequence[Tensor]) -> Tensor:
-        features = layers(torch.stack(list(pixels)).to(self.device)).cpu()
+        with memory_set_by("encoder.batch_size", self.settings.batch_size):
+            features = layers(torch.stack(list(pixels)).to(self.device)).cpu()
         if not features.isfinite().all():
             raise PhicapError(f"{self.settings.name} made NaN features. Check encoder.weights.")
         return features

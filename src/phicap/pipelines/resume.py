@@ -1,0 +1,102 @@
+"""What a job may do with the run folder that it is given: begin, go on, or nothing."""
+
+import logging
+from collections.abc import Mapping
+from enum import Enum, auto
+from typing import Any
+
+from phicap.errors import PhicapError
+from phicap.pipelines.config import Config
+from phicap.runs.folder import CONFIG, PLACE_KEYS, RESUME, RunFolder
+from phicap.settings import flatten
+from phicap.text.vocabulary import Vocabulary
+from phicap.vision.identity import EncoderIdentity
+
+EPOCHS = "train.epochs"
+# With any of these changed, the numbers are rounded or drawn otherwise.
+ARITHMETIC = ("device", "precision", "ranks", "threads", "versions")
+
+log = logging.getLogger(__name__)
+
+
+class Plan(Enum):
+    BEGIN = auto()
+    RESUME = auto()
+    DONE = auto()
+
+
+def plan_for(folder: RunFolder, config: Config) -> Plan:
+    """Refuses a folder whose files this run would overwrite."""
+    if not folder.started and not folder.vacant:
+        raise PhicapError(
+            f"run_dir={folder.path} is not a run, and training would overwrite what is there. "
+            "Choose another run_dir."
+        )
+    finished = folder.finished
+    if not finished and not (folder.started and folder.checkpoints()):
+        return Plan.BEGIN
+    # Parsed, so that keys added since it was stored get their defaults.
+    stored, asked = flatten(Config.parse(folder.config()).stored()), flatten(config.stored())
+    keys = [x for x in {**stored, **asked} if stored.get(x) != asked.get(x) and x not in PLACE_KEYS]
+    if finished and not keys:
+        log.info("%s is done already, with this config. Nothing was changed.", folder.path)
+        return Plan.DONE
+    longer = keys == [EPOCHS] and asked[EPOCHS] > stored[EPOCHS]
+    if not keys or (longer and (not finished or folder.checkpoint("model").exists())):
+        return Plan.RESUME
+    if folder.record().get("diverged"):
+        return Plan.BEGIN
+    if longer:
+        fix = (
+            "It has no checkpoint to go on from. Fine-tune it into another run_dir: init_from=RUN."
+        )
+    elif finished:
+        fix = (
+            f"A finished run is never overwritten: only {EPOCHS} may grow. Choose another run_dir."
+        )
+    else:
+        fix = (
+            f"To go on, only {EPOCHS} may grow. Otherwise choose another run_dir, or delete "
+            f"{folder.path / RESUME} to start afresh."
+        )
+    lines = [f"  {key}: {stored.get(key)} there, {asked.get(key)} now" for key in keys]
+    kind = "a finished" if finished else "an unfinished"
+    raise PhicapError(
+        "\n".join([f"{folder.path} holds {kind} run with another {CONFIG}:", *lines, fix])
+    )
+
+
+def open_run(
+    folder: RunFolder,
+    plan: Plan,
+    config: Mapping[str, Any],
+    vocabulary: Vocabulary,
+    encoder: EncoderIdentity,
+    data: Mapping[str, str],
+    start: Mapping[str, Any],
+) -> None:
+    """`data` has each split's fingerprint, and `start` describes this job."""
+    if plan is Plan.BEGIN:
+        if folder.started:
+            log.info("%s holds an unfinished run that cannot go on. It starts afresh.", folder.path)
+        folder.start(config, vocabulary, encoder)
+        folder.note(data=data, starts=[start])
+        return
+    record = folder.record()
+    changed = {f"{x} split": record.get("data", {}).get(x) != data[x] for x in ("train", "val")}
+    changed["vocabulary"] = folder.vocabulary().words != vocabulary.words
+    changed["encoder"] = not folder.encoder().same_as(encoder)
+    if what := next((name for name, differs in changed.items() if differs), None):
+        raise PhicapError(
+            f"The {what} has changed since {folder.path} began, so it cannot go on. "
+            "Put that back, or choose another run_dir."
+        )
+    starts = record.get("starts", [])
+    if other := [key for key in ARITHMETIC if starts and starts[-1].get(key) != start[key]]:
+        log.info(
+            "This job differs from the last in: %s. It goes on, but not to the very weights of "
+            "an unbroken run.",
+            ", ".join(other),
+        )
+    folder.note(finished=False, data=data, starts=[*starts, start])
+    folder.write_config(config)

@@ -1,0 +1,77 @@
+"""One stage's curves, as JSON lines and for TensorBoard. Only the first rank writes them."""
+
+import json
+import shutil
+import time
+from collections.abc import Mapping
+from contextlib import suppress
+from textwrap import indent
+from typing import TYPE_CHECKING, Any
+
+from phicap import ranks
+from phicap.files import parse_json, read_text, write_bytes, writing
+from phicap.runs.folder import HISTORY, STEPS, TENSORBOARD, RunFolder
+
+if TYPE_CHECKING:
+    from torch.utils.tensorboard import SummaryWriter
+
+NOT_CURVES = ("stage", "epoch", "step", "time", "samples")
+
+
+class Curves:
+    def __init__(self, folder: RunFolder, stage: str) -> None:
+        self.folder, self.stage = folder, stage
+        self._board: SummaryWriter | None = None
+
+    def open_at(self, epoch: int, step: int) -> None:
+        """Drops the lines that a stopped job wrote after its checkpoint, so none comes twice."""
+        if ranks.rank():
+            return
+        from torch.utils.tensorboard import SummaryWriter
+
+        board = self.folder.path / TENSORBOARD / self.stage
+        with suppress(FileNotFoundError):
+            shutil.rmtree(board)
+        self._board = SummaryWriter(str(board))
+        for name, key, last in ((STEPS, "step", step), (HISTORY, "epoch", epoch)):
+            path = self.folder.path / name
+            # What follows the last line break is a line that was cut short.
+            texts = read_text(path).split("\n")[:-1] if path.exists() else []
+            lines = [parse_json(text, path, number) for number, text in enumerate(texts, 1)]
+            lines = [x for x in lines if x["stage"] != self.stage or x[key] <= last]
+            write_bytes(path, "".join(json.dumps(line) + "\n" for line in lines).encode())
+            for line in lines:
+                if line["stage"] == self.stage:
+                    _draw(self._board, name, line)
+
+    def log_step(self, figures: Mapping[str, Any]) -> None:
+        self._log(STEPS, figures)
+
+    def log_epoch(self, figures: Mapping[str, Any]) -> None:
+        self._log(HISTORY, figures)
+
+    def close(self) -> None:
+        if self._board:
+            self._board.close()
+
+    def _log(self, name: str, figures: Mapping[str, Any]) -> None:
+        if not self._board:
+            return
+        line = {"stage": self.stage, **figures, "time": round(time.time(), 1)}
+        path = self.folder.path / name
+        with writing(path), path.open("a", encoding="utf-8") as lines:
+            print(json.dumps(line), file=lines)
+        _draw(self._board, name, line)
+        self._board.flush()
+
+
+def _draw(board: "SummaryWriter", file: str, line: Mapping[str, Any]) -> None:
+    step, when = line["step"], line["time"]
+    for key, value in line.items():
+        if key not in NOT_CURVES:
+            section = "batch" if file == STEPS else "val" if key.startswith("val_") else "train"
+            board.add_scalar(f"{section}/{key.removeprefix('val_')}", value, step, when)
+    if samples := line.get("samples"):
+        # TensorBoard reads Markdown, in which indented lines stay as they are.
+        text = "\n".join(f"{name}: {caption}" for name, caption in samples.items())
+        board.add_text("samples", indent(text, "    "), step, when)

@@ -1,0 +1,49 @@
+"""A stage's place in a run folder: when it saves, and how it goes on."""
+
+import logging
+import time
+
+from phicap import ranks
+from phicap.errors import first_line
+from phicap.runs.checkpoint import Checkpoint, unusable
+from phicap.runs.curves import Curves
+from phicap.runs.folder import RunFolder
+from phicap.training.state import TrainingState
+
+log = logging.getLogger(__name__)
+
+
+class Stage:
+    def __init__(self, folder: RunFolder, name: str) -> None:
+        self.folder, self.name = folder, name
+        self.curves = Curves(folder, name)
+        self._saved_at, self._saved = time.monotonic(), (0, 0)
+
+    def resume(self, state: TrainingState) -> None:
+        """Puts `state` and the curves where the checkpoint is, or else at the start."""
+        if checkpoint := ranks.on_first(lambda: Checkpoint.read(self.folder, self.name)):
+            try:
+                state.restore(checkpoint)
+            except (RuntimeError, ValueError, TypeError, KeyError) as error:
+                raise unusable(self.folder, self.name, first_line(error)) from error
+            log.info("Resuming the %s stage after %s.", self.name, _place(state))
+        self._saved = state.position.epoch, state.position.step
+        self.curves.open_at(*self._saved)
+
+    def is_due(self, minutes: float) -> bool:
+        return time.monotonic() - self._saved_at >= 60 * minutes
+
+    def save(self, state: TrainingState, stopping: bool = False) -> None:
+        if (now := (state.position.epoch, state.position.step)) != self._saved:
+            checkpoint = state.checkpoint()
+            ranks.on_first(lambda: checkpoint.write(self.folder, self.name))
+            self._saved_at, self._saved = time.monotonic(), now
+        if stopping:
+            log.info("Saved the %s stage after %s.", self.name, _place(state))
+
+
+def _place(state: TrainingState) -> str:
+    epochs, steps = divmod(state.position.step, state.steps_per_epoch)
+    if not steps:
+        return f"epoch {epochs}"
+    return f"step {steps} of {state.steps_per_epoch} in epoch {epochs + 1}"
