@@ -25,6 +25,15 @@ TINY = [*FEW_SCENES, "model.width=24", "train.epochs=3", "train.batch_size=20"]
 TINY_SWELL = ["model=swell_shrink", *TINY, "model.k=6", "model.swell.width=24"]
 TINY_SWELL += ["train.epochs=14", "train.monitor=loss"]
 TINY_SWELL += [f"model.swell.{x}" for x in ("epochs=1", "batch_size=6", "min_confidence=0")]
+# Each model with all the stages that it can have.
+STAGED = {
+    "flat": [*TINY, "model=flat"],
+    "phi_lstm": [*TINY, "model.refine=true", "model.refine_epochs=2"],
+    "swell_shrink": [
+        *(*TINY_SWELL, "train.epochs=2", "model.swell.labels=captions", "model.swell.epochs=2"),
+        *("model.swell.align.epochs=2", "data.scenes.train=24", "text.min_count=2"),
+    ],
+}
 FEATURE_WIDTH = 5
 
 needs_shared = pytest.mark.skipif(not SHARED.is_dir(), reason="needs the real data in ../shared")
@@ -110,3 +119,13 @@ def write_densecap(path, phrases, longer_side=720):
         for name, found in phrases.items()
     ]
     Path(path).write_text(json.dumps({"opt": {"image_size": longer_side}, "results": results}))
+
+
+def weights(run):
+    return Path(run, "weights.safetensors").read_bytes()
+
+
+def curves(run, name="history.jsonl"):
+    """Without what depends on the clock."""
+    lines = map(json.loads, Path(run, name).read_text().splitlines())
+    return [{x: y for x, y in line.items() if "second" not in x and x != "time"} for line in lines]

@@ -6,13 +6,9 @@ import pytest
 import yaml
 
 from phicap.runs.folder import RunFolder
-from tests.helpers import FEW_SCENES, TINY, contents, few_scenes, needs_cuda, run_cli
+from tests.helpers import FEW_SCENES, TINY, contents, few_scenes, needs_cuda, run_cli, weights
 
 QUICK = [*TINY, "train.epochs=1"]
-
-
-def weights(run):
-    return Path(run, "weights.safetensors").read_bytes()
 
 
 def test_the_run_folder(tiny_run):

@@ -19,7 +19,7 @@ from omegaconf import DictConfig
 from phicap import ranks
 from phicap.cli.job import as_rank, explained, set_up_process
 from phicap.cli.overrides import CONFIGS, hydra_errors, plain_config, take_paths
-from phicap.cli.submitit_jobs import outliving_lost_jobs, tasks_as_ranks, with_requeues
+from phicap.cli.submitit_jobs import tasks_as_ranks, watching_jobs, with_requeues
 from phicap.cli.train import train_and_print
 from phicap.errors import PhicapError, first_line
 from phicap.files import read_json, write_json
@@ -28,6 +28,7 @@ from phicap.runs.folder import RunFolder, new_folder
 # A job may run on another machine, so it reports through a file in the sweep's folder.
 REPORTS = ".jobs"
 KILLED = "it was stopped from outside: cancelled, or out of time or memory"
+UNBEGUN = "it was cancelled, or failed, before it began"
 NO_SCORE = math.nan
 
 log = logging.getLogger(__name__)
@@ -56,13 +57,13 @@ def sweep(overrides: Sequence[str]) -> int:
     # Hydra's sweeps have no entry but the command line, and by default print errors and exit.
     with patch.object(sys, "argv", arguments), patch.dict(os.environ, HYDRA_FULL_ERROR="1"):
         try:
-            with hydra_errors(rest), outliving_lost_jobs(NO_SCORE):
+            with hydra_errors(rest), watching_jobs(NO_SCORE) as lost:
                 job()
         except PhicapError:  # The overrides themselves are wrong.
             if not paths.get("run_dir") and not any(root.glob("*/*")):
                 shutil.rmtree(root)  # It was made above, and no job has written to it.
             raise
-    return _summarize(root)
+    return _summarize(root, lost)
 
 
 def _run_job(config: DictConfig, root: Path, paths: Mapping[str, str | None]) -> float:
@@ -71,16 +72,19 @@ def _run_job(config: DictConfig, root: Path, paths: Mapping[str, str | None]) ->
     log_file = tasks_as_ranks()
     about = HydraConfig.get()
     paths = {**paths, "run_dir": str(root / str(about.job.num))}
-    name = f"{about.job.num} ({' '.join(about.overrides.task)})"
     command = [*about.overrides.task, *(f"{x}={y or 'null'}" for x, y in paths.items())]
 
     def report(**facts: Any) -> None:
         if ranks.launched()[0] == 0:
             (root / REPORTS).mkdir(exist_ok=True)
-            facts |= {"name": name, "log": log_file and str(log_file)}
+            facts |= {
+                "number": about.job.num,
+                "overrides": [*about.overrides.task],
+                "log": log_file,
+            }
             write_json(root / REPORTS / f"{about.job.num}.json", facts)
 
-    log.info("Job %s", name)
+    log.info("Job %s (%s)", about.job.num, " ".join(about.overrides.task))
     report(error=KILLED)
     try:
         with as_rank() as prints, hydra_errors(about.overrides.task):
@@ -88,15 +92,19 @@ def _run_job(config: DictConfig, root: Path, paths: Mapping[str, str | None]) ->
             score = ranks.on_first(lambda: outcome.cider)
     except Exception as error:  # Whatever it is, the other jobs go on.
         logging.getLogger("phicap").error("%s", explained(error) or traceback.format_exc().strip())
-        report(error=(explained(error) or f"{type(error).__name__}: {first_line(error)}"))
+        report(error=explained(error) or f"{type(error).__name__}: {first_line(error)}")
         return NO_SCORE
     report(cider=score, unreadable=outcome.unreadable)
     return NO_SCORE if score is None else score
 
 
-def _summarize(root: Path) -> int:
-    files = sorted(root.glob(f"{REPORTS}/*.json"), key=lambda path: int(path.stem))
-    reports = list(map(read_json, files))
+def _summarize(root: Path, lost: Mapping[str, str]) -> int:
+    reports = sorted(map(read_json, root.glob(f"{REPORTS}/*.json")), key=lambda job: job["number"])
+    for job in reports:
+        own = [x for x in job["overrides"] if any(x not in other["overrides"] for other in reports)]
+        job["name"] = f"{job['number']} ({' '.join(own)})" if own else str(job["number"])
+    logs = {job["log"] for job in reports}
+    reports += [{"name": x, "log": y, "error": UNBEGUN} for x, y in lost.items() if y not in logs]
     for job in reports:
         if "error" in job:
             where = f" Its log is {job['log']}" if job["log"] else ""

@@ -14,7 +14,7 @@ from phicap import ranks
 from phicap.chunking.chunkers.base import load_chunker
 from phicap.data.captions import NOT_STANDARD, CaptionSet
 from phicap.data.sources import load_captions
-from phicap.devices import describe_device, pick_device
+from phicap.devices import describe_device, memory_set_by, pick_device
 from phicap.errors import DivergedError, PhicapError
 from phicap.metrics.scores import Scorer
 from phicap.models.base import build_model
@@ -66,7 +66,8 @@ def train(config: Config, command: Sequence[str] = ()) -> Outcome:
 
     source = Source.of(config, listed)
     torch.manual_seed(config.seed)
-    model = build_model(config.model, vocabulary, source.identity.width)
+    with memory_set_by("model.width", getattr(config.model, "width", None)):
+        model = build_model(config.model, vocabulary, source.identity.width)
     chunker = load_chunker(config.chunker) if model.reads_phrases else None
     if earlier:
         require_alike(earlier, config, source.identity)

@@ -71,6 +71,8 @@ class _LossOf(nn.Module):
     def __init__(self, model: Trainable[Any], device: torch.device, precision: torch.dtype) -> None:
         super().__init__()
         self.model, self.kind, self.precision = model, device.type, precision
+        # Told to look for unused weights, DDP prints a warning if it finds none.
+        self.unused = nn.Parameter(torch.zeros(1, device=device))
 
     def forward(self, inputs: Any, examples: Sequence[Any]) -> Loss:
         lowered = self.precision != torch.float32
