@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import signal
 import subprocess
 import sys
 import time
@@ -33,14 +34,19 @@ def sweeping(*overrides):
     script = 'echo -n "$SLURM_CONF" > conf; PATH=$PWD/bin "$@"'
     train = [sys.executable, "-m", "phicap", "train", "-m", *overrides, "run_dir=s"]
     with Path("log").open("w") as log:
-        cluster = subprocess.Popen([WITH_SLURM, "bash", "-c", script, "-", *train], stderr=log)
+        cluster = subprocess.Popen(
+            [WITH_SLURM, "bash", "-c", script, "-", *train],
+            env={**os.environ, "OMP_NUM_THREADS": "2"},  # `nproc` reads it, to size the node.
+            stderr=log,
+            start_new_session=True,
+        )
 
     def slurm(*command):
         variables = {**os.environ, "SLURM_CONF": Path("conf").read_text()}
         return subprocess.check_output(command, env=variables, text=True).strip()
 
     def until(condition):
-        deadline = time.monotonic() + 200
+        deadline = time.monotonic() + 120
         while not condition():
             assert cluster.poll() is None and time.monotonic() < deadline, logs()
             time.sleep(0.05)
@@ -49,7 +55,8 @@ def sweeping(*overrides):
         yield slurm, until
         assert cluster.wait(300) == 0, logs()
     finally:
-        cluster.terminate()
+        if cluster.poll() is None:
+            os.killpg(cluster.pid, signal.SIGTERM)
         cluster.wait()
 
 

@@ -212,6 +212,13 @@ def test_a_run_that_diverges_after_a_checkpoint_takes_another_config():
     assert run_cli(*train).status == 0
 
 
+def test_a_run_that_recovers_from_diverging_is_not_overwritten():
+    interrupted(*FLAT)
+    RunFolder(Path("r")).note(diverged=True)  # As on a device where its loss overflowed.
+    assert run_cli(*FLAT, "run_dir=r").status == 0
+    assert "never overwritten" in run_cli(*FLAT, "run_dir=r", "seed=1").err
+
+
 def test_tensorboard_has_each_point_once_after_a_resume():
     interrupted(*FLAT, step=35)
     with Path("r/history.jsonl").open("a") as history:

@@ -71,23 +71,20 @@ def _run_job(config: DictConfig, root: Path, paths: Mapping[str, str | None]) ->
     set_up_process()
     log_file = tasks_as_ranks()
     about = HydraConfig.get()
+    overrides = list(about.overrides.task)
     paths = {**paths, "run_dir": str(root / str(about.job.num))}
-    command = [*about.overrides.task, *(f"{x}={y or 'null'}" for x, y in paths.items())]
+    command = [*overrides, *(f"{x}={y or 'null'}" for x, y in paths.items())]
 
     def report(**facts: Any) -> None:
         if ranks.launched()[0] == 0:
             (root / REPORTS).mkdir(exist_ok=True)
-            facts |= {
-                "number": about.job.num,
-                "overrides": [*about.overrides.task],
-                "log": log_file,
-            }
+            facts |= {"number": about.job.num, "log": log_file, "overrides": overrides}
             write_json(root / REPORTS / f"{about.job.num}.json", facts)
 
-    log.info("Job %s (%s)", about.job.num, " ".join(about.overrides.task))
+    log.info("Job %s (%s)", about.job.num, " ".join(overrides))
     report(error=KILLED)
     try:
-        with as_rank() as prints, hydra_errors(about.overrides.task):
+        with as_rank() as prints, hydra_errors(overrides):
             outcome = train_and_print(plain_config(config, dict(paths)), command, prints)
             score = ranks.on_first(lambda: outcome.cider)
     except Exception as error:  # Whatever it is, the other jobs go on.

@@ -98,5 +98,5 @@ def open_run(
             "an unbroken run.",
             ", ".join(other),
         )
-    folder.note(finished=False, data=data, starts=[*starts, start])
+    folder.note(finished=False, diverged=False, data=data, starts=[*starts, start])
     folder.write_config(config)
