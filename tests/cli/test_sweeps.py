@@ -74,6 +74,8 @@ def test_a_job_returns_its_validation_score_also_when_it_was_done_before(monitor
         assert run_cli("train", *sweep).status == 0
     cider = json.loads(Path("s/0/metrics-val.json").read_text())["cider"]
     assert cider > 0 and returned == [pytest.approx(cider)] * 2
+    run_cli("train", "-m", "train.batch_size=0")
+    assert returned[-1] == 0  # Optuna gives up on NaN.
 
 
 def test_a_jobs_recorded_command_makes_the_same_run():

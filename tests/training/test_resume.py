@@ -1,6 +1,7 @@
 import json
 import os
 import random
+import shlex
 import shutil
 import signal
 import time
@@ -11,10 +12,10 @@ import pytest
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from phicap.cli.main import main
-from phicap.runs.folder import RunFolder
+from phicap.runs.folder import FORMAT_VERSION, RunFolder
 from phicap.training import loop
 from phicap.training.signals import HeldSignals
-from tests.helpers import STAGED, contents, curves, needs_cuda, run_cli, weights
+from tests.helpers import ROOT, STAGED, contents, curves, needs_cuda, run_cli, weights
 from tests.processes import Process, command, signalled
 
 FLAT = ["train", *STAGED["flat"]]
@@ -185,6 +186,16 @@ def test_a_run_without_its_checkpoints_is_whole_but_cannot_grow():
     assert run_cli("eval", "r").status == run_cli(*FLAT, "run_dir=r").status == 0
     result = run_cli(*FLAT, "run_dir=r", "train.epochs=4")
     assert result.status == 2 and "init_from" in result.err
+
+
+@pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
+def test_an_unfinished_run_of_each_format_version_resumes(version):
+    shutil.copytree(ROOT / f"tests/runs/stored/v{version}/unfinished", "r")
+    before = curves("r")
+    _, *command = shlex.split(RunFolder(Path("r")).record()["starts"][0]["command"])
+    result = run_cli(*command)
+    assert result.status == 0 and "model stage after step 6 of 15 in epoch 2" in result.err
+    assert curves("r")[:-2] == before and curves("r")[-1]["val_loss"] < before[-1]["val_loss"]
 
 
 def test_changed_data_is_refused():

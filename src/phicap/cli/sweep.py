@@ -1,7 +1,6 @@
 """`phicap train -m`: Hydra's sweeper and launcher, with a run folder for each job."""
 
 import logging
-import math
 import os
 import shutil
 import sys
@@ -29,7 +28,7 @@ from phicap.runs.folder import RunFolder, new_folder
 REPORTS = ".jobs"
 KILLED = "it was stopped from outside: cancelled, or out of time or memory"
 UNBEGUN = "it was cancelled, or failed, before it began"
-NO_SCORE = math.nan
+NO_SCORE = 0.0  # The lowest CIDEr-D. NaN would end a sweep by Optuna.
 
 log = logging.getLogger(__name__)
 
