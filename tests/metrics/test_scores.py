@@ -1,18 +1,24 @@
 import json
 import math
 import os
+import re
 import shutil
 from pathlib import Path
 
 import pytest
+from hypothesis import assume, given
+from hypothesis import strategies as st
 from pycocoevalcap.bleu.bleu import Bleu
+from pycocoevalcap.bleu.bleu_scorer import cook_refs, cook_test
 from pycocoevalcap.cider.cider import Cider
 from pycocoevalcap.meteor.meteor import Meteor
 from pycocoevalcap.rouge.rouge import Rouge
 
-from phicap.metrics import meteor
+from phicap.metrics import meteor, ptb
+from phicap.metrics.ngrams import ReferenceNgrams
 from phicap.metrics.novelty import novelty, word_use
 from phicap.metrics.ptb import ptb_tokenize
+from phicap.metrics.rouge import rouge_l
 from phicap.metrics.scores import Scorer
 from phicap.text.tokens import tokenize
 from tests.helpers import SHARED, flickr8k, needs_java, needs_shared
@@ -46,6 +52,44 @@ def test_tokens_equal_javas_on_flickr8k_and_the_coco_sample(tmp_path):
     flickr = flickr8k()
     captions += [caption for split in flickr.splits for caption in flickr.captions(split)]
     assert [ptb_tokenize(caption) for caption in captions] == java_tokenize(captions, tmp_path)
+
+
+def test_plain_words_get_the_tokens_that_the_rules_give(monkeypatch):
+    words = [*re.findall("[A-Za-z]+", ptb.FINAL + ptb.MEDIAL + ptb.BEFORE_NUMBER), "cannot", "dog"]
+    ends = ["", ".", ",", ". The", ". 5", ", and", " . . .5", ".,", " ,5", "\u00a01/2"]
+    captions = [f"A {case(x)}{y}" for x in words for y in ends for case in (str.lower, str.title)]
+    captions += awkward_captions(2000, seed=2)
+    quickly = list(map(ptb_tokenize, captions))
+    monkeypatch.setattr(ptb, "ORDINARY", re.compile("(?!)"))
+    assert quickly == list(map(ptb_tokenize, captions))
+
+
+def texts_of(words):
+    return st.lists(st.sampled_from(words), max_size=9).map(" ".join)
+
+
+IMAGES = st.lists(
+    st.tuples(texts_of("abcxy"), st.lists(texts_of(["a", "b", "c", "1\u00a0b"]), min_size=1)),
+    min_size=1,
+    max_size=6,
+)
+
+
+@given(IMAGES)
+def test_each_images_counts_cider_and_rouge_equal_pycocoevalcaps(images):
+    captions, references = zip(*images, strict=True)
+    assume(any(map(any, references)))
+    ngrams = ReferenceNgrams(references)
+    found = ngrams.overlap(captions)
+    cooked = (cook_test(caption, cook_refs(texts), "closest") for caption, texts in images)
+    assert found.bleu.tolist() == [[*x["correct"], *x["guess"], x["reflen"]] for x in cooked]
+    pair = dict(enumerate(references)), {at: [caption] for at, caption in enumerate(captions)}
+    assert found.cider == pytest.approx(Cider().compute_score(*pair)[1])
+    assert [rouge_l(*image) for image in images] == pytest.approx(Rouge().compute_score(*pair)[1])
+
+    chosen = [len(images) - 1, 0, 0]
+    again = ngrams.overlap([captions[at] for at in chosen], chosen)
+    assert again.cider == pytest.approx(found.cider[chosen])
 
 
 @pytest.mark.parametrize("line_break", ["\n", "\r", "\r\n", "\u2028", "\x0b"])

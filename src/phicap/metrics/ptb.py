@@ -195,9 +195,11 @@ RULES = [
     _rule("''|&apos;|[`‘-‟\x91-\x94‹›«»]{1,2}", rewrite=_straight_quotes),
     _rule("[!-~\x80¡-¬®-¿×÷‖‗†-‣‰-‸※‾-⁂⁄₠₤€฿℀-⅏⅓-⅞←-⯿、。〒・！-･￠￡￥￦]", rewrite=_spelled_out),
 ]
-# Most words are plain letters before a space, or before a caption's last full stop.
+# Most of a caption is plain words, commas and full stops, and a run of those needs no rules.
+SPLIT = "|".join(map("".join, SPLIT_WORDS.items()))
+NO_ABBREVIATION = rf"(?=[A-Za-z]+\.)(?!(?:{FINAL}|{MEDIAL}|{BEFORE_NUMBER}|[A-Za-z])\.)[A-Za-z]+\."
 ORDINARY = re.compile(
-    rf"\s*(?!(?i:{'|'.join(map(''.join, SPLIT_WORDS.items()))})\b)([A-Za-z]+)(?=\s)|\s*[.,](?=\s)"
+    rf"(?: *(?!(?i:{SPLIT})\b)(?:[A-Za-z]+,?|,|(?:\.|{NO_ABBREVIATION})(?!\s\.))(?=\s))+"
 )
 
 
@@ -218,7 +220,7 @@ def _lex(text: str) -> Iterator[str]:
     text += "\nA "
     while position < end:
         if ordinary := ORDINARY.match(text, position):
-            yield ordinary[1] or ""
+            yield from ordinary[0].replace(",", "").replace(".", "").split()
             position = ordinary.end()
             continue
         longest = None

@@ -5,16 +5,15 @@ from collections.abc import Callable, Sequence
 from importlib.metadata import version
 
 import numpy as np
-from pycocoevalcap.bleu.bleu_scorer import cook_refs, cook_test
-from pycocoevalcap.cider.cider import Cider
-from pycocoevalcap.rouge.rouge import Rouge
 
 from phicap import __version__
 from phicap.errors import PhicapError
 from phicap.metrics import SPICE_SCORES
 from phicap.metrics.java import MetricError
 from phicap.metrics.meteor import meteor_counts
+from phicap.metrics.ngrams import ReferenceNgrams
 from phicap.metrics.ptb import ptb_tokenize
+from phicap.metrics.rouge import rouge_l
 from phicap.metrics.spice import spice_scores
 from phicap.metrics.statistics import Array, Statistics
 
@@ -22,15 +21,17 @@ log = logging.getLogger(__name__)
 
 
 class Scorer:
-    """Scores one caption for each image against the same references, tokenized once."""
+    """Scores one caption for each image against the same references, which are counted once."""
 
     def __init__(self, references: Sequence[Sequence[str]]) -> None:
         self.references = [[ptb_tokenize(text) for text in texts] for texts in references]
         if not any(map(any, self.references)):
             raise PhicapError("The reference captions have no words to score against.")
+        self._ngrams = ReferenceNgrams(self.references)
 
     def cider(self, captions: Sequence[str]) -> float:
-        return 100 * float(self._cider([ptb_tokenize(text) for text in captions]).mean())
+        tokenized = [ptb_tokenize(text) for text in captions]
+        return 100 * float(self._ngrams.overlap(tokenized).cider.mean())
 
     def scores(self, captions: Sequence[str], spice: bool = False) -> dict[str, float | None]:
         """METEOR or SPICE is None if it could not run, and the log says why."""
@@ -44,21 +45,15 @@ class Scorer:
         tokenized = [[ptb_tokenize(text) for text in captions] for captions in systems]
         counts = self._in_java("METEOR", meteor_counts, tokenized) if meteor else None
         tuples = self._in_java("SPICE", spice_scores, tokenized) if spice else None
-        cooked = [cook_refs(texts) for texts in self.references]
         statistics = []
         for system, captions in enumerate(tokenized):
-            ngrams = [cook_test(*pair, "closest") for pair in zip(captions, cooked, strict=True)]
-            rouge = [
-                Rouge().calc_score([c], r) for c, r in zip(captions, self.references, strict=True)
-            ]
+            overlap = self._ngrams.overlap(captions)
             statistics.append(
                 Statistics(
-                    bleu=np.array(
-                        [[*n["correct"], *n["guess"], n["reflen"]] for n in ngrams], float
-                    ),
+                    bleu=overlap.bleu,
                     meteor=None if counts is None else counts[system],
-                    rouge_l=np.array(rouge),
-                    cider=self._cider(captions),
+                    rouge_l=np.array(list(map(rouge_l, captions, self.references))),
+                    cider=overlap.cider,
                     spice=None if tuples is None else tuples[system],
                 )
             )
@@ -72,10 +67,6 @@ class Scorer:
             f"phicap:{__version__}|pycocoevalcap:{version('pycocoevalcap')}|tokenizer:ptb"
             f"|split:{split}|images:{len(counts)}|references:{spread}"
         ) + ("" if standard_split else "|standard_split:no")
-
-    def _cider(self, tokenized: list[str]) -> Array:
-        captions = {image: [caption] for image, caption in enumerate(tokenized)}
-        return np.array(Cider().compute_score(dict(enumerate(self.references)), captions)[1])
 
     def _in_java(
         self,
