@@ -34,9 +34,10 @@ data:
 encoder:
   weights: null  # a local file, or a folder for encoder=hub, in place of the download
   batch_size: 16  # photos encoded at once
+  reduce_jpegs: true  # decode a large JPEG at down to an eighth of its size: quicker, and lossy
 
 search:
-  beams_per_batch: 2048  # hypotheses searched at once, over all the images of a batch
+  beams_per_batch: 4096  # hypotheses searched at once, over all the images of a batch
 
 text:
   min_count: 5         # words seen less often in training are not in the vocabulary

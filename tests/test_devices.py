@@ -85,7 +85,7 @@ def test_threads_respect_the_allocation(monkeypatch, quota, slurm, threads):
     ("model", "place", "key"),
     [
         ("flat", "models.flat.MODEL.loss", "train.batch_size (now 20)"),
-        ("flat", "models.flat.MODEL.search", "search.beams_per_batch (now 2048)"),
+        ("flat", "models.flat.MODEL.search", "search.beams_per_batch (now 4096)"),
         ("phi_lstm", "models.phi_lstm.refiner.PhraseRefiner.phrases", "search.beams_per_batch"),
         ("swell_shrink", "vision.encoders.pixels.ENCODER.feature_map", "encoder.batch_size"),
         ("swell_shrink", "regions.alignment.Aligner.label", "model.swell.batch_size"),

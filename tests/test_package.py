@@ -15,8 +15,8 @@ from tests.helpers import ROOT, TINY
 
 # Each part imports only those before it.
 LAYERS = (
-    "errors limits cpus ranks files progress settings devices text data chunking vision metrics "
-    "search layers regions models runs training reports pipelines cli"
+    "errors limits allocator cpus ranks files progress settings devices products text data "
+    "chunking vision metrics search layers regions models runs training reports pipelines cli"
 ).split()
 SOURCES = ["pyproject.toml", "README.md", "LICENSE", "configs", "src/phicap"]
 PIP_OPTIONS = ["--quiet", "--no-deps", "--no-build-isolation", "--no-index"]

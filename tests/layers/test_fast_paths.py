@@ -1,4 +1,4 @@
-"""Each hand-written gradient against torch's own."""
+"""Each hand-written gradient, and each quicker kernel, against torch's own."""
 
 import pytest
 import torch
@@ -11,6 +11,7 @@ from torch.nn.utils.rnn import pack_sequence
 from phicap.layers import word_loss
 from phicap.layers.dropout import Dropout
 from phicap.layers.packed_lstm import last_states, run_lstm
+from phicap.products import linear
 
 
 def with_gradients(result, leaves):
@@ -40,7 +41,7 @@ def test_last_states_are_those_of_each_sequence_alone(sequences):
 
 @pytest.mark.parametrize("steps", [1, 32, 33, 100])
 def test_the_word_loss_equals_torchs_in_one_block_or_several(steps, monkeypatch):
-    monkeypatch.setattr(word_loss, "LOGITS_PER_BLOCK", 100)
+    monkeypatch.setattr(word_loss, "BYTES_PER_BLOCK", 100)
     torch.manual_seed(0)
     output, targets = nn.Linear(4, 7).double(), torch.randint(7, [steps])
     hidden = torch.randn(steps, 4).double().requires_grad_()
@@ -48,6 +49,28 @@ def test_the_word_loss_equals_torchs_in_one_block_or_several(steps, monkeypatch)
     plain = functional.cross_entropy(output(hidden), targets, reduction="sum")
     found = with_gradients(word_loss.word_nats(output, hidden, targets), leaves)
     torch.testing.assert_close(found, with_gradients(plain, leaves))
+
+
+def test_the_word_loss_is_right_where_a_probability_underflows():
+    torch.manual_seed(0)
+    output, targets = nn.Linear(4, 7), torch.randint(7, [9])
+    hidden = (500 * torch.randn(9, 4)).requires_grad_()
+    assert not output(hidden).softmax(1).gather(1, targets[:, None]).all()
+    leaves = [hidden, *output.parameters()]
+    plain = functional.cross_entropy(output(hidden), targets, reduction="sum")
+    found = with_gradients(word_loss.word_nats(output, hidden, targets), leaves)
+    torch.testing.assert_close(found, with_gradients(plain, leaves), rtol=1e-4, atol=1e-4)
+
+
+@given(st.integers(0, 5), st.integers(1, 5), st.booleans(), st.booleans())
+def test_the_quick_product_equals_torchs_in_every_layout(rows, width, turned, gaps):
+    torch.manual_seed(0)
+    step = 1 + gaps
+    inputs, bias = torch.randn(2, rows, step * width)[..., ::step], torch.randn(step * 3)[::step]
+    weight = torch.randn(step * width, 3).T if turned else torch.randn(3, step * width)
+    with torch.no_grad():
+        found = linear(inputs, weight[:, ::step], bias)
+    torch.testing.assert_close(found, functional.linear(inputs, weight[:, ::step], bias))
 
 
 def test_bfloat16_gives_nearly_the_same_loss_and_gradients():

@@ -35,11 +35,14 @@ def overlap(first, second):
 
 def test_it_learns_to_box_and_name_things_in_new_images():
     model = captioner("feature_dropout=0", "beam=1").train()
-    optimizer = torch.optim.Adam(model.parameters(), 0.005)
-    for _ in range(80):
+    optimizer = torch.optim.Adam(model.parameters(), 0.002)
+    # The rate falls, so that the result does not hang on the last step's rounding.
+    schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimizer, 160)
+    for _ in range(160):
         optimizer.zero_grad()
         model.loss(*blobs(8)).mean.backward()
         optimizer.step()
+        schedule.step()
     assert all(weights.grad.any() for weights in model.parameters())
     maps, true = blobs(20)
     pairs = [(found[0], its[0]) for found, its in zip(model.swell(maps), true, strict=True)]

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from phicap import ranks
+from phicap.allocator import keep_freed_memory
 from phicap.errors import PhicapError
 
 log = logging.getLogger("phicap")
@@ -30,6 +31,7 @@ def set_up_process() -> None:
     log.handlers, log.propagate = [_Notes()], False
     log.setLevel(logging.INFO)
     gc.set_threshold(100_000)  # By default, it walks a large set's millions of captions many times.
+    keep_freed_memory()
     warnings.filterwarnings("ignore", module="PIL")  # Of odd tags in photos that open all the same.
 
 

@@ -7,6 +7,7 @@ from contextlib import contextmanager, nullcontext, suppress
 
 import numpy as np
 from PIL import ExifTags, Image, ImageCms, ImageOps, UnidentifiedImageError
+from PIL.JpegImagePlugin import JpegImageFile
 
 from phicap.errors import ImageError, first_line
 from phicap.limits import GB, MAX_FILE_BYTES, MAX_PIXELS, MAX_SIDE
@@ -26,11 +27,20 @@ if Image.MAX_IMAGE_PIXELS is not None:
 
 def open_image(source: ImageSource) -> Image.Image:
     """The upright picture in sRGB, with white behind what is transparent."""
+    return open_reduced(source, None)[0]
+
+
+def open_reduced(source: ImageSource, side: int | None) -> tuple[Image.Image, tuple[int, int]]:
+    """With its full size. A JPEG file is decoded as small as leaves both sides at least `side`."""
     with _opened(source) as image:
         image = image.copy() if image is source else image
+        width, height = image.size
+        is_reduced = side and isinstance(image, JpegImageFile) and image.draft(None, (side, side))
         image.load()
+        is_turned = image.getexif().get(ExifTags.Base.Orientation) in (5, 6, 7, 8)
         ImageOps.exif_transpose(image, in_place=True)
-        return _as_shown(image)
+        size = image.size if not is_reduced else (height, width) if is_turned else (width, height)
+        return _as_shown(image), size
 
 
 def check_image(path: os.PathLike[str]) -> None:

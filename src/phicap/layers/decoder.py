@@ -1,7 +1,7 @@
 """The LSTM decoder of equations 1 to 8. phi-LSTM has two, and the flat baseline one.
 
 Shapes: B images, N sequences, S steps of all sequences end to end, D features, K width,
-V vocabulary.
+G = 4K gates, V vocabulary.
 """
 
 import math
@@ -16,9 +16,10 @@ from torch.nn import functional
 from torch.nn.utils.rnn import pack_padded_sequence
 
 from phicap.layers.dropout import Dropout
-from phicap.layers.packed_lstm import run_lstm
+from phicap.layers.packed_lstm import into_gates, quick_tanh, run_lstm
 from phicap.layers.word_loss import word_nats
 from phicap.limits import MAX_WIDTH, MAX_WORDS
+from phicap.products import linear
 from phicap.settings import Probability, Settings
 from phicap.text.vocabulary import END
 
@@ -37,11 +38,12 @@ class DecoderSettings(Settings):
 class DecoderState(NamedTuple):
     hidden: Tensor
     cell: Tensor
-    context: Tensor
-    """What the image adds to each input: zero unless `image_every_step`."""
+    images: Tensor
+    offsets_BG: Tensor
+    """What each image adds to the gates' sums, with their bias."""
 
-    def select(self, rows: Tensor) -> "DecoderState":
-        return DecoderState(self.hidden[rows], self.cell[rows], self.context[rows])
+    def select(self, rows: Tensor | slice) -> "DecoderState":
+        return DecoderState(self.hidden[rows], self.cell[rows], self.images[rows], self.offsets_BG)
 
 
 class Decoder(nn.Module):
@@ -115,17 +117,35 @@ class Decoder(nn.Module):
         """-Σ log₂ p of the targets."""
         return word_nats(self.output, self.dropout(hidden_SK), targets_S) * BITS_PER_NAT
 
+    @torch.no_grad()
     def begin(self, features_ND: Tensor) -> DecoderState:
         """The state after the image and the start token."""
-        context_NK = self._context(features_ND)
-        zero = torch.zeros_like(context_NK)
-        state = self.step(DecoderState(zero, zero, zero), self.image(features_ND))
-        return self.step(state._replace(context=context_NK), self.start)
+        w_input, _, b_input, b_hidden = self.lstm.parameters()
+        image_NK, bias_G = self.image(features_ND), b_input + b_hidden
+        hidden, cell = _cell(linear(image_NK, w_input, bias_G), 0 * image_NK)
+        images = torch.arange(len(hidden), device=hidden.device)
+        offsets_BG = linear(self._context(features_ND), w_input, bias_G)
+        return self.step(DecoderState(hidden, cell, images, offsets_BG), self.start[None])
 
+    @torch.no_grad()
     def step(self, state: DecoderState, inputs_NK: Tensor) -> DecoderState:
-        lstm_state = (state.hidden[None], state.cell[None])
-        _, (hidden, cell) = self.lstm((inputs_NK + state.context)[None], lstm_state)
-        return DecoderState(hidden[0], cell[0], state.context)
+        sums_NG = self._recurrent_sums(state).add_(self._input_sums(inputs_NK))
+        return DecoderState(*_cell(sums_NG, state.cell), state.images, state.offsets_BG)
+
+    @torch.no_grad()
+    def branch(self, state: DecoderState, rows: Tensor, table: Tensor, ids: Tensor) -> DecoderState:
+        """A `step` from each of `rows`, on its row of `table`.
+
+        Beams share parents and words, and each is multiplied once. A GPU would wait to find them.
+        """
+        if rows.device.type != "cpu":
+            return self.step(state.select(rows), table[ids])
+        parents, of_parent = rows.unique(return_inverse=True)
+        distinct, of_input = ids.unique(return_inverse=True)
+        sums_NG = self._recurrent_sums(state.select(parents)).index_select(0, of_parent)
+        sums_NG += self._input_sums(table[distinct]).index_select(0, of_input)
+        hidden, cell = _cell(sums_NG, state.cell.index_select(0, rows))
+        return DecoderState(hidden, cell, state.images[rows], state.offsets_BG)
 
     def log2_probs(self, state: DecoderState, prior_weight: float = 0) -> Tensor:
         """The next word's distribution (N, V).
@@ -133,11 +153,25 @@ class Decoder(nn.Module):
         `prior_weight` tilts it towards common words, by the bias that `prepare` has set.
         """
         bias_V = self.output.bias * (1 + prior_weight)
-        logits_NV = functional.linear(state.hidden, self.output.weight, bias_V)
+        logits_NV = linear(state.hidden, self.output.weight, bias_V)
         return functional.log_softmax(logits_NV, dim=1).mul_(BITS_PER_NAT)
+
+    def _input_sums(self, inputs_NK: Tensor) -> Tensor:
+        return linear(inputs_NK, self.lstm.get_parameter("weight_ih_l0"))
+
+    def _recurrent_sums(self, state: DecoderState) -> Tensor:
+        offsets_NG = state.offsets_BG.index_select(0, state.images)
+        return offsets_NG.add_(linear(state.hidden, self.lstm.get_parameter("weight_hh_l0")))
 
     def _context(self, features_ND: Tensor) -> Tensor:
         if self.context is None:
             return features_ND.new_zeros(len(features_ND), self.settings.width)
         context_NK: Tensor = self.context(features_ND)
         return context_NK
+
+
+def _cell(sums_NG: Tensor, cell_NK: Tensor) -> tuple[Tensor, Tensor]:
+    """Equations 2 to 7: the next hidden state and cell."""
+    enter, forget, new, output = into_gates(sums_NG)
+    cell_NK = (forget * cell_NK).addcmul_(enter, new)
+    return quick_tanh(cell_NK).mul_(output), cell_NK

@@ -50,6 +50,20 @@ def last_states(lstm: nn.LSTM, table_NI: Tensor, sequences: Sequence[Sequence[in
     return run_lstm(lstm, inputs).index_select(0, packed.data.argsort()[ends - 1].to(device))
 
 
+def quick_tanh(values: Tensor) -> Tensor:
+    """tanh x = 2σ(2x) - 1, and on the CPU σ is several times quicker. It has no gradient."""
+    return (2 * values).sigmoid_().mul_(2).sub_(1)
+
+
+def into_gates(sums_NG: Tensor) -> tuple[Tensor, ...]:
+    """In place, and likewise, so that one pass over contiguous memory makes all four gates."""
+    gates = _, _, new, _ = sums_NG.chunk(4, dim=1)
+    new.mul_(2)
+    sums_NG.sigmoid_()
+    new.mul_(2).sub_(1)
+    return gates
+
+
 def _steps(sizes: list[int]) -> list[tuple[slice, slice | None]]:
     """Each step's rows, and the same sequences' rows in the step before."""
     starts = [0, *accumulate(sizes)]
@@ -74,16 +88,11 @@ class _PackedLSTM(torch.autograd.Function):
         for now, before in _steps(sizes):
             if before:
                 sums_SG[now].addmm_(hidden_SK[before], w_GK.T)
-            gates = sums_SG[now].to(exact)
-            # tanh x = 2σ(2x) - 1, so one pass over contiguous memory makes all four gates.
-            enter, forget, new, output = gates.chunk(4, dim=1)
-            new.mul_(2)
-            gates.sigmoid_()
-            new.mul_(2).sub_(1)
+            enter, forget, new, output = into_gates(sums_SG[now].to(exact))
             cell = torch.mul(enter, new, out=cells_SK[now])
             if before:
                 cell.addcmul_(forget, cells_SK[before])
-            squashed = (2 * cell).sigmoid_().mul_(2).sub_(1)
+            squashed = quick_tanh(cell)
             hidden_SK[now] = output * squashed
             ctx.gates.append((enter, forget, new, output, squashed))
         ctx.sizes = sizes

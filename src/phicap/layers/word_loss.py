@@ -2,7 +2,7 @@
 
 The logits are most of training's memory traffic. Each block's become its gradient at once,
 while they are still in the processor's cache.
-Shapes: S steps, R rows of a block, K width, V vocabulary.
+Shapes: S steps, R rows of a block, K width, I inputs, V vocabulary.
 """
 
 from typing import Any
@@ -12,8 +12,9 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from phicap.layers.precision import product_type, round_up
+from phicap.products import linear
 
-LOGITS_PER_BLOCK = 2**21
+BYTES_PER_BLOCK = 2**22
 
 
 def word_nats(output: nn.Linear, hidden_SK: Tensor, targets_S: Tensor) -> Tensor:
@@ -29,25 +30,33 @@ class _WordLoss(torch.autograd.Function):
     def forward(
         ctx: Any, hidden_SK: Tensor, weight_VK: Tensor, bias_V: Tensor, targets_S: Tensor
     ) -> Tensor:
-        steps = len(targets_S)
-        hidden_SK = functional.pad(hidden_SK, (0, 0, 0, round_up(steps, 32) - steps))
-        d_hidden_SK = torch.empty_like(hidden_SK)
-        d_weight_VK, d_bias_V = torch.zeros_like(weight_VK), torch.zeros_like(bias_V)
-        nats = weight_VK.new_zeros(())
-        kind, rows = product_type(weight_VK), round_up(LOGITS_PER_BLOCK // len(bias_V) + 1, 32)
-        hidden_SK, weight_VK, bias_V = hidden_SK.to(kind), weight_VK.to(kind), bias_V.to(kind)
+        (steps, width), words, kind = hidden_SK.shape, len(bias_V), product_type(weight_VK)
+        # The bias is the weight of an input that is always 1, so the products handle it. Sizes
+        # are rounded for their kernels. Added words are impossible, and added steps are all 0.
+        hidden_SK, weight_VK = hidden_SK.to(kind), weight_VK.to(kind)
+        inputs_SI = hidden_SK.new_zeros(round_up(steps, 32), width + 2)
+        inputs_SI[:steps, :width], inputs_SI[:steps, width] = hidden_SK, 1
+        weight_VI = functional.pad(weight_VK, (0, 2, 0, round_up(words, 16) - words))
+        weight_VI[:words, width], weight_VI[words:, width] = bias_V, torch.finfo(kind).min
+        weight_VK = weight_VI[:, :width].contiguous()
+
+        d_hidden_SK = inputs_SI.new_empty(len(inputs_SI), width)
+        d_weight_IV, nats = bias_V.new_zeros(weight_VI.T.shape), bias_V.new_zeros(())
+        rows = round_up(BYTES_PER_BLOCK // (words * kind.itemsize) + 1, 32)
         for start in range(0, steps, rows):
             block = slice(start, start + rows)
-            targets_R1 = targets_S[block, None]
-            log_probs_RV = torch.addmm(bias_V, hidden_SK[block], weight_VK.T).log_softmax(1)
-            chosen_R1 = log_probs_RV.gather(1, targets_R1)
-            nats -= chosen_R1.sum(dtype=nats.dtype)
-            d_logits_RV = log_probs_RV.exp_().scatter_(1, targets_R1, chosen_R1.expm1())
-            d_logits_RV[len(targets_R1) :] = 0
-            d_hidden_SK[block] = d_logits_RV @ weight_VK
-            d_weight_VK += d_logits_RV.T @ hidden_SK[block]
-            d_bias_V += d_logits_RV.sum(0)
-        ctx.save_for_backward(d_hidden_SK[:steps], d_weight_VK, d_bias_V)
+            targets_R1, logits_RV = targets_S[block, None], linear(inputs_SI[block], weight_VI)
+            probs_RV = logits_RV.softmax(1)
+            chosen_R1 = probs_RV.gather(1, targets_R1).to(nats.dtype)
+            if chosen_R1.min() > torch.finfo(kind).tiny:
+                nats -= chosen_R1.log().sum()
+            else:  # It has underflowed.
+                nats -= logits_RV.log_softmax(1, nats.dtype).gather(1, targets_R1).sum()
+            d_logits_RV = probs_RV.scatter_(1, targets_R1, (chosen_R1 - 1).to(kind))
+            d_hidden_SK[block] = linear(d_logits_RV, weight_VK.T)
+            d_weight_IV += linear(inputs_SI[block].T, d_logits_RV.T)
+        d_weight_VI = d_weight_IV.T[:words]
+        ctx.save_for_backward(d_hidden_SK[:steps], d_weight_VI[:, :width], d_weight_VI[:, width])
         return nats
 
     @staticmethod

@@ -9,6 +9,8 @@ from phicap.layers.decoder import Decoder, DecoderState
 from phicap.search.beam import IMPOSSIBLE, Choices, Hypothesis, PruneBy, beam_search
 from phicap.text.vocabulary import END, UNKNOWN
 
+ROWS_PER_BLOCK = 512
+
 
 @dataclass(frozen=True)
 class WordSearch:
@@ -17,13 +19,28 @@ class WordSearch:
     min_length: int
     max_length: int
     prior_weight: float = 0
+    hidden: list[Tensor] | None = None
+    """If given, it gets each step's hidden states."""
 
     def run(self, features_BD: Tensor, prune_by: PruneBy) -> list[list[Hypothesis]]:
         state = self.decoder.begin(features_BD)
         return beam_search(self, state, len(features_BD), self.width, prune_by)
 
     def choices(self, state: DecoderState, step: int) -> Choices:
-        return self.best_words(self.decoder.log2_probs(state, self.prior_weight), step)
+        if self.hidden is not None:
+            self.hidden.append(state.hidden)
+        return self.choices_and(state, step, state.images.new_empty(len(state.images), 0))[0]
+
+    def choices_and(self, state: DecoderState, step: int, ids_NP: Tensor) -> tuple[Choices, Tensor]:
+        """With the log probabilities of these words. The logits stay in the processor's cache."""
+        size, found = ROWS_PER_BLOCK if ids_NP.device.type == "cpu" else len(ids_NP), []
+        for start in range(0, len(ids_NP), size):
+            rows = slice(start, start + size)
+            log_probs_RV = self.decoder.log2_probs(state.select(rows), self.prior_weight)
+            best = self.best_words(log_probs_RV, step)
+            found.append((best.ids, best.log_probs, log_probs_RV.gather(1, ids_NP[rows])))
+        ids_NC, log_probs_NC, log_probs_NP = map(torch.cat, zip(*found, strict=True))
+        return Choices(ids_NC, log_probs_NC), log_probs_NP
 
     def best_words(self, log_probs_NV: Tensor, step: int) -> Choices:
         """The `width` likeliest words that may come next. Masks `log_probs_NV` in place."""
@@ -37,4 +54,4 @@ class WordSearch:
         return Choices(best.indices, best.values)
 
     def advance(self, state: DecoderState, rows: Tensor, ids: Tensor) -> DecoderState:
-        return self.decoder.step(state.select(rows), self.decoder.embedding(ids))
+        return self.decoder.branch(state, rows, self.decoder.embedding.weight, ids)

@@ -37,7 +37,7 @@ class _Numbering:
     """Numbers the references' keys. Other keys get the numbers after those, for one call."""
 
     def __init__(self, keys: Integers) -> None:
-        self.keys = np.unique(keys)
+        self.keys = _distinct(keys)
 
     def __call__(self, keys: Integers) -> Integers:
         numbers, known = _find(self.keys, keys)
@@ -51,14 +51,14 @@ class ReferenceNgrams:
     def __init__(self, references: Sequence[Sequence[str]]) -> None:
         self._sizes = np.array([len(texts) for texts in references])
         texts = [text.split() for text in chain.from_iterable(references)]
-        self._words = {word: at for at, word in enumerate(dict.fromkeys(chain(*texts)))}
+        self._words = {x: at for at, x in enumerate(dict.fromkeys(chain.from_iterable(texts)))}
         self._lengths = np.array([len(words) for words in texts])
         self._numberings: list[_Numbering] = []
         self._entries = list(self._count(texts))
         images_T = np.arange(len(references)).repeat(self._sizes)
         self._weights, self._norms = [], []
         for entries in self._entries:
-            once_an_image = np.unique(images_T[entries.texts] * BASE + entries.grams)
+            once_an_image = _distinct(images_T[entries.texts] * BASE + entries.grams)
             frequencies = np.bincount(once_an_image % BASE)
             # The last is for every n-gram that no reference has.
             weights = np.log(len(references)) - np.log(np.append(frequencies, 1))
@@ -109,10 +109,8 @@ class ReferenceNgrams:
 
     def _count(self, texts: list[list[str]]) -> Iterator[_Entries]:
         """Each order's entries. The first call, with the references, numbers the n-grams."""
-        words = list(chain.from_iterable(texts))
-        unknown = dict.fromkeys(word for word in words if word not in self._words)
-        new = {word: at for at, word in enumerate(unknown, len(self._words))}
-        ids = np.array([self._words.get(word, new.get(word)) for word in words], np.int64)
+        words, numbers = list(chain.from_iterable(texts)), self._words.copy()
+        ids = np.array([numbers.setdefault(word, len(numbers)) for word in words], np.int64)
         lengths = np.array([len(text) for text in texts])
         owners, places = _spread(lengths)
         left = lengths[owners] - places
@@ -132,6 +130,11 @@ def _spread(sizes: Integers) -> tuple[Integers, Integers]:
     """For groups of these sizes, end to end: each member's group, and its place in it."""
     groups = np.arange(len(sizes)).repeat(sizes)
     return groups, np.arange(len(groups)) - (sizes.cumsum() - sizes)[groups]
+
+
+def _distinct(keys: Integers) -> Integers:
+    """Asked for counts, NumPy sorts, which for these keys is quicker than its hashing."""
+    return np.unique(keys, return_counts=True)[0]
 
 
 def _find(table: Integers, keys: Integers) -> tuple[Integers, NDArray[np.bool_]]:

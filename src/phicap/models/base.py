@@ -49,7 +49,7 @@ class SearchSettings(Settings):
     bs: BeamWidth
     prune_by: PruneBy
     length_exponent: Annotated[float, Field(ge=0, le=4)]
-    beams_per_batch: PositiveInt = 2048
+    beams_per_batch: PositiveInt = 4096
 
     @property
     def widest_beam(self) -> int:

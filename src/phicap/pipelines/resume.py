@@ -13,6 +13,8 @@ from phicap.text.vocabulary import Vocabulary
 from phicap.vision.identity import EncoderIdentity
 
 EPOCHS = "train.epochs"
+# A run from before these keys is still the run of its command, whose defaults have changed.
+NEW_DEFAULTS = {"encoder.reduce_jpegs"}
 # With any of these changed, the numbers are rounded or drawn otherwise.
 ARITHMETIC = ("device", "precision", "ranks", "threads", "versions")
 
@@ -37,7 +39,8 @@ def plan_for(folder: RunFolder, config: Config) -> Plan:
         return Plan.BEGIN
     # Parsed, so that keys added since it was stored get their defaults.
     stored, asked = flatten(Config.parse(folder.config()).stored()), flatten(config.stored())
-    keys = [x for x in {**stored, **asked} if stored.get(x) != asked.get(x) and x not in PLACE_KEYS]
+    free = {*PLACE_KEYS, *(NEW_DEFAULTS - flatten(folder.config()).keys())}
+    keys = [x for x in {**stored, **asked} if stored.get(x) != asked.get(x) and x not in free]
     if finished and not keys:
         log.info("%s is done already, with this config. Nothing was changed.", folder.path)
         return Plan.DONE

@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -64,7 +65,7 @@ def swelled(
                     row[at] = (words, found.box, found.confidence, found.code)
             return dict(zip(places, rows, strict=True))
 
-        return make
+        return partial(map, make)
 
     weights = hashlib.sha256()
     for tensor in swell.state_dict().values():

@@ -2,14 +2,16 @@
 
 import os
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import nullcontext
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path
+from threading import Lock
 from typing import Any, NamedTuple
 
 from PIL import Image
 
-from phicap.data.images import ImageSource, open_image
+from phicap.data.images import ImageSource, open_reduced
 from phicap.data.regions import Region
 from phicap.errors import ImageError, PhicapError
 from phicap.files import BUNDLED
@@ -20,8 +22,10 @@ from phicap.runs.trained import TrainedRun
 from phicap.settings import parse_settings
 from phicap.text.caption import Box, Caption, Phrase, SubCaption
 from phicap.vision.encoders.base import EncoderSettings
+from phicap.vision.workers import in_workers
 
 PHOTO_MODEL = BUNDLED / "photo_model"
+_LOADING = Lock()
 Size = tuple[int, int]
 
 
@@ -67,7 +71,8 @@ class Captioner:
             self._region_settings("Sub-captions need")
         sources = iter([images] if isinstance(images, str | os.PathLike | Image.Image) else images)
         size = parse_settings(EncoderSettings, self._run.config["encoder"], "encoder").batch_size
-        while batch := [self._see(source) for source in islice(sources, size)]:
+        batches = iter(lambda: list(islice(sources, size)), [])
+        for batch in in_workers(self._see, batches, ahead=False):
             captions = self._captions([x for x in batch if isinstance(x, _Seen)], sub_captions)
             yield from (item if isinstance(item, ImageError) else next(captions) for item in batch)
 
@@ -96,8 +101,10 @@ class Captioner:
 
     def _see(self, source: ImageSource) -> _Seen | ImageError:
         try:
-            image = open_image(source)
-            return _Seen(image.size, self._sight.prepare(image, source))
+            # The caller may pass one lazy Pillow image twice, and two threads cannot load it.
+            with _LOADING if isinstance(source, Image.Image) else nullcontext():
+                image, size = open_reduced(source, self._sight.least_side)
+            return _Seen(size, self._sight.prepare(image, source))
         except ImageError as error:
             return error
 

@@ -19,6 +19,9 @@ from phicap.vision.maps import compact, expand
 
 
 class Sight(ABC):
+    least_side: int | None = 1
+    """How small a JPEG may be decoded."""
+
     @abstractmethod
     def prepare(self, image: Image.Image, source: ImageSource) -> Any:
         """All that can fail for one image. What it returns is small, unlike the image."""
@@ -37,6 +40,7 @@ def sight_of(run: TrainedRun) -> Sight:
 class _Encoding(Sight):
     def __init__(self, run: TrainedRun) -> None:
         self.encoder = run.encoder()
+        self.least_side = self.encoder.least_side
 
     def prepare(self, image: Image.Image, source: ImageSource) -> Tensor:
         return self.encoder.pixels(image)

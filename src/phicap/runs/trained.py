@@ -23,7 +23,10 @@ from phicap.vision.encoders.base import Encoder, EncoderSettings, find_encoder, 
 from phicap.vision.identity import FOREIGN
 
 # Training fixed all else. Besides these, every key under `search` may change.
-OVERRIDABLE = ("device", "encoder.weights", "encoder.batch_size", "data.phrases")
+OVERRIDABLE = (
+    *("device", "data.phrases"),
+    *("encoder.weights", "encoder.batch_size", "encoder.reduce_jpegs"),
+)
 
 
 @dataclass(frozen=True)

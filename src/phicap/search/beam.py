@@ -45,6 +45,8 @@ class Hypothesis(NamedTuple):
     """Its choices, without the final `END`."""
     log_prob: float
     tokens: int
+    row: int = 0
+    """Of the state that ended it, among those of all steps, end to end."""
 
     @property
     def score(self) -> float:
@@ -68,7 +70,7 @@ def beam_search(
     log_probs[first_slots] = 0
     tokens = torch.zeros_like(log_probs)
     history = torch.zeros(images * width, 0, dtype=torch.long, device=device)
-    live = first_slots
+    live, rows, rows_so_far = first_slots, torch.zeros_like(log_probs, dtype=torch.long), 0
 
     while True:
         # One table of all continuations. That of a finished or empty slot is itself, once.
@@ -91,10 +93,12 @@ def beam_search(
         parents, ids = best // shape[1], next_ids.flatten()[best]
         log_probs, tokens = next_log_probs.flatten()[best], next_tokens.flatten()[best]
         history = torch.cat([history[parents], ids[:, None]], dim=1)
+        rows[live] = torch.arange(rows_so_far, rows_so_far + len(live), device=device)
+        rows, rows_so_far = rows[parents], rows_so_far + len(live)
 
         going_on = ((ids != END) & (log_probs > IMPOSSIBLE)).nonzero().squeeze(1)
         if len(going_on) == 0:
-            return list(_hypotheses(history, log_probs, tokens, width))
+            return list(_hypotheses(history, log_probs, tokens, rows, width))
         state = steps.advance(state, torch.searchsorted(live, parents[going_on]), ids[going_on])
         live = going_on
         choices = steps.choices(state, history.shape[1])
@@ -111,13 +115,13 @@ def _keep_lowest_tier(log_probs: Tensor, tiers: Tensor) -> None:
 
 
 def _hypotheses(
-    history: Tensor, log_probs: Tensor, tokens: Tensor, width: int
+    history: Tensor, log_probs: Tensor, tokens: Tensor, rows: Tensor, width: int
 ) -> Iterator[list[Hypothesis]]:
-    slots = list(zip(history.tolist(), log_probs.tolist(), tokens.tolist(), strict=True))
+    slots = list(zip(*(each.tolist() for each in (history, log_probs, tokens, rows)), strict=True))
     for start in range(0, len(slots), width):
         found = [
-            Hypothesis(ids[: ids.index(END)], log_prob, int(count))
-            for ids, log_prob, count in slots[start : start + width]
+            Hypothesis(ids[: ids.index(END)], log_prob, int(count), row)
+            for ids, log_prob, count, row in slots[start : start + width]
             if log_prob > IMPOSSIBLE
         ]
         yield sorted(found, key=lambda hypothesis: -hypothesis.score)

@@ -3,6 +3,7 @@
 import hashlib
 import os
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -36,7 +37,7 @@ def _keys(paths: Sequence[Path]) -> list[bytes]:
 
     row = np.dtype(("u1", (KEY_BYTES,)))
     store = RowStore(cache_folder("digests"), row, "rows.bin", FILES_PER_BATCH)
-    store.fill(statuses, lambda _: make, "reading photos")
+    store.fill(statuses, lambda _: partial(map, make), "reading photos")
     matrix, rows = store.table(statuses)
     return [each.tobytes() for each in np.asarray(matrix[rows])]
 

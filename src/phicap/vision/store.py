@@ -2,7 +2,7 @@
 
 import logging
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +17,7 @@ from phicap.vision.digests import photo_keys
 from phicap.vision.encoders.base import Encoder
 from phicap.vision.features import Features
 from phicap.vision.table import Make, RowStore, Table
+from phicap.vision.workers import in_workers
 
 VERSION = 2  # Raise it when the path from file to features changes: it is part of the cache key.
 
@@ -39,8 +40,8 @@ class EncoderStore(ABC):
         """Encodes those of `paths` that are not yet stored. Names and returns the unreadable."""
         keys = photo_keys(paths)
         errors = self._fill(paths, keys, label)
-        for error in errors.values():
-            log.error("%s It is left out.", error)
+        for key in dict.fromkeys(key for key in keys if key in errors):
+            log.error("%s It is left out.", errors[key])
         return {path for path, key in zip(paths, keys, strict=True) if key in errors}
 
     def encoded(self, paths: Sequence[Path], label: str) -> Table:
@@ -54,15 +55,20 @@ class EncoderStore(ABC):
     ) -> dict[bytes, ImageError]:
         errors = {}
 
-        def make(places: list[int]) -> dict[int, NDArray[Any]]:
-            pixels = {}
-            for at in places:
-                try:
-                    pixels[at] = self.encoder.preprocess(paths[at])
-                except ImageError as error:
-                    errors[keys[at]] = ImageError(str(error))  # Its traceback holds the pixels.
-            rows = self.encode(list(pixels.values())) if pixels else ()
-            return dict(zip(pixels, rows, strict=True))
+        def decode(at: int) -> Tensor | None:
+            try:
+                return self.encoder.preprocess(paths[at])
+            except ImageError as error:
+                errors[keys[at]] = ImageError(str(error))  # Its traceback holds the pixels.
+                return None
+
+        def make(batches: list[list[int]]) -> Iterator[dict[int, NDArray[Any]]]:
+            # Beside an encoder on the CPU, workers would only hold up its threads.
+            ahead = self.encoder.device.type != "cpu"
+            for places, decoded in zip(batches, in_workers(decode, batches, ahead), strict=True):
+                pixels = {at: x for at, x in zip(places, decoded, strict=True) if x is not None}
+                rows = self.encode(list(pixels.values())) if pixels else ()
+                yield dict(zip(pixels, rows, strict=True))
 
         def start(missing: int) -> Make:
             log.info("%s: encoding %d images with %s.", label, missing, self.encoder.identity.name)
@@ -85,4 +91,5 @@ class FeatureStore(EncoderStore):
 
 
 def encoder_key(encoder: Encoder) -> str:
-    return cache_key(VERSION, encoder.identity.model_dump(exclude={"revision"}))
+    reduced = [encoder.least_side] if encoder.least_side else []
+    return cache_key(VERSION, encoder.identity.model_dump(exclude={"revision"}), *reduced)

@@ -4,7 +4,7 @@ import logging
 import os
 import struct
 import zlib
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
 from itertools import groupby
 from pathlib import Path
@@ -22,8 +22,8 @@ from phicap.progress import in_batches
 KEY_BYTES = 16
 ENTRY = struct.Struct(f"<{KEY_BYTES}sI")  # A row's key, and its CRC-32.
 Table = tuple[NDArray[Any], NDArray[np.intp]]
-Make = Callable[[list[int]], Mapping[int, NDArray[Any]]]
-"""From places among the keys to their rows. It leaves out those that it cannot make."""
+Make = Callable[[list[list[int]]], Iterable[Mapping[int, NDArray[Any]]]]
+"""From batches of places among the keys to their rows. It leaves out those that it cannot make."""
 
 log = logging.getLogger(__name__)
 
@@ -105,9 +105,10 @@ class RowStore:
         in_order = enumerate(dict.fromkeys(keys))
         blocks = groupby(in_order, lambda each: each[0] // self._batch)
         batches = [x for _, block in blocks if (x := [key for _, key in block if key in missing])]
-        for each in in_batches(batches, ranks.size(), label, "batches"):
-            own = each[ranks.rank()] if ranks.rank() < len(each) else []
-            made = make([missing[key] for key in own]) if own else {}
+        shares = batches[ranks.rank() :: ranks.size()]
+        making = zip(shares, make([[missing[key] for key in own] for own in shares]), strict=True)
+        for _ in in_batches(batches, ranks.size(), label, "batches"):
+            own, made = next(making, ([], {}))
             rows = {
                 key: np.asarray(made[missing[key]], self._row.base).tobytes()
                 for key in own

@@ -9,6 +9,7 @@ data:
 encoder:
   name: dinov2_small
   weights: null
+  reduce_jpegs: true
 chunker:
   name: builtin
 text:

@@ -27,9 +27,13 @@ def phrases_of(examples: Sequence[Units]) -> tuple[list[tuple[int, ...]], list[i
 
 
 def propose_phrases(
-    decoder: Decoder, features_BD: Tensor, settings: PhiSearchSettings, max_length: int
+    decoder: Decoder,
+    features_BD: Tensor,
+    settings: PhiSearchSettings,
+    max_length: int,
+    hidden: list[Tensor] | None = None,
 ) -> list[list[Hypothesis]]:
-    words = WordSearch(decoder, settings.bp, MIN_PHRASE_LENGTH, max_length)
+    words = WordSearch(decoder, settings.bp, MIN_PHRASE_LENGTH, max_length, hidden=hidden)
     return words.run(features_BD, settings.prune_by)
 
 
@@ -67,11 +71,11 @@ class Candidates:
     def generate(
         cls, decoder: Decoder, features_BD: Tensor, settings: PhiSearchSettings, max_length: int
     ) -> "Candidates":
-        proposed = propose_phrases(decoder, features_BD, settings, max_length)
+        hidden: list[Tensor] = []
+        proposed = propose_phrases(decoder, features_BD, settings, max_length, hidden)
         kept = [above_threshold(phrases, settings.threshold_log2) for phrases in proposed]
         phrases = [phrase for image_phrases in kept for phrase in image_phrases]
-        owners = [image for image, image_phrases in enumerate(kept) for _ in image_phrases]
-        _, vectors_RK = encode_phrases(decoder, features_BD, [p.ids for p in phrases], owners)
+        vectors_RK = torch.cat(hidden)[[phrase.row for phrase in phrases]]  # equation 9
 
         def by_image(values: Tensor | Sequence[float], padding: float) -> Tensor:
             values_R = torch.as_tensor(values, device=features_BD.device)

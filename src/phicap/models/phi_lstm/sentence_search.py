@@ -24,7 +24,6 @@ BY_THE_PAPER, ANY_PHRASE, BARE_WORD = range(3)
 
 class SentenceState(NamedTuple):
     decoder: DecoderState
-    images_N: Tensor
     banned_NP: Tensor
 
 
@@ -44,54 +43,46 @@ class SentenceSearch:
         self.words = WordSearch(decoder, settings.bs, 1, max_length)
         self.first_phrase_id = decoder.embedding.num_embeddings
         self.places_P = torch.arange(candidates.tokens_BP.shape[1], device=decoder.start.device)
+        self.inputs = torch.cat([decoder.embedding.weight, candidates.vectors_BPK.flatten(0, 1)])
 
     def captions(self, features_BD: Tensor, vocabulary: Vocabulary) -> list[Caption]:
-        images = torch.arange(len(features_BD), device=features_BD.device)
         banned = torch.zeros_like(self.candidates.tokens_BP, dtype=torch.bool)
-        state = SentenceState(self.decoder.begin(features_BD), images, banned)
-        beams = beam_search(self, state, len(images), self.settings.bs, self.settings.prune_by)
+        state = SentenceState(self.decoder.begin(features_BD), banned)
+        beams = beam_search(self, state, len(banned), self.settings.bs, self.settings.prune_by)
         best = (best_of(beam, self.settings.length_exponent) for beam in beams)
         return [self._caption(image, found, vocabulary) for image, found in enumerate(best)]
 
     def choices(self, state: SentenceState, step: int) -> Choices:
-        log_probs_NV = self.decoder.log2_probs(state.decoder)
-        words = self.words.best_words(log_probs_NV, step)
+        images_N = state.decoder.images
+        last_words_NP = self.candidates.last_words_BP[images_N]
+        words, last_word_NP = self.words.choices_and(state.decoder, step, last_words_NP)
         if step >= self.words.max_length:
             return words
         indicated_N1 = self.indicator(state.decoder.hidden) > 0
 
         # Equation 16 scores a phrase's last word twice, once by each decoder.
-        last_word_NP = log_probs_NV.gather(1, self.candidates.last_words_BP[state.images_N])
-        phrase_NP = last_word_NP + self.candidates.log_probs_BP[state.images_N]
+        phrase_NP = last_word_NP + self.candidates.log_probs_BP[images_N]
         phrase_NP.masked_fill_(state.banned_NP | ~indicated_N1, IMPOSSIBLE)
         phrase_tiers = torch.where(
             last_word_NP >= words.log_probs[:, -1:], BY_THE_PAPER, ANY_PHRASE
         )
         word_tiers = torch.where(indicated_N1, BARE_WORD, BY_THE_PAPER).expand_as(words.ids)
         if self.settings.keep_bare_words:
-            last_words_N1P = self.candidates.last_words_BP[state.images_N, None]
+            last_words_N1P = last_words_NP[:, None]
             offered_N1P = (phrase_NP > IMPOSSIBLE)[:, None]
             ends_one_NC = ((words.ids[:, :, None] == last_words_N1P) & offered_N1P).any(dim=2)
             word_tiers = word_tiers.where(ends_one_NC, BY_THE_PAPER)
         return Choices(
             torch.cat([words.ids, (self.first_phrase_id + self.places_P).expand_as(phrase_NP)], 1),
             torch.cat([words.log_probs, phrase_NP], 1),
-            1
-            + torch.cat(
-                [torch.zeros_like(words.ids), self.candidates.tokens_BP[state.images_N]], 1
-            ),
+            1 + torch.cat([torch.zeros_like(words.ids), self.candidates.tokens_BP[images_N]], 1),
             torch.cat([word_tiers, phrase_tiers], 1),
         )
 
     def advance(self, state: SentenceState, rows: Tensor, ids: Tensor) -> SentenceState:
-        images_N, banned_NP = state.images_N[rows], state.banned_NP[rows]
+        images_N, banned_NP = state.decoder.images[rows], state.banned_NP[rows]
         is_phrase_N1 = (ids >= self.first_phrase_id)[:, None]
         places_N = (ids - self.first_phrase_id).clamp(min=0)
-        inputs_NK = torch.where(
-            is_phrase_N1,
-            self.candidates.vectors_BPK[images_N, places_N],
-            self.decoder.embedding(ids.clamp(max=self.first_phrase_id - 1)),
-        )
         if self.settings.ban_repeated == "last_word":
             last_words_NP = self.candidates.last_words_BP[images_N]
             banned_NP |= is_phrase_N1 & (
@@ -99,17 +90,19 @@ class SentenceSearch:
             )
         elif self.settings.ban_repeated == "phrase":
             banned_NP |= is_phrase_N1 & (self.places_P == places_N[:, None])
-        decoder_state = self.decoder.step(state.decoder.select(rows), inputs_NK)
-        return SentenceState(decoder_state, images_N, banned_NP)
+        inputs_N = ids + is_phrase_N1[:, 0] * images_N * len(self.places_P)
+        decoder_state = self.decoder.branch(state.decoder, rows, self.inputs, inputs_N)
+        return SentenceState(decoder_state, banned_NP)
 
     def _caption(self, image: int, sentence: Hypothesis, vocabulary: Vocabulary) -> Caption:
         kept, first = self.candidates.kept[image], self.first_phrase_id
         units = [
             kept[choice - first].ids if choice >= first else [choice] for choice in sentence.ids
         ]
+        rows = {phrase.row for phrase in kept}
         candidates = {
             tuple(phrase.ids): Phrase(
-                vocabulary.decode(phrase.ids), phrase.score, phrase in kept, phrase.ids in units
+                vocabulary.decode(phrase.ids), phrase.score, phrase.row in rows, phrase.ids in units
             )
             for phrase in self.candidates.proposed[image]
         }

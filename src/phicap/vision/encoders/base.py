@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import ClassVar
+from typing import ClassVar, TypeVar
 
 import numpy as np
 import torch
@@ -12,14 +12,18 @@ from PIL import Image
 from pydantic import PositiveInt
 from torch import Tensor, nn
 
-from phicap.data.images import ImageSource, open_image
+from phicap.data.images import ImageSource, open_reduced
 from phicap.devices import memory_set_by
 from phicap.errors import PhicapError
+from phicap.products import QuickLinear
 from phicap.settings import Settings, find_part
 from phicap.vision.identity import EncoderIdentity, Preprocessing
 from phicap.vision.weights import Download, checksum, download, read_weights
 
+Network = TypeVar("Network", bound=nn.Module)
 IMAGES_PER_BATCH = 16
+# A reduced JPEG keeps this many times the encoder's side, so resizing still does the smoothing.
+REDUCING_GAP = 1.5
 
 
 class EncoderSettings(Settings):
@@ -28,6 +32,7 @@ class EncoderSettings(Settings):
     hub: bool = False
     revision: str | None = None
     batch_size: PositiveInt = IMAGES_PER_BATCH
+    reduce_jpegs: bool = False
 
     @property
     def kind(self) -> str:
@@ -91,10 +96,21 @@ class Encoder(ABC):
             raise PhicapError(
                 f"{path} does not hold the weights of {name}: its tensors' names or shapes differ."
             ) from error
+        return self.frozen(network)
+
+    def frozen(self, network: Network) -> Network:
+        for layer in network.modules():
+            if type(layer) is nn.Linear:
+                layer.__class__ = QuickLinear
         return network.float().requires_grad_(False).eval().to(self.device)
 
+    @property
+    def least_side(self) -> int | None:
+        """How small a JPEG may be decoded."""
+        return round(REDUCING_GAP * self.preprocessing.size) if self.settings.reduce_jpegs else None
+
     def preprocess(self, source: ImageSource) -> Tensor:
-        return self.pixels(open_image(source))
+        return self.pixels(open_reduced(source, self.least_side)[0])
 
     def pixels(self, image: Image.Image) -> Tensor:
         steps = self.preprocessing

@@ -93,7 +93,7 @@ class Hub(Encoder):
             model.config.mask_ratio = 0  # A masked autoencoder would hide most of the image.
         has_pooler = not any("pooler" in key for key in missing)
         tower = _Tower(model, has_pooler, getattr(processor, "do_flip_channel_order", False))
-        self._tower = tower.float().requires_grad_(False).eval().to(self.device)
+        self._tower = self.frozen(tower)
         self.preprocessing = _preprocessing(processor)
 
         size = self.preprocessing.size

@@ -1,0 +1,26 @@
+"""Decoding photos on several threads. Pillow lets go of Python's lock while it works."""
+
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from itertools import chain, pairwise
+from typing import TypeVar
+
+import torch
+from PIL import Image
+
+T = TypeVar("T")
+R = TypeVar("R")
+MOST_WORKERS = 8  # Each holds a whole photo.
+
+
+def in_workers(
+    work: Callable[[T], R], batches: Iterable[Iterable[T]], ahead: bool
+) -> Iterator[list[R]]:
+    """Each batch's results. With `ahead`, the next batch is worked on while one is used."""
+    Image.init()  # A thread may miss a format while another is loading Pillow's plugins.
+    with ThreadPoolExecutor(min(torch.get_num_threads(), MOST_WORKERS)) as pool:
+        started = (pool.map(work, batch) for batch in batches)
+        if ahead:
+            yield from (list(now) for now, _ in pairwise(chain(started, [iter(())])))
+        else:
+            yield from map(list, started)
