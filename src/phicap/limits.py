@@ -25,3 +25,8 @@ def require_caption(text: str, place: object) -> None:
 def require_size(size: int, limit: int, what: object) -> None:
     if size > limit:
         raise PhicapError(f"{what} takes {size:,} bytes, and the limit is {limit // GB} GB.")
+
+
+MAX_INCLUDED_WORDS = 20
+MAX_CAPTIONS_OF_AN_IMAGE = 50
+MAX_REPORT_PHOTOS = 10_000

@@ -47,3 +47,15 @@ def test_finished_hypotheses_compete_by_the_mean_or_the_sum(prune_by, expected):
 def test_each_image_takes_a_higher_tier_only_when_it_has_no_other_choice():
     table = {("x",): [(2, -9.0, 0), (3, -1.0, 1)], ("y",): [(4, -9.0, 1), (5, -1.0, 2)]}
     assert search(table, 3, starts=[("x",), ("y",)]) == [[[2]], [[4]]]
+
+
+def test_each_bank_keeps_a_beam_of_its_own():
+    class Banked(Table):
+        def choices(self, prefixes, step):
+            found = super().choices(prefixes, step)
+            had = torch.tensor([[3 in prefix] for prefix in prefixes])
+            return found._replace(banks=(had | (found.ids == 3)).long())
+
+    table = {(): [(2, -1.0, 0), (4, -2.0, 0), (3, -9.0, 1)], (2,): [(END, -1.0, 0), (3, -5.0, 1)]}
+    (beam,) = beam_search(Banked(table), [()], 1, 1, "sum", banks=2)
+    assert [hypothesis.ids for hypothesis in beam] == [[2], [3]]

@@ -3,16 +3,19 @@
 examples:
   phicap caption photo.jpg                   with the bundled photo model
   phicap caption photo.jpg --explain         and the phrases that the model weighed
-  phicap caption holiday/ --run runs/my-run --json
+  phicap caption photo.jpg --include "a red ball"
+  phicap caption holiday/ --run runs/my-run --report holiday.html
 """
 
 import logging
 import os
 from argparse import ArgumentParser, Namespace
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
+from typing import Any
 
 from phicap.errors import ImageError, PhicapError
+from phicap.limits import MAX_REPORT_PHOTOS
 from phicap.text.caption import Caption
 
 log = logging.getLogger(__name__)
@@ -31,6 +34,19 @@ def add_arguments(parser: ArgumentParser) -> None:
         action="store_true",
         help="for swell-shrink: add the caption after each further region",
     )
+    parser.add_argument(
+        "--include",
+        action="append",
+        default=[],
+        metavar="PHRASE",
+        help="for phi-LSTM: write the caption around this phrase; may be repeated",
+    )
+    parser.add_argument(
+        "--count", type=int, default=1, metavar="N", help="up to N distinct captions an image"
+    )
+    parser.add_argument(
+        "--report", type=Path, metavar="FILE.html", help="also write a page that explains them"
+    )
     form = parser.add_mutually_exclusive_group()
     form.add_argument("--json", action="store_true", help="print one JSON object a line")
     form.add_argument("--explain", action="store_true", help="show the candidate phrases")
@@ -40,7 +56,6 @@ def run(options: Namespace) -> int:
     from tqdm import tqdm
 
     from phicap.cli.overrides import override_values, separate
-    from phicap.data.folders import images_in
     from phicap.devices import limit_threads
     from phicap.progress import in_batches
     from phicap.runs.captioner import Captioner
@@ -48,33 +63,57 @@ def run(options: Namespace) -> int:
     names, overrides = separate(options.arguments)
     if not names:
         raise PhicapError(f"Name an image or a folder. There is no file called {overrides[0]}.")
+    if options.report:
+        from phicap.reports.page import require_writable
+
+        require_writable(options.report)
     limit_threads()
     captioner = Captioner.load(options.run, override_values(overrides))
-    images: list[str] = []
-    done = failed = 0
-    for name in names:
-        errors: list[OSError] = []
-        found = [name]
-        if os.path.isdir(name):
-            found = [str(Path(name, file)) for file in images_in(Path(name), errors.append)]
-        images += found
-        for error in errors:
-            log.error("Cannot list %s: %s.", error.filename, error.strerror)
-            failed += 1
-        if not found and not errors:
-            log.error("There are no images in %s.", name)
-            failed += 1
+    images, errors = _find_images(names)
+    if options.report and len(images) > MAX_REPORT_PHOTOS:
+        raise PhicapError(f"A report holds {MAX_REPORT_PHOTOS:,} photos, not {len(images):,}.")
 
     sources = (image for batch in in_batches(images, 1, "captioning", "images") for image in batch)
-    for result, image in zip(captioner.stream(sources, options.sub_captions), images, strict=True):
+    sub_captions = options.sub_captions or bool(options.report and captioner.reads_regions)
+    results = captioner.stream(sources, sub_captions, include=options.include, count=options.count)
+    done, reported = 0, []
+    for result, image in zip(results, images, strict=True):
         if isinstance(result, ImageError):
             log.error("%s", result)
-            failed += 1
-        else:
-            with tqdm.external_write_mode():
-                _print(image, result, options)
-            done += 1
-    return 0 if not failed else 1 if done else 2
+            errors.append(str(result))
+            continue
+        with tqdm.external_write_mode():
+            shown = result if options.sub_captions else replace(result, sub_captions=())
+            _print(image, shown, options)
+        done += 1
+        if options.report:
+            reported.append((image, result))
+    if reported:
+        from phicap.reports.captions_page import write_captions_page
+
+        model = options.run or "phicap's bundled photo model"
+        write_captions_page(options.report, model, reported, errors)
+        log.info("Wrote %s.", options.report)
+    return 0 if not errors else 1 if done else 2
+
+
+def _find_images(names: list[str]) -> tuple[list[str], list[str]]:
+    """Also returns the errors, which it has logged."""
+    from phicap.data.folders import images_in
+
+    images, errors = [], []
+    for name in names:
+        unlisted: list[OSError] = []
+        found = [name]
+        if os.path.isdir(name):
+            found = [str(Path(name, file)) for file in images_in(Path(name), unlisted.append)]
+        images += found
+        errors += [f"Cannot list {error.filename}: {error.strerror}." for error in unlisted]
+        if not found and not unlisted:
+            errors.append(f"There are no images in {name}.")
+    for error in errors:
+        log.error("%s", error)
+    return images, errors
 
 
 def _print(image: str, caption: Caption, options: Namespace) -> None:
@@ -82,9 +121,14 @@ def _print(image: str, caption: Caption, options: Namespace) -> None:
 
     if options.json:
         fields = asdict(caption, dict_factory=_stated)
+        if caption.alternatives:
+            fields["alternatives"] = [
+                {"caption": x.pop("text"), **x} for x in fields["alternatives"]
+            ]
         print_json({"image": image, "caption": fields.pop("text"), **fields})
         return
-    print(f"{image}\t{caption.text}")
+    for each in (caption, *caption.alternatives):
+        print(f"{image}\t{each.text}")
     if options.explain and caption.size:
         for phrase in caption.phrases:
             box = " ".join(f"{edge:4.0f}" for edge in phrase.box or ())
@@ -98,6 +142,7 @@ def _print(image: str, caption: Caption, options: Namespace) -> None:
         print(f"  {part.regions:6}  {part.coverage:4.0%}  {part.text}")
 
 
-def _stated(fields: list[tuple[str, object]]) -> dict[str, object]:
+def _stated(fields: list[tuple[str, Any]]) -> dict[str, Any]:
     """Without what only other models or options give."""
-    return {key: x for key, x in fields if x is not None and (key, x) != ("sub_captions", ())}
+    on_request = ("sub_captions", "alternatives")
+    return {key: x for key, x in fields if x is not None and (x or key not in on_request)}

@@ -3,7 +3,7 @@
 Runs that differ only in their seed share a row. Each row is tested against the first.
 
 examples:
-  phicap compare runs/my-sweep
+  phicap compare runs/my-sweep --report sweep.html
   phicap compare runs/my-run theirs.json --split test --markdown
 """
 
@@ -26,6 +26,9 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("--resamples", type=int, default=1000, metavar="N", help="default: 1000")
     parser.add_argument("--no-meteor", action="store_true", help="skip METEOR, which is slow")
     parser.add_argument("--spice", action="store_true", help="add SPICE, which takes minutes")
+    parser.add_argument(
+        "--report", type=Path, metavar="FILE.html", help="also write a page, with curves and images"
+    )
     form = parser.add_mutually_exclusive_group()
     for name in ("json", "markdown", "latex"):
         form.add_argument(f"--{name}", action="store_true", help=f"print {name} in place of text")
@@ -36,9 +39,12 @@ def run(options: Namespace) -> int:
 
     from phicap.cli.output import print_json
     from phicap.pipelines.compare import compare
+    from phicap.reports.page import require_writable
 
     if not MIN_RESAMPLES <= options.resamples <= MAX_RESAMPLES:
         raise PhicapError(f"--resamples must be from {MIN_RESAMPLES} to {MAX_RESAMPLES:,}.")
+    if options.report:
+        require_writable(options.report)
     table, whole = compare(
         options.paths,
         options.references,
@@ -46,6 +52,7 @@ def run(options: Namespace) -> int:
         options.resamples,
         not options.no_meteor,
         options.spice,
+        options.report,
     )
     if options.json:
         print_json(asdict(table))

@@ -37,8 +37,9 @@ class WordSearch:
         for start in range(0, len(ids_NP), size):
             rows = slice(start, start + size)
             log_probs_RV = self.decoder.log2_probs(state.select(rows), self.prior_weight)
+            log_probs_RP = log_probs_RV.gather(1, ids_NP[rows])
             best = self.best_words(log_probs_RV, step)
-            found.append((best.ids, best.log_probs, log_probs_RV.gather(1, ids_NP[rows])))
+            found.append((best.ids, best.log_probs, log_probs_RP))
         ids_NC, log_probs_NC, log_probs_NP = map(torch.cat, zip(*found, strict=True))
         return Choices(ids_NC, log_probs_NC), log_probs_NP
 

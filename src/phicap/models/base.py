@@ -1,7 +1,7 @@
 """What training and captioning ask of a model: a loss, and captions."""
 
 from abc import abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Annotated, Any, ClassVar
 
 import torch
@@ -10,12 +10,13 @@ from torch import Tensor
 
 from phicap.chunking.pair import Pair
 from phicap.devices import memory_set_by
+from phicap.errors import PhicapError
 from phicap.layers.feature_input import FeatureInput
 from phicap.layers.trainable import Example, Trainable
 from phicap.layers.trainable import Loss as Loss
 from phicap.limits import MAX_BEAM
 from phicap.regions.settings import SwellSettings
-from phicap.search.beam import PruneBy
+from phicap.search.beam import Hypothesis, PruneBy, best_first
 from phicap.settings import Probability, Settings, find_part, parse_settings
 from phicap.text.caption import Caption
 from phicap.text.vocabulary import Vocabulary
@@ -99,6 +100,22 @@ class CaptionModel(Trainable[Example]):
 
     @abstractmethod
     def search(self, inputs: Any, settings: Any, /) -> list[Caption]: ...
+
+    def beams(
+        self, inputs: Any, settings: Any, include: Sequence[str] = (), /
+    ) -> list[Iterator[Caption]]:
+        """Each image's captions, best first, for a model that can offer several."""
+        raise PhicapError(f"model={self.settings.name} gives only one caption for an image.")
+
+    @property
+    def most_included_words(self) -> int:
+        """Of the phrases that `beams` can be told to include."""
+        return 0
+
+    def in_words(self, beam: list[Hypothesis], settings: SearchSettings) -> Iterator[Caption]:
+        for found in best_first(beam, settings.length_exponent):
+            text = self.vocabulary.decode(found.ids)
+            yield Caption(text, found.score, sentence=text)
 
     @torch.no_grad()
     def caption(self, inputs: Any, settings: SearchSettings) -> list[Caption]:

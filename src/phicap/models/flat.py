@@ -1,6 +1,6 @@
 """The paper's baseline: one LSTM over the caption's words (section VI-C)."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from torch import Tensor
 
@@ -8,7 +8,6 @@ from phicap.chunking.pair import Pair
 from phicap.layers.decoder import Decoder, DecoderSettings, Length
 from phicap.layers.word_search import WordSearch
 from phicap.models.base import CaptionModel, Loss, ModelSettings, SearchSettings
-from phicap.search.beam import best_of
 from phicap.text.caption import Caption
 from phicap.text.vocabulary import Vocabulary
 
@@ -40,13 +39,14 @@ class FlatLSTM(CaptionModel[Words]):
         )
 
     def search(self, features_BD: Tensor, settings: SearchSettings) -> list[Caption]:
+        return list(map(next, self.beams(features_BD, settings)))
+
+    def beams(
+        self, features_BD: Tensor, settings: SearchSettings, _: Sequence[str] = ()
+    ) -> list[Iterator[Caption]]:
         words = WordSearch(self.decoder, settings.bs, 1, self.settings.max_length)
-        captions = []
-        for beam in words.run(self.feature_input(features_BD), settings.prune_by):
-            best = best_of(beam, settings.length_exponent)
-            text = self.vocabulary.decode(best.ids)
-            captions.append(Caption(text, best.score, sentence=text))
-        return captions
+        beams = words.run(self.feature_input(features_BD), settings.prune_by)
+        return [self.in_words(beam, settings) for beam in beams]
 
 
 MODEL = FlatLSTM

@@ -35,6 +35,7 @@ def compare(
     resamples: int,
     meteor: bool,
     spice: bool = False,
+    report: Path | None = None,
 ) -> tuple[Comparison, bool]:
     """Also returns whether everything named was compared."""
     found = list({path.resolve(): path for named in paths for path in _expand(named)}.values())
@@ -55,14 +56,20 @@ def compare(
     statistics = iter(
         scorer.statistics([list(m.captions.values()) for m in matches], meteor, spice)
     )
-    estimates = bootstrap([[next(statistics) for _ in group] for group in groups], resamples)
+    by_row = [[next(statistics) for _ in group] for group in groups]
+    estimates = bootstrap(by_row, resamples)
     rows = [
         Row(_name(group, differing), [str(system.source) for system in group], differing, scores)
         for group, differing, scores in zip(groups, _differences(groups), estimates, strict=True)
     ]
     signature = scorer.signature(known.split_of(matches[0]), known.comparable)
     whole = not unfinished and not any(matched.unmatched for matched in matches)
-    return Comparison(rows, len(matches[0].captions), resamples, signature), whole
+    table = Comparison(rows, len(matches[0].captions), resamples, signature)
+    if report:
+        from phicap.pipelines.compare_report import write_report  # It brings matplotlib.
+
+        write_report(report, table, by_row, matches, known)
+    return table, whole
 
 
 def _expand(path: Path) -> list[Path]:

@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from phicap.metrics import METRICS, SPICE_SCORES
@@ -25,6 +26,17 @@ class Row:
 
 
 @dataclass(frozen=True)
+class Difference:
+    """An image that the systems caption differently."""
+
+    name: str
+    photo: Path
+    references: tuple[str, ...]
+    captions: list[list[tuple[str, float]]]
+    """For each row and seed, with that image's CIDEr-D."""
+
+
+@dataclass(frozen=True)
 class Comparison:
     rows: list[Row]
     images: int
@@ -32,26 +44,26 @@ class Comparison:
     signature: str
 
     def as_text(self) -> str:
-        cells = self._cells()
+        cells = self.cells()
         widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
         lines = ["  ".join(map(str.ljust, line, widths)).rstrip() for line in cells]
-        return "\n".join([*lines, "", self._legend(), self.signature])
+        return "\n".join([*lines, "", self.legend(), self.signature])
 
     def as_markdown(self) -> str:
-        head, *body = ([escape_markdown(cell) for cell in line] for line in self._cells())
+        head, *body = ([escape_markdown(cell) for cell in line] for line in self.cells())
         lines = [f"| {' | '.join(line)} |" for line in (head, ["---"] * len(head), *body)]
-        return "\n".join([*lines, "", escape_markdown(self._legend()), "", f"`{self.signature}`"])
+        return "\n".join([*lines, "", escape_markdown(self.legend()), "", f"`{self.signature}`"])
 
     def as_latex(self) -> str:
-        cells = self._cells()
+        cells = self.cells()
         head, *body = (" & ".join(map(_latex, line)) + r" \\" for line in cells)
-        notes = [f"% {self._legend()}", f"% {self.signature}"]
+        notes = [f"% {self.legend()}", f"% {self.signature}"]
         begin = rf"\begin{{tabular}}{{l{'r' * (len(cells[0]) - 1)}}}"
         return "\n".join(
             [*notes, begin, r"\hline", head, r"\hline", *body, r"\hline", r"\end{tabular}"]
         )
 
-    def _cells(self) -> list[list[str]]:
+    def cells(self) -> list[list[str]]:
         metrics = [name for name in SHOWN if name in self.rows[0].scores]
         lines = [["system", "seeds", *((METRICS | SPICE_SCORES)[name] for name in metrics)]]
         for row in self.rows:
@@ -59,7 +71,7 @@ class Comparison:
             lines.append([" ".join(row.name.split()), str(len(row.sources)), *scores])
         return lines
 
-    def _legend(self) -> str:
+    def legend(self) -> str:
         return (
             f"Mean ± deviation over seeds (95% interval, {self.resamples:,} resamples of images). "
             f"* differs from the first row, p < {LEVEL} (paired bootstrap)."

@@ -19,6 +19,7 @@ from phicap.models.base import RegionModelSettings
 from phicap.regions.order import coverage
 from phicap.runs.sight import sight_of
 from phicap.runs.trained import TrainedRun
+from phicap.runs.wishes import Wishes
 from phicap.settings import parse_settings
 from phicap.text.caption import Box, Caption, Phrase, SubCaption
 from phicap.vision.encoders.base import EncoderSettings
@@ -52,28 +53,48 @@ class Captioner:
         path = PHOTO_MODEL if run is None else Path(run).expanduser()
         return cls(TrainedRun.load(path, overrides or {}))
 
+    @property
+    def reads_regions(self) -> bool:
+        """Whether it is a swell-shrink run, which has sub-captions and can summarize phrases."""
+        return isinstance(self._run.model.settings, RegionModelSettings)
+
     def caption(
-        self, images: Iterable[ImageSource] | ImageSource, sub_captions: bool = False
+        self,
+        images: Iterable[ImageSource] | ImageSource,
+        sub_captions: bool = False,
+        *,
+        include: Iterable[str] | str = (),
+        count: int = 1,
     ) -> list[Caption]:
-        """A caption for each path or Pillow image. Raises `ImageError` if one cannot be read."""
+        """A caption for each path or Pillow image. Raises `ImageError` if one cannot be read.
+
+        It contains every phrase of `include`, and has up to `count` - 1 `alternatives`.
+        """
         captions = []
-        for result in self.stream(images, sub_captions):
+        for result in self.stream(images, sub_captions, include=include, count=count):
             if isinstance(result, ImageError):
                 raise result
             captions.append(result)
         return captions
 
     def stream(
-        self, images: Iterable[ImageSource] | ImageSource, sub_captions: bool = False
+        self,
+        images: Iterable[ImageSource] | ImageSource,
+        sub_captions: bool = False,
+        *,
+        include: Iterable[str] | str = (),
+        count: int = 1,
     ) -> Iterator[Caption | ImageError]:
         """Yields each image's caption, or its error, in order and as it is made."""
+        wishes = Wishes.checked(self._run.model, include, count)
         if sub_captions:
             self._region_settings("Sub-captions need")
         sources = iter([images] if isinstance(images, str | os.PathLike | Image.Image) else images)
         size = parse_settings(EncoderSettings, self._run.config["encoder"], "encoder").batch_size
         batches = iter(lambda: list(islice(sources, size)), [])
         for batch in in_workers(self._see, batches, ahead=False):
-            captions = self._captions([x for x in batch if isinstance(x, _Seen)], sub_captions)
+            seen = [x for x in batch if isinstance(x, _Seen)]
+            captions = self._captions(seen, sub_captions, wishes)
             yield from (item if isinstance(item, ImageError) else next(captions) for item in batch)
 
     def summarize(self, phrases: Iterable[Phrase | str], size: Size | None = None) -> Caption:
@@ -108,11 +129,13 @@ class Captioner:
         except ImageError as error:
             return error
 
-    def _captions(self, images: list[_Seen], sub_captions: bool) -> Iterator[Caption]:
+    def _captions(
+        self, images: list[_Seen], sub_captions: bool, wishes: Wishes
+    ) -> Iterator[Caption]:
         inputs = self._sight.inputs([image.prepared for image in images])
-        captions = self._run.model.caption(inputs, self._run.search)
+        captions = wishes.captions(self._run.model, inputs, self._run.search)
         for image, its_inputs, caption in zip(images, inputs, captions, strict=True):
-            if isinstance(self._run.model.settings, RegionModelSettings):
+            if self.reads_regions:
                 caption = _in_pixels(caption, image.size)
             if sub_captions:
                 regions = its_inputs[: len(caption.phrases)]
@@ -139,4 +162,5 @@ def _scaled(box: Box, across: float, down: float) -> Box:
 
 def _in_pixels(caption: Caption, size: Size) -> Caption:
     phrases = tuple(replace(x, box=x.box and _scaled(x.box, *size)) for x in caption.phrases)
-    return replace(caption, phrases=phrases, size=size)
+    others = tuple(_in_pixels(other, size) for other in caption.alternatives)
+    return replace(caption, phrases=phrases, size=size, alternatives=others)

@@ -28,6 +28,8 @@ class Choices(NamedTuple):
     """How many tokens' log probabilities were summed: a whole phrase is one choice."""
     tiers: Tensor | None = None
     """An image takes from a higher tier only if its beam would otherwise run empty."""
+    banks: Tensor | None = None
+    """Each bank has a beam of its own, and a choice competes only in the one that it leads to."""
 
 
 class Steps(Protocol[State]):
@@ -55,7 +57,7 @@ class Hypothesis(NamedTuple):
 
 @torch.no_grad()
 def beam_search(
-    steps: Steps[State], state: State, images: int, width: int, prune_by: PruneBy
+    steps: Steps[State], state: State, images: int, width: int, prune_by: PruneBy, banks: int = 1
 ) -> list[list[Hypothesis]]:
     """Each image's hypotheses, best first. `state` starts with one row an image.
 
@@ -63,7 +65,7 @@ def beam_search(
     rest, until all have finished.
     """
     choices = steps.choices(state, 0)
-    device = choices.ids.device
+    device, kept, width = choices.ids.device, width, banks * width
     # Slots are numbered through all images: (B·W).
     first_slots = torch.arange(images, device=device) * width
     log_probs = torch.full((images * width,), IMPOSSIBLE, device=device)
@@ -82,16 +84,13 @@ def beam_search(
         next_log_probs[live] = log_probs[live, None] + choices.log_probs
         next_tokens = tokens[:, None].repeat(1, shape[1])
         next_tokens[live] += choices.tokens
-        if choices.tiers is not None:
-            tiers = torch.zeros_like(next_log_probs)
-            tiers[live] = choices.tiers.float()
-            _keep_lowest_tier(next_log_probs.view(images, -1), tiers.view(images, -1))
-
         rank = next_log_probs / next_tokens.clamp(min=1) if prune_by == "mean" else next_log_probs
-        best_BW = rank.view(images, -1).topk(width).indices
+        ranks_BW, best_BW = _best(rank, live, choices, images, kept)
+
         best = (best_BW + first_slots[:, None] * shape[1]).flatten()
         parents, ids = best // shape[1], next_ids.flatten()[best]
-        log_probs, tokens = next_log_probs.flatten()[best], next_tokens.flatten()[best]
+        log_probs = next_log_probs.flatten()[best].where(ranks_BW.flatten().isfinite(), IMPOSSIBLE)
+        tokens = next_tokens.flatten()[best]
         history = torch.cat([history[parents], ids[:, None]], dim=1)
         rows[live] = torch.arange(rows_so_far, rows_so_far + len(live), device=device)
         rows, rows_so_far = rows[parents], rows_so_far + len(live)
@@ -105,13 +104,35 @@ def beam_search(
 
 
 def best_of(beam: list[Hypothesis], length_exponent: float) -> Hypothesis:
+    return best_first(beam, length_exponent)[0]
+
+
+def best_first(beam: list[Hypothesis], length_exponent: float) -> list[Hypothesis]:
     """By log probability over length to this power: 1 is the score, and more favours length."""
-    return max(beam, key=lambda found: found.log_prob / found.tokens**length_exponent)
+    return sorted(beam, key=lambda found: -found.log_prob / found.tokens**length_exponent)
 
 
-def _keep_lowest_tier(log_probs: Tensor, tiers: Tensor) -> None:
-    lowest = tiers.masked_fill(log_probs == IMPOSSIBLE, torch.inf).amin(dim=1, keepdim=True)
-    log_probs.masked_fill_(tiers > lowest, IMPOSSIBLE)
+def _best(
+    rank: Tensor, live: Tensor, choices: Choices, images: int, kept: int
+) -> tuple[Tensor, Tensor]:
+    """Each image's `kept` highest ranks in each bank, and their places in its part of the table."""
+    in_banks = [rank]
+    if choices.banks is not None:
+        count = len(rank) // images // kept
+        banks = (torch.arange(len(rank), device=rank.device) // kept % count)[:, None]
+        banks = banks.repeat(1, rank.shape[1]).index_copy_(0, live, choices.banks)
+        in_banks = [rank.where(banks == bank, IMPOSSIBLE) for bank in range(count)]
+    in_banks = [each.view(images, -1) for each in in_banks]
+    if choices.tiers is not None:
+        tiers = torch.zeros_like(rank).index_copy_(0, live, choices.tiers.float()).view(images, -1)
+        in_banks = [_of_lowest_tier(each, tiers) for each in in_banks]
+    ranks, places = zip(*(each.topk(kept) for each in in_banks), strict=True)
+    return torch.cat(ranks, dim=1), torch.cat(places, dim=1)
+
+
+def _of_lowest_tier(rank: Tensor, tiers: Tensor) -> Tensor:
+    lowest = tiers.masked_fill(rank == IMPOSSIBLE, torch.inf).amin(dim=1, keepdim=True)
+    return rank.masked_fill(tiers > lowest, IMPOSSIBLE)
 
 
 def _hypotheses(

@@ -45,3 +45,5 @@ class Caption:
     size: tuple[int, int] | None = None
     """The upright image's width and height, if the phrases have boxes."""
     sub_captions: tuple[SubCaption, ...] = ()
+    alternatives: tuple["Caption", ...] = ()
+    """Further captions, on request. Each has a phrase or else a word that none before it has."""

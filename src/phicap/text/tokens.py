@@ -1,6 +1,7 @@
 """The paper's tokens (section VI-C): lower case, without punctuation."""
 
 import unicodedata
+from itertools import pairwise
 
 import regex
 
@@ -15,6 +16,13 @@ def _normalise(text: str) -> str:
 def tokenize(text: str) -> list[str]:
     """Runs of letters and digits: "A man's T-shirt." gives a, man, s, t, shirt."""
     return _WORD.findall(_normalise(text))
+
+
+def pieces(text: str) -> tuple[str, ...]:
+    """Each token as it was typed, with what follows it: "T-shirt!" gives "T-" and "shirt! "."""
+    text = " ".join(text.split()) + " "
+    starts = [word.start() for word in _WORD.finditer(text)]
+    return tuple(text[start:end] for start, end in pairwise([0, *starts[1:], len(text)]))
 
 
 def has_words(text: str) -> bool:

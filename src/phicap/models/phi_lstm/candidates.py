@@ -18,6 +18,7 @@ from phicap.text.vocabulary import END
 
 Units = tuple[tuple[int, ...], ...]
 """An AS-NPs pair in word ids. A unit of two words or more is a phrase."""
+Spellings = list[list[tuple[str, ...]]]
 
 
 def phrases_of(examples: Sequence[Units]) -> tuple[list[tuple[int, ...]], list[int]]:
@@ -66,6 +67,8 @@ class Candidates:
     last_words_BP: Tensor
     log_probs_BP: Tensor
     tokens_BP: Tensor
+    spelled: Spellings
+    """The words of each image's first kept units, where the user typed them."""
 
     @classmethod
     def generate(
@@ -74,11 +77,21 @@ class Candidates:
         hidden: list[Tensor] = []
         proposed = propose_phrases(decoder, features_BD, settings, max_length, hidden)
         kept = [above_threshold(phrases, settings.threshold_log2) for phrases in proposed]
+        vectors_RK = torch.cat(hidden)[[phrase.row for its in kept for phrase in its]]  # eq. 9
+        return cls.of(proposed, kept, vectors_RK, [[]] * len(kept))
+
+    @classmethod
+    def of(
+        cls,
+        proposed: list[list[Hypothesis]],
+        kept: list[list[Hypothesis]],
+        vectors_RK: Tensor,
+        spelled: Spellings,
+    ) -> "Candidates":
         phrases = [phrase for image_phrases in kept for phrase in image_phrases]
-        vectors_RK = torch.cat(hidden)[[phrase.row for phrase in phrases]]  # equation 9
 
         def by_image(values: Tensor | Sequence[float], padding: float) -> Tensor:
-            values_R = torch.as_tensor(values, device=features_BD.device)
+            values_R = torch.as_tensor(values, device=vectors_RK.device)
             rows = list(values_R.split_with_sizes([len(image_phrases) for image_phrases in kept]))
             return pad_sequence(rows, batch_first=True, padding_value=padding)
 
@@ -89,4 +102,5 @@ class Candidates:
             by_image([phrase.ids[-1] for phrase in phrases], END),
             by_image([phrase.log_prob for phrase in phrases], IMPOSSIBLE),
             by_image([phrase.tokens for phrase in phrases], 0),
+            spelled,
         )

@@ -3,15 +3,17 @@
 Shapes: B images, R phrases, S steps of all sequences end to end, D features, K width.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import torch
 from torch import Tensor, nn
 
 from phicap.chunking.pair import Pair
 from phicap.layers.decoder import Decoder
+from phicap.limits import MAX_INCLUDED_WORDS
 from phicap.models.base import CaptionModel, Loss
 from phicap.models.phi_lstm.candidates import Candidates, Units, encode_phrases, phrases_of
+from phicap.models.phi_lstm.including import IncludingSearch, parts_of, with_parts
 from phicap.models.phi_lstm.refiner import PhraseRefiner
 from phicap.models.phi_lstm.sentence_search import SentenceSearch
 from phicap.models.phi_lstm.settings import PhiSearchSettings, PhiSettings
@@ -24,6 +26,10 @@ class PhiLSTM(CaptionModel[Units]):
     Search = PhiSearchSettings
     reads_phrases = True
     settings: PhiSettings
+
+    @property
+    def most_included_words(self) -> int:
+        return min(self.settings.max_length, MAX_INCLUDED_WORDS)
 
     def __init__(self, settings: PhiSettings, vocabulary: Vocabulary, feature_width: int) -> None:
         super().__init__(settings, vocabulary, feature_width)
@@ -81,15 +87,24 @@ class PhiLSTM(CaptionModel[Units]):
         return (kappas_S * torch.relu(1 - margins_S)).sum()
 
     def search(self, features_BD: Tensor, settings: PhiSearchSettings) -> list[Caption]:
+        return list(map(next, self.beams(features_BD, settings)))
+
+    def beams(
+        self, features_BD: Tensor, settings: PhiSearchSettings, include: Sequence[str] = ()
+    ) -> list[Iterator[Caption]]:
         """Section IV: first the phrases, then sentences around them."""
-        features_BD = self.feature_input(features_BD)
-        candidates = Candidates.generate(
-            self.phrase_decoder, features_BD, settings, self.settings.max_phrase_length
-        )
+        features_BD, decoder = self.feature_input(features_BD), self.phrase_decoder
+        longest = self.settings.max_phrase_length
+        candidates = Candidates.generate(decoder, features_BD, settings, longest)
+        if include:
+            parts = parts_of(include, decoder, features_BD, candidates, self.vocabulary, longest)
+            decoders = decoder, self.sentence_decoder
+            candidates = with_parts(candidates, parts, decoders, features_BD)
         sentences = SentenceSearch(
             self.sentence_decoder, self.indicator, candidates, settings, self.settings.max_length
         )
-        return sentences.captions(features_BD, self.vocabulary)
+        beams = (IncludingSearch(sentences, parts) if include else sentences).beams(features_BD)
+        return [sentences.captions(at, beam, self.vocabulary) for at, beam in enumerate(beams)]
 
 
 def _abbreviated(units: Units) -> list[int]:

@@ -4,6 +4,7 @@ A choice's id is a word's id, or the vocabulary's size plus a phrase's place amo
 Shapes: N unfinished hypotheses, P kept phrases, C likeliest words, V vocabulary.
 """
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import torch
@@ -13,7 +14,7 @@ from phicap.layers.decoder import Decoder, DecoderState
 from phicap.layers.word_search import WordSearch
 from phicap.models.phi_lstm.candidates import Candidates
 from phicap.models.phi_lstm.settings import PhiSearchSettings
-from phicap.search.beam import IMPOSSIBLE, Choices, Hypothesis, beam_search, best_of
+from phicap.search.beam import IMPOSSIBLE, Choices, Hypothesis, beam_search, best_first
 from phicap.text.caption import Caption, Phrase
 from phicap.text.vocabulary import Vocabulary
 
@@ -45,12 +46,13 @@ class SentenceSearch:
         self.places_P = torch.arange(candidates.tokens_BP.shape[1], device=decoder.start.device)
         self.inputs = torch.cat([decoder.embedding.weight, candidates.vectors_BPK.flatten(0, 1)])
 
-    def captions(self, features_BD: Tensor, vocabulary: Vocabulary) -> list[Caption]:
+    def begin(self, features_BD: Tensor) -> SentenceState:
         banned = torch.zeros_like(self.candidates.tokens_BP, dtype=torch.bool)
-        state = SentenceState(self.decoder.begin(features_BD), banned)
-        beams = beam_search(self, state, len(banned), self.settings.bs, self.settings.prune_by)
-        best = (best_of(beam, self.settings.length_exponent) for beam in beams)
-        return [self._caption(image, found, vocabulary) for image, found in enumerate(best)]
+        return SentenceState(self.decoder.begin(features_BD), banned)
+
+    def beams(self, features_BD: Tensor) -> list[list[Hypothesis]]:
+        state, settings = self.begin(features_BD), self.settings
+        return beam_search(self, state, len(features_BD), settings.bs, settings.prune_by)
 
     def choices(self, state: SentenceState, step: int) -> Choices:
         images_N = state.decoder.images
@@ -94,22 +96,32 @@ class SentenceSearch:
         decoder_state = self.decoder.branch(state.decoder, rows, self.inputs, inputs_N)
         return SentenceState(decoder_state, banned_NP)
 
+    def captions(
+        self, image: int, beam: list[Hypothesis], vocabulary: Vocabulary
+    ) -> Iterator[Caption]:
+        for sentence in best_first(beam, self.settings.length_exponent):
+            yield self._caption(image, sentence, vocabulary)
+
     def _caption(self, image: int, sentence: Hypothesis, vocabulary: Vocabulary) -> Caption:
-        kept, first = self.candidates.kept[image], self.first_phrase_id
-        units = [
-            kept[choice - first].ids if choice >= first else [choice] for choice in sentence.ids
-        ]
-        rows = {phrase.row for phrase in kept}
-        candidates = {
-            tuple(phrase.ids): Phrase(
-                vocabulary.decode(phrase.ids), phrase.score, phrase.row in rows, phrase.ids in units
-            )
-            for phrase in self.candidates.proposed[image]
-        }
+        kept, typed = self.candidates.kept[image], self.candidates.spelled[image]
+        units, used = [], []
+        for choice in sentence.ids:
+            place = choice - self.first_phrase_id
+            ids = kept[place].ids if place >= 0 else [choice]
+            is_typed = 0 <= place < len(typed)
+            units.append(typed[place] if is_typed else [f"{vocabulary.decode([x])} " for x in ids])
+            if len(ids) > 1:
+                used.append(Phrase("".join(units[-1]).strip(), kept[place].score, True, True))
+
+        offered = {tuple(phrase.ids) for phrase in kept}
+        candidates = {phrase.text: phrase for phrase in used}
+        for x in self.candidates.proposed[image]:
+            text = vocabulary.decode(x.ids)
+            candidates.setdefault(text, Phrase(text, x.score, tuple(x.ids) in offered, False))
         return Caption(
-            text=" ".join(map(vocabulary.decode, units)),
+            text="".join(word for unit in units for word in unit).strip(),
             score=sentence.score,
-            sentence=vocabulary.decode(unit[-1] for unit in units),
-            phrases=tuple(candidates[tuple(unit)] for unit in units if len(unit) > 1),
-            candidates=tuple(candidates.values()),
+            sentence="".join(unit[-1] for unit in units).strip(),
+            phrases=tuple(used),
+            candidates=tuple(sorted(candidates.values(), key=lambda phrase: -phrase.score)),
         )

@@ -5,7 +5,8 @@ Shapes: B images, N distinct phrases or regions, K width.
 
 import math
 import random
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
 import torch
@@ -20,7 +21,7 @@ from phicap.models.base import CaptionModel, Loss
 from phicap.models.swell_shrink.settings import ShrinkSearchSettings, ShrinkSettings
 from phicap.models.swell_shrink.summarizers import SUMMARIZERS, Mean, Recurrent
 from phicap.regions.order import in_order
-from phicap.search.beam import best_of
+from phicap.search.beam import Hypothesis
 from phicap.text.caption import Caption, Phrase
 from phicap.text.tokens import tokenize
 from phicap.text.vocabulary import UNKNOWN, Vocabulary
@@ -63,15 +64,19 @@ class SwellShrink(CaptionModel[Words]):
         return Loss({"words": bits}, len(hidden))
 
     def search(self, images: Images, settings: ShrinkSearchSettings) -> list[Caption]:
+        return list(map(next, self.beams(images, settings)))
+
+    def beams(
+        self, images: Images, settings: ShrinkSearchSettings, _: Sequence[str] = ()
+    ) -> list[Iterator[Caption]]:
+        def captions(regions: Sequence[Region], beam: list[Hypothesis]) -> Iterator[Caption]:
+            for caption in self.in_words(beam, settings):
+                phrases = (_phrase(region, caption.text) for region in regions[: self.settings.k])
+                yield replace(caption, phrases=tuple(phrases))
+
         longest = self.settings.max_length
         words = WordSearch(self.generator, settings.bs, 1, longest, settings.prior_weight)
-        beams, captions = words.run(self.summaries(images), settings.prune_by), []
-        for regions, beam in zip(images, beams, strict=True):
-            best = best_of(beam, settings.length_exponent)
-            text = self.vocabulary.decode(best.ids)
-            phrases = tuple(_phrase(region, text) for region in regions[: self.settings.k])
-            captions.append(Caption(text, best.score, text, phrases))
-        return captions
+        return list(map(captions, images, words.run(self.summaries(images), settings.prune_by)))
 
     def summaries(self, images: Images) -> Tensor:
         """ρ (B, K). It is zero for an image without regions."""

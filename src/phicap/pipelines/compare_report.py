@@ -1,0 +1,48 @@
+"""Gathering what `compare --report` shows beside the table."""
+
+import logging
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from phicap.data.references import Matched, References
+from phicap.metrics.statistics import Statistics
+from phicap.reports.comparison import Comparison, Difference
+from phicap.reports.comparison_page import History, write_comparison_page
+from phicap.runs.folder import HISTORY, RunFolder
+
+IMAGES = 20
+
+log = logging.getLogger(__name__)
+
+
+def write_report(
+    path: Path,
+    table: Comparison,
+    statistics: Sequence[Sequence[Statistics]],
+    matches: Sequence[Matched],
+    known: References,
+) -> None:
+    """`statistics` are by row and seed, and `matches` are in that order."""
+    histories = [[_history(Path(source)) for source in row.sources] for row in table.rows]
+    write_comparison_page(path, table, histories, list(_differences(statistics, matches, known)))
+    log.info("Wrote %s.", path)
+
+
+def _history(source: Path) -> History:
+    """Of the last stage. A results file has none."""
+    epochs = RunFolder(source).history() if (source / HISTORY).is_file() else []
+    return [epoch for epoch in epochs if epoch.get("stage") == epochs[-1].get("stage")]
+
+
+def _differences(
+    statistics: Sequence[Sequence[Statistics]], matches: Sequence[Matched], known: References
+) -> Iterator[Difference]:
+    ciders = [100 * np.array([seed.cider for seed in row]) for row in statistics]
+    gaps = np.ptp([row.mean(axis=0) for row in ciders] if len(ciders) > 1 else ciders[0], axis=0)
+    places = list(matches[0].captions)
+    for at in np.argsort(-gaps, kind="stable")[: min(IMAGES, np.count_nonzero(gaps))]:
+        image, texts = known.images[places[at]], (x.captions[places[at]] for x in matches)
+        captions = [[(next(texts), float(cider)) for cider in row[:, at]] for row in ciders]
+        yield Difference(image.name, image.path, image.captions, captions)

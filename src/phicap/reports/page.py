@@ -1,0 +1,59 @@
+"""What the HTML reports share: one file that loads nothing, in which all text is escaped."""
+
+import base64
+import io
+import os
+from pathlib import Path
+from typing import Any
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from PIL import Image
+
+from phicap.data.images import open_reduced
+from phicap.errors import ImageError, PhicapError
+from phicap.files import replacing
+
+SIDES = (720, 560, 440, 340, 260, 200, 140, 100)
+# Of all a page's photos, before base64 adds a third. A longer page grows by the least.
+PHOTO_BYTES, LEAST_BYTES, MOST_BYTES = 24_000_000, 24_000, 120_000
+
+
+def require_writable(path: Path) -> None:
+    """Before the work. The suffix also keeps `--report photo.jpg` from overwriting a photo."""
+    if path.suffix.lower() not in (".html", ".htm") or path.is_dir():
+        raise PhicapError(f"--report takes the name of a page to write, FILE.html, not {path}.")
+    if not (path.parent.is_dir() and os.access(path.parent, os.W_OK)):
+        raise PhicapError(f"Cannot write {path}: {path.parent} is no folder that can be written.")
+
+
+def write_page(path: Path, template: str, **values: Any) -> None:
+    pages = Environment(
+        loader=PackageLoader(__package__, "pages"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    # A file's name need not be valid text.
+    with replacing(path) as scratch, scratch.open("w", -1, "utf-8", "backslashreplace") as file:
+        file.writelines(pages.get_template(template).generate(values))
+
+
+def data_url(kind: str, content: bytes) -> str:
+    return f"data:{kind};base64,{base64.b64encode(content).decode()}"
+
+
+def thumbnail(photo: str | Path, photos_on_page: int) -> str | None:
+    """As large as its share of the page allows, and without metadata. None if it is gone."""
+    allowed = min(max(PHOTO_BYTES // photos_on_page, LEAST_BYTES), MOST_BYTES)
+    try:
+        image, _ = open_reduced(photo, SIDES[0])
+    except ImageError:
+        return None
+    image.info = {}
+    for side in SIDES:
+        image.thumbnail((side, side), Image.Resampling.LANCZOS)
+        image.save(file := io.BytesIO(), "JPEG", quality=75, optimize=True)
+        if file.tell() <= allowed:
+            break
+    return data_url("image/jpeg", file.getvalue())
