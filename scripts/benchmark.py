@@ -2,7 +2,7 @@
 
     python scripts/benchmark.py data=flickr8k data.root=FOLDER [KEY=VALUE…] [--only JOB…]
 
-On two cores it takes about 17 minutes once the features are cached. It needs Linux and, for
+On two cores it takes about 18 minutes once the features are cached. It needs Linux and, for
 pycocoevalcap, Java. Run nothing else meanwhile. docs/speed.md explains the table.
 """
 
