@@ -39,11 +39,12 @@ def run(options: Namespace) -> int:
 
     from phicap.cli.output import print_json
     from phicap.pipelines.compare import compare
-    from phicap.reports.page import require_writable
 
     if not MIN_RESAMPLES <= options.resamples <= MAX_RESAMPLES:
         raise PhicapError(f"--resamples must be from {MIN_RESAMPLES} to {MAX_RESAMPLES:,}.")
     if options.report:
+        from phicap.reports.page import require_writable
+
         require_writable(options.report)
     table, whole = compare(
         options.paths,

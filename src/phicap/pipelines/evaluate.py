@@ -26,7 +26,6 @@ DATA_KEYS = (
     *("root", "captions", "images", "features", "shuffle_features", "skip_missing"),
     *("image_column", "caption_column", "split_column"),
 )
-REDUCE = "encoder.reduce_jpegs"
 OVERRIDABLE = tuple(f"data.{key}" for key in DATA_KEYS)
 
 log = logging.getLogger(__name__)
@@ -141,8 +140,7 @@ def _results_name(run: TrainedRun, split: str) -> str:
     stored = flatten(stored_config(run.folder))
     used = flatten({"search": run.search.model_dump()})
     used["data.shuffle_features"] = run.config["data"]["shuffle_features"]
-    used[REDUCE] = run.config["encoder"].get("reduce_jpegs", False)
-    stored.setdefault(REDUCE, False)
+    used["encoder.reduce_jpegs"] = run.config["encoder"]["reduce_jpegs"]
     changed = sorted(x for x, y in used.items() if y != stored.get(x, y) and x not in PLACE_KEYS)
     if (phrases := run.config["data"].get("phrases")) != stored.get("data.phrases"):
         used["data.phrases"] = phrases and cache_key(str(Path(phrases).resolve()))[:8]

@@ -37,9 +37,10 @@ def plan_for(folder: RunFolder, config: Config) -> Plan:
     finished = folder.finished
     if not finished and not (folder.started and folder.checkpoints()):
         return Plan.BEGIN
+    written = folder.config()
     # Parsed, so that keys added since it was stored get their defaults.
-    stored, asked = flatten(Config.parse(folder.config()).stored()), flatten(config.stored())
-    free = {*PLACE_KEYS, *(NEW_DEFAULTS - flatten(folder.config()).keys())}
+    stored, asked = flatten(Config.parse(written).stored()), flatten(config.stored())
+    free = {*PLACE_KEYS, *(NEW_DEFAULTS - flatten(written).keys())}
     keys = [x for x in {**stored, **asked} if stored.get(x) != asked.get(x) and x not in free]
     if finished and not keys:
         log.info("%s is done already, with this config. Nothing was changed.", folder.path)

@@ -84,14 +84,15 @@ class TrainedRun:
 
 
 def stored_config(folder: RunFolder) -> dict[str, Any]:
-    """With the model and search keys that were added since the run was stored."""
+    """With the model, search and encoder keys that were added since the run was stored."""
     config = folder.config()
     try:
         model, search = parse_model(config)
-        parse_settings(EncoderSettings, config["encoder"], "encoder")
+        encoder = parse_settings(EncoderSettings, config["encoder"], "encoder")
     except PhicapError as error:
         raise folder.damaged(CONFIG, first_line(error)) from error
-    return config | {"model": model.model_dump(), "search": search.model_dump()}
+    parts = {"model": model.model_dump(), "search": search.model_dump()}
+    return config | parts | {"encoder": encoder.model_dump(mode="json")}
 
 
 def _check_overrides(

@@ -104,6 +104,7 @@ def beam_search(
 
 
 def best_of(beam: list[Hypothesis], length_exponent: float) -> Hypothesis:
+    """For a model that gives only one caption."""
     return best_first(beam, length_exponent)[0]
 
 
