@@ -38,6 +38,7 @@ encoder:
 
 search:
   beams_per_batch: 4096  # hypotheses searched at once, over all the images of a batch
+  consensus: 0.0         # rerank the beam by the captions of like training images; try 4
 
 text:
   min_count: 5         # words seen less often in training are not in the vocabulary
@@ -58,6 +59,12 @@ train:
   monitor: cider        # what picks the best epoch: validation `cider`, or `loss`, which is quicker
   patience: 5           # stop after this many epochs without a new best; null never stops early
   checkpoint_minutes: 5  # between saves within an epoch
+
+self_critical:  # a last stage, in which CIDEr-D rewards the captions of the model's own beam
+  epochs: 0
+  batch_size: 32        # images
+  captions: 5           # of each image
+  learning_rate: 0.0002
 
 hydra:
   output_subdir: null  # a run folder holds its own config

@@ -49,6 +49,15 @@ def swell_run(private_cache, tmp_path_factory):
     return path
 
 
+@pytest.fixture(scope="session")
+def attention_run(private_cache, tmp_path_factory):
+    """A finished phi-LSTM with attention. No test writes to it."""
+    path = tmp_path_factory.mktemp("attending") / "run"
+    result = run_cli("train", *TINY, "model.attention=true", f"run_dir={path}")
+    assert result.status == 0, result.err
+    return path
+
+
 @pytest.fixture
 def run(tiny_run, tmp_path):
     return shutil.copytree(tiny_run, tmp_path / "copied run")

@@ -16,7 +16,9 @@ from phicap.data.regions import Region
 from phicap.data.sources import load_captions
 from phicap.models.base import RegionModelSettings, build_model, parse_model
 from phicap.pipelines.config import Config
+from phicap.settings import part_names, with_values
 from phicap.text.vocabulary import Vocabulary
+from phicap.vision.views import View
 
 ROOT = Path(__file__).parents[1]
 SHARED = ROOT.parent / "shared"
@@ -34,7 +36,9 @@ STAGED = {
         *("model.swell.align.epochs=2", "data.scenes.train=24", "text.min_count=2"),
     ],
 }
-FEATURE_WIDTH = 5
+MODELS = {name: [f"model={name}"] for name in part_names("phicap.models")}
+MODELS |= {f"attending {x}": [f"model={x}", "model.attention=true"] for x in ("flat", "phi_lstm")}
+FEATURE_WIDTH, CHANNELS = 5, 4
 
 needs_shared = pytest.mark.skipif(not SHARED.is_dir(), reason="needs the real data in ../shared")
 needs_java = pytest.mark.skipif(not shutil.which("java"), reason="needs Java")
@@ -77,16 +81,25 @@ def flickr8k():
 
 def tiny_model(*overrides, words="a b c", seed=0):
     """An untrained model with weights large enough to have opinions, and its search settings."""
-    settings, search = parse_model(compose_config(["model.width=6", *overrides]))
+    settings, search = parse_model(with_heads(compose_config(["model.width=6", *overrides])))
     torch.manual_seed(seed)
-    model = build_model(settings, Vocabulary(words.split()), FEATURE_WIDTH).eval()
+    model = build_model(settings, Vocabulary(words.split()), FEATURE_WIDTH, CHANNELS).eval()
     for weights in model.parameters():
         torch.nn.init.normal_(weights, std=0.8)
     return model, search
 
 
+def with_heads(config):
+    """As many as divide a tiny width."""
+    has_them = "attention_heads" in config["model"]
+    return with_values(config, {"model.attention_heads": 2}) if has_them else config
+
+
 def random_inputs(model, count):
     """What `model` reads of that many images."""
+    if model.settings.grid:
+        patches = torch.randn(count, 9, CHANNELS)
+        return View(torch.randn(count, FEATURE_WIDTH), patches, torch.randperm(count))
     if not isinstance(model.settings, RegionModelSettings):
         return torch.randn(count, FEATURE_WIDTH)
     return [random_regions(model, 2 + image % 4) for image in range(count)]

@@ -8,6 +8,10 @@ model:
   image_every_step: true  # add a second projection of the image to every input; paper: false
   standardise: true       # by the training features' mean and deviation; paper: false
   prior_bias: true        # start the output bias at the words' log frequencies; paper: false
+  label_smoothing: 0.0
+  attention: false        # over the encoder's patches, which are extracted from the photos
+  attention_grid: 8       # patches a side; a finer map is averaged down to it
+  attention_heads: 4
 
 search:
   bs: 8                 # the beam: the paper's b, which is 3 or 20

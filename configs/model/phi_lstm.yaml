@@ -9,6 +9,11 @@ model:
   image_every_step: true  # add a second projection of the image to every input; paper: false
   standardise: true       # by the training features' mean and deviation; paper: false
   prior_bias: true        # start the output bias at the words' log frequencies; paper: false
+  label_smoothing: 0.0
+  attention: false        # over the encoder's patches, which are extracted from the photos
+  attention_grid: 8       # patches a side; a finer map is averaged down to it
+  attention_heads: 4
+  grounding: 0.5          # with attention: the weight of the loss that teaches phrases their places
   kappa: balanced         # κ of equation 13: phrase and word steps weigh the same in all, or `one`
   refine: false           # phrase refinement (Algorithm 1) before training; paper: true
   refine_epochs: 3        # of the phrase decoder alone, before it refines

@@ -1,5 +1,7 @@
 """The reports, in a real browser."""
 
+import base64
+import io
 import json
 import os
 import shutil
@@ -47,6 +49,15 @@ def scene(name="scene.png"):
     return shutil.copy(few_scenes().splits["val"][0].path, name)
 
 
+def lit_box(page):
+    """In pixels of a photo that is 300 wide."""
+    place, photo = (page.locator(x).bounding_box() for x in (".place:visible", "img"))
+    scale = 300 / photo["width"]
+    left, top = (place["x"] - photo["x"]) * scale, (place["y"] - photo["y"]) * scale
+    box = [left, top, left + place["width"] * scale, top + place["height"] * scale]
+    return pytest.approx(box, abs=1)
+
+
 def texts(page, selector):
     return page.locator(selector).all_text_contents()
 
@@ -77,18 +88,11 @@ def test_a_region_is_lit_by_hover_or_focus_and_the_slider_steps(width, swell_run
     (line,), page = run_cli("caption", *flags, "--sub-captions").lines, visit("r.html", width)
     assert len(line["phrases"]) > 2 and not page.locator(".place:visible").count()
 
-    def lit_box():
-        place, photo = (page.locator(x).bounding_box() for x in (".place:visible", "img"))
-        scale = 300 / photo["width"]
-        left, top = (place["x"] - photo["x"]) * scale, (place["y"] - photo["y"]) * scale
-        box = [left, top, left + place["width"] * scale, top + place["height"] * scale]
-        return pytest.approx(box, abs=1)
-
     page.locator("input").focus()
     page.keyboard.press("Tab")
-    assert lit_box() == line["phrases"][0]["box"]
+    assert lit_box(page) == line["phrases"][0]["box"]
     page.locator(".regions li").nth(2).hover()
-    assert lit_box() == line["phrases"][2]["box"]
+    assert lit_box(page) == line["phrases"][2]["box"]
 
     page.mouse.move(0, 0)
     for key, count in (("Home", 1), ("ArrowRight", 2)):
@@ -97,6 +101,25 @@ def test_a_region_is_lit_by_hover_or_focus_and_the_slider_steps(width, swell_run
         assert shown.endswith(line["sub_captions"][count - 1]["text"])
         assert shown.startswith(f"{count} region")
         assert page.locator(".place:visible").count() == count
+
+
+def test_a_phrase_lights_its_box_and_heat_by_hover_or_focus(attention_run, visit):
+    Image.open(scene()).resize((300, 180)).save("wide.png")
+    flags = ["wide.png", "--run", attention_run, "--include=a red circle", "--include=two squares"]
+    (line,), page = run_cli("caption", *flags, "--json", "--report=r.html").lines, visit("r.html")
+    assert not page.locator(".place:visible, .heat:visible").count()
+    for at, point in enumerate(
+        [lambda: page.keyboard.press("Tab"), page.locator("mark").nth(1).hover]
+    ):
+        point()
+        phrase, heat = line["phrases"][at], page.locator(".heat:visible")
+        assert lit_box(page) == phrase["box"] and heat.get_attribute("data-place") == str(at)
+        assert heat.bounding_box() == page.locator("img").bounding_box()
+        shade = base64.b64decode(heat.get_attribute("style").partition(",")[2][:-1])
+        opacity = np.array(Image.open(io.BytesIO(shade)))[..., 1]
+        assert (
+            opacity.flat[np.argmax(phrase["heat"])] == 0 < opacity.flat[np.argmin(phrase["heat"])]
+        )
 
 
 def test_of_overlapping_regions_the_first_and_longest_is_marked():

@@ -16,7 +16,7 @@ from typing import Any
 
 from phicap.errors import ImageError, PhicapError
 from phicap.limits import MAX_REPORT_PHOTOS
-from phicap.text.caption import Caption
+from phicap.text.caption import Caption, Phrase
 
 log = logging.getLogger(__name__)
 
@@ -129,17 +129,23 @@ def _print(image: str, caption: Caption, options: Namespace) -> None:
         return
     for each in (caption, *caption.alternatives):
         print(f"{image}\t{each.text}")
-    if options.explain and caption.size:
+    if options.explain and caption.size and not caption.candidates:
         for phrase in caption.phrases:
-            box = " ".join(f"{edge:4.0f}" for edge in phrase.box or ())
-            print(f"  {phrase.confidence:6.2f}  [{box}]  {phrase.text}")
+            print(f"  {phrase.confidence:6.2f}  {_box(phrase)}  {phrase.text}")
     elif options.explain:
         print(f"  {caption.score:6.2f}  sentence  {caption.sentence}")
         for phrase in caption.candidates:
             fate = "used" if phrase.used else "kept" if phrase.kept else "dropped"
             print(f"  {phrase.score:6.2f}  {fate:<8}  {phrase.text}")
+        for phrase in caption.phrases:
+            if phrase.box:
+                print(f"  {_box(phrase)}  {phrase.text}")
     for part in caption.sub_captions:
         print(f"  {part.regions:6}  {part.coverage:4.0%}  {part.text}")
+
+
+def _box(phrase: Phrase) -> str:
+    return f"[{' '.join(f'{edge:4.0f}' for edge in phrase.box or ())}]"
 
 
 def _stated(fields: list[tuple[str, Any]]) -> dict[str, Any]:

@@ -8,7 +8,7 @@ import sys
 from collections.abc import Sequence
 
 from phicap import __version__
-from phicap.cli import caption, chunk, compare, data, evaluate, features, score, train
+from phicap.cli import caption, chunk, compare, data, ensemble, evaluate, features, score, train
 from phicap.cli.job import explained, set_up_process
 from phicap.errors import PhicapError
 
@@ -21,6 +21,7 @@ COMMANDS = {
     "features": features,
     "score": score,
     "compare": compare,
+    "ensemble": ensemble,
 }
 WRONG_CALL, INTERRUPTED, READER_GONE = 2, 130, 141
 

@@ -7,6 +7,7 @@ from typing import Any
 from phicap.metrics import METRICS, SPICE_SCORES
 
 FIGURES = {"unique": "unique %", "seen": "seen %", "length": "length", "words": "words"}
+FAULTS = {"dangling": "end on a word such as `a` or `with`", "repeating": "repeat themselves"}
 WORD_LISTS = {"rarest_used": "rarest words used", "commonest_unused": "commonest words never used"}
 
 
@@ -18,6 +19,8 @@ def print_metrics(metrics: Mapping[str, Any]) -> None:
     for key, name in (METRICS | {"spice": "SPICE"} | FIGURES).items():
         if key in metrics:
             print(f"{name:<9}{_number(metrics[key]):>6}{_aside(key, metrics)}")
+    if "dangling" in metrics:
+        print("; ".join(f"{metrics[key]:.1f}% {fault}" for key, fault in FAULTS.items()))
     for key, name in WORD_LISTS.items():
         if metrics.get(key):
             print(f"{name}: {', '.join(f'{word} ({n})' for word, n in metrics[key].items())}")

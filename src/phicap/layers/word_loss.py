@@ -25,6 +25,13 @@ def word_nats(output: nn.Linear, hidden_SK: Tensor, targets_S: Tensor) -> Tensor
     return nats
 
 
+def smoothing_nats(output: nn.Linear, hidden_SK: Tensor, targets_S: Tensor) -> Tensor:
+    """What a uniform target costs beyond the true one: its logit less the mean logit."""
+    above_SK = output.weight.index_select(0, targets_S) - output.weight.mean(0)
+    above_S = output.bias.index_select(0, targets_S) - output.bias.mean()
+    return (hidden_SK * above_SK).sum() + above_S.sum()
+
+
 class _WordLoss(torch.autograd.Function):
     @staticmethod
     def forward(

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from phicap.layers.decoder import Decoder, DecoderState
+from phicap.layers.writer import Seen, Writer, WriterState
 from phicap.search.beam import IMPOSSIBLE, Choices, Hypothesis, PruneBy, beam_search
 from phicap.text.vocabulary import END, UNKNOWN
 
@@ -14,7 +14,7 @@ ROWS_PER_BLOCK = 512
 
 @dataclass(frozen=True)
 class WordSearch:
-    decoder: Decoder
+    decoder: Writer
     width: int
     min_length: int
     max_length: int
@@ -22,16 +22,15 @@ class WordSearch:
     hidden: list[Tensor] | None = None
     """If given, it gets each step's hidden states."""
 
-    def run(self, features_BD: Tensor, prune_by: PruneBy) -> list[list[Hypothesis]]:
-        state = self.decoder.begin(features_BD)
-        return beam_search(self, state, len(features_BD), self.width, prune_by)
+    def run(self, seen: Seen, prune_by: PruneBy) -> list[list[Hypothesis]]:
+        return beam_search(self, self.decoder.begin(seen), len(seen), self.width, prune_by)
 
-    def choices(self, state: DecoderState, step: int) -> Choices:
+    def choices(self, state: WriterState, step: int) -> Choices:
         if self.hidden is not None:
             self.hidden.append(state.hidden)
         return self.choices_and(state, step, state.images.new_empty(len(state.images), 0))[0]
 
-    def choices_and(self, state: DecoderState, step: int, ids_NP: Tensor) -> tuple[Choices, Tensor]:
+    def choices_and(self, state: WriterState, step: int, ids_NP: Tensor) -> tuple[Choices, Tensor]:
         """With the log probabilities of these words. The logits stay in the processor's cache."""
         size, found = ROWS_PER_BLOCK if ids_NP.device.type == "cpu" else len(ids_NP), []
         for start in range(0, len(ids_NP), size):
@@ -54,5 +53,5 @@ class WordSearch:
         best = log_probs_NV.topk(min(self.width, log_probs_NV.shape[1]))
         return Choices(best.indices, best.values)
 
-    def advance(self, state: DecoderState, rows: Tensor, ids: Tensor) -> DecoderState:
+    def advance(self, state: WriterState, rows: Tensor, ids: Tensor) -> WriterState:
         return self.decoder.branch(state, rows, self.decoder.embedding.weight, ids)

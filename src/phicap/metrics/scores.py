@@ -30,8 +30,11 @@ class Scorer:
         self._ngrams = ReferenceNgrams(self.references)
 
     def cider(self, captions: Sequence[str]) -> float:
-        tokenized = [ptb_tokenize(text) for text in captions]
-        return 100 * float(self._ngrams.overlap(tokenized).cider.mean())
+        return 100 * float(self.each_cider(captions).mean())
+
+    def each_cider(self, captions: Sequence[str], images: Sequence[int] | None = None) -> Array:
+        """Not times 100. `images` gives each caption's image, where they are not one each."""
+        return self._ngrams.overlap([ptb_tokenize(text) for text in captions], images).cider
 
     def scores(self, captions: Sequence[str], spice: bool = False) -> dict[str, float | None]:
         """METEOR or SPICE is None if it could not run, and the log says why."""

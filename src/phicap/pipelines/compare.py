@@ -14,7 +14,7 @@ from phicap.metrics.significance import bootstrap
 from phicap.pipelines.config import Config
 from phicap.pipelines.score import match, scorer_for
 from phicap.reports.comparison import Comparison, Row
-from phicap.runs.folder import PLACE_KEYS, RECORD, RunFolder
+from phicap.runs.folder import PLACE_KEYS, RunFolder, runs_in
 from phicap.settings import flatten, parse_settings
 
 log = logging.getLogger(__name__)
@@ -75,15 +75,7 @@ def compare(
 def _expand(path: Path) -> list[Path]:
     if not path.exists():
         raise PhicapError(f"There is no run, sweep or results file at {path}.")
-    if path.is_file() or RunFolder(path).started:
-        return [path]
-    runs = [record.parent for record in path.glob(f"**/{RECORD}")]
-    if not runs:
-        raise PhicapError(f"{path} is not a run, and holds none.")
-    # A sweep's job 10 comes after its job 9.
-    return sorted(
-        runs, key=lambda run: [part.zfill(9) if part.isdigit() else part for part in run.parts]
-    )
+    return [path] if path.is_file() else runs_in(path)
 
 
 def _scored_split(runs: list[Path]) -> str:
@@ -103,8 +95,12 @@ def _system(path: Path, split: str) -> System:
             f"--split {split}`."
         )
     # Parsed, so that keys added since it was stored get their defaults.
-    config = flatten(Config.parse(run.config()).stored())
-    settings = {k: v for k, v in config.items() if k not in ("seed", *PLACE_KEYS)}
+    configs = [flatten(Config.parse(member.config()).stored()) for member in run.members()]
+    settings: dict[str, Any] = {"ensemble": len(configs)}
+    for key in configs[0]:
+        if key not in ("seed", *PLACE_KEYS):
+            values = list(dict.fromkeys(config.get(key) for config in configs))
+            settings[key] = values[0] if len(values) == 1 else ",".join(map(str, values))
     return System(path, run.captions(split), settings)
 
 

@@ -10,7 +10,7 @@ from phicap.data.references import Matched, References
 from phicap.metrics.statistics import Statistics
 from phicap.reports.comparison import Comparison, Difference
 from phicap.reports.comparison_page import History, write_comparison_page
-from phicap.runs.folder import HISTORY, RunFolder
+from phicap.runs.folder import HISTORY, SELF_CRITICAL, RunFolder
 
 IMAGES = 20
 
@@ -31,9 +31,14 @@ def write_report(
 
 
 def _history(source: Path) -> History:
-    """Of the last stage. A results file has none."""
+    """The model's epochs, and then the self-critical ones, whose loss is of another kind."""
     epochs = RunFolder(source).history() if (source / HISTORY).is_file() else []
-    return [epoch for epoch in epochs if epoch.get("stage") == epochs[-1].get("stage")]
+    first = [epoch for epoch in epochs if epoch.get("stage") == "model"]
+    return first + [
+        {"epoch": len(first) + epoch["epoch"], "val_cider": epoch["val_cider"]}
+        for epoch in epochs
+        if epoch.get("stage") == SELF_CRITICAL
+    ]
 
 
 def _differences(

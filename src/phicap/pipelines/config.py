@@ -13,6 +13,7 @@ from phicap.models.base import ModelSettings, SearchSettings, parse_model
 from phicap.pipelines.sizing import sized_settings
 from phicap.settings import Settings, flatten, parse_settings, with_values
 from phicap.text.vocabulary import TextSettings
+from phicap.training.self_critical import SelfCriticalSettings
 from phicap.training.settings import TrainSettings
 from phicap.vision.encoders.base import EncoderSettings
 
@@ -25,6 +26,7 @@ class Config(Settings):
     model: SerializeAsAny[ModelSettings]
     search: SerializeAsAny[SearchSettings]
     train: TrainSettings
+    self_critical: SelfCriticalSettings = SelfCriticalSettings()
     seed: Annotated[int, Field(ge=0, lt=2**63)]
     device: str
     run_dir: Path | None

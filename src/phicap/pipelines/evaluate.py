@@ -9,17 +9,21 @@ from phicap import ranks
 from phicap.data.captions import NOT_STANDARD, CaptionedImage, CaptionSet
 from phicap.data.settings import DataSettings
 from phicap.data.sources import load_captions
+from phicap.errors import PhicapError
 from phicap.files import cache_key, write_json
 from phicap.metrics import METRICS, SPICE_SCORES
+from phicap.metrics.faults import faults
 from phicap.metrics.novelty import novelty, word_use
 from phicap.metrics.scores import Scorer
 from phicap.models.base import CaptionModel, SearchSettings
 from phicap.pipelines.inputs import run_inputs
 from phicap.progress import shared_batches
-from phicap.runs.folder import PLACE_KEYS
+from phicap.runs.folder import PLACE_KEYS, RunFolder
+from phicap.runs.neighbours import has_neighbours, keep_neighbours, load_neighbours
 from phicap.runs.trained import TrainedRun, stored_config
 from phicap.settings import flatten, parse_settings
 from phicap.text.tokens import tokenize
+from phicap.vision.features import Features
 from phicap.vision.rows import Rows
 
 DATA_KEYS = (
@@ -39,6 +43,8 @@ def evaluate(
     data = parse_settings(DataSettings, run.config["data"], "data")
     listed = load_captions(data)
     listed.require(split)
+    if run.search.consensus and split == "train":
+        log.warning("With search.consensus, each training image is ranked by its own references.")
     if not listed.comparable:
         log.warning("%s. The splits are by %s.", NOT_STANDARD, listed.split_by)
     fingerprint = listed.fingerprint(split)
@@ -48,6 +54,7 @@ def evaluate(
     # Another data set's results must not take the place of the run's own.
     is_named = bool(overrides.keys() & {"data.root", "data.captions", "data.caption_column"})
     apart = is_named and (is_other or not listed.captions("train"))
+    _recall_neighbours(run, listed, data)
     captions, features = run_inputs(run, listed, split, data)
     metrics = score_split(run, captions, split, features, spice, fingerprint if apart else None)
     return metrics, len(listed.images) - len(captions.images)
@@ -59,10 +66,31 @@ def results_file(path: Path, split: str, overrides: Mapping[str, Any]) -> Path:
     file = run.folder.captions(_results_name(run, split))
     if not file.exists():
         data = parse_settings(DataSettings, run.config["data"], "data")
-        captions, features = run_inputs(run, load_captions(data), split, data)
+        _recall_neighbours(run, listed := load_captions(data), data)
+        captions, features = run_inputs(run, listed, split, data)
         texts = caption_all(run.model, run.search, features)
         write_json(file, _results(captions.require(split), texts))
     return file
+
+
+def _recall_neighbours(run: TrainedRun, listed: CaptionSet, data: DataSettings) -> None:
+    if not run.search.consensus:
+        return
+    if not has_neighbours(run.folder):
+        ours = run.folder.record().get("data", {}).get("train")
+        if not listed.captions("train") or ours not in (None, listed.fingerprint("train")):
+            raise PhicapError("search.consensus needs the training split that the run had.")
+        own = data.model_copy(
+            update={"shuffle_features": run.folder.config()["data"]["shuffle_features"]}
+        )
+        remember_training(run.folder, *run_inputs(run, listed, "train", own))
+    run.model.neighbours = load_neighbours(run.folder)
+
+
+def remember_training(folder: RunFolder, captions: CaptionSet, features: Rows) -> None:
+    assert isinstance(features, Features)
+    texts = [image.captions for image in captions.require("train")]
+    ranks.on_first(lambda: keep_neighbours(folder, features.vectors(range(len(texts))), texts))
 
 
 def score_split(
@@ -104,6 +132,7 @@ def _score(
     metrics = {
         **scores,
         **novelty(texts, training),
+        **faults(texts),
         **word_use(texts, training),
         **({} if training else {"seen": None}),
         "images": len(images),

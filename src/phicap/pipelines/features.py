@@ -11,8 +11,10 @@ from phicap.vision.encoders.base import Encoder
 from phicap.vision.feature_files.base import FeatureFile
 from phicap.vision.features import Features
 from phicap.vision.identity import FOREIGN, EncoderIdentity
+from phicap.vision.maps import MapStore
 from phicap.vision.rows import Rows
 from phicap.vision.store import EncoderStore, FeatureStore
+from phicap.vision.views import Views
 
 SHUFFLE_SEED = 0
 R = TypeVar("R", bound=Rows)
@@ -51,12 +53,40 @@ def given_features(
 
 
 def extracted_features(
-    encoder: Encoder, captions: CaptionSet, splits: Sequence[str]
+    encoder: Encoder, captions: CaptionSet, splits: Sequence[str], grid: int = 0
 ) -> tuple[CaptionSet, dict[str, Features]]:
+    """With a `grid`, they come with their patches."""
     store = FeatureStore(encoder)
+    maps = MapStore(encoder, store) if grid else None
+    if maps:
+        captions = readable(maps, captions, splits, "feature maps")
     captions = readable(store, captions, splits, "features")
     paths = {split: [image.path for image in captions.require(split)] for split in splits}
-    return captions, {split: store.features(paths[split]) for split in splits}
+    found = {split: store.features(paths[split]) for split in splits}
+    return captions, _with_patches(found, maps, captions, grid) if maps else found
+
+
+def given_with_patches(
+    file: FeatureFile, encoder: Encoder, captions: CaptionSet, splits: Sequence[str], grid: int
+) -> tuple[CaptionSet, dict[str, Features]]:
+    if file.is_foreign:
+        raise PhicapError(
+            f"{file.path} is not from phicap's weights, and model.attention needs the patches that "
+            "go with it. Drop one of them."
+        )
+    given_features(file, captions, splits, encoder.identity)  # So that a misfit shows at once.
+    captions = readable(maps := MapStore(encoder), captions, splits, "feature maps")
+    found = given_features(file, captions, splits, encoder.identity)
+    return captions, _with_patches(found, maps, captions, grid)
+
+
+def _with_patches(
+    found: dict[str, Features], maps: MapStore, captions: CaptionSet, grid: int
+) -> dict[str, Features]:
+    return {
+        split: Views.of(features, maps.maps([x.path for x in captions.require(split)]), grid)
+        for split, features in found.items()
+    }
 
 
 def readable(

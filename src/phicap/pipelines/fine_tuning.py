@@ -14,11 +14,15 @@ from phicap.runs.folder import RunFolder
 from phicap.runs.trained import stored_config
 from phicap.vision.identity import EncoderIdentity
 
+ATTENTION = {"attention", "patch_input"}
+
 
 def earlier_run(init_from: str | Path) -> RunFolder:
     folder = RunFolder(PHOTO_MODEL if init_from == "bundled" else Path(init_from))
     folder.require_finished()
     stored_config(folder)  # Names the file, if it is damaged.
+    if folder.members() != [folder]:
+        raise PhicapError(f"init_from={init_from} is an ensemble. Fine-tune its runs one by one.")
     return folder
 
 
@@ -37,7 +41,8 @@ def require_alike(earlier: RunFolder, config: Config, identity: EncoderIdentity)
 def carry_over(model: nn.Module, weights: Mapping[str, Tensor], new_words: int) -> None:
     """The new words' ids follow the old ones', and their rows keep their starting values."""
     ours = model.state_dict()
-    unlike = sorted(ours.keys() ^ weights.keys())
+    # Attention only adds to a decoder's state, so it may be taken up or left behind.
+    unlike = [x for x in ours.keys() ^ weights.keys() if not ATTENTION & set(x.split("."))]
     for name in ours.keys() & weights.keys():
         new, old = ours[name], weights[name]
         if new.shape == old.shape:

@@ -18,6 +18,7 @@ from phicap.pipelines.features import (
     controlled,
     extracted_features,
     given_features,
+    given_with_patches,
     maker_of,
     readable,
 )
@@ -46,6 +47,7 @@ class Source:
     file: FeatureFile | None
     """The user's features, if the model reads them."""
     identity: EncoderIdentity
+    grid: int = 0
 
     @classmethod
     def of(cls, config: Config, captions: CaptionSet) -> "Source":
@@ -55,13 +57,15 @@ class Source:
         )
         reads_them = path and not isinstance(config.model, RegionModelSettings)
         file = open_features(path, captions) if path and reads_them else None
-        return cls(encoder, file, maker_of(file, encoder))
+        return cls(encoder, file, maker_of(file, encoder), config.model.grid)
 
     def features(
         self, captions: CaptionSet, splits: Sequence[str]
     ) -> tuple[CaptionSet, dict[str, Features]]:
         if self.file is None:
-            return extracted_features(self.encoder, captions, splits)
+            return extracted_features(self.encoder, captions, splits, self.grid)
+        if self.grid:
+            return given_with_patches(self.file, self.encoder, captions, splits, self.grid)
         return captions, given_features(self.file, captions, splits, self.identity)
 
 
@@ -110,11 +114,12 @@ def run_inputs(
 ) -> tuple[CaptionSet, Rows]:
     settings = run.model.settings
     if not isinstance(settings, RegionModelSettings):
-        if data.features:
-            file = open_features(data.features, captions)
+        file = open_features(data.features, captions) if data.features else None
+        if file and not settings.grid:  # Then no encoder is needed.
             found = given_features(file, captions, [split], run.folder.encoder())
         else:
-            captions, found = extracted_features(run.encoder(), captions, [split])
+            source = Source(run.encoder(), file, run.folder.encoder(), settings.grid)
+            captions, found = source.features(captions, [split])
         return captions, controlled(found, data)[split]
     if data.phrases:
         return captions, imported(captions, [split], data, data.phrases)[split]

@@ -48,7 +48,8 @@ class Chunked:
 
     def examples(self, model: CaptionModel[Any]) -> Examples:
         examples = [model.example(pair) for pair in self.pairs]
-        return Examples(examples, self.images, self.features, model.batches_by_image)
+        by_image = model.batches_by_image or bool(model.settings.grid)
+        return Examples(examples, self.images, self.features, by_image)
 
     @torch.no_grad()
     def refined(self, refiner: Refiner[Any], search: SearchSettings) -> "Chunked":

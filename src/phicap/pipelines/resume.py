@@ -7,12 +7,12 @@ from typing import Any
 
 from phicap.errors import PhicapError
 from phicap.pipelines.config import Config
-from phicap.runs.folder import CONFIG, PLACE_KEYS, RESUME, RunFolder
+from phicap.runs.folder import CONFIG, PLACE_KEYS, RESUME, SELF_CRITICAL, RunFolder
 from phicap.settings import flatten
 from phicap.text.vocabulary import Vocabulary
 from phicap.vision.identity import EncoderIdentity
 
-EPOCHS = "train.epochs"
+EPOCHS, CRITICAL_EPOCHS = "train.epochs", f"{SELF_CRITICAL}.epochs"
 # A run from before these keys is still the run of its command, whose defaults have changed.
 NEW_DEFAULTS = {"encoder.reduce_jpegs"}
 # With any of these changed, the numbers are rounded or drawn otherwise.
@@ -45,8 +45,13 @@ def plan_for(folder: RunFolder, config: Config) -> Plan:
     if finished and not keys:
         log.info("%s is done already, with this config. Nothing was changed.", folder.path)
         return Plan.DONE
-    longer = keys == [EPOCHS] and asked[EPOCHS] > stored[EPOCHS]
-    if not keys or (longer and (not finished or folder.checkpoint("model").exists())):
+    # Only the stage that a run has reached can be lengthened. One that is yet to come is free.
+    criticised = folder.checkpoint(SELF_CRITICAL).exists() or SELF_CRITICAL in folder.record()
+    epochs = CRITICAL_EPOCHS if criticised else EPOCHS
+    fixed = keys if criticised else [x for x in keys if not x.startswith(f"{SELF_CRITICAL}.")]
+    longer = fixed in ([], [epochs]) and asked[epochs] >= stored[epochs]
+    last = folder.checkpoint(SELF_CRITICAL if criticised else "model")
+    if not keys or (longer and (not finished or last.exists())):
         return Plan.RESUME
     if folder.record().get("diverged"):
         return Plan.BEGIN
@@ -56,11 +61,11 @@ def plan_for(folder: RunFolder, config: Config) -> Plan:
         )
     elif finished:
         fix = (
-            f"A finished run is never overwritten: only {EPOCHS} may grow. Choose another run_dir."
+            f"A finished run is never overwritten: only {epochs} may grow. Choose another run_dir."
         )
     else:
         fix = (
-            f"To go on, only {EPOCHS} may grow. Otherwise choose another run_dir, or delete "
+            f"To go on, only {epochs} may grow. Otherwise choose another run_dir, or delete "
             f"{folder.path / RESUME} to start afresh."
         )
     lines = [f"  {key}: {stored.get(key)} there, {asked.get(key)} now" for key in keys]

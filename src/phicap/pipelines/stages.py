@@ -1,18 +1,22 @@
 """The stages that train a captioning model, once its inputs are ready."""
 
+import copy
 import logging
-from collections.abc import Sequence
 from typing import Any
 
 from phicap import ranks
-from phicap.data.captions import CaptionedImage
+from phicap.data.captions import CaptionSet
+from phicap.layers.trainable import Trainable
 from phicap.metrics.scores import Scorer
 from phicap.models.base import CaptionModel
 from phicap.pipelines.config import Config
 from phicap.pipelines.evaluate import caption_all
 from phicap.pipelines.preprocess import Chunked, refinement_stage
-from phicap.runs.folder import RunFolder
+from phicap.runs.folder import SELF_CRITICAL, RunFolder
+from phicap.training.examples import Examples
 from phicap.training.loop import Figures, fit
+from phicap.training.self_critical import SelfCritical
+from phicap.training.settings import TrainSettings
 from phicap.training.stage import Stage
 
 SAMPLES = 4
@@ -24,7 +28,7 @@ def fit_stages(
     model: CaptionModel[Any],
     train: Chunked,
     val: Chunked,
-    val_images: Sequence[CaptionedImage],
+    captions: CaptionSet,
     scorer: Scorer,
     config: Config,
     folder: RunFolder,
@@ -35,19 +39,39 @@ def fit_stages(
         train, val, summary["refinement"] = refinement_stage(
             model, refiner, train, val, config, Stage(folder, "refinement")
         )
-    stage = Stage(folder, "model")
+    val_images = captions.require("val")
     shown = range(0, len(val_images), max(1, len(val_images) // SAMPLES))[:SAMPLES]
 
     def val_cider() -> float:
         texts = caption_all(model, config.search, val.features)
         return ranks.on_first(lambda: scorer.cider(texts))
 
-    def on_epoch(figures: Figures) -> None:
-        captions = zip(shown, model.caption(val.features[shown], config.search), strict=True)
-        samples = {val_images[at].name: caption.text for at, caption in captions}
-        stage.curves.log_epoch({**figures, "samples": samples})
+    def fit_stage(
+        name: str, part: Trainable[Any], on: Examples, held: Examples | None, how: TrainSettings
+    ) -> Figures:
+        def on_epoch(figures: Figures) -> None:
+            found = zip(shown, model.caption(val.features[shown], config.search), strict=True)
+            samples = {val_images[at].name: caption.text for at, caption in found}
+            stage.curves.log_epoch({**figures, "samples": samples})
 
-    examples = train.examples(model), val.examples(model)
-    best = fit(model, *examples, val_cider, config.train, on_epoch, stage)
-    log.info("Kept the weights of epoch %d.", best["epoch"])
+        stage = Stage(folder, name)
+        best = fit(part, on, held, val_cider, how, on_epoch, stage)
+        log.info("Kept the weights of epoch %d.", best["epoch"])
+        return best
+
+    best = fit_stage("model", model, train.examples(model), val.examples(model), config.train)
+    if (settings := config.self_critical).epochs:
+        before, weights = best.get("val_cider") or val_cider(), copy.deepcopy(model.state_dict())
+        log.info("Self-critical training, from CIDEr-D %.1f. Its loss is minus the reward.", before)
+        references = [image.captions for image in captions.require("train")]
+        critic = SelfCritical(model, references, config.search, settings.captions)
+        places = list(range(len(references)))
+        images = Examples(places, places, train.features, unit="images")
+        after = fit_stage(SELF_CRITICAL, critic, images, None, settings.for_loop(config.train))
+        summary[SELF_CRITICAL] = {"from_cider": before, "kept": after["val_cider"] >= before}
+        if summary[SELF_CRITICAL]["kept"]:
+            best = after
+        else:
+            log.warning("Self-critical training did worse, so the weights from before it are kept.")
+            model.load_state_dict(weights)
     return summary | {"best": best}

@@ -17,10 +17,10 @@ from phicap.data.sources import load_captions
 from phicap.devices import describe_device, memory_set_by, pick_device
 from phicap.errors import DivergedError, PhicapError
 from phicap.metrics.scores import Scorer
-from phicap.models.base import build_model
+from phicap.models.base import CaptionModel, build_model
 from phicap.pipelines.config import Config
 from phicap.pipelines.describe import training_vocabulary
-from phicap.pipelines.evaluate import score_split
+from phicap.pipelines.evaluate import remember_training, score_split
 from phicap.pipelines.fine_tuning import carry_over, earlier_run, require_alike
 from phicap.pipelines.inputs import Source, prepare_inputs
 from phicap.pipelines.preprocess import Chunked, caption_pairs, warn_of_unusual
@@ -28,11 +28,13 @@ from phicap.pipelines.regions import with_reused_swell
 from phicap.pipelines.resume import Plan, open_run, plan_for
 from phicap.pipelines.stages import fit_stages
 from phicap.runs.folder import RunFolder, new_folder
+from phicap.runs.neighbours import load_neighbours
 from phicap.runs.provenance import describe_start
 from phicap.runs.trained import TrainedRun
 from phicap.settings import flatten
 from phicap.text.vocabulary import Vocabulary
 from phicap.training.settings import product_type
+from phicap.vision.views import Views
 
 log = logging.getLogger(__name__)
 
@@ -65,9 +67,12 @@ def train(config: Config, command: Sequence[str] = ()) -> Outcome:
     vocabulary = _vocabulary(listed, config, earlier)
 
     source = Source.of(config, listed)
+    channels = source.encoder.map_shape()[0] if config.model.grid else 0
     torch.manual_seed(config.seed)
     with memory_set_by("model.width", getattr(config.model, "width", None)):
-        model = build_model(config.model, vocabulary, source.identity.width)
+        model = build_model(config.model, vocabulary, source.identity.width, channels)
+    if config.self_critical.epochs and type(model).scores is CaptionModel.scores:
+        raise PhicapError(f"model={config.model.name} has no `scores` for self-critical training.")
     chunker = load_chunker(config.chunker) if model.reads_phrases else None
     if earlier:
         require_alike(earlier, config, source.identity)
@@ -85,8 +90,10 @@ def train(config: Config, command: Sequence[str] = ()) -> Outcome:
     if earlier:
         carry_over(model, earlier.weights(), new_words)
     # After fine-tuning's weights: by the earlier run's spread, a new domain's photos look alike.
-    if prepared.training_features and config.model.standardise:
-        model.feature_input.standardise(*prepared.training_features.mean_and_std())
+    if (features := prepared.training_features) and config.model.standardise:
+        model.feature_input.standardise(*features.mean_and_std())
+        if model.patch_input and isinstance(features, Views):
+            model.patch_input.channels.standardise(*features.patch_mean_and_std())
     scorer = Scorer([image.captions for image in val_images])
 
     # Made only now, so that bad input leaves no folder behind.
@@ -108,12 +115,13 @@ def train(config: Config, command: Sequence[str] = ()) -> Outcome:
         # Again, because building the encoder draws numbers only when the cache is cold.
         torch.manual_seed(config.seed)
         inputs = prepared.stage(folder)
+        if config.search.consensus:
+            remember_training(folder, captions, inputs["train"])
+            model.neighbours = load_neighbours(folder)
         train_set = Chunked.of(train_images, train_pairs, inputs["train"])
         val_set = Chunked.of(val_images, val_pairs, inputs["val"])
         torch.manual_seed(config.seed)  # So that a reused swell gives what a trained one gave.
-        summary = fit_stages(
-            model.to(device), train_set, val_set, val_images, scorer, config, folder
-        )
+        summary = fit_stages(model.to(device), train_set, val_set, captions, scorer, config, folder)
         ranks.on_first(lambda: folder.write_weights(model.state_dict()))
         run = TrainedRun(folder, stored, model, config.search, device)
         metrics = score_split(run, captions, "val", val_set.features)

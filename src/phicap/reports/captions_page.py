@@ -1,13 +1,19 @@
 """`caption --report`: each photo with its caption, and what the model weighed for it."""
 
+import io
 import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from phicap.reports.page import thumbnail, write_page
+import numpy as np
+from PIL import Image
+
+from phicap.reports.page import data_url, thumbnail, write_page
 from phicap.text.caption import Caption, Phrase
 from phicap.text.tokens import tokenize
+
+DARKEST = 200  # Of 255.
 
 
 class Entry(NamedTuple):
@@ -18,13 +24,14 @@ class Entry(NamedTuple):
     """The caption's text in pieces, each with its place among the phrases, if it is one."""
     places: list[tuple[float, float, float, float] | None]
     """Each phrase's left, top, width and height, in percent of the photo."""
+    shades: list[str | None]
 
 
 def write_captions_page(
     path: Path, model: str, captions: Sequence[tuple[str, Caption]], errors: Sequence[str]
 ) -> None:
     entries = (
-        Entry(name, thumbnail(name, len(captions)), x, list(marked(x)), list(_places(x)))
+        Entry(name, thumbnail(name, len(captions)), x, [*marked(x)], [*_places(x)], _shades(x))
         for name, x in captions
     )
     values = {"model": model, "count": len(captions), "entries": entries, "errors": errors}
@@ -56,6 +63,18 @@ def _find(text: str, phrase: str, start: int) -> int:
     """As whole words."""
     found = re.compile(rf"(?<!\w){re.escape(phrase)}(?:(?<!\w)|(?!\w))").search(text, start)
     return found.start() if found else -1
+
+
+def _shades(caption: Caption) -> list[str | None]:
+    return [_shade(np.array(phrase.heat)) if phrase.heat else None for phrase in caption.phrases]
+
+
+def _shade(heat: np.ndarray) -> str:
+    """A pixel for each patch, darker where it is colder. The browser enlarges it smoothly."""
+    opacity = DARKEST * (1 - np.sqrt(heat / heat.max()))
+    pixels = np.stack([np.zeros_like(heat), opacity], axis=2).astype(np.uint8)
+    Image.fromarray(pixels).save(file := io.BytesIO(), "PNG", optimize=True)
+    return data_url("image/png", file.getvalue())
 
 
 def _places(caption: Caption) -> Iterator[tuple[float, float, float, float] | None]:

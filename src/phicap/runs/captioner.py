@@ -17,6 +17,7 @@ from phicap.errors import ImageError, PhicapError
 from phicap.files import BUNDLED
 from phicap.models.base import RegionModelSettings
 from phicap.regions.order import coverage
+from phicap.runs.neighbours import load_neighbours
 from phicap.runs.sight import sight_of
 from phicap.runs.trained import TrainedRun
 from phicap.runs.wishes import Wishes
@@ -40,6 +41,8 @@ class Captioner:
 
     def __init__(self, run: TrainedRun) -> None:
         self._run = run
+        if run.search.consensus:
+            run.model.neighbours = load_neighbours(run.folder)
         self._sight = sight_of(run)
 
     @classmethod
@@ -132,10 +135,10 @@ class Captioner:
     def _captions(
         self, images: list[_Seen], sub_captions: bool, wishes: Wishes
     ) -> Iterator[Caption]:
-        inputs = self._sight.inputs([image.prepared for image in images])
-        captions = wishes.captions(self._run.model, inputs, self._run.search)
+        model, inputs = self._run.model, self._sight.inputs([image.prepared for image in images])
+        captions = model.located(inputs, wishes.captions(model, inputs, self._run.search))
         for image, its_inputs, caption in zip(images, inputs, captions, strict=True):
-            if self.reads_regions:
+            if self.reads_regions or (model.reads_phrases and model.settings.grid):
                 caption = _in_pixels(caption, image.size)
             if sub_captions:
                 regions = its_inputs[: len(caption.phrases)]

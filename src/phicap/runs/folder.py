@@ -43,6 +43,9 @@ TENSORBOARD = "tensorboard"
 PROBE = "probe.json"
 RESUME = "resume"
 SWELL = "swell"
+MEMBERS = "members"
+NEIGHBOURS = "neighbours.safetensors"
+SELF_CRITICAL = "self_critical"
 # Where a run lies, and how it is fitted to a machine, do not make it another run.
 PLACE_KEYS = (
     *("run_dir", "device", "train.checkpoint_minutes"),
@@ -67,7 +70,18 @@ class RunFolder:
     @property
     def vacant(self) -> bool:
         """Whether it holds nothing that a run would overwrite. A job's log may lie there."""
-        ours = (CONFIG, VOCABULARY, WEIGHTS, HISTORY, STEPS, TENSORBOARD, PROBE, SWELL)
+        ours = (
+            CONFIG,
+            VOCABULARY,
+            WEIGHTS,
+            HISTORY,
+            STEPS,
+            TENSORBOARD,
+            PROBE,
+            SWELL,
+            MEMBERS,
+            NEIGHBOURS,
+        )
         if self.path.exists() and not self.path.is_dir():
             return False
         resume = [path for path in self.path.glob(f"{RESUME}/*") if path.name != "lock"]
@@ -120,6 +134,17 @@ class RunFolder:
         if not all(tensor.isfinite().all() for tensor in weights.values()):
             raise self.damaged(WEIGHTS, "it holds NaN or infinite numbers")
         return weights
+
+    def members(self) -> list["RunFolder"]:
+        """The folders whose weights it captions with: those of an ensemble, or itself."""
+        count = self.record().get("members", 0)
+        if not isinstance(count, int) or count < 0:
+            raise self.damaged(RECORD, "its entries are not as they were written")
+        return list(map(self.member, range(count))) or [self]
+
+    def member(self, at: int) -> "RunFolder":
+        """It has only a config and weights."""
+        return RunFolder(self.path / MEMBERS / str(at + 1))
 
     def captions(self, name: str) -> Path:
         return self.path / f"captions-{name}.json"
@@ -182,7 +207,7 @@ class RunFolder:
         self, config: Mapping[str, Any], vocabulary: Vocabulary, encoder: EncoderIdentity
     ) -> None:
         """Also clears what an unfinished run left."""
-        for path in [*self.checkpoints(), self.path / PROBE, self.path / STEPS]:
+        for path in [*self.checkpoints(), *(self.path / x for x in (PROBE, STEPS, NEIGHBOURS))]:
             path.unlink(missing_ok=True)
         shutil.rmtree(self.path / TENSORBOARD, ignore_errors=True)
         record = {"format_version": FORMAT_VERSION, "phicap": __version__, "finished": False}
@@ -224,6 +249,21 @@ def new_folder(label: str) -> Path:
             path = RUNS / f"{stem}-{number}"
         else:
             return path
+
+
+def runs_in(path: Path) -> list[Path]:
+    """The run itself, or a sweep's runs."""
+    if not path.exists():
+        raise PhicapError(f"There is no run or sweep at {path}.")
+    if RunFolder(path).started:
+        return [path]
+    runs = [record.parent for record in path.glob(f"**/{RECORD}")]
+    if not runs:
+        raise PhicapError(f"{path} is not a run, and holds none.")
+    # A sweep's job 10 comes after its job 9.
+    return sorted(
+        runs, key=lambda run: [part.zfill(9) if part.isdigit() else part for part in run.parts]
+    )
 
 
 def newest_run() -> Path:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+import torch
 from PIL import Image
 from torch import Tensor
 
@@ -16,6 +17,7 @@ from phicap.models.base import RegionModelSettings
 from phicap.runs.swell_folder import SwellFolder
 from phicap.runs.trained import TrainedRun
 from phicap.vision.maps import compact, expand
+from phicap.vision.views import View, patches_of
 
 
 class Sight(ABC):
@@ -32,7 +34,7 @@ class Sight(ABC):
 
 def sight_of(run: TrainedRun) -> Sight:
     if not isinstance(run.model.settings, RegionModelSettings):
-        return _Encoding(run)
+        return _Viewing(run) if run.model.settings.grid else _Encoding(run)
     phrases = run.config["data"].get("phrases")
     return _Imported(Path(phrases)) if phrases else _Swelling(run)
 
@@ -49,13 +51,24 @@ class _Encoding(Sight):
         return self.encoder.encode(prepared)
 
 
+class _Viewing(_Encoding):
+    def __init__(self, run: TrainedRun) -> None:
+        super().__init__(run)
+        self.grid = run.model.settings.grid
+
+    def inputs(self, prepared: Sequence[Tensor]) -> View:
+        features_BD, maps_BCHW = self.encoder.encode_both(prepared)
+        # Rounded as the cache rounds, so that `caption` says what `eval` scored.
+        patches_BPC = patches_of(compact(maps_BCHW), self.grid)
+        return View(features_BD, patches_BPC, torch.arange(len(prepared)))
+
+
 class _Swelling(_Encoding):
     def __init__(self, run: TrainedRun) -> None:
         super().__init__(run)
         self.swell = SwellFolder(run.folder).load(run.model.settings.swell, self.encoder)
 
     def inputs(self, prepared: Sequence[Tensor]) -> list[list[Region]]:
-        # Rounded as the cache rounds, so that `caption` says what `eval` scored.
         return self.swell.swell(expand(compact(self.encoder.encode_maps(prepared))))
 
 

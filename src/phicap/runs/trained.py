@@ -14,6 +14,7 @@ from phicap.models.base import (
     RegionModelSettings,
     SearchSettings,
     build_model,
+    map_channels_in,
     parse_model,
 )
 from phicap.runs.folder import CONFIG, VOCABULARY, WEIGHTS, RunFolder
@@ -60,12 +61,8 @@ class TrainedRun:
         reads_phrases = isinstance(settings, RegionModelSettings) and not settings.reads_codes
         if overrides.get("data.phrases") and not reads_phrases:
             raise PhicapError(f"{path} reads no region phrases. Drop data.phrases.")
-        with torch.random.fork_rng(devices=[]):  # Loading leaves the caller's random state alone.
-            model = build_model(settings, folder.vocabulary(), identity.width)
-        try:
-            model.load_state_dict(folder.weights())
-        except RuntimeError as error:
-            raise folder.damaged(WEIGHTS, f"it does not fit {CONFIG} and {VOCABULARY}") from error
+        model, *peers = (_stored_model(folder, member) for member in folder.members())
+        model.peers.extend(peers)
         device = pick_device(str(config["device"]))
         return cls(folder, config, model.to(device).eval(), search, device)
 
@@ -81,6 +78,19 @@ class TrainedRun:
         encoder = load_encoder(settings, self.device, trained_with=identity)
         check_probe(self.folder, encoder)
         return encoder
+
+
+def _stored_model(run: RunFolder, folder: RunFolder) -> CaptionModel[Any]:
+    """`folder` is the run's own, or a member's."""
+    settings, vocabulary = parse_model(stored_config(folder))[0], run.vocabulary()
+    weights, width = folder.weights(), run.encoder().width
+    with torch.random.fork_rng(devices=[]):  # Loading leaves the caller's random state alone.
+        model = build_model(settings, vocabulary, width, map_channels_in(weights))
+    try:
+        model.load_state_dict(weights)
+    except RuntimeError as error:
+        raise folder.damaged(WEIGHTS, f"it does not fit {CONFIG} and {VOCABULARY}") from error
+    return model
 
 
 def stored_config(folder: RunFolder) -> dict[str, Any]:

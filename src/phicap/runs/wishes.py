@@ -75,7 +75,7 @@ class Wishes:
         size = max(1, search.images_per_batch // (self.words + 1))  # Each word adds a beam.
         for start in range(0, len(inputs), size):
             with memory_set_by("search.beams_per_batch", search.beams_per_batch):
-                beams = model.beams(inputs[start : start + size], search, self.include)
+                beams = model.ranked(inputs[start : start + size], search, self.include)
             yield from beams
 
 

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 Box = tuple[float, float, float, float]
 """Left, top, right and bottom."""
+Heat = tuple[tuple[float, ...], ...]
 
 
 @dataclass(frozen=True)
@@ -19,6 +20,8 @@ class Phrase:
     box: Box | None = None
     """In pixels of the upright image. Inside a model, in fractions of it."""
     confidence: float | None = None
+    heat: Heat | None = None
+    """How much each patch speaks for it: a grid over the whole image, by rows, that sums to 1."""
 
 
 @dataclass(frozen=True)

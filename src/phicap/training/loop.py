@@ -29,7 +29,7 @@ log = logging.getLogger(__name__)
 def fit(
     model: Trainable[Any],
     train: Examples,
-    val: Examples,
+    val: Examples | None,
     val_cider: Callable[[], float] | None,
     settings: TrainSettings,
     on_epoch: Callable[[Figures], None],
@@ -37,9 +37,9 @@ def fit(
 ) -> Figures:
     """Leaves `model` with its best epoch's weights, and returns that epoch's figures.
 
-    A stage that cannot caption has no `val_cider`, and goes by its loss. With a `stage`, it saves
-    as it goes, and goes on from what was saved. The batch order and dropout draw on torch's
-    global generator, which the caller seeds.
+    A stage that cannot caption has no `val_cider`, and goes by its loss on `val`. With a `stage`,
+    it saves as it goes, and goes on from what was saved. The batch order and dropout draw on
+    torch's global generator, which the caller seeds.
     """
     state = TrainingState(model, settings, len(train))
     try:
@@ -51,8 +51,9 @@ def fit(
                 _train_epoch(state, gradient, train, stage)
                 started = time.monotonic()
                 figures = _epoch_figures(at, train.unit)
-                figures["val_loss"] = _mean_loss(model, val, settings.batch_size)
-            _require_finite(figures["val_loss"], "validation", at.epoch + 1, settings)
+                if val:
+                    figures["val_loss"] = _mean_loss(model, val, settings.batch_size)
+                    _require_finite(figures["val_loss"], "validation", at.epoch + 1, settings)
             if val_cider and settings.monitor == "cider":
                 figures["val_cider"] = val_cider()
             figures["seconds"] = at.seconds + time.monotonic() - started
@@ -157,15 +158,17 @@ def _mean_loss(model: Trainable[Any], examples: Examples, batch_size: int) -> fl
 
 def _merit(figures: Figures) -> tuple[float, float]:
     """CIDEr-D where it is monitored. The loss decides otherwise, and between equals."""
-    return figures.get("val_cider", 0), -figures["val_loss"]
+    return figures.get("val_cider", 0), -figures.get("val_loss", 0)
 
 
 def _summary(figures: Figures) -> str:
-    cider = f", CIDEr-D {figures['val_cider']:.1f}" if "val_cider" in figures else ""
-    return (
-        f"loss {figures['loss']:.3f}, validation loss {figures['val_loss']:.3f}{cider}"
-        f" ({figures['seconds']:.0f} s)"
-    )
+    forms = {
+        "loss": "loss {:.3f}",
+        "val_loss": "validation loss {:.3f}",
+        "val_cider": "CIDEr-D {:.1f}",
+    }
+    known = ", ".join(form.format(figures[key]) for key, form in forms.items() if key in figures)
+    return f"{known} ({figures['seconds']:.0f} s)"
 
 
 def _require_finite(loss: float, kind: str, epoch: int, settings: TrainSettings) -> None:

@@ -13,7 +13,7 @@ from torch import Tensor
 
 from phicap.vision.encoders.base import Encoder
 from phicap.vision.rows import Rows
-from phicap.vision.store import EncoderStore
+from phicap.vision.store import EncoderStore, FeatureStore
 
 LEVELS = 255
 IMAGES_FOR_STATISTICS = 256
@@ -31,14 +31,23 @@ class FeatureMaps(Rows):
 
 
 class MapStore(EncoderStore):
-    def __init__(self, encoder: Encoder) -> None:
+    def __init__(self, encoder: Encoder, also: FeatureStore | None = None) -> None:
+        """`also` is handed the features of the photos that are encoded here."""
         super().__init__(encoder, "maps", _row_type(encoder.map_shape()), "rows.bin")
+        self.also = also
 
     def maps(self, paths: Sequence[Path], label: str = "feature maps") -> FeatureMaps:
         return FeatureMaps(*self.encoded(paths, label))
 
     def encode(self, pixels: Sequence[Tensor]) -> NDArray[np.void]:
         return compact(self.encoder.encode_maps(pixels))
+
+    def make_rows(self, keys: Sequence[bytes], pixels: Sequence[Tensor]) -> NDArray[np.void]:
+        if self.also is None:
+            return self.encode(pixels)
+        features_BD, maps_BCHW = self.encoder.encode_both(pixels)
+        self.also.at_hand.update(zip(keys, features_BD.numpy(), strict=True))
+        return compact(maps_BCHW)
 
 
 def compact(maps_BCHW: Tensor) -> NDArray[np.void]:
@@ -52,8 +61,12 @@ def compact(maps_BCHW: Tensor) -> NDArray[np.void]:
 
 
 def expand(rows: NDArray[np.void]) -> Tensor:
-    low, step, levels = (torch.from_numpy(rows[x].copy()) for x in ("low", "step", "levels"))
+    low, step, levels = unpacked(rows)
     return levels.float().mul_(step).add_(low)
+
+
+def unpacked(rows: NDArray[np.void]) -> tuple[Tensor, ...]:
+    return tuple(torch.from_numpy(rows[x].copy()) for x in ("low", "step", "levels"))
 
 
 def _row_type(shape: Sequence[int]) -> np.dtype[np.void]:

@@ -31,10 +31,15 @@ class EncoderStore(ABC):
         name = Path(encoder.identity.name).name
         self.folder = cache_folder(kind) / f"{name}-{encoder_key(encoder)}"
         self.encoder = encoder
+        self.at_hand: dict[bytes, NDArray[Any]] = {}
+        """Rows that another store's pass through the encoder has made already."""
         self._store = RowStore(self.folder, row, file, encoder.settings.batch_size)
 
     @abstractmethod
     def encode(self, pixels: Sequence[Tensor]) -> NDArray[Any]: ...
+
+    def make_rows(self, keys: Sequence[bytes], pixels: Sequence[Tensor]) -> NDArray[Any]:
+        return self.encode(pixels)
 
     def fill(self, paths: Sequence[Path], label: str) -> set[Path]:
         """Encodes those of `paths` that are not yet stored. Names and returns the unreadable."""
@@ -56,6 +61,8 @@ class EncoderStore(ABC):
         errors = {}
 
         def decode(at: int) -> Tensor | None:
+            if keys[at] in self.at_hand:
+                return None
             try:
                 return self.encoder.preprocess(paths[at])
             except ImageError as error:
@@ -67,11 +74,18 @@ class EncoderStore(ABC):
             ahead = self.encoder.device.type != "cpu"
             for places, decoded in zip(batches, in_workers(decode, batches, ahead), strict=True):
                 pixels = {at: x for at, x in zip(places, decoded, strict=True) if x is not None}
-                rows = self.encode(list(pixels.values())) if pixels else ()
-                yield dict(zip(pixels, rows, strict=True))
+                rows = (
+                    self.make_rows([keys[x] for x in pixels], [*pixels.values()]) if pixels else ()
+                )
+                ready = {
+                    at: self.at_hand.pop(keys[at]) for at in places if keys[at] in self.at_hand
+                }
+                yield ready | dict(zip(pixels, rows, strict=True))
 
         def start(missing: int) -> Make:
-            log.info("%s: encoding %d images with %s.", label, missing, self.encoder.identity.name)
+            if not self.at_hand:
+                name = self.encoder.identity.name
+                log.info("%s: encoding %d images with %s.", label, missing, name)
             write_json(self.folder / "encoder.json", self.encoder.identity.model_dump())
             return make
 

@@ -12,6 +12,7 @@ from torch.nn.utils.rnn import pad_sequence
 
 from phicap.layers.decoder import Decoder
 from phicap.layers.word_search import WordSearch
+from phicap.layers.writer import Seen
 from phicap.models.phi_lstm.settings import MIN_PHRASE_LENGTH, PhiSearchSettings
 from phicap.search.beam import IMPOSSIBLE, Hypothesis
 from phicap.text.vocabulary import END
@@ -29,20 +30,20 @@ def phrases_of(examples: Sequence[Units]) -> tuple[list[tuple[int, ...]], list[i
 
 def propose_phrases(
     decoder: Decoder,
-    features_BD: Tensor,
+    seen: Seen,
     settings: PhiSearchSettings,
     max_length: int,
     hidden: list[Tensor] | None = None,
 ) -> list[list[Hypothesis]]:
     words = WordSearch(decoder, settings.bp, MIN_PHRASE_LENGTH, max_length, hidden=hidden)
-    return words.run(features_BD, settings.prune_by)
+    return words.run(seen, settings.prune_by)
 
 
 def encode_phrases(
-    decoder: Decoder, features_BD: Tensor, phrases: Sequence[Sequence[int]], owners: Sequence[int]
+    decoder: Decoder, seen: Seen, phrases: Sequence[Sequence[int]], owners: Sequence[int]
 ) -> tuple[Tensor, Tensor]:
     """All hidden states, and each phrase's last: its compositional vector z (equation 9)."""
-    hidden = decoder.read_words(features_BD, phrases, owners)
+    hidden = decoder.read_words(seen, phrases, owners)
     ends = torch.tensor([len(phrase) + 1 for phrase in phrases]).cumsum(0)
     return hidden, hidden[ends - 1]
 
@@ -72,10 +73,10 @@ class Candidates:
 
     @classmethod
     def generate(
-        cls, decoder: Decoder, features_BD: Tensor, settings: PhiSearchSettings, max_length: int
+        cls, decoder: Decoder, seen: Seen, settings: PhiSearchSettings, max_length: int
     ) -> "Candidates":
         hidden: list[Tensor] = []
-        proposed = propose_phrases(decoder, features_BD, settings, max_length, hidden)
+        proposed = propose_phrases(decoder, seen, settings, max_length, hidden)
         kept = [above_threshold(phrases, settings.threshold_log2) for phrases in proposed]
         vectors_RK = torch.cat(hidden)[[phrase.row for its in kept for phrase in its]]  # eq. 9
         return cls.of(proposed, kept, vectors_RK, [[]] * len(kept))

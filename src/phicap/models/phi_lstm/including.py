@@ -12,10 +12,10 @@ from typing import NamedTuple
 
 import torch
 from torch import Tensor
-from torch.nn import functional
 
-from phicap.layers.decoder import BITS_PER_NAT, Decoder
+from phicap.layers.decoder import Decoder
 from phicap.layers.word_search import WordSearch
+from phicap.layers.writer import Seen
 from phicap.models.phi_lstm.candidates import Candidates, encode_phrases
 from phicap.models.phi_lstm.sentence_search import (
     ANY_PHRASE,
@@ -44,7 +44,7 @@ class Part(NamedTuple):
 def parts_of(
     given: Sequence[str],
     decoder: Decoder,
-    features_BD: Tensor,
+    seen: Seen,
     candidates: Candidates,
     vocabulary: Vocabulary,
     longest: int,
@@ -69,7 +69,7 @@ def parts_of(
                 spelled = (*spell(own[: found[0]]), *typed, *spell(own[found[0] + size :]))
                 yield Part(own, spelled, at, 0, size)
 
-    first = WordSearch(decoder, OPENINGS, 1, 1).choices(decoder.begin(features_BD), 0).ids.tolist()
+    first = WordSearch(decoder, OPENINGS, 1, 1).choices(decoder.begin(seen), 0).ids.tolist()
     return [
         list(dict.fromkeys(x for at in range(len(given)) for x in of_text(at, openings, proposed)))
         for words, proposed in zip(first, candidates.proposed, strict=True)
@@ -81,19 +81,19 @@ def with_parts(
     candidates: Candidates,
     parts: list[list[Part]],
     decoders: tuple[Decoder, Decoder],
-    features_BD: Tensor,
+    seen: Seen,
 ) -> Candidates:
     """Each image's parts, and then its kept phrases. A bare word has no phrase's tokens."""
     (phrase_decoder, sentence_decoder), kept, vectors = decoders, [], []
     for image, (its, own) in enumerate(zip(parts, candidates.kept, strict=True)):
-        phrases, feature_1D = [part.ids for part in its], features_BD[image, None]
-        hidden, vectors_RK = encode_phrases(phrase_decoder, feature_1D, phrases, [0] * len(its))
+        phrases, alone = [part.ids for part in its], seen[image : image + 1]
+        hidden, vectors_RK = encode_phrases(phrase_decoder, alone, phrases, [0] * len(its))
         targets = phrase_decoder.targets(phrases)
-        nats = functional.cross_entropy(phrase_decoder.output(hidden), targets, reduction="none")
+        log_probs = phrase_decoder.log2_probs_after(hidden).gather(1, targets[:, None])
         units = []
-        for at, its_nats in enumerate(nats.split([len(ids) + 1 for ids in phrases])):
+        for at, steps in enumerate(log_probs.split([len(ids) + 1 for ids in phrases])):
             if len(ids := list(phrases[at])) > 1:
-                units.append(Hypothesis(ids, -BITS_PER_NAT * float(its_nats.sum()), len(its_nats)))
+                units.append(Hypothesis(ids, float(steps.sum()), len(steps)))
             else:
                 units.append(Hypothesis(ids, 0, 0))
                 vectors_RK[at] = sentence_decoder.embedding.weight[ids[0]]
@@ -120,15 +120,15 @@ class IncludingSearch:
         sizes = {part.given: part.end for part in sorted(parts[0], key=lambda part: part.end)}
         self.sizes_G = places.new_tensor([sizes[at] for at in range(len(sizes))])
 
-    def beams(self, features_BD: Tensor) -> list[list[Hypothesis]]:
+    def beams(self, seen: Seen) -> list[list[Hypothesis]]:
         search, settings = self.search, self.search.settings
-        state, is_part_BP = search.begin(features_BD), self.ends_BP > 0
+        state, is_part_BP = search.begin(seen), self.ends_BP > 0
         # The given phrases take the place of the image's own that they would repeat.
         last_BP1 = search.candidates.last_words_BP[:, :, None]
         is_whole_B1P = ((self.ends_BP == self.sizes_G[self.given_BP]) & is_part_BP)[:, None]
         repeats_BP = ((last_BP1 == last_BP1.mT) & is_whole_B1P).any(2)
         banned_BP = is_part_BP | (repeats_BP & (settings.ban_repeated == "last_word"))
-        said_BG = self.sizes_G.new_zeros(len(features_BD), len(self.sizes_G))
+        said_BG = self.sizes_G.new_zeros(len(seen), len(self.sizes_G))
         start = IncludingState(state._replace(banned_NP=banned_BP), said_BG)
         banks = int(self.sizes_G.sum()) + 1
         # By the mean, sentences would ramble to thin out what the given words cost.

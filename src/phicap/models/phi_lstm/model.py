@@ -4,16 +4,21 @@ Shapes: B images, R phrases, S steps of all sequences end to end, D features, K 
 """
 
 from collections.abc import Iterator, Sequence
+from functools import partial
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 
 from phicap.chunking.pair import Pair
-from phicap.layers.decoder import Decoder
+from phicap.layers.decoder import Decoder, Rows
+from phicap.layers.joint import jointly
+from phicap.layers.writer import Seen
 from phicap.limits import MAX_INCLUDED_WORDS
 from phicap.models.base import CaptionModel, Loss
 from phicap.models.phi_lstm.candidates import Candidates, Units, encode_phrases, phrases_of
 from phicap.models.phi_lstm.including import IncludingSearch, parts_of, with_parts
+from phicap.models.phi_lstm.places import grounding_bits, with_places
 from phicap.models.phi_lstm.refiner import PhraseRefiner
 from phicap.models.phi_lstm.sentence_search import SentenceSearch
 from phicap.models.phi_lstm.settings import PhiSearchSettings, PhiSettings
@@ -25,6 +30,7 @@ class PhiLSTM(CaptionModel[Units]):
     Settings = PhiSettings
     Search = PhiSearchSettings
     reads_phrases = True
+    joins = True
     settings: PhiSettings
 
     @property
@@ -33,8 +39,8 @@ class PhiLSTM(CaptionModel[Units]):
 
     def __init__(self, settings: PhiSettings, vocabulary: Vocabulary, feature_width: int) -> None:
         super().__init__(settings, vocabulary, feature_width)
-        self.phrase_decoder = Decoder(settings, vocabulary.size, feature_width)
-        self.sentence_decoder = Decoder(settings, vocabulary.size, feature_width)
+        shape = settings, vocabulary.size, feature_width, settings.attention
+        self.phrase_decoder, self.sentence_decoder = Decoder(*shape), Decoder(*shape)
         self.indicator = nn.Linear(settings.width, 1, bias=False)  # Wps of equation 13
 
     def example(self, pair: Pair) -> Units:
@@ -50,28 +56,57 @@ class PhiLSTM(CaptionModel[Units]):
     def refiner(self) -> PhraseRefiner | None:
         return PhraseRefiner(self) if self.settings.refine else None
 
-    def loss(self, features_BD: Tensor, examples: Sequence[Units]) -> Loss:
+    def loss(self, inputs: Any, examples: Sequence[Units]) -> Loss:
         """Equation 14, whose last term is the optimiser's weight decay."""
-        features_BD = self.feature_input(features_BD)
+        seen, smoothing = self.see(inputs), self.settings.label_smoothing
         phrase_decoder, decoder = self.phrase_decoder, self.sentence_decoder
-        sentences = [_abbreviated(units) for units in examples]
-        inputs = decoder.embedding(decoder.ids(sentences))
-
         phrases, owners = phrases_of(examples)
-        phrase_bits = inputs.new_zeros(())
+        phrase_bits, vectors_RK = decoder.start.new_zeros(()), None
+        grounding, weight = phrase_bits, self.settings.attention * self.settings.grounding
         if phrases:
-            hidden_SK, vectors_RK = encode_phrases(phrase_decoder, features_BD, phrases, owners)
-            phrase_bits = phrase_decoder.bits(hidden_SK, phrase_decoder.targets(phrases))
-            is_phrase = decoder.ids([len(unit) > 1 for unit in units] for units in examples).bool()
-            inputs = inputs.masked_scatter(is_phrase[:, None], vectors_RK)  # equation 10
+            hidden_SK, vectors_RK = encode_phrases(phrase_decoder, seen, phrases, owners)
+            phrase_bits = phrase_decoder.bits(hidden_SK, phrase_decoder.targets(phrases), smoothing)
+            if weight:
+                grounding = weight * grounding_bits(phrase_decoder, seen, phrases, owners)
 
-        hidden_SK = decoder.read(features_BD, inputs, [len(units) for units in examples])
+        hidden_SK = self._read_sentences(seen, examples, vectors_RK)
+        targets_S = decoder.targets(map(_abbreviated, examples))
         parts = {
             "phrases": phrase_bits,
-            "sentence": decoder.bits(hidden_SK, decoder.targets(sentences)),  # equation 11
+            "sentence": decoder.bits(hidden_SK, targets_S, smoothing),  # equation 11
             "indicator": self._hinge(hidden_SK, examples),
-        }
+        } | ({"grounding": grounding} if weight else {})
         return Loss(parts, len(hidden_SK) + sum(len(phrase) + 1 for phrase in phrases))
+
+    def scores(self, inputs: Any, examples: Sequence[Units], images: Sequence[int]) -> Tensor:
+        """Equation 16. A beam's sentences share most of their phrases, and each is read once."""
+        seen, phrase_decoder, decoder = self.see(inputs), self.phrase_decoder, self.sentence_decoder
+        phrases, owners = phrases_of(examples)
+        sums_N, vectors_RK = decoder.start.new_zeros(len(examples)), None
+        if phrases:
+            rows: dict[tuple[tuple[int, ...], int], int] = {}
+            keys = zip(phrases, (images[owner] for owner in owners), strict=True)
+            rows_R = decoder.ids([rows.setdefault(key, len(rows))] for key in keys)
+            distinct, their_images = zip(*rows, strict=True)
+            hidden_SK, vectors = encode_phrases(phrase_decoder, seen, distinct, their_images)
+            log_probs_R = phrase_decoder.log2_probs_of(hidden_SK, distinct).index_select(0, rows_R)
+            sums_N = sums_N.index_add(0, decoder.ids([owners]), log_probs_R)
+            vectors_RK = vectors.index_select(0, rows_R)
+
+        hidden_SK = self._read_sentences(seen, examples, vectors_RK, images)
+        sums_N = sums_N + decoder.log2_probs_of(hidden_SK, list(map(_abbreviated, examples)))
+        tokens = ([1 + sum(len(x) + 2 if len(x) > 1 else 1 for x in units)] for units in examples)
+        return sums_N / decoder.ids(tokens)
+
+    def _read_sentences(
+        self, seen: Seen, examples: Sequence[Units], vectors_RK: Tensor | None, images: Rows = None
+    ) -> Tensor:
+        decoder = self.sentence_decoder
+        inputs = decoder.embedding(decoder.ids(map(_abbreviated, examples)))
+        if vectors_RK is not None:
+            is_phrase = decoder.ids([len(unit) > 1 for unit in units] for units in examples).bool()
+            inputs = inputs.masked_scatter(is_phrase[:, None], vectors_RK)  # equation 10
+        return decoder.read(seen, inputs, [len(units) for units in examples], images)
 
     def _hinge(self, hidden_SK: Tensor, examples: Sequence[Units]) -> Tensor:
         """Equation 13. A balanced κ gives a sentence's phrase steps and word steps equal weight."""
@@ -86,25 +121,35 @@ class PhiLSTM(CaptionModel[Units]):
         kappas_S = hidden_SK.new_tensor(kappas if self.settings.kappa == "balanced" else 1)
         return (kappas_S * torch.relu(1 - margins_S)).sum()
 
-    def search(self, features_BD: Tensor, settings: PhiSearchSettings) -> list[Caption]:
-        return list(map(next, self.beams(features_BD, settings)))
+    def search(self, inputs: Any, settings: PhiSearchSettings) -> list[Caption]:
+        return list(map(next, self.beams(inputs, settings)))
 
     def beams(
-        self, features_BD: Tensor, settings: PhiSearchSettings, include: Sequence[str] = ()
+        self, inputs: Any, settings: PhiSearchSettings, include: Sequence[str] = ()
     ) -> list[Iterator[Caption]]:
         """Section IV: first the phrases, then sentences around them."""
-        features_BD, decoder = self.feature_input(features_BD), self.phrase_decoder
-        longest = self.settings.max_phrase_length
-        candidates = Candidates.generate(decoder, features_BD, settings, longest)
+        seen, longest = self.see_jointly(inputs), self.settings.max_phrase_length
+        decoder = jointly([member.phrase_decoder for member in self.members])
+        sentence_decoder = jointly([member.sentence_decoder for member in self.members])
+        weight_1K = torch.cat([member.indicator.weight for member in self.members], dim=1)
+        indicator = partial(nn.functional.linear, weight=weight_1K)
+
+        candidates = Candidates.generate(decoder, seen, settings, longest)
         if include:
-            parts = parts_of(include, decoder, features_BD, candidates, self.vocabulary, longest)
-            decoders = decoder, self.sentence_decoder
-            candidates = with_parts(candidates, parts, decoders, features_BD)
+            parts = parts_of(include, decoder, seen, candidates, self.vocabulary, longest)
+            candidates = with_parts(candidates, parts, (decoder, sentence_decoder), seen)
         sentences = SentenceSearch(
-            self.sentence_decoder, self.indicator, candidates, settings, self.settings.max_length
+            sentence_decoder, indicator, candidates, settings, self.settings.max_length
         )
-        beams = (IncludingSearch(sentences, parts) if include else sentences).beams(features_BD)
+        beams = (IncludingSearch(sentences, parts) if include else sentences).beams(seen)
         return [sentences.captions(at, beam, self.vocabulary) for at, beam in enumerate(beams)]
+
+    @torch.no_grad()
+    def located(self, inputs: Any, captions: list[Caption]) -> list[Caption]:
+        if not self.settings.attention:
+            return captions
+        lookers = [(member.phrase_decoder, member.see(inputs)) for member in self.members]
+        return with_places(captions, lookers, self.vocabulary)
 
 
 def _abbreviated(units: Units) -> list[int]:

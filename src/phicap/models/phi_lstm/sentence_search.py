@@ -4,14 +4,14 @@ A choice's id is a word's id, or the vocabulary's size plus a phrase's place amo
 Shapes: N unfinished hypotheses, P kept phrases, C likeliest words, V vocabulary.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
-from phicap.layers.decoder import Decoder, DecoderState
 from phicap.layers.word_search import WordSearch
+from phicap.layers.writer import Seen, Writer, WriterState
 from phicap.models.phi_lstm.candidates import Candidates
 from phicap.models.phi_lstm.settings import PhiSearchSettings
 from phicap.search.beam import IMPOSSIBLE, Choices, Hypothesis, beam_search, best_first
@@ -24,15 +24,15 @@ BY_THE_PAPER, ANY_PHRASE, BARE_WORD = range(3)
 
 
 class SentenceState(NamedTuple):
-    decoder: DecoderState
+    decoder: WriterState
     banned_NP: Tensor
 
 
 class SentenceSearch:
     def __init__(
         self,
-        decoder: Decoder,
-        indicator: nn.Linear,
+        decoder: Writer,
+        indicator: Callable[[Tensor], Tensor],
         candidates: Candidates,
         settings: PhiSearchSettings,
         max_length: int,
@@ -43,16 +43,18 @@ class SentenceSearch:
         self.settings = settings
         self.words = WordSearch(decoder, settings.bs, 1, max_length)
         self.first_phrase_id = decoder.embedding.num_embeddings
-        self.places_P = torch.arange(candidates.tokens_BP.shape[1], device=decoder.start.device)
+        self.places_P = torch.arange(
+            candidates.tokens_BP.shape[1], device=candidates.tokens_BP.device
+        )
         self.inputs = torch.cat([decoder.embedding.weight, candidates.vectors_BPK.flatten(0, 1)])
 
-    def begin(self, features_BD: Tensor) -> SentenceState:
+    def begin(self, seen: Seen) -> SentenceState:
         banned = torch.zeros_like(self.candidates.tokens_BP, dtype=torch.bool)
-        return SentenceState(self.decoder.begin(features_BD), banned)
+        return SentenceState(self.decoder.begin(seen), banned)
 
-    def beams(self, features_BD: Tensor) -> list[list[Hypothesis]]:
-        state, settings = self.begin(features_BD), self.settings
-        return beam_search(self, state, len(features_BD), settings.bs, settings.prune_by)
+    def beams(self, seen: Seen) -> list[list[Hypothesis]]:
+        state, settings = self.begin(seen), self.settings
+        return beam_search(self, state, len(seen), settings.bs, settings.prune_by)
 
     def choices(self, state: SentenceState, step: int) -> Choices:
         images_N = state.decoder.images
@@ -99,10 +101,17 @@ class SentenceSearch:
     def captions(
         self, image: int, beam: list[Hypothesis], vocabulary: Vocabulary
     ) -> Iterator[Caption]:
+        offered = {tuple(phrase.ids) for phrase in self.candidates.kept[image]}
+        proposed = [
+            Phrase(vocabulary.decode(x.ids), x.score, tuple(x.ids) in offered, False)
+            for x in self.candidates.proposed[image]
+        ]
         for sentence in best_first(beam, self.settings.length_exponent):
-            yield self._caption(image, sentence, vocabulary)
+            yield self._caption(image, sentence, proposed, vocabulary)
 
-    def _caption(self, image: int, sentence: Hypothesis, vocabulary: Vocabulary) -> Caption:
+    def _caption(
+        self, image: int, sentence: Hypothesis, proposed: list[Phrase], vocabulary: Vocabulary
+    ) -> Caption:
         kept, typed = self.candidates.kept[image], self.candidates.spelled[image]
         units, used = [], []
         for choice in sentence.ids:
@@ -113,11 +122,9 @@ class SentenceSearch:
             if len(ids) > 1:
                 used.append(Phrase("".join(units[-1]).strip(), kept[place].score, True, True))
 
-        offered = {tuple(phrase.ids) for phrase in kept}
         candidates = {phrase.text: phrase for phrase in used}
-        for x in self.candidates.proposed[image]:
-            text = vocabulary.decode(x.ids)
-            candidates.setdefault(text, Phrase(text, x.score, tuple(x.ids) in offered, False))
+        for phrase in proposed:
+            candidates.setdefault(phrase.text, phrase)
         return Caption(
             text="".join(word for unit in units for word in unit).strip(),
             score=sentence.score,

@@ -2,18 +2,19 @@
 
 from typing import Annotated, Literal
 
-from pydantic import Field, PositiveInt
+from pydantic import Field, NonNegativeFloat, PositiveInt
 
-from phicap.layers.decoder import DecoderSettings, Length
-from phicap.models.base import BeamWidth, ModelSettings, SearchSettings
+from phicap.layers.decoder import Length
+from phicap.models.base import AttentionSettings, BeamWidth, SearchSettings
 
 MIN_PHRASE_LENGTH = 2
 
 
-class PhiSettings(ModelSettings, DecoderSettings):
+class PhiSettings(AttentionSettings):
     max_length: Length
     max_phrase_length: Annotated[Length, Field(ge=MIN_PHRASE_LENGTH)]
     kappa: Literal["balanced", "one"] = "balanced"
+    grounding: NonNegativeFloat = 0.5
     refine: bool = False
     refine_epochs: PositiveInt = 3
 

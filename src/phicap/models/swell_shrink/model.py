@@ -16,6 +16,7 @@ from torch.nn import functional
 from phicap.chunking.pair import Pair
 from phicap.data.regions import Region
 from phicap.layers.decoder import Decoder
+from phicap.layers.joint import jointly
 from phicap.layers.word_search import WordSearch
 from phicap.models.base import CaptionModel, Loss
 from phicap.models.swell_shrink.settings import ShrinkSearchSettings, ShrinkSettings
@@ -35,6 +36,7 @@ class SwellShrink(CaptionModel[Words]):
     Settings = ShrinkSettings
     Search = ShrinkSearchSettings
     batches_by_image = True
+    joins = True
     settings: ShrinkSettings
 
     def __init__(self, settings: ShrinkSettings, vocabulary: Vocabulary, _: int) -> None:
@@ -63,6 +65,13 @@ class SwellShrink(CaptionModel[Words]):
         bits = self.generator.bits(hidden, self.generator.targets(examples))
         return Loss({"words": bits}, len(hidden))
 
+    def scores(self, inputs: Images, examples: Sequence[Words], images: Sequence[int]) -> Tensor:
+        hidden = self.generator.read_words(self.summaries(inputs), examples, images)
+        return self.generator.scores(hidden, examples)
+
+    def see(self, images: Images) -> Tensor:
+        return self.summaries(images)
+
     def search(self, images: Images, settings: ShrinkSearchSettings) -> list[Caption]:
         return list(map(next, self.beams(images, settings)))
 
@@ -75,8 +84,9 @@ class SwellShrink(CaptionModel[Words]):
                 yield replace(caption, phrases=tuple(phrases))
 
         longest = self.settings.max_length
-        words = WordSearch(self.generator, settings.bs, 1, longest, settings.prior_weight)
-        return list(map(captions, images, words.run(self.summaries(images), settings.prune_by)))
+        generator = jointly([member.generator for member in self.members])
+        words = WordSearch(generator, settings.bs, 1, longest, settings.prior_weight)
+        return list(map(captions, images, words.run(self.see_jointly(images), settings.prune_by)))
 
     def summaries(self, images: Images) -> Tensor:
         """ρ (B, K). It is zero for an image without regions."""

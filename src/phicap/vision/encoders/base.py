@@ -63,8 +63,12 @@ class Encoder(ABC):
         """The network with `weights` loaded. It maps pixels (B, 3, H, W) to features (B, D)."""
 
     def feature_map(self, pixels: Tensor) -> Tensor:
-        """The last layer that keeps places (B, C, H, W), for models that read regions."""
+        """The last layer that keeps places (B, C, H, W), for regions and for attention."""
         raise NotImplementedError
+
+    def features_and_map(self, pixels: Tensor) -> tuple[Tensor, Tensor]:
+        """An encoder whose network is slow makes both in one pass."""
+        return self.network(pixels), self.feature_map(pixels)
 
     def map_shape(self) -> tuple[int, int, int]:
         if self.map_channels is None:
@@ -120,18 +124,23 @@ class Encoder(ABC):
 
     def encode(self, pixels: Sequence[Tensor]) -> Tensor:
         """Features (B, D), on the CPU, of preprocessed images."""
-        return self._through(self.network, pixels)
+        return self._through(lambda batch: [self.network(batch)], pixels)[0]
 
     def encode_maps(self, pixels: Sequence[Tensor]) -> Tensor:
-        return self._through(self.feature_map, pixels)
+        return self._through(lambda batch: [self.feature_map(batch)], pixels)[0]
+
+    def encode_both(self, pixels: Sequence[Tensor]) -> list[Tensor]:
+        return self._through(self.features_and_map, pixels)
 
     @torch.no_grad()
-    def _through(self, layers: Callable[[Tensor], Tensor], pixels: Sequence[Tensor]) -> Tensor:
+    def _through(
+        self, layers: Callable[[Tensor], Sequence[Tensor]], pixels: Sequence[Tensor]
+    ) -> list[Tensor]:
         with memory_set_by("encoder.batch_size", self.settings.batch_size):
-            features = layers(torch.stack(list(pixels)).to(self.device)).cpu()
-        if not features.isfinite().all():
+            found = [each.cpu() for each in layers(torch.stack(list(pixels)).to(self.device))]
+        if not all(each.isfinite().all() for each in found):
             raise PhicapError(f"{self.settings.name} made NaN features. Check encoder.weights.")
-        return features
+        return found
 
 
 def find_encoder(name: str) -> type[Encoder]:

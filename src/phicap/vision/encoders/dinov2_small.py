@@ -13,8 +13,11 @@ class _Pooled(nn.Module):
         self.transformer = transformer
 
     def forward(self, pixels: Tensor) -> Tensor:
-        tokens_BTK = self.transformer(pixels).last_hidden_state
-        return torch.cat([tokens_BTK[:, 0], tokens_BTK[:, 1:].mean(1)], dim=1)
+        return _pooled(self.transformer(pixels).last_hidden_state)
+
+
+def _pooled(tokens_BTK: Tensor) -> Tensor:
+    return torch.cat([tokens_BTK[:, 0], tokens_BTK[:, 1:].mean(1)], dim=1)
 
 
 class DINOv2Small(Encoder):
@@ -40,8 +43,11 @@ class DINOv2Small(Encoder):
         return _Pooled(transformer)
 
     def feature_map(self, pixels: Tensor) -> Tensor:
+        return self.features_and_map(pixels)[1]
+
+    def features_and_map(self, pixels: Tensor) -> tuple[Tensor, Tensor]:
         tokens_BTK: Tensor = self.network.get_submodule("transformer")(pixels).last_hidden_state
-        return tokens_BTK[:, 1:].mT.reshape(-1, *self.map_shape())
+        return _pooled(tokens_BTK), tokens_BTK[:, 1:].mT.reshape(-1, *self.map_shape())
 
 
 ENCODER = DINOv2Small

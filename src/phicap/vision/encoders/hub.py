@@ -30,8 +30,10 @@ class _Tower(nn.Module):
         self.has_pooler, self.reads_bgr = has_pooler, reads_bgr
 
     def forward(self, pixels: Tensor) -> Tensor:
+        return self.features_in(self.run(pixels))
+
+    def features_in(self, output: Any) -> Tensor:
         """The model's own summary of the image, or else its class token or its patches' mean."""
-        output = self._run(pixels)
         pooled, last = output.get("pooler_output"), output["last_hidden_state"]
         if pooled is None or not self.has_pooler:
             by_place = last.flatten(2).mT if last.ndim == 4 else last
@@ -40,8 +42,8 @@ class _Tower(nn.Module):
         features_BD: Tensor = self.projection(pooled.flatten(1))
         return features_BD
 
-    def feature_map(self, pixels: Tensor) -> Tensor | None:
-        last: Tensor = self._run(pixels)["last_hidden_state"]
+    def map_in(self, output: Any) -> Tensor | None:
+        last: Tensor = output["last_hidden_state"]
         if last.ndim == 4:
             return last if last.shape[2] == last.shape[3] else None
         if _special_tokens(last) > MOST_SPECIAL_TOKENS or self.vision.config.is_encoder_decoder:
@@ -49,7 +51,7 @@ class _Tower(nn.Module):
         side = math.isqrt(last.shape[1])
         return last[:, _special_tokens(last) :].mT.reshape(len(last), -1, side, side)
 
-    def _run(self, pixels: Tensor) -> Any:
+    def run(self, pixels: Tensor) -> Any:
         return self.vision(pixel_values=pixels.flip(1) if self.reads_bgr else pixels)
 
 
@@ -98,7 +100,8 @@ class Hub(Encoder):
 
         size = self.preprocessing.size
         pixels = torch.randn(1, 3, size, size).expand(2, -1, -1, -1).to(self.device)
-        self.width, maps = tower(pixels).shape[1], tower.feature_map(pixels)
+        output = tower.run(pixels)
+        self.width, maps = tower.features_in(output).shape[1], tower.map_in(output)
         # That autoencoder also shuffles its patches.
         if maps is not None and torch.allclose(maps[0], maps[1], atol=1e-2):
             self.map_channels, self._side = maps.shape[1:3]
@@ -126,9 +129,12 @@ class Hub(Encoder):
         return self.map_channels, self._side, self._side
 
     def feature_map(self, pixels: Tensor) -> Tensor:
-        maps = self._tower.feature_map(pixels)
+        return self.features_and_map(pixels)[1]
+
+    def features_and_map(self, pixels: Tensor) -> tuple[Tensor, Tensor]:
+        maps = self._tower.map_in(output := self._tower.run(pixels))
         assert maps is not None  # Or `map_shape` has refused.
-        return maps
+        return self._tower.features_in(output), maps
 
 
 def _preprocessing(processor: Any) -> Preprocessing:

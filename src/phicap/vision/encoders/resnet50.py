@@ -26,5 +26,9 @@ class ResNet50(Encoder):
         maps: Tensor = nn.Sequential(*stages)(pixels)
         return maps
 
+    def features_and_map(self, pixels: Tensor) -> tuple[Tensor, Tensor]:
+        maps = self.feature_map(pixels)
+        return self.network.get_submodule("avgpool")(maps).flatten(1), maps
+
 
 ENCODER = ResNet50

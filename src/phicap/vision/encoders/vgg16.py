@@ -26,5 +26,13 @@ class VGG16(Encoder):
         maps: Tensor = nn.Sequential(*layers)(pixels)
         return maps
 
+    def features_and_map(self, pixels: Tensor) -> tuple[Tensor, Tensor]:
+        maps, (convolutions, resizing, classifier) = (
+            self.feature_map(pixels),
+            self.network.children(),
+        )
+        *_, pooling = convolutions.children()
+        return classifier(resizing(pooling(maps)).flatten(1)), maps
+
 
 ENCODER = VGG16

@@ -1,0 +1,3 @@
+# @package _global_
+model:
+  attention_grid: 12  # all of the encoder's patches, since a small shape is only two of them wide

@@ -1,0 +1,20 @@
+# @package _global_
+model:
+  name: transformer
+  width: 256
+  layers: 2
+  max_length: 24        # words in a caption
+  dropout: 0.2
+  feature_dropout: 0.2
+  standardise: true     # by the training features' mean and deviation
+  label_smoothing: 0.1
+  attention_grid: 8     # patches a side; a finer map is averaged down to it
+  attention_heads: 4
+
+search:
+  bs: 5
+  prune_by: mean
+  length_exponent: 0.7
+
+train:
+  learning_rate: 0.002

@@ -1,0 +1,72 @@
+"""Joining finished runs into one run folder that captions with all their weights."""
+
+import shutil
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from phicap import __version__
+from phicap.errors import PhicapError
+from phicap.files import write_json
+from phicap.models.base import find_model, parse_model
+from phicap.runs import folder as files
+from phicap.runs.folder import RunFolder, runs_in
+from phicap.runs.trained import TrainedRun
+from phicap.settings import with_values
+from phicap.vision.weights import checksum
+
+
+def make_ensemble(paths: Sequence[Path], into: Path) -> int:
+    """Returns how many members it has. The first run's search becomes the ensemble's."""
+    found = {path.resolve(): path for named in paths for path in runs_in(named)}
+    runs = [RunFolder(path) for path in found.values()]
+    for run in runs:
+        TrainedRun.load(run.path, {"device": "cpu"})  # Names a run that is unfinished or damaged.
+    members, first = [member for run in runs for member in run.members()], runs[0]
+    if len(runs) < 2:
+        raise PhicapError(f"An ensemble needs two runs or more, and there is only {first.path}.")
+    ours = _must_agree(first)
+    for run in runs[1:]:
+        if what := next((x for x, y in _must_agree(run).items() if y != ours.get(x)), None):
+            raise PhicapError(f"{first.path} and {run.path} cannot join: they differ in {what}.")
+    if not find_model(name := first.config()["model"]["name"]).joins:
+        raise PhicapError(f"model={name} cannot search as an ensemble.")
+
+    ensemble = RunFolder(into)
+    if ensemble.started or not ensemble.vacant:
+        raise PhicapError(f"{into} holds a run or its files already. Choose another folder.")
+    for at, member in enumerate(members):
+        (place := ensemble.member(at).path).mkdir(parents=True)
+        for name in (files.CONFIG, files.WEIGHTS):
+            shutil.copyfile(member.path / name, place / name)
+    for file in [
+        first.path / files.VOCABULARY,
+        first.path / files.PROBE,
+        first.path / files.NEIGHBOURS,
+    ]:
+        if file.exists():
+            shutil.copyfile(file, into / file.name)
+    if (first.path / files.SWELL).exists():
+        shutil.copytree(first.path / files.SWELL, into / files.SWELL)
+    ensemble.write_config(with_values(first.config(), {"run_dir": str(into.resolve())}))
+    record = {x: y for x, y in first.record().items() if x in ("encoder", "data", "swell")}
+    record |= {"phicap": __version__, "finished": True, "members": len(members)}
+    write_json(into / files.RECORD, {"format_version": files.FORMAT_VERSION, **record})
+    return len(members)
+
+
+def _must_agree(run: RunFolder) -> dict[str, Any]:
+    """The members are given the same inputs, and choose among the same words."""
+    config, swell = run.config(), run.path / files.SWELL / files.WEIGHTS
+    model = parse_model(config)[0]
+    return {
+        "their model": model.name,
+        "their encoder": run.encoder().model_dump(exclude={"revision"}),
+        "their vocabulary": run.vocabulary().words,
+        "model.attention or model.attention_grid": model.grid,
+        "model.max_length": getattr(model, "max_length", None),
+        "data.shuffle_features": config["data"].get("shuffle_features"),
+        "data.phrases": config["data"].get("phrases"),
+        "their swell. Train them with the same model.swell.reuse": swell.exists()
+        and checksum(swell),
+    }
