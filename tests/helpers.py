@@ -36,6 +36,8 @@ STAGED = {
         *("model.swell.align.epochs=2", "data.scenes.train=24", "text.min_count=2"),
     ],
 }
+REWARDED = [*TINY, "model.attention=true", "train.epochs=1", "search.consensus=2"]
+REWARDED += ["self_critical.epochs=2", "self_critical.batch_size=20"]
 MODELS = {name: [f"model={name}"] for name in part_names("phicap.models")}
 MODELS |= {f"attending {x}": [f"model={x}", "model.attention=true"] for x in ("flat", "phi_lstm")}
 FEATURE_WIDTH, CHANNELS = 5, 4

@@ -15,7 +15,7 @@ from tests.helpers import TINY, few_scenes, run_cli
 
 
 def cider(text, references, corpus):
-    """Vedantam et al.'s equations 1 to 3, times 10."""
+    """Vedantam et al.'s equations 1 to 3, times 10, with an n-gram matched once at most."""
 
     def grams(text, n):
         return Counter(zip(*(text.split()[at:] for at in range(n)), strict=False))
@@ -25,7 +25,8 @@ def cider(text, references, corpus):
             gram: count * math.log(len(corpus) / max(1, images_with(gram)))
             for gram, count in grams(text, n).items()
         }
-        return {x: y / (math.hypot(*found.values()) or 1) for x, y in found.items()}
+        length = math.hypot(*found.values()) or 1
+        return {x: y / grams(text, n)[x] / length for x, y in found.items()}
 
     def images_with(gram):
         return sum(any(gram in grams(x, len(gram)) for x in texts) for texts in corpus)
@@ -49,11 +50,17 @@ def test_agreement_is_the_weighted_mean_of_cider(seed):
     assert found == pytest.approx(plain) and any(plain)
 
 
+def test_copies_of_a_neighbour_count_for_less_than_as_many_others():
+    features, texts = torch.eye(3)[[0, 0, 0, 0, 1]], [["a"]] * 4 + [["b"]]
+    shares = Neighbours(features, texts)._shares(torch.zeros(5), torch.arange(5))
+    assert shares.sum() == pytest.approx(1) and shares[4] > 2 * shares[0] > 0
+
+
 def test_the_nearest_images_captions_win_once_they_outweigh_the_score():
     features = torch.tensor([[1.0, 0, 5], [0, 1, 5]])
     neighbours = Neighbours(features, [["A black dog."], ["A red car."]])
     beam = [Caption(x, -at, x) for at, x in enumerate(["a tree", "a red car", "a black dog"])]
-    for weight, firsts in ((0.01, ["a tree"] * 2), (1, ["a black dog", "a red car"])):
+    for weight, firsts in ((0.01, ["a tree"] * 2), (4, ["a black dog", "a red car"])):
         assert [next(x).text for x in neighbours.rerank(features, [beam] * 2, weight)] == firsts
 
 

@@ -21,7 +21,17 @@ from phicap.text.vocabulary import Vocabulary
 from phicap.training.examples import Examples
 from phicap.training.gradient import Gradient
 from phicap.vision.table import ENTRY
-from tests.helpers import FEW_SCENES, STAGED, curves, random_inputs, run_cli, tiny_model, weights
+from phicap.vision.views import View
+from tests.helpers import (
+    FEW_SCENES,
+    REWARDED,
+    STAGED,
+    curves,
+    random_inputs,
+    run_cli,
+    tiny_model,
+    weights,
+)
 from tests.processes import as_ranks, command, signalled
 
 # The first half has short captions and no phrase, and the second long ones.
@@ -41,10 +51,24 @@ class Inputs(list):
         return torch.stack(chosen) if isinstance(chosen[0], torch.Tensor) else chosen
 
 
+class Viewed:
+    def __init__(self, view):
+        self.view = view
+
+    def __getitem__(self, images):
+        view = self.view
+        return View(view.features_BD[images], view.patches, view.rows_B[images])
+
+
 def stages():
     """Everything that is ever trained, without dropout, and with examples for it."""
     pairs = [Pair.from_spans(text.split(), spans) for text, spans in CAPTIONS]
     images = list(range(len(pairs)))
+    # Without grounding, whose rival images are those of a rank's own share.
+    for choices in (["model.attention=true", "model.grounding=0"], ["model=transformer"]):
+        model, _ = tiny_model(*choices)
+        inputs = Viewed(random_inputs(model, len(pairs)))
+        yield model, Examples([model.example(pair) for pair in pairs], images, inputs)
     for name in ("flat", "phi_lstm", "swell_shrink"):
         model, _ = tiny_model(f"model={name}", *["model.refine=true"] * (name == "phi_lstm"))
         inputs = Inputs(random_inputs(model, len(pairs)))
@@ -70,7 +94,7 @@ def stages():
 def save_gradients(name):
     found = {}
     with ranks.joined():
-        for model, examples in stages():
+        for at, (model, examples) in enumerate(stages()):
             gradient = Gradient(model, torch.float32, torch.GradScaler("cpu", enabled=False))
             for batch in BATCHES:
                 model.zero_grad()
@@ -79,7 +103,7 @@ def save_gradients(name):
                     x: torch.zeros_like(y) if y.grad is None else y.grad.clone()
                     for x, y in model.named_parameters()
                 }
-                found[f"{type(model).__name__} {batch}"] = grads, sum(loss.parts.values())
+                found[f"{type(model).__name__} {at} {batch}"] = grads, sum(loss.parts.values())
         torch.save(found, f"{name}-{ranks.rank()}.pt")
 
 
@@ -88,7 +112,7 @@ def test_ranks_give_the_gradient_of_one_rank_on_the_same_batch(count):
     for job in as_ranks(1, save_gradients, "one") + as_ranks(count, save_gradients, "several"):
         job.succeed()
     expected = torch.load("one-0.pt")
-    assert len(expected) == 6 * len(BATCHES)
+    assert len(expected) == 8 * len(BATCHES)
     for rank in range(count):
         for name, (grads, loss) in torch.load(f"several-{rank}.pt").items():
             torch.testing.assert_close(
@@ -126,9 +150,11 @@ def on_two(*arguments, **variables):
     return output
 
 
-@pytest.mark.parametrize(("model", "step"), [("flat", 20), ("phi_lstm", 20), ("swell_shrink", 10)])
+@pytest.mark.parametrize(
+    ("model", "step"), [("flat", 20), ("phi_lstm", 20), ("swell_shrink", 10), ("rewarded", 19)]
+)
 def test_two_ranks_train_stop_and_resume_exactly(model, step, empty_cache):
-    train = ["train", *STAGED[model]]
+    train = ["train", *STAGED.get(model, REWARDED)]
     assert "on 2 ranks of cpu" in on_two(*train, "run_dir=unbroken")
     first, second = as_ranks(2, signalled, [*train, "run_dir=r"], step, signal.SIGTERM, 1)
     assert (first.wait(), second.wait()) == (2, -signal.SIGTERM)

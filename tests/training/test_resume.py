@@ -15,7 +15,7 @@ from phicap.cli.main import main
 from phicap.runs.folder import FORMAT_VERSION, RunFolder
 from phicap.training import loop
 from phicap.training.signals import HeldSignals
-from tests.helpers import ROOT, STAGED, contents, curves, needs_cuda, run_cli, weights
+from tests.helpers import REWARDED, ROOT, STAGED, contents, curves, needs_cuda, run_cli, weights
 from tests.processes import Process, command, signalled
 
 FLAT = ["train", *STAGED["flat"]]
@@ -118,6 +118,14 @@ def test_ctrl_c_saves_first_and_says_how_to_go_on(choice, capsys):
     interrupted(*train)
     assert "run the same command with run_dir=r" in capsys.readouterr().err
     assert run_cli(*train, "run_dir=r").status == run_cli(*train, "run_dir=unbroken").status == 0
+    assert_same_run("r", "unbroken")
+
+
+@pytest.mark.parametrize(("step", "stage"), [(7, "model"), (19, "self_critical")])
+def test_attention_and_self_critical_training_resume_exactly(step, stage):
+    interrupted("train", *REWARDED, step=step)
+    assert f"Resuming the {stage} stage after step" in run_cli("train", *REWARDED, "run_dir=r").err
+    assert run_cli("train", *REWARDED, "run_dir=unbroken").status == 0
     assert_same_run("r", "unbroken")
 
 

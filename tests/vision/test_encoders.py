@@ -52,6 +52,7 @@ def test_a_local_file_gives_torchvisions_own_activations(name, layers, file):
     maps = ours.encode_maps([ours.preprocess(IMAGE)])
     assert maps.shape[1:] == ours.map_shape()
     torch.testing.assert_close(maps, seen[0], rtol=1e-3, atol=1e-3)
+    torch.testing.assert_close(ours.encode_both([ours.preprocess(IMAGE)]), [features, maps])
 
 
 @needs_shared
@@ -73,6 +74,14 @@ def test_a_feature_map_changes_where_the_image_does(name):
     side = before.shape[1]
     row, column = divmod(int((after - before).norm(dim=0).argmax()), side)
     assert row <= side / 4 and column >= side * 2 / 3
+
+
+@pytest.mark.parametrize("name", ["pixels", pytest.param("dinov2_small", marks=needs_shared)])
+def test_one_pass_gives_both_the_features_and_the_map(name):
+    ours = encoder(name)
+    pixels = [ours.preprocess(IMAGE)]
+    apart = [ours.encode(pixels), ours.encode_maps(pixels)]
+    torch.testing.assert_close(ours.encode_both(pixels), apart)
 
 
 def test_the_seeded_encoder_ignores_torchs_seed():

@@ -65,6 +65,8 @@ def test_features_are_the_models_own(name):
     torch.testing.assert_close(encoder.encode(pixels), expected, rtol=1e-3, atol=1e-4)
     assert encoder.width == expected.shape[1]
     assert encoder.encode_maps(pixels).shape[1:] == encoder.map_shape() == shape
+    apart = [encoder.encode(pixels), encoder.encode_maps(pixels)]
+    torch.testing.assert_close(encoder.encode_both(pixels), apart)
 
 
 def test_a_run_captions_only_with_the_weights_that_it_was_trained_on():

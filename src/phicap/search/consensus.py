@@ -1,7 +1,7 @@
 """Consensus reranking (Devlin et al., 2015; Mao et al., 2015).
 
 A caption gains by its agreement with what people wrote of the training images that look most like
-its own. Agreement is CIDEr without the clipping and the length penalty, so that it is linear.
+its own. Agreement is CIDEr with each n-gram matched once at most, which makes it a dot product.
 Shapes: M training images, B images, N captions, D features, G n-grams.
 """
 
@@ -18,9 +18,9 @@ from phicap.text.caption import Caption
 from phicap.text.tokens import tokenize
 
 ORDERS = 4
-NEIGHBOURS = 60
-SHARPNESS = 10
-"""A neighbour weighs e^(this × its features' cosine)."""
+NEIGHBOURS = 100
+SHARPNESS, NOISE = 2, 1
+"""Two images' captions covary by e^(SHARPNESS × (cosine - 1)), and an image's own add NOISE."""
 
 
 class Neighbours:
@@ -39,14 +39,30 @@ class Neighbours:
         self, features_BD: Tensor, beams: Iterable[Iterable[Caption]], weight: float
     ) -> Iterator[Iterator[Caption]]:
         """By each caption's score, plus `weight` times its agreement."""
-        cosines_BM = self._directions(features_BD) @ self._directions_MD.T
-        nearest = cosines_BM.topk(min(NEIGHBOURS, len(self._directions_MD)))
-        shares = (SHARPNESS * nearest.values).softmax(1).numpy()
-        for beam, images, its_shares in zip(beams, nearest.indices.numpy(), shares, strict=True):
-            captions = list(beam)
-            agreements = self.agreement([x.text for x in captions], images, its_shares)
+        lists = list(map(list, beams))
+        found = self.agreements(features_BD, [[x.text for x in beam] for beam in lists])
+        for captions, agreements in zip(lists, found, strict=True):
             merits = np.array([x.score for x in captions]) + weight * agreements
             yield iter([captions[at] for at in np.argsort(-merits, kind="stable")])
+
+    def agreements(self, features_BD: Tensor, texts: Sequence[Sequence[str]]) -> list[np.ndarray]:
+        """Of each image's texts."""
+        cosines_BM = self._directions(features_BD) @ self._directions_MD.T
+        nearest = zip(*cosines_BM.topk(min(NEIGHBOURS, cosines_BM.shape[1])), texts, strict=True)
+        return [
+            self.agreement(its, images.numpy(), self._shares(cosines, images))
+            for cosines, images, its in nearest
+        ]
+
+    def _shares(self, cosines: Tensor, images: Tensor) -> np.ndarray:
+        """By ordinary kriging, under which a crowd of like neighbours counts as few."""
+        directions = self._directions_MD[images].double()
+        among = (SHARPNESS * (directions @ directions.T - 1)).exp() + NOISE * torch.eye(len(images))
+        to_ours = (SHARPNESS * (cosines.double() - 1)).exp()
+        sides = torch.stack([to_ours, torch.ones_like(to_ours)], dim=1)
+        shares, rest = torch.linalg.solve(among, sides).T
+        summing_to_one: np.ndarray = (shares + rest * (1 - shares.sum()) / rest.sum()).numpy()
+        return summing_to_one
 
     def agreement(self, texts: Sequence[str], images: np.ndarray, shares: np.ndarray) -> np.ndarray:
         """Each text's mean CIDEr against these training images, which count by their `shares`."""
@@ -66,12 +82,12 @@ class Neighbours:
     def _weighted(
         self, counts_NG: sparse.csr_array, orders_G: np.ndarray, images_G: np.ndarray
     ) -> sparse.csr_array:
-        """TF-IDF, with a length of 1 in each order."""
+        """TF-IDF over its length in each order. A repeat adds only to the length."""
         entries = counts_NG.tocoo()
         rows, columns = entries.row, entries.col
-        values = entries.data * np.log(len(self._directions_MD) / images_G[columns])
+        values = np.log(len(self._directions_MD) / images_G[columns])
         groups = rows * ORDERS + orders_G[columns]
-        norms = np.sqrt(np.bincount(groups, values**2))[groups]
+        norms = np.sqrt(np.bincount(groups, (entries.data * values) ** 2))[groups]
         return sparse.csr_array((values / norms.clip(1e-9), (rows, columns)), counts_NG.shape)
 
     @staticmethod
