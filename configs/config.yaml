@@ -38,7 +38,7 @@ encoder:
 
 search:
   beams_per_batch: 4096  # hypotheses searched at once, over all the images of a batch
-  consensus: 0.0         # rerank the beam by the captions of like training images; try 4
+  consensus: 0.0         # rerank the beam by the captions of like training images; try 1.5
 
 text:
   min_count: 5         # words seen less often in training are not in the vocabulary

@@ -10,6 +10,7 @@ model:
   standardise: true       # by the training features' mean and deviation; paper: false
   prior_bias: true        # start the output bias at the words' log frequencies; paper: false
   label_smoothing: 0.0
+  tie_embeddings: false   # a word's embedding is its row of the output layer
   attention: false        # over the encoder's patches, which are extracted from the photos
   attention_grid: 8       # patches a side; a finer map is averaged down to it
   attention_heads: 4

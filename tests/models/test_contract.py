@@ -16,6 +16,11 @@ pytestmark = pytest.mark.parametrize("name", MODELS)
 PAIRS = [Pair((("a", "b"), ("c",), ("a", "rare", "c"))), Pair((("b",),))]
 
 
+def once(part, text):
+    """`count` would miss an overlap, as of "a a" in "a a a"."""
+    return text.find(part) == text.rfind(part)
+
+
 def test_every_weight_gets_a_finite_gradient(name):
     model, _ = tiny_model(*MODELS[name])
     examples = [model.example(pair) for pair in PAIRS]
@@ -57,7 +62,7 @@ def test_teacher_forcing_gives_each_caption_the_score_that_search_gave_it(name, 
     with torch.no_grad():
         found = [(at, x) for at, beam in enumerate(model.beams(images, search)) for x in beam]
     if model.reads_phrases:  # Only those whose text can be cut in one way.
-        found = [(at, x) for at, x in found if all(x.text.count(y.text) == 1 for y in x.phrases)]
+        found = [(at, x) for at, x in found if all(once(y.text, x.text) for y in x.phrases)]
         assert any(x.phrases for _, x in found)
     examples = [model.example(units_of(x, model.reads_phrases)) for _, x in found]
     scores = model.scores(images, examples, [at for at, _ in found])

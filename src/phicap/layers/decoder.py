@@ -15,6 +15,7 @@ from torch.nn.utils.rnn import pack_padded_sequence
 from phicap.layers.attention import Attention
 from phicap.layers.dropout import Dropout
 from phicap.layers.packed_lstm import into_gates, quick_tanh, run_lstm
+from phicap.layers.tied_embedding import TiedEmbedding
 from phicap.layers.writer import BITS_PER_NAT as BITS_PER_NAT
 from phicap.layers.writer import Seen, Writer
 from phicap.limits import MAX_WIDTH, MAX_WORDS
@@ -58,6 +59,7 @@ class Decoder(Writer):
         vocabulary_size: int,
         feature_width: int,
         attention: bool = False,
+        tied: bool = False,
     ) -> None:
         super().__init__()
         width = settings.width
@@ -68,6 +70,8 @@ class Decoder(Writer):
         self.embedding = nn.Embedding(vocabulary_size, width)
         self.lstm = nn.LSTM(width, width)
         self.output = nn.Linear(width, vocabulary_size)
+        if tied:
+            self.embedding = TiedEmbedding(self.output)
         self.dropout = Dropout(settings.dropout)
         self.attention = Attention(width) if attention else None
 

@@ -13,6 +13,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from phicap.layers.tied_embedding import TiedEmbedding
 from phicap.layers.word_loss import smoothing_nats, word_nats
 from phicap.products import linear
 from phicap.text.vocabulary import END
@@ -34,7 +35,7 @@ class WriterState(Protocol):
 
 
 class Writer(nn.Module, ABC):
-    embedding: nn.Embedding
+    embedding: nn.Embedding | TiedEmbedding
     output: nn.Linear
     dropout: nn.Module
 
@@ -66,7 +67,7 @@ class Writer(nn.Module, ABC):
     def ids(self, sequences: Iterable[Iterable[int]]) -> Tensor:
         """`sequences` end to end."""
         ids = list(chain.from_iterable(sequences))
-        return torch.tensor(ids, dtype=torch.long, device=self.embedding.weight.device)
+        return torch.tensor(ids, dtype=torch.long, device=next(self.parameters()).device)
 
     def targets(self, sequences: Iterable[Sequence[int]]) -> Tensor:
         """What teacher forcing should predict: each sequence, then its end token."""

@@ -59,6 +59,7 @@ class AttentionSettings(PatchSettings, DecoderSettings):
     """For a model whose LSTM decoders may do so."""
 
     label_smoothing: Probability = 0.0
+    tie_embeddings: bool = False
     attention: bool = False
 
     @property

@@ -27,7 +27,8 @@ class FlatLSTM(CaptionModel[Words]):
 
     def __init__(self, settings: FlatSettings, vocabulary: Vocabulary, feature_width: int) -> None:
         super().__init__(settings, vocabulary, feature_width)
-        self.decoder = Decoder(settings, vocabulary.size, feature_width, settings.attention)
+        options = settings.attention, settings.tie_embeddings
+        self.decoder = Decoder(settings, vocabulary.size, feature_width, *options)
 
     def example(self, pair: Pair) -> Words:
         return self.vocabulary.encode(pair.tokens[: self.settings.max_length])

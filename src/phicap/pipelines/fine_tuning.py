@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from phicap.errors import PhicapError, some
+from phicap.layers.tied_embedding import SCALE
 from phicap.models.base import parse_model
 from phicap.pipelines.config import Config
 from phicap.runs.captioner import PHOTO_MODEL
@@ -40,7 +41,10 @@ def require_alike(earlier: RunFolder, config: Config, identity: EncoderIdentity)
 @torch.no_grad()
 def carry_over(model: nn.Module, weights: Mapping[str, Tensor], new_words: int) -> None:
     """The new words' ids follow the old ones', and their rows keep their starting values."""
-    ours = model.state_dict()
+    ours, weights = model.state_dict(), dict(weights)
+    for name in ours.keys() - weights.keys():  # Tied embeddings may be untied.
+        if (output := name.replace(".embedding.", ".output.")) in weights:
+            weights[name] = SCALE * weights[output]
     # Attention only adds to a decoder's state, so it may be taken up or left behind.
     unlike = [x for x in ours.keys() ^ weights.keys() if not ATTENTION & set(x.split("."))]
     for name in ours.keys() & weights.keys():

@@ -37,7 +37,7 @@ def load_neighbours(folder: RunFolder) -> "Neighbours":
     if not has_neighbours(folder):
         raise PhicapError(
             f"search.consensus needs the training captions, which {folder.path} does not hold. "
-            "For a run of yours, `phicap eval RUN --split val search.consensus=2` adds them."
+            "For a run of yours, `phicap eval RUN --split val search.consensus=1.5` adds them."
         )
     try:
         stored = load_file(folder.path / NEIGHBOURS)

@@ -39,7 +39,8 @@ class PhiLSTM(CaptionModel[Units]):
 
     def __init__(self, settings: PhiSettings, vocabulary: Vocabulary, feature_width: int) -> None:
         super().__init__(settings, vocabulary, feature_width)
-        shape = settings, vocabulary.size, feature_width, settings.attention
+        options = settings.attention, settings.tie_embeddings
+        shape = settings, vocabulary.size, feature_width, *options
         self.phrase_decoder, self.sentence_decoder = Decoder(*shape), Decoder(*shape)
         self.indicator = nn.Linear(settings.width, 1, bias=False)  # Wps of equation 13
 

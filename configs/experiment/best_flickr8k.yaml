@@ -1,0 +1,18 @@
+# @package _global_
+# The best phi-LSTM found on the validation split: see docs/results.md.
+defaults:
+  - override /data: flickr8k
+
+model:
+  attention: true
+  label_smoothing: 0.1
+  tie_embeddings: true
+
+search:
+  bs: 20
+  consensus: 1.5
+
+train:
+  epochs: 14
+  weight_decay: 0.5
+  monitor: loss
