@@ -1,9 +1,10 @@
-"""Rebuilds the bundled photo model: the default phi-LSTM, trained on Flickr8k's training split.
+"""Rebuilds the bundled photo model: experiment=best_flickr8k, without its consensus reranking.
 
     python scripts/build_photo_model.py data.root=FOLDER [data.features=FILE.npz]
 
 The overrides are those of `phicap train`. A finished run with this config in `run_dir` is used
 as it is. The weights are stored in float16, which halves them, and are scored as stored.
+Reranking would need Flickr8k's captions, which may not be shipped.
 """
 
 import logging
@@ -12,7 +13,6 @@ import sys
 import tempfile
 from pathlib import Path
 
-import yaml
 from safetensors.torch import save
 
 from phicap.cli.output import print_metrics
@@ -22,10 +22,10 @@ from phicap.pipelines.config import Config
 from phicap.pipelines.evaluate import evaluate
 from phicap.pipelines.train import train
 from phicap.runs.captioner import PHOTO_MODEL
-from phicap.runs.folder import CONFIG, HISTORY, RECORD, VOCABULARY, WEIGHTS
+from phicap.runs.folder import HISTORY, RECORD, VOCABULARY, WEIGHTS, RunFolder
 from phicap.settings import with_values
 
-MAX_BYTES = 10_000_000
+MAX_BYTES = 15_000_000
 WITHOUT_LOCAL_PATHS = {
     "data.root": "data/flickr8k",
     "data.captions": None,
@@ -39,21 +39,22 @@ WITHOUT_LOCAL_PATHS = {
 def main(overrides: list[str]) -> None:
     logging.basicConfig(format="%(message)s")
     logging.getLogger("phicap").setLevel(logging.INFO)
-    run = train(Config.parse(compose_config(["data=flickr8k", *overrides]))).folder
+    run = train(Config.parse(compose_config(["experiment=best_flickr8k", *overrides]))).folder
 
     with tempfile.TemporaryDirectory() as scratch:
         bundle = Path(scratch, "bundle")
         bundle.mkdir()
-        for name in (CONFIG, VOCABULARY, HISTORY):
+        for name in (VOCABULARY, HISTORY):
             shutil.copy(run.path / name, bundle)
+        config = with_values(run.config(), {"search.consensus": 0.0})
+        RunFolder(bundle).write_config(config)
         # The commands that started it hold local paths.
         write_json(bundle / RECORD, {x: y for x, y in run.record().items() if x != "starts"})
         halved = {name: weights.half() for name, weights in run.weights().items()}
         (bundle / WEIGHTS).write_bytes(save(halved))
         print_metrics(evaluate(bundle, "val", {})[0])
         (bundle / "captions-val.json").unlink()
-        config = with_values(run.config(), WITHOUT_LOCAL_PATHS)
-        (bundle / CONFIG).write_text(yaml.safe_dump(config, sort_keys=False), encoding="utf-8")
+        RunFolder(bundle).write_config(with_values(config, WITHOUT_LOCAL_PATHS))
 
         size = sum(path.stat().st_size for path in bundle.iterdir())
         if size > MAX_BYTES:

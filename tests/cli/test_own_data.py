@@ -210,6 +210,27 @@ def test_the_bundled_model_can_be_fine_tuned(photos):
     assert folder.config()["init_from"] == "bundled" and "dog" in folder.vocabulary()
 
 
+def test_a_run_begun_from_the_bundled_model_without_attention_goes_on(photos):
+    np.savez("f", names=[x.name for x in photos], features=np.eye(40, 768))
+    command = [
+        "train",
+        *OWN,
+        "init_from=bundled",
+        "data.features=f.npz",
+        "search.bp=2",
+        "run_dir=r",
+    ]
+    as_then = ["model.label_smoothing=0", "model.tie_embeddings=false"]
+    assert run_cli(*command, "train.epochs=1", *as_then).status == 0
+    folder = RunFolder(Path("r"))
+    config = folder.config()
+    for key in ("attention", "label_smoothing", "tie_embeddings"):
+        del config["model"][key]
+    folder.write_config(config)
+    assert run_cli(*command, "train.epochs=2").status == 0
+    assert len((folder.path / "history.jsonl").read_text().splitlines()) == 2
+
+
 def test_chunks_are_cached_until_a_caption_changes_and_damage_is_named(
     photos, empty_cache, monkeypatch
 ):

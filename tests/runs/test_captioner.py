@@ -84,7 +84,7 @@ def test_a_run_from_a_later_release_asks_for_an_upgrade(run):
 
 
 def test_the_bundled_model_is_small_and_holds_no_absolute_path():
-    assert sum(path.stat().st_size for path in PHOTO_MODEL.iterdir()) <= 10_000_000
+    assert sum(path.stat().st_size for path in PHOTO_MODEL.iterdir()) <= 15_000_000
     assert ": /" not in (PHOTO_MODEL / "config.yaml").read_text()
 
 

@@ -3,6 +3,8 @@
 import json
 import logging
 from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
 
 from phicap.cli.overrides import PATH_KEYS, compose_config, take_paths
 from phicap.settings import flatten
@@ -23,7 +25,8 @@ def with_inherited(overrides: Sequence[str]) -> list[str]:
     from phicap.pipelines.config import Config
     from phicap.pipelines.fine_tuning import earlier_run
 
-    earlier = Config.parse(earlier_run(init_from).config())
+    begun = _begun_without_attention(paths.get("run_dir")) if init_from == "bundled" else None
+    earlier = Config.parse(begun or earlier_run(init_from).config())
     given = dict(override.lstrip("+").partition("=")[::2] for override in overrides)
     theirs = {"model": earlier.model.name, "encoder": earlier.encoder.kind}
     groups = [f"{group}={name}" for group, name in theirs.items()]
@@ -47,3 +50,16 @@ def with_inherited(overrides: Sequence[str]) -> list[str]:
     added = [override for override in added if override.partition("=")[0] not in given]
     log.info("To go on from %s: %s.", init_from, " ".join(added) or "nothing is added")
     return [*added, *overrides]
+
+
+def _begun_without_attention(run_dir: str | None) -> dict[str, Any] | None:
+    """The config of a run there, if it began from the bundled model of a release without attention.
+
+    Its command must still resume it, and so must not take on the present bundled model's keys.
+    """
+    from phicap.runs.folder import RunFolder
+
+    for folder in (RunFolder(Path(run_dir, job)) for job in ("", "0") if run_dir):
+        if folder.started and (config := folder.config()).get("init_from") == "bundled":
+            return None if "attention" in config["model"] else config
+    return None
