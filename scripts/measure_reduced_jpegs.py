@@ -1,11 +1,11 @@
-"""Scores the bundled model on validation photos of 12 megapixels, decoded whole and reduced.
+"""Scores a model on validation photos of 12 megapixels, decoded whole and reduced.
 
-    python scripts/measure_reduced_jpegs.py data=flickr8k data.root=FOLDER
+    python scripts/measure_reduced_jpegs.py data=flickr8k data.root=FOLDER [--run RUN]
 
 The photos are enlarged one at a time. On one core it takes a second a photo.
 """
 
-import sys
+import argparse
 import tempfile
 from pathlib import Path
 
@@ -19,9 +19,13 @@ from phicap.metrics.scores import Scorer
 from phicap.pipelines.config import Config
 
 
-def main(overrides: list[str]) -> None:
-    images = load_captions(Config.parse(compose_config(overrides)).data).require("val")
-    captioners = [Captioner.load(None, {"encoder.reduce_jpegs": x}) for x in (False, True)]
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("overrides", nargs="*", metavar="KEY=VALUE")
+    parser.add_argument("--run", type=Path, help="in place of the bundled model")
+    options = parser.parse_args()
+    images = load_captions(Config.parse(compose_config(options.overrides)).data).require("val")
+    captioners = [Captioner.load(options.run, {"encoder.reduce_jpegs": x}) for x in (False, True)]
     pairs = []
     with tempfile.TemporaryDirectory() as scratch:
         for image in tqdm(images, disable=None):
@@ -34,4 +38,4 @@ def main(overrides: list[str]) -> None:
 
 
 if __name__ == "__main__":
-    main(sys.argv[1:])
+    main()

@@ -99,7 +99,8 @@ def _system(path: Path, split: str) -> System:
     settings: dict[str, Any] = {"ensemble": len(configs)}
     for key in configs[0]:
         if key not in ("seed", *PLACE_KEYS):
-            values = list(dict.fromkeys(config.get(key) for config in configs))
+            users = configs[:1] if key.startswith("search.") else configs  # They search as one.
+            values = list(dict.fromkeys(config.get(key) for config in users))
             settings[key] = values[0] if len(values) == 1 else ",".join(map(str, values))
     return System(path, run.captions(split), settings)
 
