@@ -48,7 +48,8 @@ def test_search_finds_the_best_caption_of_the_members_mean_distribution(seed):
 
 
 def test_an_ensemble_is_a_run_that_needs_its_members_no_longer(run):
-    assert run_cli("train", *TINY, "seed=1", "model.width=16", "run_dir=sweep/1").status == 0
+    other = ["seed=1", "model.width=16", "search.length_exponent=0.5"]  # Its search goes unused.
+    assert run_cli("train", *TINY, *other, "run_dir=sweep/1").status == 0
     shutil.move(run, "sweep/0")
     assert run_cli("ensemble", "sweep", "--into", "joined").status == 0
     before = contents("joined")
