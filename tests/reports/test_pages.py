@@ -15,6 +15,7 @@ from pycocoevalcap.cider.cider import Cider
 
 from phicap import Caption, Phrase, SubCaption
 from phicap.metrics.ptb import ptb_tokenize
+from phicap.models.phi_lstm.model import PhiLSTM
 from phicap.reports import captions_page
 from phicap.reports import page as page_parts
 from tests.helpers import TINY, few_scenes, run_cli
@@ -103,9 +104,11 @@ def test_a_region_is_lit_by_hover_or_focus_and_the_slider_steps(width, swell_run
         assert page.locator(".place:visible").count() == count
 
 
-def test_a_phrase_lights_its_box_and_heat_by_hover_or_focus(attention_run, visit):
+def test_a_phrase_lights_its_box_and_heat_by_hover_or_focus(attention_run, visit, monkeypatch):
+    # A model so little trained would not be sure to write two phrases.
+    monkeypatch.setattr(PhiLSTM, "_margins", lambda _, hidden: hidden.new_ones(len(hidden), 1))
     Image.open(scene()).resize((300, 180)).save("wide.png")
-    flags = ["wide.png", "--run", attention_run, "--include=a red circle", "--include=two squares"]
+    flags = ["wide.png", "--run", attention_run]
     (line,), page = run_cli("caption", *flags, "--json", "--report=r.html").lines, visit("r.html")
     assert not page.locator(".place:visible, .heat:visible").count()
     for at, point in enumerate(

@@ -14,7 +14,7 @@ from phicap.vision.identity import EncoderIdentity
 
 EPOCHS, CRITICAL_EPOCHS = "train.epochs", f"{SELF_CRITICAL}.epochs"
 # A run from before these keys is still the run of its command, whose defaults have changed.
-NEW_DEFAULTS = {"encoder.reduce_jpegs"}
+NEW_DEFAULTS = {"encoder.reduce_jpegs", "model.attention_grid"}
 # With any of these changed, the numbers are rounded or drawn otherwise.
 ARITHMETIC = ("device", "precision", "ranks", "threads", "versions")
 

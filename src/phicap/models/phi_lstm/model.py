@@ -4,7 +4,6 @@ Shapes: B images, R phrases, S steps of all sequences end to end, D features, K 
 """
 
 from collections.abc import Iterator, Sequence
-from functools import partial
 from typing import Any
 
 import torch
@@ -132,18 +131,23 @@ class PhiLSTM(CaptionModel[Units]):
         seen, longest = self.see_jointly(inputs), self.settings.max_phrase_length
         decoder = jointly([member.phrase_decoder for member in self.members])
         sentence_decoder = jointly([member.sentence_decoder for member in self.members])
-        weight_1K = torch.cat([member.indicator.weight for member in self.members], dim=1)
-        indicator = partial(nn.functional.linear, weight=weight_1K)
 
         candidates = Candidates.generate(decoder, seen, settings, longest)
         if include:
             parts = parts_of(include, decoder, seen, candidates, self.vocabulary, longest)
             candidates = with_parts(candidates, parts, (decoder, sentence_decoder), seen)
         sentences = SentenceSearch(
-            sentence_decoder, indicator, candidates, settings, self.settings.max_length
+            sentence_decoder, self._margins, candidates, settings, self.settings.max_length
         )
         beams = (IncludingSearch(sentences, parts) if include else sentences).beams(seen)
         return [sentences.captions(at, beam, self.vocabulary) for at, beam in enumerate(beams)]
+
+    def _margins(self, hidden_NK: Tensor) -> Tensor:
+        """The indicator's (N, 1), summed over the members, whose states lie side by side."""
+        parts = hidden_NK.split([member.settings.width for member in self.members], 1)
+        return torch.stack(
+            [x.indicator(its) for x, its in zip(self.members, parts, strict=True)]
+        ).sum(0)
 
     @torch.no_grad()
     def located(self, inputs: Any, captions: list[Caption]) -> list[Caption]:
