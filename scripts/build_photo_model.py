@@ -5,6 +5,8 @@
 The overrides are those of `phicap train`. A finished run with this config in `run_dir` is used
 as it is. The weights are stored in float16, which halves them, and are scored as stored.
 Reranking would need Flickr8k's captions, which may not be shipped.
+
+With model.attention=false, it rebuilds the model that fine-tuning without attention starts from.
 """
 
 import logging
@@ -20,8 +22,8 @@ from phicap.cli.overrides import compose_config
 from phicap.files import write_json
 from phicap.pipelines.config import Config
 from phicap.pipelines.evaluate import evaluate
+from phicap.pipelines.fine_tuning import bundled_model
 from phicap.pipelines.train import train
-from phicap.runs.captioner import PHOTO_MODEL
 from phicap.runs.folder import HISTORY, RECORD, VOCABULARY, WEIGHTS, RunFolder
 from phicap.settings import with_values
 
@@ -40,6 +42,8 @@ def main(overrides: list[str]) -> None:
     logging.basicConfig(format="%(message)s")
     logging.getLogger("phicap").setLevel(logging.INFO)
     run = train(Config.parse(compose_config(["experiment=best_flickr8k", *overrides]))).folder
+    attention = run.config()["model"]["attention"]
+    place, other = bundled_model(attention), bundled_model(not attention)
 
     with tempfile.TemporaryDirectory() as scratch:
         bundle = Path(scratch, "bundle")
@@ -57,10 +61,10 @@ def main(overrides: list[str]) -> None:
         RunFolder(bundle).write_config(with_values(config, WITHOUT_LOCAL_PATHS))
 
         size = sum(path.stat().st_size for path in bundle.iterdir())
-        if size > MAX_BYTES:
-            sys.exit(f"The model takes {size:,} bytes, and at most {MAX_BYTES:,} are allowed.")
-        shutil.copytree(bundle, PHOTO_MODEL, dirs_exist_ok=True)
-    print(f"Wrote {size / 1e6:.1f} MB to {PHOTO_MODEL}")
+        if (both := size + sum(path.stat().st_size for path in other.glob("*"))) > MAX_BYTES:
+            sys.exit(f"The two models take {both:,} bytes, and at most {MAX_BYTES:,} are allowed.")
+        shutil.copytree(bundle, place, dirs_exist_ok=True)
+    print(f"Wrote {size / 1e6:.1f} MB to {place}")
 
 
 if __name__ == "__main__":

@@ -13,6 +13,7 @@ import torch
 
 from phicap import Captioner
 from phicap.chunking.chunkers.builtin import BuiltinChunker
+from phicap.pipelines.fine_tuning import bundled_model
 from phicap.pipelines.sizing import sized_settings
 from phicap.runs.folder import RunFolder
 from phicap.vision.store import FeatureStore
@@ -205,9 +206,14 @@ def test_fine_tuning_refuses_another_model_or_encoder(photos, tiny_run, override
 def test_the_bundled_model_can_be_fine_tuned(photos):
     np.savez("f", names=[x.name for x in photos], features=np.eye(40, 768))
     tuning = ["init_from=bundled", "data.features=f.npz", "train.epochs=1", "search.bp=2"]
-    assert run_cli("train", *OWN, *tuning, "run_dir=r").status == 0
+    assert run_cli("train", *OWN, *tuning, "train.learning_rate=1e-9", "run_dir=r").status == 0
     folder = RunFolder(Path("r"))
     assert folder.config()["init_from"] == "bundled" and "dog" in folder.vocabulary()
+    # With features alone, it starts from a model that never leant on attention.
+    start, ours = RunFolder(bundled_model(attention=False)), folder.weights()
+    assert not start.config()["model"]["attention"] and ours.keys() == start.weights().keys()
+    for name, weights in start.weights().items():
+        assert ".lstm." not in name or torch.allclose(ours[name], weights.float(), atol=1e-6)
 
 
 def test_a_run_begun_from_the_bundled_model_without_attention_goes_on(photos):

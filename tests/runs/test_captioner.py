@@ -9,6 +9,7 @@ from PIL import Image
 
 from phicap import Captioner, ImageError, PhicapError
 from phicap.metrics.scores import Scorer
+from phicap.pipelines.fine_tuning import bundled_model
 from phicap.runs.captioner import PHOTO_MODEL
 from phicap.runs.folder import FORMAT_VERSION
 from tests.helpers import few_scenes, flickr8k, needs_shared
@@ -83,9 +84,10 @@ def test_a_run_from_a_later_release_asks_for_an_upgrade(run):
         Captioner.load(run)
 
 
-def test_the_bundled_model_is_small_and_holds_no_absolute_path():
-    assert sum(path.stat().st_size for path in PHOTO_MODEL.iterdir()) <= 15_000_000
-    assert ": /" not in (PHOTO_MODEL / "config.yaml").read_text()
+def test_the_bundled_models_are_small_and_hold_no_absolute_path():
+    both = [PHOTO_MODEL, bundled_model(attention=False)]
+    assert sum(path.stat().st_size for model in both for path in model.iterdir()) <= 15_000_000
+    assert not any(": /" in (model / "config.yaml").read_text() for model in both)
 
 
 @needs_shared

@@ -42,7 +42,7 @@ def with_inherited(overrides: Sequence[str]) -> list[str]:
     # A file of features has no patches, and its photos need not be here.
     from_file = init_from == "bundled" and paths.get("data.features")
     if from_file and "model.attention" not in given and values.pop("model.attention", False):
-        log.info("With data.features, attention is left behind. model.attention=true keeps it.")
+        log.info("With data.features there is no attention. model.attention=true asks for it.")
     added = groups + [
         f"{key}={value if key in PATH_KEYS else json.dumps(value)}"
         for key, value in (values | FINE_TUNING).items()

@@ -16,10 +16,17 @@ from phicap.runs.trained import stored_config
 from phicap.vision.identity import EncoderIdentity
 
 ATTENTION = {"attention", "patch_input"}
+WITHOUT_ATTENTION = PHOTO_MODEL.with_name("photo_model_without_attention")
+"""Most of what the photo model knows of an image lies in its attention, and is lost with it."""
 
 
-def earlier_run(init_from: str | Path) -> RunFolder:
-    folder = RunFolder(PHOTO_MODEL if init_from == "bundled" else Path(init_from))
+def bundled_model(attention: bool) -> Path:
+    return PHOTO_MODEL if attention else WITHOUT_ATTENTION
+
+
+def earlier_run(init_from: str | Path, attention: bool = True) -> RunFolder:
+    """`attention` says whether the new run has it."""
+    folder = RunFolder(bundled_model(attention) if init_from == "bundled" else Path(init_from))
     folder.require_finished()
     stored_config(folder)  # Names the file, if it is damaged.
     if folder.members() != [folder]:

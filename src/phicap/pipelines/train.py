@@ -63,7 +63,7 @@ def train(config: Config, command: Sequence[str] = ()) -> Outcome:
         return Outcome(named, None)
     device = pick_device(config.device)
     listed = listed or load_captions(config.data)
-    earlier = earlier_run(config.init_from) if config.init_from else None
+    earlier = earlier_run(config.init_from, config.model.grid > 0) if config.init_from else None
     vocabulary = _vocabulary(listed, config, earlier)
 
     source = Source.of(config, listed)
