@@ -1,6 +1,7 @@
 import os
 from pathlib import Path
 
+import matplotlib.cbook
 import numpy as np
 import pytest
 import torch
@@ -11,7 +12,8 @@ from torchvision.transforms import v2
 
 from phicap.errors import PhicapError
 from phicap.vision.encoders.base import EncoderSettings, load_encoder
-from phicap.vision.weights import HubFile, TorchvisionFile
+from phicap.vision.encoders.vgg16 import as_torchvision
+from phicap.vision.weights import HubFile, download, read_weights
 from tests.helpers import SHARED, needs_shared
 
 IMAGE = Image.fromarray(np.random.RandomState(0).randint(0, 256, (60, 90, 3), np.uint8))
@@ -53,6 +55,47 @@ def test_a_local_file_gives_torchvisions_own_activations(name, layers, file):
     assert maps.shape[1:] == ours.map_shape()
     torch.testing.assert_close(maps, seen[0], rtol=1e-3, atol=1e-3)
     torch.testing.assert_close(ours.encode_both([ours.preprocess(IMAGE)]), [features, maps])
+
+
+@pytest.fixture(scope="module")
+def vgg16():
+    return encoder("vgg16")
+
+
+def classes_by_fc8(vgg16, *photos):
+    fc8 = as_torchvision(read_weights(vgg16.published_file()))
+    logits = encode(vgg16, *photos) @ fc8["classifier.6.weight"].T + fc8["classifier.6.bias"]
+    names = torchvision.models.VGG16_Weights.IMAGENET1K_V1.meta["categories"]
+    return [[names[at] for at in best] for best in logits.topk(3).indices]
+
+
+def test_the_downloaded_fc7_names_what_an_admiral_wears(vgg16):
+    portrait = matplotlib.cbook.get_sample_data("grace_hopper.jpg", asfileobj=False)
+    assert "military uniform" in classes_by_fc8(vgg16, portrait)[0]
+
+
+@needs_shared
+def test_the_downloaded_fc7_names_imagenets_classes(vgg16):
+    known = {"n01443537": "goldfish", "n01518878": "ostrich", "n01614925": "bald eagle"}
+    found = classes_by_fc8(vgg16, *(SHARED / f"things/{name}.jpg" for name in known))
+    assert [best[0] for best in found] == list(known.values())
+
+
+def test_a_run_from_torchvisions_file_opens_with_timms_and_with_the_download(vgg16):
+    stored = vgg16.identity.model_copy(update={"checksum": "397923af"})  # Of vgg16-397923af.pth
+    for file in (None, download(vgg16.source, "vgg16")):
+        assert encoder("vgg16", file, trained_with=stored).identity == stored
+    Path("other.pth").write_text("other")
+    with pytest.raises(PhicapError, match="Pass the weights that it was trained with"):
+        encoder("vgg16", "other.pth", trained_with=stored)
+
+
+def test_torchvisions_cached_file_is_taken_before_the_hub_and_checked(monkeypatch):
+    monkeypatch.setenv("TORCH_HOME", "torch")
+    Path("torch/hub/checkpoints").mkdir(parents=True)
+    Path("torch/hub/checkpoints/vgg16-397923af.pth").write_text("cut short")
+    with pytest.raises(PhicapError, match=r"vgg16-397923af\.pth is damaged"):
+        encoder("vgg16").published_file()
 
 
 @needs_shared
@@ -98,7 +141,7 @@ def test_a_failed_download_names_the_way_round(name, monkeypatch):
         raise ConnectionError("no route")
 
     monkeypatch.setattr(HubFile, "fetch", offline)
-    monkeypatch.setattr(TorchvisionFile, "fetch", offline)
+    monkeypatch.setenv("TORCH_HOME", "empty")
     with pytest.raises(PhicapError, match=rf"weights of {name}: no route\n.*encoder\.weights=FILE"):
         encode(encoder(name), IMAGE)
 

@@ -57,14 +57,14 @@ class TorchvisionFile:
     def checksum(self) -> str:
         return Path(self.url).stem.rpartition("-")[2]
 
+    @property
+    def path(self) -> Path:
+        """Where torchvision keeps it."""
+        return Path(torch.hub.get_dir(), "checkpoints", Path(self.url).name)
+
     def fetch(self) -> Path:
-        # Where torchvision keeps it, so that a copy from another project serves.
-        path = Path(torch.hub.get_dir(), "checkpoints", Path(self.url).name)
-        if not path.exists():
-            log.info("Downloading %s, once.", self.url)
-            path.parent.mkdir(parents=True, exist_ok=True)
-            torch.hub.download_url_to_file(self.url, str(path), hash_prefix=self.checksum)
-        return path
+        """Only torchvision downloads it."""
+        return self.path
 
 
 def download(source: Download, encoder: str) -> Path:

@@ -82,18 +82,21 @@ class Encoder(ABC):
 
     @cached_property
     def identity(self) -> EncoderIdentity:
-        file = self.settings.weights
+        found = checksum(self.settings.weights) if self.settings.weights else None
+        is_published = found is None or (self.source and found == self.source.checksum)
         return EncoderIdentity(
             name=self.settings.name,
-            checksum=checksum(file) if file else self.published_checksum(),
+            checksum=self.published_checksum() if is_published else found,
             width=self.width,
             preprocessing=self.preprocessing,
         )
 
+    def published_file(self) -> Path | None:
+        return download(self.source, self.settings.name) if self.source else None
+
     @cached_property
     def network(self) -> nn.Module:
-        name = self.settings.name
-        path = self.settings.weights or (download(self.source, name) if self.source else None)
+        name, path = self.settings.name, self.settings.weights or self.published_file()
         try:
             network = self.build(read_weights(path) if path else {})
         except RuntimeError as error:
