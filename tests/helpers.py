@@ -40,7 +40,8 @@ REWARDED = [*TINY, "model.attention=true", "train.epochs=1", "search.consensus=2
 REWARDED += ["self_critical.epochs=2", "self_critical.batch_size=20"]
 MODELS = {name: [f"model={name}"] for name in part_names("phicap.models")}
 MODELS |= {f"attending {x}": [f"model={x}", "model.attention=true"] for x in ("flat", "phi_lstm")}
-MODELS |= {f"tied {x}": [f"model={x}", "model.tie_embeddings=true"] for x in ("flat", "phi_lstm")}
+TIED = ("flat", "phi_lstm", "transformer")
+MODELS |= {f"tied {x}": [f"model={x}", "model.tie_embeddings=true"] for x in TIED}
 FEATURE_WIDTH, CHANNELS = 5, 4
 
 needs_shared = pytest.mark.skipif(not SHARED.is_dir(), reason="needs the real data in ../shared")

@@ -1,10 +1,10 @@
 # @package _global_
 # The best phi-LSTM found on the validation split: see docs/results.md.
+# `model=flat` and `model=transformer` get the same training and search, as its controls.
 defaults:
   - override /data: flickr8k
 
 model:
-  attention: true
   label_smoothing: 0.1
   tie_embeddings: true
 

@@ -18,3 +18,5 @@ search:
   bs: 8                 # the beam: the paper's b, which is 3 or 20
   prune_by: mean        # rank hypotheses by their mean log probability, or by the `sum`
   length_exponent: 0.7  # the beam's winner has the best log probability / length^this; paper: 1
+  no_repeat_ngram_size: 0         # no run of so many words comes twice; 0, the paper's, allows all
+  no_repeat_content_words: true   # only words such as "a" and "in" come twice; paper: false

@@ -25,5 +25,6 @@ search:
   threshold_log2: -1.6     # T, on a phrase's mean log₂ probability; null keeps every phrase
   prune_by: mean           # rank hypotheses by their mean log probability, or by the `sum`
   length_exponent: 1.1     # the beam's winner has the best log probability / M^this; paper: 1
-  ban_repeated: last_word  # what two phrases of a caption may not share: last_word, phrase, nothing
-  keep_bare_words: false   # where a phrase is indicated, keep words that end no candidate
+  ban_repeated: entity     # what a caption may not repeat: also last_word, phrase; paper: nothing
+  keep_function_words: true  # where a phrase is indicated, keep words such as "front"; paper: false
+  keep_bare_words: false   # there, keep every word that ends no candidate

@@ -44,6 +44,8 @@ search:
   prune_by: mean
   length_exponent: 0.7    # paper: 1
   prior_weight: 0.2       # towards common words: the output bias counts 1 + this; paper: 0
+  no_repeat_ngram_size: 0         # no run of so many words comes twice; 0, the paper's, allows all
+  no_repeat_content_words: false  # only words such as "a" and "in" come twice; paper: false
 
 train:
   epochs: 16  # the shrink converges more slowly than the other models

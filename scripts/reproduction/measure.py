@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import product
 from pathlib import Path
 from statistics import fmean
 
@@ -51,11 +52,16 @@ class Row:
 
 @dataclass(frozen=True)
 class Block:
-    """The rows of one recipe, which alone are compared with each other."""
+    """The rows of one recipe, all guarded or none, which alone are compared with each other."""
 
     recipe: Recipe
+    guarded: bool
     rows: dict[str, Row]
     thresholds: dict[float, Figures]
+
+    @property
+    def title(self) -> str:
+        return f"{self.recipe.title}, {'both guarded' if self.guarded else 'no guard'}"
 
 
 @dataclass(frozen=True)
@@ -65,6 +71,11 @@ class Measured:
     signature: str
     blocks: list[Block]
     references: Figures
+
+    @property
+    def unguarded(self) -> list[Block]:
+        """One block for each recipe's runs."""
+        return [block for block in self.blocks if not block.guarded]
 
 
 def measure(done: Sequence[Done], split: str, spice: bool) -> Measured:
@@ -92,14 +103,18 @@ def measure(done: Sequence[Done], split: str, spice: bool) -> Measured:
     seeds = score(scorer, [file for each in done for file in each.rows.values()], spice)
     swept = score(val_scorer, [file for each in done for file in each.thresholds.values()], False)
     blocks = []
-    for recipe in RECIPES:
+    for guarded, recipe in product((False, True), RECIPES):
         if its := [each for each in done if each.job.recipe == recipe]:
             rows = {
                 name: Row(found)
                 for name in ROWS
-                if (found := [seeds[each.rows[name]] for each in its if name in each.rows])
+                if (
+                    found := [
+                        seeds[x.rows[guarded, name]] for x in its if (guarded, name) in x.rows
+                    ]
+                )
             }
             sweep = {t: swept[f].figures for each in its for t, f in each.thresholds.items()}
-            blocks.append(Block(recipe, rows, sweep))
+            blocks.append(Block(recipe, guarded, rows, sweep))
     references = table_iv(captions.captions(split))
     return Measured(config, split, scorer.signature(split), blocks, references)

@@ -17,7 +17,6 @@ from reproduction.plots import NAMES, plot_curves, plot_scores, plot_thresholds
 TABLE_II = {f"bleu_{n}_no_bp": f"B-{n}" for n in range(1, 5)} | {"bleu_4": "B-4, penalised"}
 TABLE_II |= {key: NAMES[key] for key in ("meteor", "rouge_l", "cider")}
 TABLE_IV = {key: NAMES[key] for key in ("unique", "seen", "length", "known_words", "words")}
-PAPER = "The paper, VGG-16, test split"
 Values = Mapping[str, Sequence[float]]
 
 
@@ -26,11 +25,19 @@ def write_page(path: Path, measured: Measured, overrides: Sequence[str], note: s
 
     def plot(name: str, draw: Callable[[Sequence[Block], Path], None], text: str) -> str:
         file = path.with_name(f"{path.stem}-{name}.png")
-        draw(measured.blocks, file)
+        draw(measured.blocks if draw is plot_scores else measured.unguarded, file)
         return f"![{text}]({quote(file.name)})"
 
     parts = [
         *_introduction(measured, overrides, note),
+        "## Scores (Table II)",
+        wrap(
+            "B-1 to B-4 are BLEU without the brevity penalty, as the paper assumes of its own. The "
+            "paper's figure, with VGG-16 on the test split, is in brackets."
+        ),
+        _figures_table(measured, TABLE_II),
+        plot("scores", plot_scores, "Each row's scores, with intervals"),
+        f"Dots are means, ticks are seeds, and lines are 95% intervals ({RESAMPLES:,} resamples).",
         "## The paper's claims",
         wrap(
             "Each cell is the gap to the flat row that is best on that figure or, for refinement, "
@@ -39,11 +46,6 @@ def write_page(path: Path, measured: Measured, overrides: Sequence[str], note: s
             "its opposite. No p is corrected for the number of tests."
         ),
         *_claims(measured),
-        "## Scores (Table II)",
-        "B-1 to B-4 are BLEU without the brevity penalty, as the paper assumes of its own.",
-        _figures_table(measured, TABLE_II),
-        plot("scores", plot_scores, "Each row's scores, with intervals"),
-        f"Dots are means, ticks are seeds, and lines are 95% intervals ({RESAMPLES:,} resamples).",
         "## SPICE (Table III)",
         _figures_table(measured, SPICE_SCORES)
         if measured.blocks[0].rows[PLAIN].values("spice")
@@ -54,7 +56,7 @@ def write_page(path: Path, measured: Measured, overrides: Sequence[str], note: s
         "Of the first seed. Each word has its count in the training captions.",
         _words_table(measured),
         "## The threshold (Figure 7)",
-        "phi-LSTM with refinement, first seed, on the validation split.",
+        "phi-LSTM with refinement and no guard, first seed, on the validation split.",
         plot("threshold", plot_thresholds, "Scores and unique captions against the threshold T"),
         "## Training",
         *_refinement(measured),
@@ -80,10 +82,13 @@ def _introduction(measured: Measured, overrides: Sequence[str], note: str) -> It
         + escape_markdown(note)
     )
     yield wrap(
-        "Within a block, all models have the same size, optimiser and epochs. The first block "
-        "shows the image once and searches as the paper does: `bp=30` and `bs=20` for phi-LSTM."
-        + " The second shows it at every step, and has each model's default search."
-        * (len(measured.blocks) > 1)
+        "Within a block, all models have the same size and optimiser. The first block shows the "
+        "image once and searches as the paper does: `bp=30` and `bs=20` for phi-LSTM, and no guard "
+        "against repeats. A guarded block searches the same runs again, with "
+        "`search.ban_repeated=entity` for phi-LSTM and "
+        "`search.no_repeat_content_words=true` for flat."
+        + " The defaults show the image at every step, and add each model's tuned search."
+        * (len(measured.unguarded) > 1)
     )
     yield f"`{measured.signature}`"
 
@@ -99,27 +104,24 @@ def _claims(measured: Measured) -> Iterator[str]:
                 for name in (PLAIN, REFINED)
             ]
             lines.append([claim.text, NAMES[claim.figure], f"{gap:+.1f}" if gap else "", *cells])
-        yield table([block.recipe.title, "Figure", "The paper", PLAIN, REFINED], lines)
+        yield table([block.title, "Figure", "The paper", PLAIN, REFINED], lines)
 
 
 def _figures_table(measured: Measured, columns: Mapping[str, str]) -> str:
-    def single(figures: Mapping[str, float]) -> Values:
-        return {key: [value] for key, value in figures.items() if key in columns}
+    paper = published(measured.config.data.name)
 
-    groups: dict[str, Mapping[str, Values]] = {
-        block.recipe.title: {
-            name: {key: row.values(key) for key in columns} for name, row in block.rows.items()
-        }
-        for block in measured.blocks
-    }
-    groups["The data"] = {REFERENCES: single(measured.references)}
-    groups[PAPER] = {
-        name: single(row) for name, row in published(measured.config.data.name).items()
-    }
+    def line(name: str, values: Values, beside: Mapping[str, float]) -> list[str]:
+        theirs = {key: f" ({_cell(key, {key: [value]})})" for key, value in beside.items()}
+        return [name, *(_cell(key, values) + theirs.get(key, "") for key in columns)]
+
     lines = []
-    for title, rows in groups.items():
-        body = [[name, *(_cell(key, row) for key in columns)] for name, row in rows.items() if row]
-        lines += [[f"**{title}**", *[""] * len(columns)], *body] if body else []
+    for block in measured.blocks:
+        lines.append([f"**{block.title}**", *[""] * len(columns)])
+        for name, row in block.rows.items():
+            beside = paper.get(name, {}) if block is measured.blocks[0] else {}
+            lines.append(line(name, {key: row.values(key) for key in columns}, beside))
+    if data := {key: [x] for key, x in measured.references.items() if key in columns}:
+        lines.append(line(f"**The {REFERENCES}**", data, paper.get(REFERENCES, {})))
     return table(["", *columns.values()], lines)
 
 
@@ -129,8 +131,8 @@ def _cell(key: str, row: Values) -> str:
 
 def _words_table(measured: Measured) -> str:
     lines = []
-    for block in measured.blocks:
-        lines.append([f"**{block.recipe.title}**", "", ""])
+    for block in measured.unguarded:
+        lines.append([f"**{block.title}**", "", ""])
         for name in (FLAT_3, PLAIN, REFINED):
             lists = block.rows[name].seeds[0].words.values()
             lines.append([name, *(", ".join(f"{w} {n}" for w, n in x.items()) for x in lists)])
@@ -139,7 +141,7 @@ def _words_table(measured: Measured) -> str:
 
 def _refinement(measured: Measured) -> Iterator[str]:
     lines = []
-    for block in measured.blocks:
+    for block in measured.unguarded:
         counts = [seed.run.record()["refinement"] for seed in block.rows[REFINED].seeds]
         shares = {
             key: [100 * each[key] / max(each["phrases"], 1) for each in counts]

@@ -20,6 +20,15 @@ MODELS = {
 }
 PLANNED = ("model", "model.refine", "seed", "run_dir")
 Search = dict[str, Any]
+# Against repeats, by whether the model is flat. Each side's was tuned on the validation split.
+NO_GUARD: dict[bool, Search] = {
+    True: {"search.no_repeat_ngram_size": 0, "search.no_repeat_content_words": False},
+    False: {"search.ban_repeated": "nothing"},
+}
+GUARD: dict[bool, Search] = {
+    True: NO_GUARD[True] | {"search.no_repeat_content_words": True},
+    False: {"search.ban_repeated": "entity"},
+}
 
 
 @dataclass(frozen=True)
@@ -31,16 +40,16 @@ class Recipe:
     overrides: list[str]
     papers_search: bool
 
-    def searches(self, model: str) -> dict[str, Search]:
+    def searches(self, model: str, guarded: bool) -> dict[str, Search]:
         """By the name of their row."""
+        guard = (GUARD if guarded else NO_GUARD)[model == "flat"]
         if model == "flat":
-            tuned: dict[str, Search] = {} if self.papers_search else {FLAT_TUNED: {}}
-            return {FLAT_3: _papers(3), FLAT_20: _papers(20), **tuned}
-        return {REFINED if model == "refined" else PLAIN: self.phrase_search}
-
-    @property
-    def phrase_search(self) -> Search:
-        return _papers(20) | {"search.bp": 30} if self.papers_search else {}
+            tuned = {} if self.papers_search else {FLAT_TUNED: guard}
+            return {FLAT_3: _papers(3) | guard, FLAT_20: _papers(20) | guard, **tuned}
+        papers = _papers(20) | {"search.bp": 30, "search.keep_function_words": False}
+        return {
+            REFINED if model == "refined" else PLAIN: (papers if self.papers_search else {}) | guard
+        }
 
 
 def _papers(beam: int) -> Search:
@@ -75,7 +84,7 @@ class Job:
         return Path(self.values["run_dir"])
 
     def threshold_searches(self) -> dict[float, Search]:
-        search = self.recipe.phrase_search
+        search = self.recipe.searches("refined", guarded=False)[REFINED]
         thresholds = THRESHOLDS if self.sweeps_threshold else ()
         return {value: search | {"search.threshold_log2": value} for value in thresholds}
 

@@ -24,12 +24,12 @@ NAMES = METRICS | {
 
 def plot_scores(blocks: Sequence[Block], path: Path) -> None:
     shown = ("bleu_4_no_bp", "bleu_4", "cider")
-    figure, panels = _panels(len(shown), 3.6, share_y=True)
+    figure, panels = _panels(len(shown), 1.8 * len(blocks), share_y=True)
     labels: list[str] = []
     for number, block in enumerate(blocks):
         estimates = bootstrap([row.statistics for row in block.rows.values()], RESAMPLES)
         for (name, row), scores in zip(block.rows.items(), estimates, strict=True):
-            place, label = len(labels), block.recipe.title if name == FLAT_3 else None
+            place, label = len(labels), block.title if name == FLAT_3 else None
             labels.append(name)
             for panel, key in zip(panels, shown, strict=True):
                 panel.plot(scores[key].interval, [place] * 2, color=f"C{number}", label=label)
@@ -79,5 +79,7 @@ def _save(figure: Figure, path: Path) -> None:
     for panel in figure.axes:
         panel.grid(alpha=0.3)
     handles, labels = figure.axes[0].get_legend_handles_labels()
-    figure.legend(handles, labels, loc="outside lower center", ncols=len(labels), frameon=False)
+    figure.legend(
+        handles, labels, loc="outside lower center", ncols=min(len(labels), 3), frameon=False
+    )
     figure.savefig(path, dpi=110)

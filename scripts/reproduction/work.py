@@ -21,8 +21,8 @@ T = TypeVar("T")
 @dataclass(frozen=True)
 class Done:
     job: Job
-    rows: dict[str, Path]
-    """Each row's results file."""
+    rows: dict[tuple[bool, str], Path]
+    """The results files, by whether search was guarded and by their row."""
     thresholds: dict[float, Path]
     """Likewise, on the validation split."""
 
@@ -55,7 +55,12 @@ def _in_worker(task: tuple[Path, Callable[[], T]], threads: int) -> T:
 def _run(job: Job, split: str) -> Done:
     train(job.config)
     device = {"device": job.config.device}
-    rows, thresholds = job.recipe.searches(job.model), job.threshold_searches()
+    thresholds = job.threshold_searches()
+    rows = {
+        (guarded, row): search
+        for guarded in (False, True)
+        for row, search in job.recipe.searches(job.model, guarded).items()
+    }
     return Done(
         job,
         {row: results_file(job.folder, split, device | search) for row, search in rows.items()},

@@ -32,6 +32,19 @@ def test_the_paper_presets_hold_section_6c(data, width, batch, words, units, thr
     assert (flat.model.max_length, flat.search.bs) == (words, 3)
     assert (phi.model.max_length, phi.model.max_phrase_length, phi.model.refine) == (units, 7, True)
     assert (phi.search.bp, phi.search.bs, phi.search.threshold_log2) == (30, 20, threshold)
+    assert (phi.search.ban_repeated, phi.search.keep_function_words) == ("nothing", False)
+    assert (flat.search.no_repeat_ngram_size, flat.search.no_repeat_content_words) == (0, False)
+
+
+@pytest.mark.parametrize("model", ["flat", "transformer"])
+def test_the_best_presets_controls_get_its_training_and_a_guard(model):
+    phi, control = (
+        make_config("experiment=best_flickr8k", f"model={x}") for x in ("phi_lstm", model)
+    )
+    for key in ("epochs", "weight_decay", "monitor"):
+        assert getattr(control.train, key) == getattr(phi.train, key)
+    assert control.model.grid == phi.model.grid == 8 and control.model.tie_embeddings
+    assert control.search.consensus and control.search.no_repeat_content_words
 
 
 def test_the_swell_shrink_preset_holds_section_4_1():

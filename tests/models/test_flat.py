@@ -49,3 +49,23 @@ def test_a_beam_of_one_is_greedy(seed):
             break
         words.append(int(logits.argmax()))
     assert model.caption(image[None], search)[0].text == model.vocabulary.decode(words)
+
+
+@pytest.mark.parametrize(
+    ("size", "content"), [(1, False), (2, False), (3, False), (0, True), (2, True)]
+)
+@pytest.mark.parametrize("seed", range(3))
+@torch.no_grad()
+def test_a_guarded_beam_holds_exactly_the_captions_without_such_a_repeat(seed, size, content):
+    guard = [f"search.no_repeat_ngram_size={size}", f"search.no_repeat_content_words={content}"]
+    wide = ["model=flat", "model.max_length=5", "search.bs=400"]
+    model, search = tiny_model(*wide, *guard, words="a in dog", seed=seed)
+
+    def allowed(words):
+        ngrams = [words[at : at + size] for at in range(len(words) - size + 1)] if size else []
+        return len(set(ngrams)) == len(ngrams) and not (content and words.count("dog") > 1)
+
+    every = (x for n in range(1, 6) for x in product(["a", "in", "dog"], repeat=n))
+    expected = sorted(" ".join(words) for words in every if allowed(words))
+    for beam in model.beams(torch.randn(2, FEATURE_WIDTH), search):
+        assert sorted(caption.text for caption in beam) == expected

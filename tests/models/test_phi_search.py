@@ -1,10 +1,13 @@
+import math
 from itertools import product
 
 import pytest
 import torch
 
-from phicap.models.phi_lstm.candidates import above_threshold
+from phicap.models.phi_lstm.candidates import Candidates, above_threshold
+from phicap.models.phi_lstm.repeats import banned_after
 from phicap.search.beam import Hypothesis
+from phicap.text.vocabulary import Vocabulary
 from tests.helpers import FEATURE_WIDTH, tiny_model
 from tests.models import literal
 
@@ -113,7 +116,8 @@ def test_a_captions_search_score_is_its_teacher_forced_score(seed, prune_by):
 
 @pytest.mark.parametrize("bs", [1, 3])
 def test_the_beam_never_runs_empty_when_a_phrase_is_always_indicated(bs):
-    model, search = tiny_model(f"search.bs={bs}", "search.bp=2", words="a b c d e f g h")
+    sizes = [f"search.bs={bs}", "search.bp=2", "search.ban_repeated=last_word"]
+    model, search = tiny_model(*sizes, words="a b c d e f g h")
     model.indicator.register_forward_hook(lambda module, inputs, output: output.abs() + 1)
     for caption in model.caption(torch.randn(20, FEATURE_WIDTH), search):
         last_words = [phrase.text.split()[-1] for phrase in caption.phrases]
@@ -135,6 +139,40 @@ def test_where_a_phrase_is_indicated_only_a_word_that_ends_no_candidate_may_stay
         else:
             bare += 1
     assert bool(bare) == keep
+
+
+@pytest.mark.parametrize("keep", [False, True])
+def test_where_a_phrase_is_indicated_only_a_function_word_may_stay_bare(keep):
+    sizes = ["search.bs=8", "search.bp=8", "model.max_length=1"]
+    model, search = tiny_model(*sizes, f"search.keep_function_words={keep}", words="a front dog")
+    model.indicator.register_forward_hook(lambda module, inputs, output: output.abs() + 1)
+    beams = model.beams(torch.randn(10, FEATURE_WIDTH), search)
+    bare = {caption.text for beam in beams for caption in beam if not caption.phrases}
+    assert bare == ({"front"} if keep else set())
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "also", "probability", "allowed"),
+    [
+        ("a black dog", "a brown dog", "two dogs", 0.02, True),
+        ("a black dog", "a brown dog", "the grass", 0.3, True),
+        ("a tall man", "a short man", "two men", 0.02, True),
+        ("a dog", "another dog", "two dogs", 0.02, True),
+        ("a blue shirt", "a red shirt", "a man", 0.02, False),
+        ("another dog", "a dog", "two dogs", 0.3, False),
+        ("a dog", "a brown dog", "two dogs", 0.3, False),
+        ("a black dog", "a black and white dog", "two dogs", 0.3, False),
+        ("a young boy", "a little boy", "two boys", 0.3, False),
+        ("a group of people", "a crowd of people", "a street", 0.3, False),
+    ],
+)
+def test_phrases_that_end_alike_must_name_two_things(first, second, also, probability, allowed):
+    texts = [text.split() for text in (first, second, also)]
+    vocabulary = Vocabulary.count(texts, 1)
+    phrases = [Hypothesis(list(vocabulary.encode(x)), math.log2(probability), 3) for x in texts]
+    candidates = Candidates.of([phrases], [phrases], torch.zeros(3, 1), [[]])
+    banned = banned_after(candidates, "entity", vocabulary)[0, 0].tolist()
+    assert banned == [True, not allowed, False]
 
 
 def test_the_threshold_spares_the_best_phrase_of_each_last_word():

@@ -204,6 +204,9 @@ def test_an_unfinished_run_of_each_format_version_resumes(version):
     result = run_cli(*command)
     assert result.status == 0 and "model stage after step 6 of 15 in epoch 2" in result.err
     assert curves("r")[:-2] == before and curves("r")[-1]["val_loss"] < before[-1]["val_loss"]
+    search = RunFolder(Path("r")).config()["search"]
+    assert (search["ban_repeated"], search["keep_function_words"]) == ("last_word", False)
+    assert "done already" in run_cli(*command).err
 
 
 def test_changed_data_is_refused():

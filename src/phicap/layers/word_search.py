@@ -30,13 +30,17 @@ class WordSearch:
             self.hidden.append(state.hidden)
         return self.choices_and(state, step, state.images.new_empty(len(state.images), 0))[0]
 
-    def choices_and(self, state: WriterState, step: int, ids_NP: Tensor) -> tuple[Choices, Tensor]:
+    def choices_and(
+        self, state: WriterState, step: int, ids_NP: Tensor, banned_NT: Tensor | None = None
+    ) -> tuple[Choices, Tensor]:
         """With the log probabilities of these words. The logits stay in the processor's cache."""
         size, found = ROWS_PER_BLOCK if ids_NP.device.type == "cpu" else len(ids_NP), []
         for start in range(0, len(ids_NP), size):
             rows = slice(start, start + size)
             log_probs_RV = self.decoder.log2_probs(state.select(rows), self.prior_weight)
             log_probs_RP = log_probs_RV.gather(1, ids_NP[rows])
+            if banned_NT is not None:
+                log_probs_RV.scatter_(1, banned_NT[rows], IMPOSSIBLE)
             best = self.best_words(log_probs_RV, step)
             found.append((best.ids, best.log_probs, log_probs_RP))
         ids_NC, log_probs_NC, log_probs_NP = map(torch.cat, zip(*found, strict=True))

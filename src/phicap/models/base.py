@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Self
 
 import torch
-from pydantic import Field, NonNegativeFloat, PositiveInt
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveInt
 from torch import Tensor, nn
 
 from phicap.chunking.pair import Pair
@@ -15,8 +15,10 @@ from phicap.layers.attention import PatchInput
 from phicap.layers.decoder import DecoderSettings
 from phicap.layers.feature_input import FeatureInput
 from phicap.layers.joint import seen_jointly
+from phicap.layers.no_repeat import NoRepeatSearch
 from phicap.layers.trainable import Example, Trainable
 from phicap.layers.trainable import Loss as Loss
+from phicap.layers.word_search import WordSearch
 from phicap.layers.writer import Seen
 from phicap.limits import MAX_BEAM, MAX_WIDTH
 from phicap.regions.settings import SwellSettings
@@ -100,6 +102,13 @@ class SearchSettings(Settings):
         return max(1, self.beams_per_batch // self.widest_beam)
 
 
+class WordSearchSettings(SearchSettings):
+    """For a model that writes its captions word by word."""
+
+    no_repeat_ngram_size: NonNegativeInt = 0
+    no_repeat_content_words: bool = False
+
+
 class Refiner(Trainable[Example]):
     """A part of a model that is trained first, and whose phrases then refine the captions'."""
 
@@ -179,6 +188,16 @@ class CaptionModel(Trainable[Example]):
     def most_included_words(self) -> int:
         """Of the phrases that `beams` can be told to include."""
         return 0
+
+    def word_beams(
+        self, words: WordSearch, seen: Seen, settings: WordSearchSettings
+    ) -> list[list[Hypothesis]]:
+        """The search of `words`, with the guards against repeats that the settings ask for."""
+        if not (settings.no_repeat_ngram_size or settings.no_repeat_content_words):
+            return words.run(seen, settings.prune_by)
+        said_once = self.vocabulary.content_ids if settings.no_repeat_content_words else []
+        guarded = NoRepeatSearch(words, settings.no_repeat_ngram_size, said_once)
+        return guarded.run(seen, settings.prune_by)
 
     def in_words(self, beam: list[Hypothesis], settings: SearchSettings) -> Iterator[Caption]:
         for found in best_first(beam, settings.length_exponent):

@@ -9,7 +9,7 @@ from phicap.chunking.pair import Pair
 from phicap.layers.decoder import Decoder, Length
 from phicap.layers.joint import jointly
 from phicap.layers.word_search import WordSearch
-from phicap.models.base import AttentionSettings, CaptionModel, Loss, SearchSettings
+from phicap.models.base import AttentionSettings, CaptionModel, Loss, WordSearchSettings
 from phicap.text.caption import Caption
 from phicap.text.vocabulary import Vocabulary
 
@@ -22,6 +22,7 @@ class FlatSettings(AttentionSettings):
 
 class FlatLSTM(CaptionModel[Words]):
     Settings = FlatSettings
+    Search = WordSearchSettings
     joins = True
     settings: FlatSettings
 
@@ -45,15 +46,15 @@ class FlatLSTM(CaptionModel[Words]):
         hidden = self.decoder.read_words(self.see(inputs), examples, images)
         return self.decoder.scores(hidden, examples)
 
-    def search(self, inputs: Any, settings: SearchSettings) -> list[Caption]:
+    def search(self, inputs: Any, settings: WordSearchSettings) -> list[Caption]:
         return list(map(next, self.beams(inputs, settings)))
 
     def beams(
-        self, inputs: Any, settings: SearchSettings, _: Sequence[str] = ()
+        self, inputs: Any, settings: WordSearchSettings, _: Sequence[str] = ()
     ) -> list[Iterator[Caption]]:
         decoder = jointly([member.decoder for member in self.members])
         words = WordSearch(decoder, settings.bs, 1, self.settings.max_length)
-        beams = words.run(self.see_jointly(inputs), settings.prune_by)
+        beams = self.word_beams(words, self.see_jointly(inputs), settings)
         return [self.in_words(beam, settings) for beam in beams]
 
 

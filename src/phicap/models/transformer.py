@@ -17,9 +17,10 @@ from phicap.layers.attention import attend
 from phicap.layers.decoder import Length
 from phicap.layers.dropout import Dropout
 from phicap.layers.joint import jointly
+from phicap.layers.tied_embedding import TiedEmbedding
 from phicap.layers.word_search import WordSearch
 from phicap.layers.writer import Writer
-from phicap.models.base import CaptionModel, Loss, PatchSettings, SearchSettings
+from phicap.models.base import CaptionModel, Loss, PatchSettings, WordSearchSettings
 from phicap.settings import Probability
 from phicap.text.caption import Caption
 from phicap.text.vocabulary import Vocabulary
@@ -33,6 +34,7 @@ class TransformerSettings(PatchSettings):
     max_length: Length
     dropout: Probability
     label_smoothing: Probability
+    tie_embeddings: bool = False
 
 
 class Block(nn.Module):
@@ -85,6 +87,8 @@ class TransformerDecoder(Writer):
         self.blocks = nn.ModuleList(Block(width, heads, dropout) for _ in range(settings.layers))
         self.norm = nn.LayerNorm(width)
         self.output = nn.Linear(width, words)
+        if settings.tie_embeddings:
+            self.embedding = TiedEmbedding(self.output)
         self.dropout = Dropout(dropout)
 
     def read(self, seen: View, sequences: Sequence[Words], images: Sequence[int]) -> Tensor:
@@ -121,6 +125,7 @@ class TransformerDecoder(Writer):
 
 class Transformer(CaptionModel[Words]):
     Settings = TransformerSettings
+    Search = WordSearchSettings
     joins = True
     settings: TransformerSettings
 
@@ -142,15 +147,15 @@ class Transformer(CaptionModel[Words]):
     def scores(self, inputs: View, examples: Sequence[Words], images: Sequence[int]) -> Tensor:
         return self.decoder.scores(self.decoder.read(self.see(inputs), examples, images), examples)
 
-    def search(self, inputs: View, settings: SearchSettings) -> list[Caption]:
+    def search(self, inputs: View, settings: WordSearchSettings) -> list[Caption]:
         return list(map(next, self.beams(inputs, settings)))
 
     def beams(
-        self, inputs: View, settings: SearchSettings, _: Sequence[str] = ()
+        self, inputs: View, settings: WordSearchSettings, _: Sequence[str] = ()
     ) -> list[Iterator[Caption]]:
         decoder = jointly([member.decoder for member in self.members])
         words = WordSearch(decoder, settings.bs, 1, self.settings.max_length)
-        beams = words.run(self.see_jointly(inputs), settings.prune_by)
+        beams = self.word_beams(words, self.see_jointly(inputs), settings)
         return [self.in_words(beam, settings) for beam in beams]
 
 

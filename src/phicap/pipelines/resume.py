@@ -8,13 +8,21 @@ from typing import Any
 from phicap.errors import PhicapError
 from phicap.pipelines.config import Config
 from phicap.runs.folder import CONFIG, PLACE_KEYS, RESUME, SELF_CRITICAL, RunFolder
-from phicap.settings import flatten
+from phicap.settings import flatten, with_values
 from phicap.text.vocabulary import Vocabulary
 from phicap.vision.identity import EncoderIdentity
 
 EPOCHS, CRITICAL_EPOCHS = "train.epochs", f"{SELF_CRITICAL}.epochs"
 # A run from before these keys is still the run of its command, whose defaults have changed.
 NEW_DEFAULTS = {"encoder.reduce_jpegs", "model.attention_grid"}
+# Likewise, but such a run goes on as it began. These defaults came with each `DEFAULTS_VERSION`.
+CHANGED_DEFAULTS: dict[int, dict[str, object]] = {
+    2: {
+        "search.ban_repeated": "entity",
+        "search.keep_function_words": True,
+        "search.no_repeat_content_words": True,
+    },
+}
 # With any of these changed, the numbers are rounded or drawn otherwise.
 ARITHMETIC = ("device", "precision", "ranks", "threads", "versions")
 
@@ -25,6 +33,26 @@ class Plan(Enum):
     BEGIN = auto()
     RESUME = auto()
     DONE = auto()
+
+
+def with_earlier_defaults(config: Config) -> Config:
+    """If `run_dir` holds a run of an earlier release, the command that began it still means it."""
+    folder = RunFolder(config.run_dir) if config.run_dir else None
+    if not (folder and folder.started and (folder.finished or folder.checkpoints())):
+        return config
+    stored = flatten(Config.parse(folder.config()).stored())
+    asked, began_with = flatten(config.model_dump()), folder.record().get("defaults_version", 1)
+    kept = {
+        key: stored[key]
+        for version, defaults in CHANGED_DEFAULTS.items()
+        for key, default in defaults.items()
+        if version > began_with and asked.get(key) == default != stored.get(key, default)
+    }
+    if not kept:
+        return config
+    log.info("%s keeps its own %s.", folder.path, " ".join(f"{x}={kept[x]}" for x in sorted(kept)))
+    earlier = Config.parse(with_values(config.model_dump(), kept))
+    return earlier.model_copy(update={"automatic": config.automatic})
 
 
 def plan_for(folder: RunFolder, config: Config) -> Plan:

@@ -25,7 +25,7 @@ from phicap.pipelines.fine_tuning import carry_over, earlier_run, require_alike
 from phicap.pipelines.inputs import Source, prepare_inputs
 from phicap.pipelines.preprocess import Chunked, caption_pairs, warn_of_unusual
 from phicap.pipelines.regions import with_reused_swell
-from phicap.pipelines.resume import Plan, open_run, plan_for
+from phicap.pipelines.resume import Plan, open_run, plan_for, with_earlier_defaults
 from phicap.pipelines.stages import fit_stages
 from phicap.runs.folder import RunFolder, new_folder
 from phicap.runs.neighbours import load_neighbours
@@ -54,7 +54,7 @@ class Outcome:
 
 def train(config: Config, command: Sequence[str] = ()) -> Outcome:
     """Begins a run, or resumes the one in `run_dir`. It records `command`, or this process's."""
-    config = with_reused_swell(config)
+    config = with_earlier_defaults(with_reused_swell(config))
     # Unless its settings depend on the data, a finished run is found done without the data.
     listed = load_captions(config.data) if config.automatic else None
     config = _sized(config, listed) if listed else config

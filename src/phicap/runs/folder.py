@@ -32,6 +32,8 @@ from phicap.text.vocabulary import Vocabulary
 from phicap.vision.identity import EncoderIdentity
 
 FORMAT_VERSION = 1
+DEFAULTS_VERSION = 2
+"""Raised when a default changes, so that an earlier run's command still means that run."""
 RUNS = Path("runs")
 RECORD = "run.json"
 CONFIG = "config.yaml"
@@ -211,7 +213,8 @@ class RunFolder:
             path.unlink(missing_ok=True)
         shutil.rmtree(self.path / TENSORBOARD, ignore_errors=True)
         record = {"format_version": FORMAT_VERSION, "phicap": __version__, "finished": False}
-        write_json(self.path / RECORD, record | {"encoder": encoder.model_dump()})
+        record |= {"defaults_version": DEFAULTS_VERSION, "encoder": encoder.model_dump()}
+        write_json(self.path / RECORD, record)
         self.write_config(config)
         write_json(self.path / VOCABULARY, vocabulary.words, indent=0)
         write_bytes(self.path / HISTORY, b"")

@@ -2,12 +2,14 @@
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from functools import cached_property
 from itertools import chain, repeat
 from typing import Literal
 
 from pydantic import PositiveInt
 
 from phicap.settings import Settings
+from phicap.text.function_words import FUNCTION_WORDS
 
 END, UNKNOWN = 0, 1
 FIRST_WORD = 2
@@ -40,6 +42,10 @@ class Vocabulary:
     def size(self) -> int:
         """The number of ids, special tokens included: the paper's V."""
         return FIRST_WORD + len(self.words)
+
+    @cached_property
+    def content_ids(self) -> list[int]:
+        return [index for word, index in self._ids.items() if word not in FUNCTION_WORDS]
 
     def __contains__(self, word: str) -> bool:
         return word in self._ids

@@ -24,11 +24,11 @@ from phicap.models.phi_lstm.sentence_search import (
     SentenceState,
 )
 from phicap.search.beam import IMPOSSIBLE, Choices, Hypothesis, beam_search
+from phicap.text.function_words import DETERMINERS
 from phicap.text.tokens import pieces, tokenize
 from phicap.text.vocabulary import END, UNKNOWN, Vocabulary
 
 OPENINGS = 4
-DETERMINERS = set("a an the this that these those my your his her its our their some".split())
 
 
 class Part(NamedTuple):
@@ -124,10 +124,8 @@ class IncludingSearch:
         search, settings = self.search, self.search.settings
         state, is_part_BP = search.begin(seen), self.ends_BP > 0
         # The given phrases take the place of the image's own that they would repeat.
-        last_BP1 = search.candidates.last_words_BP[:, :, None]
-        is_whole_B1P = ((self.ends_BP == self.sizes_G[self.given_BP]) & is_part_BP)[:, None]
-        repeats_BP = ((last_BP1 == last_BP1.mT) & is_whole_B1P).any(2)
-        banned_BP = is_part_BP | (repeats_BP & (settings.ban_repeated == "last_word"))
+        is_whole_BP = (self.ends_BP == self.sizes_G[self.given_BP]) & is_part_BP
+        banned_BP = is_part_BP | (search.banned_after_BPP & is_whole_BP[:, :, None]).any(1)
         said_BG = self.sizes_G.new_zeros(len(seen), len(self.sizes_G))
         start = IncludingState(state._replace(banned_NP=banned_BP), said_BG)
         banks = int(self.sizes_G.sum()) + 1

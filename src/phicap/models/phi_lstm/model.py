@@ -137,10 +137,15 @@ class PhiLSTM(CaptionModel[Units]):
             parts = parts_of(include, decoder, seen, candidates, self.vocabulary, longest)
             candidates = with_parts(candidates, parts, (decoder, sentence_decoder), seen)
         sentences = SentenceSearch(
-            sentence_decoder, self._margins, candidates, settings, self.settings.max_length
+            sentence_decoder,
+            self._margins,
+            candidates,
+            settings,
+            self.settings.max_length,
+            self.vocabulary,
         )
         beams = (IncludingSearch(sentences, parts) if include else sentences).beams(seen)
-        return [sentences.captions(at, beam, self.vocabulary) for at, beam in enumerate(beams)]
+        return [sentences.captions(at, beam) for at, beam in enumerate(beams)]
 
     def _margins(self, hidden_NK: Tensor) -> Tensor:
         """The indicator's (N, 1), summed over the members, whose states lie side by side."""

@@ -13,9 +13,11 @@ from torch import Tensor
 from phicap.layers.word_search import WordSearch
 from phicap.layers.writer import Seen, Writer, WriterState
 from phicap.models.phi_lstm.candidates import Candidates
+from phicap.models.phi_lstm.repeats import banned_after
 from phicap.models.phi_lstm.settings import PhiSearchSettings
 from phicap.search.beam import IMPOSSIBLE, Choices, Hypothesis, beam_search, best_first
 from phicap.text.caption import Caption, Phrase
+from phicap.text.function_words import DETERMINERS, FUNCTION_WORDS
 from phicap.text.vocabulary import Vocabulary
 
 # Where a phrase is indicated, the paper takes those that end in one of the likeliest words.
@@ -36,7 +38,9 @@ class SentenceSearch:
         candidates: Candidates,
         settings: PhiSearchSettings,
         max_length: int,
+        vocabulary: Vocabulary,
     ) -> None:
+        self.vocabulary = vocabulary
         self.decoder = decoder
         self.indicator = indicator
         self.candidates = candidates
@@ -47,6 +51,10 @@ class SentenceSearch:
             candidates.tokens_BP.shape[1], device=candidates.tokens_BP.device
         )
         self.inputs = torch.cat([decoder.embedding.weight, candidates.vectors_BPK.flatten(0, 1)])
+        self.banned_after_BPP = banned_after(candidates, settings.ban_repeated, vocabulary)
+        # A determiner is left out: it would only begin the phrase that is indicated.
+        known = filter(vocabulary.__contains__, FUNCTION_WORDS - DETERMINERS)
+        self.function_words = decoder.ids([vocabulary.encode(known)])
 
     def begin(self, seen: Seen) -> SentenceState:
         banned = torch.zeros_like(self.candidates.tokens_BP, dtype=torch.bool)
@@ -71,6 +79,10 @@ class SentenceSearch:
             last_word_NP >= words.log_probs[:, -1:], BY_THE_PAPER, ANY_PHRASE
         )
         word_tiers = torch.where(indicated_N1, BARE_WORD, BY_THE_PAPER).expand_as(words.ids)
+        if self.settings.keep_function_words:
+            # The indicator does not know which word comes. After "in" it always expects a phrase,
+            # and "front" would never follow.
+            word_tiers = word_tiers.where(~torch.isin(words.ids, self.function_words), BY_THE_PAPER)
         if self.settings.keep_bare_words:
             last_words_N1P = last_words_NP[:, None]
             offered_N1P = (phrase_NP > IMPOSSIBLE)[:, None]
@@ -87,31 +99,22 @@ class SentenceSearch:
         images_N, banned_NP = state.decoder.images[rows], state.banned_NP[rows]
         is_phrase_N1 = (ids >= self.first_phrase_id)[:, None]
         places_N = (ids - self.first_phrase_id).clamp(min=0)
-        if self.settings.ban_repeated == "last_word":
-            last_words_NP = self.candidates.last_words_BP[images_N]
-            banned_NP |= is_phrase_N1 & (
-                last_words_NP == last_words_NP.gather(1, places_N[:, None])
-            )
-        elif self.settings.ban_repeated == "phrase":
-            banned_NP |= is_phrase_N1 & (self.places_P == places_N[:, None])
+        banned_NP |= is_phrase_N1 & self.banned_after_BPP[images_N, places_N]
         inputs_N = ids + is_phrase_N1[:, 0] * images_N * len(self.places_P)
         decoder_state = self.decoder.branch(state.decoder, rows, self.inputs, inputs_N)
         return SentenceState(decoder_state, banned_NP)
 
-    def captions(
-        self, image: int, beam: list[Hypothesis], vocabulary: Vocabulary
-    ) -> Iterator[Caption]:
+    def captions(self, image: int, beam: list[Hypothesis]) -> Iterator[Caption]:
         offered = {tuple(phrase.ids) for phrase in self.candidates.kept[image]}
         proposed = [
-            Phrase(vocabulary.decode(x.ids), x.score, tuple(x.ids) in offered, False)
+            Phrase(self.vocabulary.decode(x.ids), x.score, tuple(x.ids) in offered, False)
             for x in self.candidates.proposed[image]
         ]
         for sentence in best_first(beam, self.settings.length_exponent):
-            yield self._caption(image, sentence, proposed, vocabulary)
+            yield self._caption(image, sentence, proposed)
 
-    def _caption(
-        self, image: int, sentence: Hypothesis, proposed: list[Phrase], vocabulary: Vocabulary
-    ) -> Caption:
+    def _caption(self, image: int, sentence: Hypothesis, proposed: list[Phrase]) -> Caption:
+        vocabulary = self.vocabulary
         kept, typed = self.candidates.kept[image], self.candidates.spelled[image]
         units, used = [], []
         for choice in sentence.ids:

@@ -8,6 +8,7 @@ from phicap.layers.decoder import Length
 from phicap.models.base import AttentionSettings, BeamWidth, SearchSettings
 
 MIN_PHRASE_LENGTH = 2
+BanRepeated = Literal["entity", "last_word", "phrase", "nothing"]
 
 
 class PhiSettings(AttentionSettings):
@@ -22,8 +23,9 @@ class PhiSettings(AttentionSettings):
 class PhiSearchSettings(SearchSettings):
     bp: BeamWidth
     threshold_log2: float | None
-    ban_repeated: Literal["last_word", "phrase", "nothing"]
+    ban_repeated: BanRepeated
     keep_bare_words: bool = False
+    keep_function_words: bool = False
 
     @property
     def widest_beam(self) -> int:

@@ -86,7 +86,8 @@ class SwellShrink(CaptionModel[Words]):
         longest = self.settings.max_length
         generator = jointly([member.generator for member in self.members])
         words = WordSearch(generator, settings.bs, 1, longest, settings.prior_weight)
-        return list(map(captions, images, words.run(self.see_jointly(images), settings.prune_by)))
+        beams = self.word_beams(words, self.see_jointly(images), settings)
+        return list(map(captions, images, beams))
 
     def summaries(self, images: Images) -> Tensor:
         """ρ (B, K). It is zero for an image without regions."""

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from phicap.layers.decoder import DecoderSettings, Length
-from phicap.models.base import RegionModelSettings, SearchSettings
+from phicap.models.base import RegionModelSettings, WordSearchSettings
 from phicap.regions.order import Order
 from phicap.settings import Probability
 
@@ -28,5 +28,5 @@ class ShrinkSettings(RegionModelSettings, DecoderSettings):
         return self.summarizer == "conv" or self.order.endswith("adjacent_first")
 
 
-class ShrinkSearchSettings(SearchSettings):
+class ShrinkSearchSettings(WordSearchSettings):
     prior_weight: Annotated[float, Field(ge=-1, le=1)] = 0

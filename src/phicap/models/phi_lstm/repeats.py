@@ -1,0 +1,69 @@
+"""Which of an image's phrases may not share a caption. The paper bans none.
+
+Without a ban, equation 16's mean rewards saying a likely phrase again: "a man in a blue shirt and
+a blue shirt".
+Shapes: B images, P kept phrases of an image.
+"""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterator
+from itertools import permutations
+
+import torch
+from torch import Tensor
+
+from phicap.models.phi_lstm.candidates import Candidates
+from phicap.models.phi_lstm.settings import BanRepeated
+from phicap.search.beam import Hypothesis
+from phicap.text.function_words import FUNCTION_WORDS
+from phicap.text.vocabulary import Vocabulary
+
+# "A young boy" and "a little boy" are one boy.
+VAGUE = FUNCTION_WORDS | {"young", "little"}
+IRREGULAR_PLURALS = {"man": "men", "woman": "women", "child": "children", "person": "people"}
+# Rival guesses at one thing, such as its colour, seldom both reach this probability.
+LIKELY = math.log2(0.1)
+
+
+def banned_after(candidates: Candidates, ban: BanRepeated, vocabulary: Vocabulary) -> Tensor:
+    """(B, P, P): whether a caption that has the first phrase may no longer take the second."""
+    last_words_BP = candidates.last_words_BP
+    banned_BPP = last_words_BP[:, :, None] == last_words_BP[:, None]
+    if ban == "nothing":
+        return torch.zeros_like(banned_BPP)
+    if ban == "phrase":
+        return banned_BPP & torch.eye(banned_BPP.shape[1]).to(banned_BPP)
+    if ban == "entity":
+        allowed = [
+            (image, *pair)
+            for image, phrases in enumerate(candidates.kept)
+            for pair in two_entities(phrases, vocabulary)
+        ]
+        banned_BPP[last_words_BP.new_tensor(allowed).view(-1, 3).unbind(1)] = False
+    return banned_BPP
+
+
+def two_entities(phrases: list[Hypothesis], vocabulary: Vocabulary) -> Iterator[tuple[int, int]]:
+    """The places of phrases that end alike and yet name two things: "a black dog", "a brown dog".
+
+    Their words must tell them apart, and the image must show more than one: its phrases have the
+    plural too, or both of these are likely.
+    """
+    words = [vocabulary.decode(phrase.ids).split() for phrase in phrases]
+    by_noun = defaultdict(list)
+    for place, phrase in enumerate(words):
+        if len(phrase) > 1 and "of" not in phrase:  # A group of people is a crowd of people.
+            by_noun[phrase[-1]].append(place)
+    last_words = {phrase[-1] for phrase in words if phrase}
+    for noun, places in by_noun.items():
+        has_plural = bool({f"{noun}s", f"{noun}es", IRREGULAR_PLURALS.get(noun)} & last_words)
+        shown = [x for x in places if has_plural or phrases[x].log_prob >= LIKELY]
+        yield from ((x, y) for x, y in permutations(shown, 2) if _contrast(words[x], words[y]))
+
+
+def _contrast(first: list[str], second: list[str]) -> bool:
+    if second[0] == "another" != first[0]:
+        return True
+    before, after = set(first[:-1]) - VAGUE, set(second[:-1]) - VAGUE
+    return bool(before and after) and before.isdisjoint(after)

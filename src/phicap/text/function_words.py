@@ -1,0 +1,13 @@
+"""English words that name nothing by themselves. All others are content words."""
+
+DETERMINERS = frozenset("a an the this that these those my your his her its our their some".split())
+FUNCTION_WORDS = DETERMINERS | frozenset(
+    """
+    each one another other he she it they him them s who which there
+    is are was were be being been has have had
+    and or but as while
+    about above across against along around at behind below beside between by down for from
+    in inside into near next of off on onto out outside over through to toward towards under up with
+    front top
+    """.split()  # The last two are parts of prepositions: "in front of", "on top of".
+)
