@@ -43,6 +43,9 @@ search:
 text:
   min_count: 5         # words seen less often in training are not in the vocabulary
   rare_words: unknown  # they become the unknown-word token; the paper's way is `drop`
+  tokenizer: words     # "2.5", "don't" and "t-shirt" stay whole; the paper's is `alphanumeric`
+  keep_case: false
+  keep_punctuation: false
 
 train:
   epochs: 11

@@ -8,6 +8,9 @@ defaults:
 data:
   regions: data/visual_genome
 
+text:
+  tokenizer: alphanumeric
+
 model:
   width: 512
   image_every_step: false

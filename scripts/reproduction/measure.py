@@ -85,7 +85,7 @@ def measure(done: Sequence[Done], split: str, spice: bool) -> Measured:
     vocabulary = training_vocabulary(captions, config.text)
 
     def table_iv(texts: list[str]) -> Figures:
-        words = {word for text in texts for word in tokenize(text)}
+        words = {word for text in texts for word in vocabulary.tokenize(text)}
         return novelty(texts, training) | {"known_words": sum(w in vocabulary for w in words)}
 
     def score(scorer: Scorer, files: list[Path], spice: bool) -> dict[Path, Seed]:

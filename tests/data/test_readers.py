@@ -125,7 +125,9 @@ def test_the_real_flickr8k():
         "val": {"images": 1000, "captions": 5000},
         "test": {"images": 1000, "captions": 5000},
     }
-    assert report["vocabulary"] == 2535
+    assert report["vocabulary"] == 2549
+    paper = config | {"text": config["text"] | {"tokenizer": "alphanumeric"}}
+    assert describe(paper, open_photos=False)["vocabulary"] == 2535
     assert [problem.partition(" (")[0] for problem in report["problems"]] == [
         "Images in no split, which are left out",
         "Images with a repeated caption, which is kept",

@@ -2,6 +2,7 @@
 # Section VI-C. The paper gives no epochs, dropout rate or λ: those are phicap's choices.
 text:
   rare_words: drop
+  tokenizer: alphanumeric
 
 model:
   image_every_step: false

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from sys import intern
 
 USUAL_PHRASE = 4
 Span = tuple[int, int]
@@ -46,6 +47,26 @@ class Pair:
                 spans.append((start, start + len(unit)))
             start += len(unit)
         return spans
+
+    def retokenized(self, tokens: Sequence[str], widths: Sequence[int]) -> "Pair":
+        """In other tokens, whose `widths` say how many of these each holds.
+
+        One that holds several joins the longest of their units. Punctuation holds none, and is a
+        unit of its own unless it stands inside a phrase.
+        """
+        owners = [place for place, unit in enumerate(self.units) for _ in unit]
+        units: list[list[str]] = []
+        at, last = 0, None
+        for token, width in zip(tokens, widths, strict=True):
+            if width > 1:
+                owner: int | None = max(owners[at : at + width], key=lambda x: len(self.units[x]))
+            else:
+                owner = owners[at] if width or owners[at : at + 1] == [last] else None
+            if owner is None or owner != last:
+                units.append([])
+            units[-1].append(intern(token))
+            at, last = at + width, owner
+        return Pair(tuple(map(tuple, units)))
 
     def keeping(self, keep: Callable[[str], bool]) -> "Pair":
         """Without the words that fail `keep`. A phrase cut to one word is a plain word."""

@@ -34,6 +34,7 @@ def with_inherited(overrides: Sequence[str]) -> list[str]:
     chosen = [x.partition(",")[0] for x in rest if x.partition("=")[0] in ("data", "experiment")]
     defaults = flatten(compose_config([*chosen, *groups]))
     alike = tuple(f"{group}." for group, name in theirs.items() if given.get(group, name) == name)
+    alike += ("text.keep_",)
     values = {
         key: value
         for key, value in flatten(earlier.stored()).items()

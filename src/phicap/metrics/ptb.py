@@ -10,6 +10,8 @@ import re
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
+from phicap.text.abbreviations import BEFORE_NUMBER, DOTTED, FINAL, MEDIAL, any_case, capitalised
+
 # pycocoevalcap lists brackets too, but in upper case, after lowering the text. So they stay.
 DROPPED = {"''", "'", "``", "`", ".", "?", "!", ",", ":", "-", "--", "...", ";", ""}
 
@@ -37,7 +39,6 @@ CLITIC = rf"{APOSTROPHE}(?i:[msd]|re|ve|ll)"
 NEGATION = rf"[nN]{APOSTROPHE_LIKE}[tT]"
 PIECE = rf"(?:[dDoOlL]{APOSTROPHE_LIKE}{ALNUM})?{ALNUM}+"
 JOINED = rf"{PIECE}(?:[-_\u058a\u2010\u2011]{PIECE})*"
-DOTTED = r"[A-Za-z](?:\.[A-Za-z])+"
 HYPHENATED = rf"[A-Za-z0-9][A-Za-z0-9.,\u00ad]*(?:-(?:{DOTTED}\.|[A-Za-z0-9\u00ad]+))+"
 SLASHED_PIECE = r"[A-Za-z0-9]+(?:-[A-Za-z]+){0,2}"
 AMPERSANDED = r"[A-Z]+(?:(?:&amp;|[+&])[A-Z]+)+"
@@ -48,40 +49,12 @@ TAG = (
 URL_PATH = r"""[^\s"<>|()]+[^\s"<>|.!?(){},-]"""
 
 
-def _any_case(words: str) -> str:
-    return f"(?i:{'|'.join(sorted(words.split(), key=len, reverse=True))})"
-
-
-def _capitalised(words: str) -> str:
-    return "|".join(f"{word[0]}(?i:{word[1:]})" for word in words.split())
-
-
-# Abbreviations that may end a sentence, those that may not, and those that need a number next.
-FINAL = "|".join(
-    [
-        _any_case(
-            "jan feb mar apr jun jul aug sep sept oct nov dec mon tue tues wed thu thurs fri ala "
-            "ariz calif colo conn ct dak fla ga ind kan kans ky md mich minn mo mont neb nev okla "
-            "penn tenn va vt wis wisc wyo inc co cos corp ltd plc rt bancorp bhd assn univ intl "
-            r"sys tel est ext sq jr sr bros ed\.d ph\.d blvd rd esq etc al seq bldg"
-        ),
-        _capitalised("Az Ark Del Ill La Mass Miss Ore Pa Tex Wash"),
-        "(?i:pp?t)[ye](?i:s?)",
-    ]
-)
-MEDIAL = "(?i:m)[ft](?i:g)|" + _any_case(
-    "mr mrs ms dr drs prof profs sen sens rep reps atty attys lt col gen messrs gov govs adm rev "
-    "maj sgt cpl pvt capt st ste ave pres lieut hon brig cmdr comdr pfc spc supt supts det mt ft "
-    "adj adv asst assoc ens insp mlle mme msgr sfc vs alex wm jos cie cf treas invt elec natl "
-    "dept ph"
-)
-BEFORE_NUMBER = _any_case("ca fig figs prop no nos art pp op")
-SENTENCE_START = _capitalised(
+SENTENCE_START = capitalised(
     "About According Additionally After An A As At But Earlier He Her Here However If In It Last "
     r"Many More Mr\. Ms\. Now Once One Other Our She Since So Some Such That The Their Then There "
     "These They This We When While What Yet You"
 )
-FILE_TYPES = _any_case(
+FILE_TYPES = any_case(
     "bat bmp c class cgi cpp dll doc docx exe gif gz h htm html jar java jpeg jpg mov mp3 pdf php "
     "pl png ppt ps py sql tar txt wav x xml zip"
 )
@@ -131,8 +104,8 @@ def _rule(token: str, then: str = "", rewrite: Callable[[str], str] = _plain) ->
 SPLIT_WORDS = {"can": "not", "gon": "na", "wan": "na", "got": "ta", "lem": "me", "gim": "me"}
 RULES = [
     _rule(r"(?i:c\+\+|[cf]#)"),
-    *(_rule(_any_case(start), _any_case(end)) for start, end in SPLIT_WORDS.items()),
-    _rule(r"'[tT]", _any_case("was is")),
+    *(_rule(any_case(start), any_case(end)) for start, end in SPLIT_WORDS.items()),
+    _rule(r"'[tT]", any_case("was is")),
     _rule(TAG),
     _rule("&(?:MD|mdash|ndash);|[–—―\x96\x97]", rewrite=_dropped),
     _rule("(?i:&(?:amp|lt|gt);)", rewrite=_spelled_out),
@@ -145,7 +118,7 @@ RULES = [
     _rule(rf"(?i:[ldj]|dunkin|somethin|ol){APOSTROPHE}"),
     _rule(rf"[A-HJ-XZn]{APOSTROPHE_LIKE}{ALPHA}{{2,}}"),
     _rule(rf"{ALPHA}+[aeiouyAEIOUY]{APOSTROPHE_LIKE}[aeiouA-Z]{ALPHA}*"),
-    _rule(_any_case(r"cont'd\.? nor'easter c'mon e'er s'mores ev'ry li'l nat'l o'o")),
+    _rule(any_case(r"cont'd\.? nor'easter c'mon e'er s'mores ev'ry li'l nat'l o'o")),
     _rule(rf"[yY]{APOSTROPHE}", ALPHA),
     # Addresses.
     _rule(r"""(?i:https?)://[^\s"<>|(){}]+[^\s"<>|.!?(){},-]"""),

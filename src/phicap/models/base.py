@@ -2,6 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Self
 
 import torch
@@ -24,7 +25,7 @@ from phicap.limits import MAX_BEAM, MAX_WIDTH
 from phicap.regions.settings import SwellSettings
 from phicap.search.beam import Hypothesis, PruneBy, best_first
 from phicap.settings import Probability, Settings, find_part, parse_settings
-from phicap.text.caption import Caption
+from phicap.text.caption import Caption, Phrase
 from phicap.text.vocabulary import Vocabulary
 from phicap.vision.views import View
 
@@ -209,6 +210,7 @@ class CaptionModel(Trainable[Example]):
     ) -> list[Iterator[Caption]]:
         """`beams`, reranked if the settings say so."""
         beams = self.beams(inputs, settings, include)
+        beams = [map(self.as_written, beam) for beam in beams]
         if not settings.consensus:
             return beams
         assert self.neighbours  # Whoever loads or trains the model gives it them.
@@ -224,7 +226,19 @@ class CaptionModel(Trainable[Example]):
         with memory_set_by("search.beams_per_batch", settings.beams_per_batch):
             if settings.consensus:
                 return [next(beam) for batch in batches for beam in self.ranked(batch, settings)]
-            return [caption for batch in batches for caption in self.search(batch, settings)]
+            return [self.as_written(x) for batch in batches for x in self.search(batch, settings)]
+
+    def as_written(self, caption: Caption) -> Caption:
+        """Search puts a space between any two tokens, even before a comma."""
+        written = self.vocabulary.tokenize.as_written
+
+        def each(phrases: Sequence[Phrase]) -> tuple[Phrase, ...]:
+            return tuple(replace(phrase, text=written(phrase.text)) for phrase in phrases)
+
+        if not self.vocabulary.has_punctuation:
+            return caption
+        texts = replace(caption, text=written(caption.text), sentence=written(caption.sentence))
+        return replace(texts, phrases=each(caption.phrases), candidates=each(caption.candidates))
 
 
 def parse_model(config: Mapping[str, Any]) -> tuple[ModelSettings, SearchSettings]:

@@ -4,6 +4,7 @@ import os
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +20,6 @@ from phicap.errors import ImageError, PhicapError, first_line
 from phicap.pipelines.sizing import sized_settings
 from phicap.progress import in_batches
 from phicap.settings import parse_settings
-from phicap.text.tokens import tokenize
 from phicap.text.vocabulary import TextSettings, Vocabulary
 from phicap.vision.digests import digest
 from phicap.vision.feature_files import open_features
@@ -29,7 +29,8 @@ READERS = 4
 
 
 def training_vocabulary(captions: CaptionSet, text: TextSettings) -> Vocabulary:
-    return Vocabulary.count(map(tokenize, captions.captions("train")), text.min_count)
+    tokens = map(text.tokenize, captions.captions("train"))
+    return Vocabulary.count(tokens, text.min_count, text.tokenize)
 
 
 def describe(config: Mapping[str, Any], open_photos: bool = True) -> dict[str, Any]:
@@ -38,8 +39,9 @@ def describe(config: Mapping[str, Any], open_photos: bool = True) -> dict[str, A
     texts = {split: captions.captions(split) for split in captions.splits}
     if text["min_count"] == "auto":
         text = text | {"min_count": sized_settings(len(texts["train"]), 0)["text.min_count"]}
-    min_count = parse_settings(TextSettings, text, "text").min_count
-    counts = {x: Counter(tokenize("\n".join(its))) for x, its in texts.items()}
+    settings = parse_settings(TextSettings, text, "text")
+    min_count, tokenize = settings.min_count, settings.tokenize
+    counts = {x: Counter(chain.from_iterable(map(tokenize, its))) for x, its in texts.items()}
     known = {word for word, count in counts["train"].items() if count >= min_count}
     return {
         "source": str(captions.source),

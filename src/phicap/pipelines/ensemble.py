@@ -63,6 +63,7 @@ def _must_agree(run: RunFolder) -> dict[str, Any]:
         "their model": model.name,
         "their encoder": run.encoder().model_dump(exclude={"revision"}),
         "their vocabulary": run.vocabulary().words,
+        "their tokenizer": run.vocabulary().tokenize,
         "model.attention or model.attention_grid": model.grid,
         "model.max_length": getattr(model, "max_length", None),
         "data.shuffle_features": config["data"].get("shuffle_features"),

@@ -19,7 +19,6 @@ from phicap.devices import memory_set_by
 from phicap.models.base import CaptionModel, Refiner, SearchSettings
 from phicap.pipelines.config import Config
 from phicap.progress import shared_batches
-from phicap.text.tokens import tokenize
 from phicap.text.vocabulary import TextSettings
 from phicap.training.examples import Examples
 from phicap.training.loop import fit
@@ -69,8 +68,12 @@ class Chunked:
 def caption_pairs(
     texts: list[str], model: CaptionModel[Any], chunker: Chunker | None, text: TextSettings
 ) -> list[Pair]:
+    tokenize = model.vocabulary.tokenize
     if chunker:
         pairs = cached_pairs(chunker, texts)
+        for at, each in enumerate(texts):
+            if tokenize.name != "alphanumeric" and (tokens := tokenize(each)) != pairs[at].tokens:
+                pairs[at] = pairs[at].retokenized(tokens, tokenize.widths(each))
     else:
         pairs = [Pair.from_spans(list(map(intern, tokenize(each)))) for each in texts]
     if text.rare_words == "drop":

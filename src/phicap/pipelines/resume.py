@@ -21,6 +21,7 @@ CHANGED_DEFAULTS: dict[int, dict[str, object]] = {
         "search.ban_repeated": "entity",
         "search.keep_function_words": True,
         "search.no_repeat_content_words": True,
+        "text.tokenizer": "words",
     },
 }
 # With any of these changed, the numbers are rounded or drawn otherwise.

@@ -28,7 +28,7 @@ from phicap.files import (
     write_json,
 )
 from phicap.settings import parse_settings
-from phicap.text.vocabulary import Vocabulary
+from phicap.text.vocabulary import TextSettings, Vocabulary
 from phicap.vision.identity import EncoderIdentity
 
 FORMAT_VERSION = 1
@@ -126,7 +126,13 @@ class RunFolder:
         words = read_json(self.path / VOCABULARY)
         if not isinstance(words, list) or not all(isinstance(word, str) for word in words):
             raise self.damaged(VOCABULARY, "it is not a list of words")
-        return Vocabulary(words)
+        if not (self.path / CONFIG).exists():  # A swell's folder has none.
+            return Vocabulary(words)
+        try:
+            text = parse_settings(TextSettings, self.config().get("text", {}), "text")
+        except PhicapError as error:
+            raise self.damaged(CONFIG, first_line(error)) from error
+        return Vocabulary(words, text.tokenize)
 
     def weights(self) -> dict[str, Tensor]:
         try:

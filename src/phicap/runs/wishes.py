@@ -12,7 +12,7 @@ from phicap.errors import PhicapError
 from phicap.limits import MAX_CAPTIONS_OF_AN_IMAGE
 from phicap.models.base import CaptionModel, SearchSettings
 from phicap.text.caption import Caption
-from phicap.text.tokens import has_words, pieces, tokenize
+from phicap.text.tokens import has_words, tokenize
 
 # Most of a beam's sentences share their phrases.
 BEAMS_PER_CAPTION = 12
@@ -22,6 +22,8 @@ BEAMS_PER_CAPTION = 12
 class Wishes:
     include: tuple[str, ...]
     count: int
+    words: int
+    """Of `include`, in the model's tokens."""
 
     @classmethod
     def checked(
@@ -38,17 +40,14 @@ class Wishes:
             raise PhicapError(f"The phrase to include, {empty[0]!r}, has no word.")
         spaced = {f" {' '.join(tokenize(text))} ": text for text in given}
         # A phrase that lies inside another is included with it.
-        wishes = cls(tuple(spaced[x] for x in spaced if sum(x in y for y in spaced) == 1), count)
+        kept = tuple(spaced[x] for x in spaced if sum(x in y for y in spaced) == 1)
+        wishes = cls(kept, count, sum(len(model.vocabulary.tokenize.typed(x)) for x in kept))
         if wishes.words > model.most_included_words:
             raise PhicapError(
                 f"The phrases to include have {wishes.words} words, and this model takes "
                 f"{model.most_included_words} at most."
             )
         return wishes
-
-    @property
-    def words(self) -> int:
-        return sum(len(pieces(text)) for text in self.include)
 
     def captions(
         self, model: CaptionModel[Any], inputs: Any, search: SearchSettings

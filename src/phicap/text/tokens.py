@@ -1,4 +1,7 @@
-"""The paper's tokens (section VI-C): lower case, without punctuation."""
+"""The paper's tokens (section VI-C): lower case, without punctuation.
+
+Chunkers and word counts go by these, whatever tokens a model has.
+"""
 
 import unicodedata
 from itertools import pairwise
@@ -6,7 +9,8 @@ from itertools import pairwise
 import regex
 
 # `re` cannot name marks, such as Hindi's vowels. Persian writes a non-joiner inside words.
-_WORD = regex.compile(r"[\pL\pN][\pL\pN\pM]*(?:[\u200c\u200d][\pL\pN\pM]+)*")
+ALPHANUMERIC_RUN = r"[\pL\pN][\pL\pN\pM]*(?:[\u200c\u200d][\pL\pN\pM]+)*"
+_WORD = regex.compile(ALPHANUMERIC_RUN)
 
 
 def _normalise(text: str) -> str:

@@ -6,37 +6,58 @@ from functools import cached_property
 from itertools import chain, repeat
 from typing import Literal
 
-from pydantic import PositiveInt
+from pydantic import PositiveInt, ValidationInfo, field_validator
 
 from phicap.settings import Settings
 from phicap.text.function_words import FUNCTION_WORDS
+from phicap.text.tokenizer import Tokenizer, TokenizerName
+from phicap.text.tokens import has_words
 
 END, UNKNOWN = 0, 1
 FIRST_WORD = 2
+PAPERS_TOKENS = Tokenizer()
 
 
 class TextSettings(Settings):
     min_count: PositiveInt
     rare_words: Literal["unknown", "drop"]
+    tokenizer: TokenizerName = "alphanumeric"
+    keep_case: bool = False
+    keep_punctuation: bool = False
+
+    @field_validator("keep_case", "keep_punctuation")
+    @classmethod
+    def _only_in_words(cls, keep: bool, known: ValidationInfo) -> bool:
+        if keep and known.data.get("tokenizer") == "alphanumeric":
+            raise ValueError("It needs text.tokenizer=words")
+        return keep
+
+    @property
+    def tokenize(self) -> Tokenizer:
+        return Tokenizer(self.tokenizer, self.keep_case, self.keep_punctuation)
 
 
 class Vocabulary:
     """Maps words to ids, which start after the end and unknown-word tokens."""
 
-    def __init__(self, words: Sequence[str]) -> None:
+    def __init__(self, words: Sequence[str], tokenize: Tokenizer = PAPERS_TOKENS) -> None:
+        self.tokenize = tokenize
         self.words = list(words)
         self._ids = {word: index for index, word in enumerate(words, FIRST_WORD)}
 
     @classmethod
-    def count(cls, captions: Iterable[Sequence[str]], min_count: int) -> "Vocabulary":
+    def count(
+        cls, captions: Iterable[Sequence[str]], min_count: int, tokenize: Tokenizer = PAPERS_TOKENS
+    ) -> "Vocabulary":
         """The words seen `min_count` times or more, commonest first."""
         counts = Counter(chain.from_iterable(captions))
         kept = (word for word, count in counts.items() if count >= min_count)
-        return cls(sorted(kept, key=lambda word: (-counts[word], word)))
+        return cls(sorted(kept, key=lambda word: (-counts[word], word)), tokenize)
 
     def extended(self, other: "Vocabulary") -> "Vocabulary":
-        """With the words of `other` that it lacks. Its own keep their ids."""
-        return Vocabulary([*self.words, *(word for word in other.words if word not in self)])
+        """With the words of `other` that it lacks, and its tokenizer. Its own keep their ids."""
+        new_words = (word for word in other.words if word not in self)
+        return Vocabulary([*self.words, *new_words], other.tokenize)
 
     @property
     def size(self) -> int:
@@ -45,7 +66,12 @@ class Vocabulary:
 
     @cached_property
     def content_ids(self) -> list[int]:
-        return [index for word, index in self._ids.items() if word not in FUNCTION_WORDS]
+        words = filter(has_words, self.words)
+        return [self._ids[word] for word in words if word.lower() not in FUNCTION_WORDS]
+
+    @cached_property
+    def has_punctuation(self) -> bool:
+        return not all(map(has_words, self.words))
 
     def __contains__(self, word: str) -> bool:
         return word in self._ids

@@ -19,6 +19,7 @@ from phicap.metrics.statistics import Array
 from phicap.models.base import BeamWidth, CaptionModel, SearchSettings
 from phicap.settings import Settings
 from phicap.text.caption import Caption
+from phicap.text.tokens import tokenize
 from phicap.training.settings import TrainSettings
 
 
@@ -69,7 +70,7 @@ class SelfCritical(Trainable[int]):
 
     def rewards(self, texts: Sequence[str], images: Sequence[int]) -> Array:
         """CIDEr-D pays for a dangling "with a", and for repeats. Here such a caption gets 0."""
-        sound = [not (dangles(words) or repeats(words)) for words in map(str.split, texts)]
+        sound = [not (dangles(words) or repeats(words)) for words in map(tokenize, texts)]
         rewards: Array = self.scorer.each_cider(texts, images) * sound
         return rewards
 

@@ -25,7 +25,6 @@ from phicap.models.phi_lstm.sentence_search import (
 )
 from phicap.search.beam import IMPOSSIBLE, Choices, Hypothesis, beam_search
 from phicap.text.function_words import DETERMINERS
-from phicap.text.tokens import pieces, tokenize
 from phicap.text.vocabulary import END, UNKNOWN, Vocabulary
 
 OPENINGS = 4
@@ -55,8 +54,9 @@ def parts_of(
         return tuple(f"{vocabulary.decode([word])} " for word in ids)
 
     def of_text(at: int, openings: list[int], proposed: list[Hypothesis]) -> Iterator[Part]:
-        typed = pieces(given[at])
-        ids, size = vocabulary.encode("".join(tokenize(x)) for x in typed), len(typed)
+        typed = vocabulary.tokenize.typed(given[at])
+        ids = vocabulary.encode("".join(vocabulary.tokenize(x)) for x in typed)
+        size = len(typed)
         is_name = ids[0] == UNKNOWN and typed[0].istitle()
         openings = [] if is_name or typed[0].lower().strip() in DETERMINERS else openings
         for start in range(size):

@@ -18,7 +18,6 @@ from phicap.layers.attention import values_in
 from phicap.layers.decoder import Decoder
 from phicap.layers.writer import BITS_PER_NAT
 from phicap.text.caption import Box, Caption, Heat
-from phicap.text.tokens import tokenize
 from phicap.text.vocabulary import Vocabulary
 from phicap.vision.views import View
 
@@ -46,7 +45,11 @@ def with_places(
 
     def placed(image: int, caption: Caption) -> Caption:
         others = tuple(placed(image, other) for other in caption.alternatives)
-        if not (ids := [vocabulary.encode(tokenize(phrase.text)) for phrase in caption.phrases]):
+        if not (
+            ids := [
+                vocabulary.encode(vocabulary.tokenize(phrase.text)) for phrase in caption.phrases
+            ]
+        ):
             return replace(caption, alternatives=others)
         gazes = [_gaze(decoder, seen[image : image + 1], ids) for decoder, seen in lookers]
         found = zip(caption.phrases, _places(torch.stack(gazes).mean(0).cpu()), strict=True)

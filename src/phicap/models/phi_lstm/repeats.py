@@ -50,7 +50,7 @@ def two_entities(phrases: list[Hypothesis], vocabulary: Vocabulary) -> Iterator[
     Their words must tell them apart, and the image must show more than one: its phrases have the
     plural too, or both of these are likely.
     """
-    words = [vocabulary.decode(phrase.ids).split() for phrase in phrases]
+    words = [vocabulary.decode(phrase.ids).lower().split() for phrase in phrases]
     by_noun = defaultdict(list)
     for place, phrase in enumerate(words):
         if len(phrase) > 1 and "of" not in phrase:  # A group of people is a crowd of people.

@@ -134,7 +134,7 @@ class SwellShrink(CaptionModel[Words]):
             return self.region_encoder(codes), list(range(len(regions)))
         rows: dict[str, int] = {}
         places = [rows.setdefault(region.text, len(rows)) for region in regions]
-        longest = self.settings.max_length
+        longest, tokenize = self.settings.max_length, self.vocabulary.tokenize
         phrases = [self.vocabulary.encode(tokenize(text)[:longest]) or (UNKNOWN,) for text in rows]
         return self.region_encoder(embedding, phrases), places
 
@@ -145,5 +145,5 @@ def _standardised(vectors_NK: Tensor) -> Tensor:
 
 def _phrase(region: Region, caption: str) -> Phrase:
     score = math.log2(max(region.confidence, LEAST_CONFIDENCE))
-    used = f" {' '.join(tokenize(region.text))} " in f" {caption} "
+    used = f" {' '.join(tokenize(region.text))} " in f" {' '.join(tokenize(caption))} "
     return Phrase(region.text, score, True, used, region.box, region.confidence)
