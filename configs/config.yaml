@@ -23,6 +23,9 @@ data:
   image_column: null       # a table's columns, where their names are not among the usual ones
   caption_column: null
   split_column: null
+  table: null              # a workbook's sheet or a JSON file's key, where several hold captions
+  encoding: null           # of the caption files, where it is not UTF-8: cp1252, utf-16, …
+  score_tokenizer: ptb     # pycocoevalcap's; `words` or `characters` for scripts that it cannot cut
   val_share: 0.1           # of the images, where the files give no split
   test_share: 0.1
   skip_missing: false      # leave out the images whose file is missing, where it would refuse

@@ -1,5 +1,6 @@
 """The `device` setting, and the processors and memory that a job may use."""
 
+import logging
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -12,6 +13,9 @@ from phicap.errors import PhicapError, first_line
 
 # Only CUDA's allocator has an error class of its own. These are the CPU's and MPS's words.
 OUT_OF_MEMORY = ("can't allocate memory", "not enough memory", "out of memory")
+TORCH_FOR_MPS = "2.10"  # Before it, MPS lacks `embedding_bag` and `unique(dim=0)`.
+
+log = logging.getLogger(__name__)
 
 
 def pick_device(name: str) -> torch.device:
@@ -20,6 +24,11 @@ def pick_device(name: str) -> torch.device:
     if name == "auto":
         mps = torch.backends.mps.is_available()
         name = "cuda" if torch.cuda.is_available() else "mps" if mps else "cpu"
+        if name == "mps" and torch.__version__ < TORCH_FOR_MPS:
+            log.warning("Using the CPU, because MPS needs torch %s or newer.", TORCH_FOR_MPS)
+            name = "cpu"
+    if name.startswith("mps") and torch.__version__ < TORCH_FOR_MPS:
+        raise PhicapError(f"device=mps needs torch {TORCH_FOR_MPS} or newer. Or set device=cpu.")
     if several and name not in ("cpu", "cuda"):
         raise PhicapError(f"{ranks.size()} ranks cannot share {name}. Set device=cuda or cpu.")
     if several and name == "cuda":
@@ -36,6 +45,26 @@ def pick_device(name: str) -> torch.device:
     if several and name != "cpu":
         torch.cuda.set_device(name)
     return torch.device(name)
+
+
+def require_own_gpu(device: torch.device) -> None:
+    """NCCL would refuse only at the first step, after the features have been extracted."""
+    if device.type == "cuda" and ranks.size() > 1:
+        gpus = ranks.gathered(str(torch.cuda.get_device_properties(device).uuid))
+        if len(set(gpus)) < len(gpus):
+            raise PhicapError(
+                f"{len(gpus)} ranks cannot train on {len(set(gpus))} GPU. Start one rank a GPU."
+            )
+
+
+@contextmanager
+def without_tf32() -> Iterator[None]:
+    """By default, cuDNN rounds the operands of float32 LSTMs and convolutions to ten bits."""
+    before, torch.backends.cudnn.allow_tf32 = torch.backends.cudnn.allow_tf32, False
+    try:
+        yield
+    finally:
+        torch.backends.cudnn.allow_tf32 = before
 
 
 def describe_device(device: torch.device) -> str:

@@ -21,9 +21,12 @@ BUNDLED = Path(__file__).with_name("bundled")
 SCRATCH = ".{}.tmp"
 
 
+def cache_root() -> Path:
+    return Path(os.environ.get("PHICAP_CACHE") or user_cache_path("phicap")).expanduser().absolute()
+
+
 def cache_folder(kind: str) -> Path:
-    root = os.environ.get("PHICAP_CACHE") or user_cache_path("phicap")
-    folder = Path(root).expanduser().absolute() / kind
+    folder = cache_root() / kind
     folder.mkdir(parents=True, exist_ok=True)
     return folder
 
@@ -33,15 +36,16 @@ def cache_key(*parts: object) -> str:
     return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:24]
 
 
-def read_text(path: Path, limit: int = MAX_FILE_BYTES) -> str:
+def read_text(path: Path, limit: int = MAX_FILE_BYTES, encoding: str | None = None) -> str:
     try:
         require_size(path.stat().st_size, limit, path)
-        return path.read_text(encoding="utf-8-sig")
+        return path.read_text(encoding or "utf-8").removeprefix("\ufeff")
     except OSError as error:
         raise PhicapError(f"Cannot read {path}: {error.strerror}.") from error
-    except UnicodeDecodeError as error:
-        line = error.object.count(b"\n", 0, error.start) + 1
-        raise PhicapError(f"{path}, line {line}: not UTF-8 text. Save it as UTF-8.") from error
+    except UnicodeError as error:
+        before = error.object[: error.start] if isinstance(error, UnicodeDecodeError) else b""
+        line, name = before.count(b"\n") + 1, encoding or "UTF-8"
+        raise PhicapError(f"{path}, line {line}: not {name} text. Save it as UTF-8.") from error
 
 
 def read_json(path: Path) -> Any:
@@ -52,8 +56,18 @@ def parse_json(
     text: str, path: Path, line: int = 1, hook: Callable[[dict[str, Any]], Any] | None = None
 ) -> Any:
     """`text` starts at that `line` of the file. `hook` sees each object as it is read."""
+
+    def whole(pairs: list[tuple[str, Any]]) -> Any:
+        if len(fields := dict(pairs)) < len(pairs):
+            for key in (key for key, value in pairs if value != fields[key]):
+                raise PhicapError(
+                    f"{path}: the key {key!r} comes twice in one object, and one value would be "
+                    "lost. Keep one, or put both in a list."
+                )
+        return hook(fields) if hook else fields
+
     try:
-        return json.loads(text, object_hook=hook)
+        return json.loads(text, object_pairs_hook=whole)
     except json.JSONDecodeError as error:
         place = f"{path}, line {line - 1 + error.lineno}, column {error.colno}"
         raise PhicapError(f"{place}: not valid JSON ({error.msg}).") from error

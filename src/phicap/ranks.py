@@ -4,6 +4,8 @@ Every rank runs the same code, and must reach the calls here in the same order.
 """
 
 import os
+import re
+import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from datetime import timedelta
@@ -14,8 +16,10 @@ from phicap.errors import PhicapError, first_line
 T = TypeVar("T")
 # The others wait while the first rank waits for another job's cache. A dead rank shows at once.
 PATIENCE = timedelta(days=7)
+RENDEZVOUS = timedelta(minutes=15)  # For all to start, on a slow file system too.
 
 _rank, _size = 0, 1
+_group: Any = None
 
 
 def rank() -> int:
@@ -24,6 +28,28 @@ def rank() -> int:
 
 def size() -> int:
     return _size
+
+
+def group() -> Any:
+    """gloo's, for messages between all ranks."""
+    return _group
+
+
+def srun_tasks() -> int:
+    """How many tasks `srun` started, unless something has numbered the ranks already."""
+    return 1 if "WORLD_SIZE" in os.environ else int(os.environ.get("SLURM_STEP_NUM_TASKS", 1))
+
+
+def _number_sruns_tasks() -> None:
+    """Sets the variables that torchrun would."""
+    slurm = {name.removeprefix("SLURM_"): value for name, value in os.environ.items()}
+    nodes = re.sub(r"\[(\d+)[^\]]*\]", r"\1", slurm["STEP_NODELIST"])  # gpu[07-09] begins at gpu07.
+    port = 20_000 + (100 * int(slurm["JOB_ID"]) + int(slurm["STEP_ID"])) % 12_000
+    os.environ.setdefault("MASTER_ADDR", nodes.partition(",")[0])
+    os.environ.setdefault("MASTER_PORT", str(port))
+    os.environ.update(
+        RANK=slurm["PROCID"], LOCAL_RANK=slurm["LOCALID"], WORLD_SIZE=slurm["STEP_NUM_TASKS"]
+    )
 
 
 def launched() -> tuple[int, int]:
@@ -36,24 +62,36 @@ def launched() -> tuple[int, int]:
 @contextmanager
 def joined() -> Iterator[None]:
     """Messages go through gloo on any device. Only CUDA's gradients have a group of their own."""
+    global _group
+    if by_srun := srun_tasks() > 1:
+        _number_sruns_tasks()
     if launched() == (0, 1):
         yield
         return
     from torch import distributed
 
     try:
-        distributed.init_process_group("gloo", timeout=PATIENCE)
+        distributed.init_process_group("gloo", timeout=RENDEZVOUS)
+        _group = distributed.new_group(timeout=PATIENCE)
     except (ValueError, RuntimeError) as error:
-        raise PhicapError(f"The ranks cannot reach each other: {first_line(error)}") from error
+        raise PhicapError(
+            f"The ranks cannot reach each other: {first_line(error)}\nOn several nodes, name the "
+            "network interface that joins them, as in GLOO_SOCKET_IFNAME=eth0."
+        ) from error
     try:
         with _being(*launched()):
+            if by_srun and len(set(gathered(tuple(sys.argv[1:])))) > 1:
+                raise PhicapError(
+                    "srun's tasks are the ranks of one job, but their commands differ. To make "
+                    "each a job of its own, set WORLD_SIZE=1 and give each its device."
+                )
             yield
     except RuntimeError as error:
         if "gloo/transport" not in str(error):  # gloo's errors have no class of their own.
             raise
         raise PhicapError("Another rank has stopped. Its own message says why.") from error
-    finally:
-        distributed.destroy_process_group()
+    # Only after success: under NCCL it waits for the others, who may be waiting for this rank.
+    distributed.destroy_process_group()
 
 
 def on_first(work: Callable[[], T]) -> T:
@@ -69,7 +107,7 @@ def on_first(work: Callable[[], T]) -> T:
                 outcome[0] = work()
         except (PhicapError, OSError) as error:
             outcome[1] = error
-    distributed.broadcast_object_list(outcome.copy() if _rank == 0 else outcome)
+    distributed.broadcast_object_list(outcome.copy() if _rank == 0 else outcome, group=_group)
     if outcome[1] is not None:
         raise outcome[1]
     result: T = outcome[0]
@@ -94,7 +132,7 @@ def gathered(value: T) -> list[T]:
     from torch import distributed
 
     values: list[Any] = [None] * _size
-    distributed.all_gather_object(values, value)
+    distributed.all_gather_object(values, value, group=_group)
     return values
 
 

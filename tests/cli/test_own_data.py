@@ -273,6 +273,7 @@ def test_a_disk_that_takes_no_more_leaves_the_last_good_files_whole(
         assert "were not saved" in result.err and "CIDEr-D" in result.out
         result = run_cli("train", *QUICK)
         assert result.status == 2 and f"rows.bin: {os.strerror(failure)}" in result.err
+        assert ("set PHICAP_CACHE" in result.err) == (failure == errno.ENOSPC)
     assert contents(run) == before
     assert run_cli("train", *QUICK).status == 0
 

@@ -113,3 +113,87 @@ def test_compare_refuses_other_images(run):
 def test_names_stay_text_in_tables(flag, expected):
     results = write("[a]|<b>_1 & 5%.json", [{"image_id": 1, "caption": "a dog"}])
     assert expected in run_cli("compare", results, "--references", write("c.json", COCO), flag).out
+
+
+OWL, FOX = "An owl sits on a post.", "A fox crosses the road."
+RESULTS = [{"image_id": "a.jpg", "caption": OWL}, {"image_id": "b.jpg", "caption": FOX}]
+
+
+@pytest.mark.parametrize("command", ["score", "compare"])
+def test_the_data_keys_choose_the_references(command):
+    Path("own").mkdir()
+    Path("own/c.csv").write_text(f"file_name,truth\na.jpg,{OWL}\nb.jpg,{FOX}\n", "utf-16")
+    call, keys = [command, write("r.json", RESULTS)], ["data.encoding=utf-16"]
+    result = run_cli(*call, "--references", "own/c.csv", *keys)
+    assert result.status == 2 and "data.caption_column" in result.err
+    for source in (
+        ["--references", "own/c.csv"],
+        ["data=custom", "data.root=own"],
+        ["data.root=own"],
+    ):
+        result = run_cli(*call, *source, *keys, "data.caption_column=truth")
+        assert "100.0" in result.out and "caption from column 'truth'" in result.err
+    assert "data.caption_column?" in run_cli(*call, "data.caption_colum=truth").err
+
+
+@pytest.mark.parametrize(
+    "results",
+    [
+        {"1": [OWL], "2": [FOX]},
+        {"1": OWL, "2": FOX},
+        {"annotations": [{"image_id": 1, "caption": OWL}, {"image_id": 2, "caption": FOX}]},
+    ],
+)
+def test_mappings_serve_as_results_and_as_references(results):
+    references = write("c.json", {"1": [OWL], "2": [FOX]})
+    result = run_cli("score", write("r.json", results), "--references", references, "--json")
+    assert result.lines[0]["bleu_4"] == pytest.approx(100) and result.lines[0]["images"] == 2
+
+
+@pytest.mark.parametrize("count", [1, 12])
+def test_captions_own_output_is_scored(tiny_run, count):
+    photos = [image.path for image in few_scenes().splits["val"]][:count]
+    Path("r.json").write_text(run_cli("caption", *photos, "--run", tiny_run, "--json").out)
+    own = write("own.json", json.loads((tiny_run / "captions-val.json").read_text())[:count])
+    ours, theirs = (
+        run_cli("score", x, "--references", few_scenes().source) for x in ("r.json", own)
+    )
+    assert ours.status == 0 and ours.out == theirs.out
+
+
+def test_rejected_and_canned_references_do_not_count():
+    flagged = [
+        {"image_id": 1, "caption": "A yak.", x: True} for x in ("is_rejected", "is_precanned")
+    ]
+    results = write("r.json", [{"image_id": 1, "caption": "A yak."}])
+    references = write("c.json", COCO | {"annotations": COCO["annotations"] + flagged})
+    result = run_cli("score", results, "--references", references, "--json")
+    assert (
+        result.out == run_cli("score", results, "--references", write("d.json", COCO), "--json").out
+    )
+    assert "flagged as rejected or canned, which are left out (2)" in result.err
+
+
+@pytest.mark.parametrize(
+    ("reference", "result", "tokenizer", "bleu_1"),
+    [
+        ("猫が椅子で寝る。", "犬が椅子で寝る。", "characters", 600 / 7),
+        ("ಕಪ್ಪು ನಾಯಿ ಓಡುತ್ತಿದೆ", "ಬಿಳಿ ನಾಯಿ ಓಡುತ್ತಿದೆ", "words", 200 / 3),
+    ],
+)
+def test_a_script_that_the_scorer_cannot_cut_is_offered_a_tokenizer(
+    reference, result, tokenizer, bleu_1
+):
+    call = [
+        "score",
+        write("r.json", {"a.jpg": result}),
+        "--references",
+        write("c.json", {"a.jpg": reference}),
+    ]
+    key = f"data.score_tokenizer={tokenizer}"
+    assert key in run_cli(*call).err
+    served = run_cli(*call, key, "--json")
+    assert "score_tokenizer" not in served.err and served.lines[0]["bleu_1"] == pytest.approx(
+        bleu_1
+    )
+    assert f"|tokenizer:{tokenizer}|" in served.lines[0]["signature"]

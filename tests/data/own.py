@@ -12,12 +12,14 @@ CUSTOM = compose_config(["data=custom", "data.root=own"])["data"]
 
 
 def write(files, folder="own"):
-    """A value is text, JSON, or None for a photo, whose content is then its own path."""
+    """A value is bytes, text, JSON, or None for a photo, whose content is then its own path."""
     for name, content in files.items():
         path = Path(folder, name)
         path.parent.mkdir(parents=True, exist_ok=True)
         content = str(path) if content is None else content
-        path.write_bytes((content if isinstance(content, str) else json.dumps(content)).encode())
+        if not isinstance(content, bytes):
+            content = (content if isinstance(content, str) else json.dumps(content)).encode()
+        path.write_bytes(content)
 
 
 def read(**settings):

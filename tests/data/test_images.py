@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pillow_heif
 import pytest
-from PIL import Image, ImageCms
+from PIL import Image, ImageCms, PngImagePlugin
 
 from phicap.data.folders import images_in
 from phicap.data.images import check_image, open_image
@@ -136,3 +136,17 @@ def test_odd_images_of_one_picture_look_alike():
     others = [("16bit.cropped.tif", "16bit.MM.cropped.tif"), ("pil123p.png", "pil123rgba.png")]
     for first, second in portraits + hoppers + others:
         assert np.abs(small(first) - small(second)).mean() < 5, second
+
+
+def test_a_png_with_a_long_text_opens():
+    notes = PngImagePlugin.PngInfo()
+    notes.add_text("history", "x" * 2_000_000, zip=True)
+    Image.new("RGB", (4, 2), "red").save("a.png", pnginfo=notes)
+    assert open_image("a.png").getpixel((0, 0)) == (255, 0, 0)
+
+
+@pytest.mark.parametrize("name", ["a.png", "a.webp", "a.jpg"])
+@pytest.mark.parametrize("exif", [b"no TIFF header", b"MM\0*\xff\xff\xff\xff", b"II*\0"])
+def test_a_photo_with_broken_exif_opens_as_it_is_stored(name, exif):
+    Image.new("RGB", (4, 2)).save(name, exif=b"Exif\0\0" + exif)
+    assert open_image(name).size == (4, 2)

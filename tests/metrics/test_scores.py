@@ -3,6 +3,7 @@ import math
 import os
 import re
 import shutil
+import unicodedata
 from pathlib import Path
 
 import pytest
@@ -41,6 +42,14 @@ PUBLISHED = {
 @needs_java
 def test_tokens_equal_javas_on_awkward_text(tmp_path):
     captions = list(awkward_captions(5000, seed=0))
+    assert [ptb_tokenize(caption) for caption in captions] == java_tokenize(captions, tmp_path)
+
+
+@needs_java
+def test_tokens_equal_javas_on_every_punctuation_mark_and_symbol(tmp_path):
+    signs = [x for x in map(chr, range(0x10000)) if unicodedata.category(x)[0] in "PS"]
+    places = ["a {0} dog{0}", "red{0}dog {0}{0}", "1{0}2 {0}5 लाल{0}"]
+    captions = [place.format(sign) for sign in signs for place in places]
     assert [ptb_tokenize(caption) for caption in captions] == java_tokenize(captions, tmp_path)
 
 

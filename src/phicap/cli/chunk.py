@@ -48,7 +48,7 @@ def run(options: Namespace) -> int:
         )
 
     require_caption(max(captions, key=len), options.file or "chunk")
-    pairs = load_chunker(parse_chunker(config["chunker"])).chunk(captions)
+    pairs = load_chunker(parse_chunker(config["chunker"]), config["device"]).chunk(captions)
     for caption, pair in zip(captions, pairs, strict=True):
         if options.json:
             print_json({"caption": caption, "sentence": pair.sentence, "phrases": pair.phrases})

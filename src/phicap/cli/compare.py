@@ -16,7 +16,7 @@ MIN_RESAMPLES, MAX_RESAMPLES = 100, 100_000
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("paths", nargs="+", type=Path, metavar="RUN | SWEEP | RESULTS")
+    parser.add_argument("arguments", nargs="+", metavar="RUN | SWEEP | RESULTS | data.KEY=VALUE")
     parser.add_argument("--references", type=Path, metavar="FILE", help="default: the first run's")
     parser.add_argument(
         "--split",
@@ -38,6 +38,8 @@ def run(options: Namespace) -> int:
     from dataclasses import asdict
 
     from phicap.cli.output import print_json
+    from phicap.cli.overrides import separate
+    from phicap.cli.references import data_keys, named_references
     from phicap.pipelines.compare import compare
 
     if not MIN_RESAMPLES <= options.resamples <= MAX_RESAMPLES:
@@ -46,14 +48,16 @@ def run(options: Namespace) -> int:
         from phicap.reports.page import require_writable
 
         require_writable(options.report)
+    paths, overrides = separate(options.arguments)
     table, whole = compare(
-        options.paths,
-        options.references,
+        list(map(Path, paths)),
+        named_references(options.references, overrides),
         options.split,
         options.resamples,
         not options.no_meteor,
         options.spice,
         options.report,
+        data_keys(overrides),
     )
     if options.json:
         print_json(asdict(table))

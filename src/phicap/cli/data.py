@@ -6,6 +6,7 @@ examples:
 """
 
 from argparse import ArgumentParser, Namespace
+from textwrap import shorten
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -24,6 +25,10 @@ def run(options: Namespace) -> int:
         print_json(report)
         return 0
     print(f"{report['source']}, split by {report['split_by']}")
+    for file in report["files"]:
+        print(f"read: {file}")
+    for pair in report["first_pairs"]:
+        print(f"  {pair['image']}\t{shorten(pair['caption'], 200, placeholder=' …')}")
     print(f"{'':<6}{'images':>9}{'captions':>10}{'unknown words':>15}")
     for split, counts in report["splits"].items():
         share = report["unknown_words"][split]

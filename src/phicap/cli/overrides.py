@@ -24,6 +24,7 @@ PATH_KEYS = (
     "data.image_column",  # Not paths, but as free in their spelling.
     "data.caption_column",
     "data.split_column",
+    "data.table",
     "data.regions",
     "data.region_images",
     "data.phrases",

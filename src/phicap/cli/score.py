@@ -1,10 +1,13 @@
 """Score any system's captions.
 
-RESULTS is in COCO's results format: [{"image_id": ID_OR_FILE_NAME, "caption": "..."}, ...].
-The references are a file or folder in any format that data=custom reads.
+RESULTS is in COCO's results format, [{"image_id": ID_OR_FILE_NAME, "caption": "..."}, ...], or is
+the output of `phicap caption --json`, or any caption file with one caption for each image.
+The references are a file or folder in any format that data=custom reads, or a data set.
 
-example:
+examples:
   phicap score results.json --references captions_val2017.json
+  phicap score results.json --references reports.csv data.caption_column=findings
+  phicap score results.json data=flickr8k data.root=FOLDER
 """
 
 from argparse import ArgumentParser, Namespace
@@ -13,16 +16,20 @@ from pathlib import Path
 
 def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("results", type=Path, metavar="RESULTS")
-    parser.add_argument("--references", type=Path, required=True, metavar="FILE")
+    parser.add_argument("overrides", nargs="*", metavar="data.KEY=VALUE", help="as for `train`")
+    parser.add_argument("--references", type=Path, metavar="FILE")
     parser.add_argument("--spice", action="store_true", help="add SPICE, which takes minutes")
     parser.add_argument("--json", action="store_true", help="print one JSON object")
 
 
 def run(options: Namespace) -> int:
     from phicap.cli.output import print_json, print_metrics
-    from phicap.data.references import References
+    from phicap.cli.references import named_references
+    from phicap.errors import PhicapError
     from phicap.pipelines.score import score
 
-    metrics, left_out = score(options.results, References.read(options.references), options.spice)
+    if not (references := named_references(options.references, options.overrides)):
+        raise PhicapError("Name the reference captions: --references FILE, or data= and data.root.")
+    metrics, left_out = score(options.results, references, options.spice)
     (print_json if options.json else print_metrics)(metrics)
     return 1 if left_out else 0

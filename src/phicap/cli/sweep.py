@@ -1,16 +1,14 @@
 """`phicap train -m`: Hydra's sweeper and launcher, with a run folder for each job."""
 
 import logging
-import os
 import shutil
-import sys
 import traceback
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
-from unittest.mock import patch
 
-import hydra
+from hydra import initialize_config_module
+from hydra.core.global_hydra import GlobalHydra
 from hydra.core.hydra_config import HydraConfig
 from hydra.core.override_parser.types import Quote, QuotedString
 from omegaconf import DictConfig
@@ -35,10 +33,10 @@ log = logging.getLogger(__name__)
 
 def sweep(overrides: Sequence[str]) -> int:
     """`run_dir` names the sweep's folder, and the jobs are numbered inside it."""
-    if ranks.launched()[1] > 1:
+    if max(ranks.launched()[1], ranks.srun_tasks()) > 1:
         raise PhicapError(
-            "-m does not go with torchrun. For a sweep whose jobs have several GPUs, drop "
-            "torchrun and add hydra/launcher=slurm_4gpu."
+            "-m does not go with torchrun, or with several tasks of srun. For a sweep whose jobs "
+            "have several GPUs, start it once, and add hydra/launcher=slurm_4gpu."
         )
     paths, rest = take_paths(overrides)
     root = Path(paths.get("run_dir") or new_folder("sweep"))
@@ -46,22 +44,26 @@ def sweep(overrides: Sequence[str]) -> int:
         raise PhicapError(f"{root} is a run. With -m, run_dir names a folder for all the jobs.")
     shutil.rmtree(root / REPORTS, ignore_errors=True)
 
-    @hydra.main(f"pkg://{CONFIGS}", "config", version_base="1.3")
     def job(config: DictConfig) -> float:
         return _run_job(config, root, paths)
 
     folder = QuotedString(str(root).replace("${", r"\${"), Quote.single).with_quotes()
-    arguments = ["phicap", "--multirun", *with_requeues(rest), f"hydra.sweep.dir={folder}"]
+    arguments = [*with_requeues(rest), f"hydra.sweep.dir={folder}"]
     log.info("The sweep's runs go to %s.", root)
-    # Hydra's sweeps have no entry but the command line, and by default print errors and exit.
-    with patch.object(sys, "argv", arguments), patch.dict(os.environ, HYDRA_FULL_ERROR="1"):
-        try:
-            with hydra_errors(rest), watching_jobs(NO_SCORE) as lost:
-                job()
-        except PhicapError:  # The overrides themselves are wrong.
-            if not paths.get("run_dir") and not any(root.glob("*/*")):
-                shutil.rmtree(root)  # It was made above, and no job has written to it.
-            raise
+    try:
+        # Not `@hydra.main`, whose command line fails on Python 3.14, and which exits on errors.
+        with (
+            hydra_errors(rest),
+            watching_jobs(NO_SCORE) as lost,
+            initialize_config_module(CONFIGS, job_name="phicap", version_base="1.3"),
+        ):
+            hydra = GlobalHydra.instance().hydra
+            assert hydra
+            hydra.multirun("config", job, arguments)
+    except PhicapError:  # The overrides themselves are wrong.
+        if not paths.get("run_dir") and not any(root.glob("*/*")):
+            shutil.rmtree(root)  # It was made above, and no job has written to it.
+        raise
     return _summarize(root, lost)
 
 
@@ -84,14 +86,22 @@ def _run_job(config: DictConfig, root: Path, paths: Mapping[str, str | None]) ->
     report(error=KILLED)
     try:
         with as_rank() as prints, hydra_errors(overrides):
-            outcome = train_and_print(plain_config(config, dict(paths)), command, prints)
+            values = plain_config(config, dict(paths))
+            if values["device"] == "auto" and _has_gpus(about.launcher):
+                values["device"] = "cuda"  # Or a driver that is too old would mean the CPU.
+            outcome = train_and_print(values, command, prints)
             score = ranks.on_first(lambda: outcome.cider)
-    except Exception as error:  # Whatever it is, the other jobs go on.
+    except (Exception, SystemExit) as error:  # Whatever it is, the other jobs go on.
         logging.getLogger("phicap").error("%s", explained(error) or traceback.format_exc().strip())
         report(error=explained(error) or f"{type(error).__name__}: {first_line(error)}")
         return NO_SCORE
     report(cider=score, unreadable=outcome.unreadable)
     return NO_SCORE if score is None else score
+
+
+def _has_gpus(launcher: Any) -> bool:
+    counts = (launcher.get(key) for key in ("gpus_per_node", "gpus_per_task"))
+    return any(counts) or "gpu" in str(launcher.get("gres"))
 
 
 def _summarize(root: Path, lost: Mapping[str, str]) -> int:

@@ -4,6 +4,7 @@ import os
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import islice
 from pathlib import Path
 
 from phicap.data.captions import BY_FILE, BY_NAME, CaptionedImage, CaptionSet, listed_twice, problem
@@ -17,6 +18,7 @@ from phicap.errors import PhicapError
 
 BY_FLICKR8K = "Flickr8k's lists"
 BY_FOLDER = "the photos' folders"
+PAIRS_SHOWN = 3
 
 
 def assemble(
@@ -50,14 +52,21 @@ def assemble(
             splits[image.split].append(captioned)
     _refuse_copies(images, made, source)
     problems = [
-        *(line for listing in listings for line in listing.problems),
+        *(line for listing in listings for line in listing.notes),
         *problem("Images in no split, which are left out", unsplit),
         *problem("Images whose file is missing, which are left out", missing),
         *problem("Photos that no caption names, which are left out", spare),
     ]
     comparable = settings.is_custom or split_by in (BY_FILE, BY_FLICKR8K)
     checked = CaptionSet.checked(source, splits, problems)
-    return replace(checked, split_by=split_by, comparable=comparable)
+    pairs = ((x.path, text) for x in made for text in x.captions)
+    return replace(
+        checked,
+        split_by=split_by,
+        comparable=comparable,
+        files=tuple(listing.described for listing in listings),
+        first_pairs=tuple(islice(pairs, PAIRS_SHOWN)),
+    )
 
 
 def _given_splits(
@@ -80,9 +89,9 @@ def _given_splits(
         is_part = len(listings) > 1 or split == "test" or not settings.is_custom
         if any(image.split for image in listing.images):
             split_by = BY_FILE
-        elif len(listings) == 1 and (lists := find_lists(listing)):
-            apply_lists(listing, lists)
-            is_flickr8k = lists["train"].name == FLICKR8K_LISTS["train"]
+        elif len(listings) == 1 and (lists := find_lists(listing, settings.encoding)):
+            apply_lists(listing, lists, settings.encoding)
+            is_flickr8k = any(x.name in FLICKR8K_LISTS.values() for x in lists.values())
             split_by = BY_FLICKR8K if is_flickr8k else "lists of names"
         elif split and is_part:
             split_by = "the caption files' names"

@@ -41,6 +41,10 @@ class CaptionSet:
     split_by: str = BY_FILE
     comparable: bool = True
     """False for a benchmark without the split that papers use."""
+    files: tuple[str, ...] = ()
+    """Each caption file, with the columns that were read."""
+    first_pairs: tuple[tuple[Path, str], ...] = ()
+    """Photos and captions from the top of the file, for the user to check."""
 
     @classmethod
     def checked(

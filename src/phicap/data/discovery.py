@@ -1,4 +1,4 @@
-"""Finding and reading a data set's caption files."""
+"""Finding and reading a data set's caption files, as long as they are its only ones."""
 
 import re
 from collections import Counter
@@ -6,19 +6,23 @@ from collections.abc import Sequence
 from pathlib import Path, PurePosixPath
 
 from phicap.data.captions import problem
-from phicap.data.formats import BINARY_SUFFIXES, TEXT_SUFFIXES, read_listing
-from phicap.data.listing import Listing, NotCaptions
-from phicap.data.readers.columns import ColumnNames
+from phicap.data.formats import SUFFIXES, read_listing
+from phicap.data.listing import Listing, NotCaptions, Unreadable
+from phicap.data.names import match_names
+from phicap.data.readers.parquet import shard_set
 from phicap.data.readers.sidecars import find_sidecars, read_sidecars
+from phicap.data.settings import DataSettings
 from phicap.data.split_lists import is_split_list
 from phicap.data.splits import IN_FILE_NAME, split_of_file, split_of_folder
 from phicap.errors import PhicapError, some
 
-# What lies among caption files and is none: prose, COCO's other tasks, and systems' results.
+# What lies among caption files and is none: prose, COCO's other tasks, systems' results, and the
+# lock of an open workbook.
 OTHER_FILE = re.compile(
-    r"readme|licen[cs]e|requirements|(instances|person_keypoints|stuff|panoptic)_|.*_results\.json",
+    r"readme|licen[cs]e|requirements|(instances|person_keypoints|stuff|panoptic)_|.*_results\.json|~\$",
     re.IGNORECASE,
 )
+NAMED_AS_CAPTIONS = re.compile("caption|metadata", re.IGNORECASE)
 IMAGE_INFO = "image_info"
 
 
@@ -26,65 +30,103 @@ def split_of(file: str) -> str | None:
     return split_of_folder(file) or split_of_file(PurePosixPath(file).name)
 
 
-def read_with_siblings(path: Path, named: ColumnNames) -> list[Listing]:
+def read_with_siblings(path: Path, data: DataSettings) -> list[Listing]:
     """`captions_train2017.json` brings `captions_val2017.json`, and so does any such name."""
     paths = [path]
     if split_of_file(path.name) == "train" and path.is_file():
         others = (x for x in sorted(path.parent.iterdir()) if split_of_file(x.name) != "train")
         paths += (x for x in others if _without_split(x.name) == _without_split(path.name))
-    return [read_listing(x, named, split_of_file(x.name) == "test") for x in paths]
+    return [
+        read_listing(x, data.columns, split_of_file(x.name) == "test", data.encoding)
+        for x in _first_shards(paths)
+    ]
 
 
 def discover(
-    folder: Path, files: Sequence[str], photos: Sequence[str], named: ColumnNames
+    folder: Path, files: Sequence[str], photos: Sequence[str], data: DataSettings
 ) -> list[Listing]:
     """All caption files below `folder`, as long as they are parts of one set."""
     sidecars = find_sidecars(photos, files)
-    listings, skipped = {}, {}
-    for file in _candidates(folder, files, photos, set(sidecars.values())):
+    read = {f"*{x}": read_sidecars(folder, its, data.encoding) for x, its in sidecars.items()}
+    # Without a letter they are boxes or classes, as YOLO has them.
+    listings = {name: listing for name, listing in read.items() if listing.has_letters}
+    skipped = {}
+    for file in _candidates(folder, files, photos, bool(sidecars), data.encoding):
         try:
-            listings[file] = read_listing(folder / file, named, split_of(file) == "test")
+            listing = read_listing(
+                folder / file, data.columns, split_of(file) == "test", data.encoding
+            )
+            if (
+                listing.by_ids
+                and photos
+                and not any(match_names([x.name for x in listing.images], photos))
+            ):
+                raise NotCaptions(f"{folder / file} names none of the photos.")
+            listings[file] = listing
         except NotCaptions as error:
             skipped[file] = error
-    rivals = _rivals(list(listings)) or ([*listings, "a .txt for each image"] if sidecars else [])
-    if len(rivals) > 1:
+    if not photos:  # Then nothing tells ids and captions from any other text.
+        listings = {x: y for x, y in listings.items() if not y.by_ids} or listings
+    if len(rivals := _rivals(list(listings))) > 1:
+        each = " For a text beside each photo, that is '*.txt'." * any("*" in x for x in rivals)
         raise PhicapError(
             f"{folder} holds several sets of captions: {some(rivals, 5)}.\n"
-            "Choose a file with data.captions=FILE, or move the others away."
+            f"Choose a file with data.captions=FILE, or move the others away.{each}"
         )
-    found = [read_sidecars(folder, sidecars)] if sidecars else list(listings.values())
-    if not found and skipped:
-        raise min(skipped.items(), key=lambda each: each[0].lower().endswith(".txt"))[1]
-    if not found:
+    for file in sorted(skipped, key=lambda file: file.lower().endswith(".txt")):
+        if not listings or _may_be_meant(file, skipped[file], list(listings)):
+            other = f"\nIf it holds no captions, set data.captions={some([*listings], 1)}."
+            raise PhicapError(f"{skipped[file]}{other * (len(listings) == 1)}")
+    if not listings:
         raise PhicapError(
             f"{folder} holds no captions. Add a table with the columns image and caption, such as "
             "captions.csv, or a .txt beside each image. phicap's docs/own-data.md has the formats."
         )
-    # A split's file that is passed over would quietly change the splits.
-    if lost := [file for file in skipped if split_of(file) and not file.lower().endswith(".txt")]:
-        kinds = {PurePosixPath(file).suffix for file in listings}
-        if unread := [file for file in lost if PurePosixPath(file).suffix in kinds]:
-            raise skipped[unread[0]]
-    found[0].problems += problem("Files that were not read as captions", list(skipped))
+    found = list(listings.values())
+    unread = [*skipped, *(name for name in read if name not in listings)]
+    found[0].problems += problem("Files that were not read as captions", unread)
     return found
 
 
+def _may_be_meant(file: str, error: NotCaptions, read: list[str]) -> bool:
+    """Whether passing over a file could quietly change the captions or the splits."""
+    suffix = PurePosixPath(file).suffix
+    if split_of(file) and suffix.lower() != ".txt" and any(x.endswith(suffix) for x in read):
+        return True
+    is_likelier = isinstance(error, Unreadable) or not any(map(NAMED_AS_CAPTIONS.search, read))
+    return "caption" in PurePosixPath(file).name.lower() and is_likelier
+
+
 def _candidates(
-    folder: Path, files: Sequence[str], photos: Sequence[str], sidecars: set[str]
+    folder: Path,
+    files: Sequence[str],
+    photos: Sequence[str],
+    has_sidecars: bool,
+    encoding: str | None,
 ) -> list[str]:
     runs = tuple(x.removesuffix("run.json") for x in files if x.endswith("/run.json"))
-    stems = {photo.rpartition(".")[0] for photo in photos}
-    return [
-        file
+    stems = {x for photo in photos for x in (photo, photo.rpartition(".")[0])}
+    found = {
+        folder / file: file
         for file in files
-        if file.lower().endswith(TEXT_SUFFIXES + BINARY_SUFFIXES)
-        and file not in sidecars
-        and not (sidecars and file.lower().endswith(".txt"))  # Its photo is gone.
+        if file.lower().endswith(SUFFIXES)
         and file.rpartition(".")[0] not in stems
+        # Among sidecars it is one whose photo is gone, or a note.
+        and not (
+            has_sidecars
+            and file.lower().endswith(".txt")
+            and not NAMED_AS_CAPTIONS.search(file.rpartition("/")[2])
+        )
         and not file.startswith(runs)
         and not OTHER_FILE.match(file.rpartition("/")[2])
-        and not is_split_list(folder / file)
-    ]
+        and not is_split_list(folder / file, encoding)
+    }
+    return [found[path] for path in _first_shards(list(found))]
+
+
+def _first_shards(paths: list[Path]) -> list[Path]:
+    first: dict[object, Path] = {}
+    return [path for path in paths if first.setdefault(shard_set(path), path) == path]
 
 
 def _rivals(files: list[str]) -> list[str]:
@@ -97,4 +139,5 @@ def _rivals(files: list[str]) -> list[str]:
 
 
 def _without_split(name: str) -> str:
+    name = re.sub(r"-\d{5}-of-\d{5}.*(?=\.parquet)", "", name)
     return IN_FILE_NAME.sub("*", name).replace(IMAGE_INFO, "captions").lower()

@@ -1,65 +1,81 @@
 """Telling a caption file's format, and reading it."""
 
+import json
+import re
 from pathlib import Path
 from typing import Any
 
-from phicap.data.folders import is_image_name
-from phicap.data.listing import Listing, NotCaptions
-from phicap.data.readers.coco import read_coco
-from phicap.data.readers.columns import ColumnNames
-from phicap.data.readers.flickr import first_token_line, read_tokens
-from phicap.data.readers.imagefolder import read_mapping, read_records
-from phicap.data.readers.karpathy import read_karpathy, without_tokens
-from phicap.data.readers.table import find_header, headerless, read_table
-from phicap.files import parse_json, read_text
-from phicap.limits import MAX_CAPTION_FILE_BYTES
+from phicap.data.listing import Listing, NotCaptions, Unreadable, read_caption_text
+from phicap.data.readers.coco import is_coco, read_coco
+from phicap.data.readers.columns import FIX, ColumnNames
+from phicap.data.readers.flickr import first_token_line, read_spaced, read_tokens
+from phicap.data.readers.json_tables import read_json_tables, read_records
+from phicap.data.readers.karpathy import is_karpathy, read_karpathy, without_tokens
+from phicap.data.readers.parquet import read_parquet
+from phicap.data.readers.table import TITLE_LINES, find_header, find_headerless, read_table
+from phicap.data.readers.workbook import read_workbook
+from phicap.errors import PhicapError
+from phicap.files import parse_json
+from phicap.text.tokens import has_words
 
 TEXT_SUFFIXES = (".csv", ".tsv", ".txt", ".token", ".json", ".jsonl")
-BINARY_SUFFIXES = (".xlsx", ".xls", ".ods", ".numbers", ".parquet")
-TITLE_LINES = 50  # A header is looked for among these.
+BINARY_READERS = {".parquet": read_parquet, ".xlsx": read_workbook}
+UNREAD_SUFFIXES = (".xls", ".ods", ".numbers")
+SUFFIXES = (*TEXT_SUFFIXES, *BINARY_READERS, *UNREAD_SUFFIXES)
 LONGEST_TITLE = 2**16
+JSON_LINES = re.compile(r"\s*\{.*\}[ \t]*\n\s*\{")
 
 
-def read_listing(path: Path, named: ColumnNames, is_test: bool = False) -> Listing:
+def read_listing(
+    path: Path, named: ColumnNames, is_test: bool = False, encoding: str | None = None
+) -> Listing:
     """A file of the test split may name images and give no captions."""
     suffix = path.suffix.lower()
-    if suffix in BINARY_SUFFIXES:
-        raise NotCaptions(f"{path} is not text. Save its table as CSV, in UTF-8.")
-    text = read_text(path, MAX_CAPTION_FILE_BYTES)
-    if suffix == ".json" or (suffix == ".jsonl" and text.lstrip().startswith("[")):
-        listing = _from_json(parse_json(text, path, hook=without_tokens), path, named, is_test)
-    elif suffix == ".jsonl":
-        lines = ((n, line) for n, line in enumerate(text.split("\n"), 1) if line.strip())
-        records = ((f"line {n}", parse_json(line, path, n)) for n, line in lines)
-        listing = read_records(records, path, named, is_test)
+    if suffix in UNREAD_SUFFIXES:
+        raise NotCaptions(f"phicap does not read {path}. Save its table as CSV, or as .xlsx.")
+    if suffix in BINARY_READERS:
+        listing = BINARY_READERS[suffix](path, named, is_test)
+    elif suffix in (".json", ".jsonl"):
+        listing = from_json(read_caption_text(path, encoding), path, named, is_test)
     else:
-        listing = _from_lines(text.split("\n"), path, named, is_test)
+        listing = _from_lines(read_caption_text(path, encoding).split("\n"), path, named, is_test)
     if not listing.images:
         raise NotCaptions(f"{path} holds no captions.")
     return listing
 
 
 def _from_lines(lines: list[str], path: Path, named: ColumnNames, is_test: bool) -> Listing:
-    top = [line[:LONGEST_TITLE] for line in lines[:TITLE_LINES]]
+    top = [line[:LONGEST_TITLE] for line in lines[: 4 * TITLE_LINES]]
     shape = find_header(top, path, named, is_test)
-    if shape is None and (first := first_token_line(top)) is not None:
-        return read_tokens(lines, first, path)
-    return read_table(lines, shape or headerless(top, path), path)
-
-
-def _from_json(content: Any, path: Path, named: ColumnNames, is_test: bool) -> Listing:
-    if isinstance(content, dict) and isinstance(images := content.get("images"), list):
-        first = images[0] if images and isinstance(images[0], dict) else {}
-        if "annotations" not in content and ("sentences" in first or "id" not in first):
-            return read_karpathy(images, path)
-    if isinstance(content, dict) and content.keys() & {"images", "annotations"}:
-        return read_coco(content, path)
-    if isinstance(content, dict) and any(map(is_image_name, content)):
-        return read_mapping(content, path, named)
-    if isinstance(content, list):
-        records = ((f"record {number}", record) for number, record in enumerate(content, 1))
-        return read_records(records, path, named, is_test)
+    if shape is None and (first := first_token_line(top[:TITLE_LINES])) is not None:
+        return read_tokens(lines, first, path, named.caption)
+    if shape := shape or find_headerless(top, path):
+        return read_table(lines, shape, path)
+    if listing := read_spaced(lines, path):
+        return listing
+    if (start := next(filter(has_words, top), None)) is None:
+        raise NotCaptions(f"{path} holds no captions.")
     raise NotCaptions(
-        f"{path} is not COCO captions, a Karpathy split file, a list of records, or an object "
-        "from file names to captions."
+        f"{path} has no header with a column for the image and one for the caption. "
+        f"It starts {start[:80]!r}.\n{FIX}"
     )
+
+
+def from_json(text: str, path: Path, named: ColumnNames, is_test: bool = False) -> Listing:
+    """One value, or a record on each line, whatever the file's suffix."""
+    if JSON_LINES.match(text) or (path.suffix.lower() == ".jsonl" and text.lstrip()[:1] != "["):
+        lines = ((n, line) for n, line in enumerate(text.split("\n"), 1) if line.strip())
+        records = ((f"line {n}", parse_json(line, path, n)) for n, line in lines)
+        return read_records(records, Listing(path), named, None, is_test)
+    try:
+        content: Any = parse_json(text, path, hook=without_tokens)
+    except PhicapError as error:
+        if isinstance(error.__cause__, json.JSONDecodeError):
+            raise Unreadable(str(error)) from error
+        raise
+    if isinstance(content, dict) and not named.table:
+        if is_karpathy(content):
+            return read_karpathy(content["images"], path)
+        if is_coco(content):
+            return read_coco(content, path, named.caption)
+    return read_json_tables(content, path, named, is_test)

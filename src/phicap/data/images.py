@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext, suppress
 
 import numpy as np
-from PIL import ExifTags, Image, ImageCms, ImageOps, UnidentifiedImageError
+from PIL import ExifTags, Image, ImageCms, PngImagePlugin, UnidentifiedImageError
 from PIL.JpegImagePlugin import JpegImageFile
 
 from phicap.errors import ImageError, first_line
@@ -19,10 +19,21 @@ HEIF_BRANDS = (b"heic", b"heix", b"heim", b"heis", b"hevc", b"mif1", b"msf1")
 # Instruments write 12 bits or fewer into 16, which would show as black.
 LARGEST_12_BITS = 2**12 - 1
 PIXEL_LIMIT = f"the limit is {MAX_PIXELS:,} pixels, and {MAX_SIDE:,} a side"
+TURNS = {
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
 
 # Pillow's own limit is below what phones take, and it has no other setting than this one.
 if Image.MAX_IMAGE_PIXELS is not None:
     Image.MAX_IMAGE_PIXELS = max(Image.MAX_IMAGE_PIXELS, MAX_PIXELS)
+# Likewise for one chunk of a PNG's text, where editors keep their history. The total stays limited.
+PngImagePlugin.MAX_TEXT_CHUNK = max(PngImagePlugin.MAX_TEXT_CHUNK, PngImagePlugin.MAX_TEXT_MEMORY)
 
 
 def open_image(source: ImageSource) -> Image.Image:
@@ -37,8 +48,12 @@ def open_reduced(source: ImageSource, side: int | None) -> tuple[Image.Image, tu
         width, height = image.size
         is_reduced = side and isinstance(image, JpegImageFile) and image.draft(None, (side, side))
         image.load()
-        is_turned = image.getexif().get(ExifTags.Base.Orientation) in (5, 6, 7, 8)
-        ImageOps.exif_transpose(image, in_place=True)
+        is_turned = (orientation := _orientation(image)) in (5, 6, 7, 8)
+        if (
+            orientation in TURNS
+        ):  # Not `exif_transpose`, which fails on tags that it cannot rewrite.
+            stored, image = image, image.transpose(TURNS[orientation])
+            stored.close()
         size = image.size if not is_reduced else (height, width) if is_turned else (width, height)
         return _as_shown(image), size
 
@@ -53,7 +68,14 @@ def check_image(path: os.PathLike[str]) -> None:
 def stored_frame(source: ImageSource) -> tuple[tuple[int, int], int]:
     """The size of the pixels as they are stored, and the EXIF orientation that turns them."""
     with _opened(source) as image:
-        return image.size, image.getexif().get(ExifTags.Base.Orientation, 1)
+        return image.size, _orientation(image)
+
+
+def _orientation(image: Image.Image) -> int:
+    try:
+        return int(image.getexif().get(ExifTags.Base.Orientation, 1))
+    except Exception:  # Viewers show a photo with broken EXIF as it is stored.
+        return 1
 
 
 def upright_box(box: Box, orientation: int) -> Box:

@@ -1,16 +1,40 @@
 """What one caption file says, before its photos are found and its splits are settled."""
 
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from phicap.data.captions import problem
 from phicap.data.names import clean_name
 from phicap.errors import PhicapError
-from phicap.limits import require_caption
+from phicap.files import read_text
+from phicap.limits import MAX_CAPTION_FILE_BYTES, require_caption
+
+# What pandas, R, databases and spreadsheets write for an empty cell. "None" may be a caption.
+MISSING = frozenset(
+    "NA N/A n/a <NA> NaN nan NULL null \\N #N/A #NA #NULL! #NAME? #REF! #VALUE! #DIV/0!".split()
+)
 
 
 class NotCaptions(PhicapError):
     """The file is of no known kind. It may be any other file of the data set's folder."""
+
+
+class Unreadable(NotCaptions):
+    """The file cannot be decoded, so nothing says whether it holds captions."""
+
+
+def read_caption_text(path: Path, encoding: str | None) -> str:
+    try:
+        return read_text(path, MAX_CAPTION_FILE_BYTES, encoding)
+    except PhicapError as error:
+        if not isinstance(error.__cause__, UnicodeError):
+            raise
+        raise Unreadable(
+            f"{error} Or name its encoding: data.encoding=cp1252 for Excel's CSV in Western "
+            "languages, or utf-16 for its Unicode text."
+        ) from error
 
 
 @dataclass(slots=True)
@@ -22,6 +46,8 @@ class Listed:
     """Where the photo is said to lie, below the folder of all photos."""
     coco_id: int | str | None = None
     imgid: int | None = None
+    path: Path | None = None
+    """Of a photo that came inside the caption file."""
 
     @property
     def file(self) -> str:
@@ -33,9 +59,36 @@ class Listing:
     source: Path
     images: list[Listed] = field(default_factory=list)
     problems: list[str] = field(default_factory=list)
+    columns: str = ""
+    """What was read of the file, for the user to check."""
+    by_ids: bool = False
+    """It is only words with a text each, as many a file is that holds no captions."""
+    flagged: list[str] = field(default_factory=list)
+    _missing: list[str] = field(default_factory=list)
     _named: dict[str, Listed] = field(default_factory=dict)
 
-    def add(self, place: str, name: str, captions: Iterable[str], split: str | None = None) -> None:
+    @property
+    def notes(self) -> list[str]:
+        return [
+            *self.problems,
+            *problem(
+                "Captions that mark a missing value, such as NA, which are left out", self._missing
+            ),
+            *problem("Captions flagged as rejected or canned, which are left out", self.flagged),
+        ]
+
+    @property
+    def described(self) -> str:
+        return f"{self.source} ({self.columns})"
+
+    @property
+    def has_letters(self) -> bool:
+        # An "e" may be a number's exponent.
+        return any(re.search(r"[^\W\deE_]", x) for image in self.images for x in image.captions)
+
+    def add(
+        self, place: str, name: str, captions: Iterable[str], split: str | None = None
+    ) -> Listed:
         """One row of a file in which an image may have many. `place` is as in "line 3"."""
         if not (name := clean_name(name)):
             raise PhicapError(f"{self.source}, {place}: the image's name is empty.")
@@ -50,8 +103,12 @@ class Listing:
             )
         image.split = split or image.split
         image.captions += self.checked(place, captions)
+        return image
 
     def checked(self, place: str, captions: Iterable[str]) -> list[str]:
         texts = [caption.strip() for caption in captions]
         require_caption(max(texts, key=len, default=""), f"{self.source}, {place}")
-        return texts
+        if MISSING.isdisjoint(texts):
+            return texts
+        self._missing.append(place)
+        return [text for text in texts if text not in MISSING]

@@ -10,6 +10,8 @@ from typing import NamedTuple
 from phicap.data.folders import is_image_name
 
 FOLDERS_COMPARED = 3
+# A folder that says nothing of what its photos show, and so may have been renamed.
+CONTAINER = re.compile(r"image|img|photo|pic|data|jpe?g|png|file|upload|train|val|test|^\.*$")
 LEADING_ZEROS = re.compile(r"(?<![^/])0+(?=\d+$)")
 
 
@@ -28,7 +30,8 @@ def match_names(wanted: Sequence[str], present: Sequence[str]) -> list[list[int]
     """For each of `wanted`, the places in `present` of what it may mean: none, one or several.
 
     Leading folders, letter case, a number's leading zeros and an absent suffix may differ, as
-    long as that makes no two of `wanted` the same. The closest likeness counts.
+    long as that makes no two of `wanted` the same. The closest likeness counts. `dogs/1.jpg` may be
+    `images/1.jpg`, but never `cats/1.jpg`.
     """
     places = {name: place for place, name in enumerate(present)}
     found = [[places[name]] if name in places else [] for name in wanted]
@@ -37,6 +40,19 @@ def match_names(wanted: Sequence[str], present: Sequence[str]) -> list[list[int]
         return found
     ours, theirs = list(map(_split, wanted)), list(map(_split, present))
     depth = min(FOLDERS_COMPARED, max(len(name.parts) for name in ours) - 1)
+    named, there = ({x.casefold() for name in y for x in name.parts[:-1]} for y in (ours, theirs))
+
+    def may_be(name: _Name, place: int) -> bool:
+        written, actual = ([x.casefold() for x in y.parts[-2::-1]] for y in (name, theirs[place]))
+        for level, (asked, given) in enumerate(zip(written, [*actual, ""], strict=False)):
+            if asked != given:
+                is_elsewhere = (asked in there and asked not in actual) or (
+                    given in named and given not in written
+                )
+                is_subject = given and not any(map(CONTAINER.search, (asked, given)))
+                return not is_elsewhere and not (level == 0 and is_subject and asked not in actual)
+        return True
+
     spellings: tuple[Callable[[str], str], ...] = (str, _loosely)
     for folders, spelled in product(range(depth, -1, -1), spellings):
         keys = [spelled("/".join(name.parts[-1 - folders :])) for name in ours]
@@ -46,7 +62,9 @@ def match_names(wanted: Sequence[str], present: Sequence[str]) -> list[list[int]
             if place not in taken:
                 free[spelled("/".join(name.parts[-1 - folders :]))].append(place)
         claims = {
-            at: _by_suffix(name.suffix, free.get(keys[at], []), theirs)
+            at: _by_suffix(
+                name.suffix, [x for x in free.get(keys[at], []) if may_be(name, x)], theirs
+            )
             for at, name in enumerate(ours)
             if not found[at] and rivals[keys[at], name.suffix] == 1
         }

@@ -2,14 +2,19 @@
 
 import filecmp
 import os
+import re
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from phicap.data.listing import Listed, Listing
 from phicap.data.names import match_names
+from phicap.data.photo_ids import content_ids
 from phicap.data.splits import split_of_folder
 from phicap.errors import PhicapError
+
+UPLOAD = re.compile(r"(?:.*/)?upload/\d+/[0-9a-f]{8}-|/data/local-files/\?d=")
 
 
 @dataclass(frozen=True)
@@ -32,9 +37,19 @@ class Photos:
     def locate(self, images: Sequence[Listed], source: Path) -> list[str | None]:
         """Each image's file, relative to the folder unless it lies outside, or None."""
         found = match_names([image.file for image in images], self.files)
+        # Label Studio puts a random prefix before the name of each upload.
+        if uploads := [at for at, x in enumerate(images) if not found[at] and UPLOAD.match(x.name)]:
+            names = [UPLOAD.sub("", images[at].name) for at in uploads]
+            counts = Counter(names)
+            for at, name, places in zip(
+                uploads, names, match_names(names, self.files), strict=True
+            ):
+                found[at] = places if counts[name] == 1 else []
         return [self._one(image, x, source) for image, x in zip(images, found, strict=True)]
 
     def _one(self, image: Listed, places: list[int], source: Path) -> str | None:
+        if image.path:
+            return str(image.path)
         files = [self.files[place] for place in places]
         if files == [image.file]:
             return image.file
@@ -46,8 +61,7 @@ class Photos:
         if split := split_of_folder(image.file):  # `train/1.jpg` is never `test/1.jpg`.
             files = [file for file in files if split_of_folder(file) in (None, split)]
         # Kaggle's Flickr30k holds every photo twice.
-        sizes = {os.path.getsize(self.folder / file) for file in files} if files[1:] else ()
-        if len(sizes) > 1:
+        if files[1:] and len({content_ids(self.folder / file) for file in files}) > 1:
             raise PhicapError(
                 f"{source}: {image.name} may be {self.folder / files[0]} or {files[1]}.\n"
                 "Write its folder and suffix there, or set data.images=FOLDER."

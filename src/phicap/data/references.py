@@ -2,17 +2,19 @@
 
 import logging
 from collections import Counter, defaultdict
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 from phicap.data.captions import SPLITS, CaptionedImage, CaptionSet
 from phicap.data.formats import read_listing
 from phicap.data.names import match_names
-from phicap.data.readers.coco import read_results
-from phicap.data.readers.columns import ColumnNames
-from phicap.data.settings import DataSettings
+from phicap.data.results import read_results
+from phicap.data.settings import DataSettings, ScoreTokenizer
 from phicap.data.sources import load_captions
 from phicap.errors import PhicapError, some
+from phicap.settings import parse_settings
 
 NO_SPLIT = "none"
 
@@ -27,7 +29,9 @@ class Matched:
 
 
 class References:
-    def __init__(self, captions: CaptionSet) -> None:
+    def __init__(self, captions: CaptionSet, tokenizer: ScoreTokenizer = "ptb") -> None:
+        self.files, self.tokenizer = captions.files, tokenizer
+        self._whole = captions
         captions = captions.keeping(lambda image: bool(image.captions))
         self.source, self.images = captions.source, captions.images
         self.comparable = captions.comparable
@@ -41,19 +45,43 @@ class References:
             self._places.update({image.name: place, str(image.image_id): place})
 
     @classmethod
-    def read(cls, path: Path) -> "References":
-        """Of a caption file or, as `data=custom` reads it, a folder."""
+    def of(cls, data: DataSettings) -> "References":
+        captions = load_captions(data)
+        for line in captions.problems:
+            log.info("%s.", line)
+        return cls(captions, data.score_tokenizer)
+
+    @classmethod
+    def read(cls, path: Path, keys: Mapping[str, Any] | None = None) -> "References":
+        """Of a caption file or, as `data=custom` reads it, a folder. `keys` are of `data`."""
+        unset = dict.fromkeys(["captions", "images", "features"])
+        values = {
+            "name": "custom",
+            "root": path,
+            "shuffle_features": False,
+            **unset,
+            **(keys or {}),
+        }
+        data = parse_settings(DataSettings, values, "data")
         if path.is_dir():
-            unset = dict.fromkeys(["captions", "images", "features"])
-            data = {"name": "custom", "root": path, "shuffle_features": False, **unset}
-            return cls(load_captions(DataSettings.model_validate(data)))
-        listing, splits = read_listing(path, ColumnNames()), defaultdict(list)
-        for line in listing.problems:
+            return cls.of(data)
+        listing, splits = read_listing(path, data.columns, False, data.encoding), defaultdict(list)
+        for line in listing.notes:
             log.warning("%s: %s.", path, line)
+        names = Counter(x.name for x in listing.images)
         for x in listing.images:
-            image = CaptionedImage(x.name, Path(x.name), tuple(x.captions), x.coco_id)
+            image = CaptionedImage(
+                x.name if names[x.name] == 1 else x.file, Path(x.name), tuple(x.captions), x.coco_id
+            )
             splits[x.split or NO_SPLIT].append(image)
-        return cls(CaptionSet.checked(path, splits))
+        return cls(
+            replace(CaptionSet.checked(path, splits), files=(listing.described,)),
+            data.score_tokenizer,
+        )
+
+    @property
+    def fingerprints(self) -> dict[str, str]:
+        return {split: self._whole.fingerprint(split) for split in SPLITS}
 
     def match(self, path: Path) -> Matched:
         captions: dict[int, str] = {}

@@ -1,13 +1,15 @@
 """The `data` config. `configs/config.yaml` explains each key."""
 
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
-from pydantic import model_validator
+from pydantic import field_validator, model_validator
 
 from phicap.data.readers.columns import ColumnNames
 from phicap.data.scenes import SceneSettings
 from phicap.settings import Probability, Settings
+
+ScoreTokenizer = Literal["ptb", "words", "characters"]
 
 
 class DataSettings(Settings):
@@ -20,6 +22,9 @@ class DataSettings(Settings):
     image_column: str | None = None
     caption_column: str | None = None
     split_column: str | None = None
+    table: str | None = None
+    encoding: str | None = None
+    score_tokenizer: ScoreTokenizer = "ptb"
     val_share: Probability = 0.1
     test_share: Probability = 0.1
     skip_missing: bool = False
@@ -35,13 +40,23 @@ class DataSettings(Settings):
         values = dict(values)
         for key in ("captions", "images", "features"):
             root, path = values.get("root"), values.get(key)
-            if root and path and not Path(path).exists() and Path(root, path).exists():
+            is_there = root and path and (Path(root, path).exists() or str(path).startswith("*."))
+            if root and path and is_there and not Path(path).exists():
                 values[key] = Path(root, path)
         return values
 
+    @field_validator("encoding")
+    @classmethod
+    def _known_to_python(cls, encoding: str | None) -> str | None:
+        try:
+            "".encode(encoding or "utf-8")
+        except LookupError as error:
+            raise ValueError("Python knows no such encoding. Try cp1252 or utf-16") from error
+        return encoding
+
     @property
     def columns(self) -> ColumnNames:
-        return ColumnNames(self.image_column, self.caption_column, self.split_column)
+        return ColumnNames(self.image_column, self.caption_column, self.split_column, self.table)
 
     @property
     def is_custom(self) -> bool:

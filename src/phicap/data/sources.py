@@ -9,6 +9,7 @@ from phicap.data.captions import CaptionSet
 from phicap.data.discovery import discover, read_with_siblings
 from phicap.data.folders import files_in, images_in, is_image_name
 from phicap.data.photos import Photos
+from phicap.data.readers.sidecars import find_sidecars
 from phicap.data.scenes import draw_scenes
 from phicap.data.settings import DataSettings
 from phicap.data.split_lists import FLICKR8K_LISTS
@@ -79,11 +80,16 @@ def load_captions(settings: DataSettings) -> CaptionSet:
 
 def _read(captions: Path, root: Path, images: Path, settings: DataSettings) -> CaptionSet:
     photos = Photos(images, images_in(images) if images.is_dir() else [])
+    suffix = ""
+    if captions.stem == "*":  # It chooses the texts beside the photos.
+        captions, suffix = captions.parent, captions.suffix
     if captions.is_dir():
-        files = [file for file in files_in(captions) if not is_image_name(file)]
-        listings = discover(captions, files, photos.files, settings.columns)
+        files = [x for x in files_in(captions) if not is_image_name(x)]
+        if suffix:
+            files = list(find_sidecars(photos.files, files)[suffix].values())
+        listings = discover(captions, files, photos.files, settings)
         return assemble(listings, captions, photos, settings)
-    return assemble(read_with_siblings(captions, settings.columns), root, photos, settings)
+    return assemble(read_with_siblings(captions, settings), root, photos, settings)
 
 
 def _usual_captions(root: Path, names: Sequence[str]) -> Path | None:

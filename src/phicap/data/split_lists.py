@@ -1,13 +1,13 @@
 """Splits as text files of names beside the captions, as Flickr8k has them."""
 
 import re
+from dataclasses import replace
 from pathlib import Path
 
-from phicap.data.listing import Listed, Listing
+from phicap.data.listing import Listed, Listing, Unreadable, read_caption_text
 from phicap.data.names import clean_name, match_names
-from phicap.data.splits import split_of_file
+from phicap.data.splits import SPLIT_NAMES, split_of_file
 from phicap.errors import PhicapError
-from phicap.files import read_text
 
 FLICKR8K_LISTS = {
     "train": "Flickr_8k.trainImages.txt",
@@ -16,18 +16,24 @@ FLICKR8K_LISTS = {
 }
 # A file name alone, or an id. A line of captions has more.
 NAME = re.compile(r"[^\t,;|]+\.\w{3,4}|[^\s,;|]+")
+ANYWHERE = re.compile("|".join(sorted(SPLIT_NAMES, key=len, reverse=True)), re.IGNORECASE)
 
 
-def is_split_list(path: Path) -> bool:
-    if path.suffix.lower() != ".txt" or not split_of_file(path.name) or not path.is_file():
+def is_split_list(path: Path, encoding: str | None = None) -> bool:
+    if path.suffix.lower() != ".txt" or not ANYWHERE.search(path.stem) or not path.is_file():
         return False
     if path.name in FLICKR8K_LISTS.values():
         return True
-    names = _names(path)
+    try:
+        names = _names(path, encoding)
+    except Unreadable:
+        if split_of_file(path.name):
+            raise
+        return False
     return bool(names) and all(map(NAME.fullmatch, names))
 
 
-def find_lists(listing: Listing) -> dict[str, Path]:
+def find_lists(listing: Listing, encoding: str | None = None) -> dict[str, Path]:
     """Those beside the captions, by split. Flickr8k's count only as a whole."""
     folder = listing.source if listing.source.is_dir() else listing.source.parent
     flickr8k = {split: folder / name for split, name in FLICKR8K_LISTS.items()}
@@ -41,25 +47,45 @@ def find_lists(listing: Listing) -> dict[str, Path]:
     # `train_1.txt` may be the caption of `train_1.jpg`.
     own = {x for image in listing.images for x in (image.name, image.name.rpartition(".")[0])}
     texts = sorted(path for path in folder.glob("*.[tT][xX][tT]") if path.stem not in own)
-    for path in filter(is_split_list, texts):
-        if (first := lists.setdefault(str(split_of_file(path.name)), path)) != path:
+    texts = [path for path in texts if is_split_list(path, encoding)]
+    for path in texts:
+        split = split_of_file(path.name) or _joined_split(path, texts)
+        if split and (first := lists.setdefault(split, path)) != path:
             raise PhicapError(f"{first} and {path} list the same split. Keep one.")
-    return lists if "train" in lists else {}
+    if "train" in lists:
+        return lists
+    # Without a list for training, only those count that do name the images.
+    names = [image.name for image in listing.images]
+    return {x: y for x, y in lists.items() if any(match_names(_names(y, encoding), names))}
 
 
-def apply_lists(listing: Listing, lists: dict[str, Path]) -> None:
+def _joined_split(path: Path, lists: list[Path]) -> str | None:
+    """`set8ktest.txt` is a split's list beside `set8ktrain.txt`. `latest.txt` alone is not."""
+    stems = {other.stem.lower() for other in lists}
+    for word in ANYWHERE.finditer(stem := path.stem.lower()):
+        split, (start, end) = SPLIT_NAMES[word[0]], word.span()
+        others = (name for name, its in SPLIT_NAMES.items() if its != split)
+        if any(stem[:start] + name + stem[end:] in stems for name in others):
+            return split
+    return None
+
+
+def apply_lists(listing: Listing, lists: dict[str, Path], encoding: str | None = None) -> None:
     """The images take the lists' order. One that is listed twice is refused later."""
-    listed = [(split, name) for split, path in lists.items() for name in _names(path)]
+    listed = [(split, name) for split, path in lists.items() for name in _names(path, encoding)]
     names = list(dict.fromkeys(name for _, name in listed))
     found = match_names(names, [image.name for image in listing.images])
     places = {name: x[0] for name, x in zip(names, found, strict=True) if len(x) == 1}
     images = []
     for split, name in listed:
         known = listing.images[places[name]] if name in places else Listed(name, [])
-        images.append(Listed(known.name, known.captions, split, known.folder, known.coco_id))
+        images.append(replace(known, split=split))
     taken = set(places.values())
-    listing.images = images + [x for place, x in enumerate(listing.images) if place not in taken]
+    rest = [image for place, image in enumerate(listing.images) if place not in taken]
+    listing.images = images + (
+        rest if "train" in lists else [replace(x, split="train") for x in rest]
+    )
 
 
-def _names(path: Path) -> list[str]:
-    return list(filter(None, map(clean_name, read_text(path).split("\n"))))
+def _names(path: Path, encoding: str | None) -> list[str]:
+    return list(filter(None, map(clean_name, read_caption_text(path, encoding).split("\n"))))

@@ -1,5 +1,6 @@
 """Running a metric's jar, so that a Java that is missing, dies or hangs costs only that metric."""
 
+import logging
 import os
 import shutil
 import signal
@@ -13,9 +14,19 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO, cast
 
+NO_JAVA = "it needs Java, and there is no `java` on the PATH"
+
+log = logging.getLogger(__name__)
+
 
 class MetricError(Exception):
     """One metric could not run. The other scores stand."""
+
+
+def warn_without_java() -> None:
+    """For a long job to say at its start."""
+    if shutil.which("java") is None:
+        log.warning("METEOR will not be computed: %s.", NO_JAVA)
 
 
 @contextmanager
@@ -28,7 +39,7 @@ def java(
     """
     program = shutil.which("java")
     if program is None:
-        raise MetricError("it needs Java, and there is no `java` on the PATH")
+        raise MetricError(NO_JAVA)
     with tempfile.TemporaryFile("w+", errors="replace") as errors:
         try:
             process = subprocess.Popen(

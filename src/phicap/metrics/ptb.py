@@ -31,7 +31,17 @@ MARKS = (
     r"\u0c46-\u0c48\u0c4a-\u0c4d\u0c55\u0c56\u0d3e-\u0d44\u0d46-\u0d48\u0e31\u0e34-\u0e3a"
     r"\u0e47-\u0e4e\u0eb1\u0eb4-\u0ebc\u0ec8-\u0ecd"
 )
-LETTER = rf"(?:{ALPHA}|[\u00ad{MARKS}])"
+# Modifiers, and Armenian and Arabic signs, which Java takes for letters too.
+SIGNS = (
+    r"\u02c2-\u02c5\u02d2-\u02df\u02e5-\u02eb\u02ed\u02ef-\u02ff\u0375\u0384\u0385\u03f6"
+    r"\u055a-\u055f\u06de\u06e9\u06fd\u06fe"
+)
+# Other scripts' punctuation, such as the danda, each mark of which is a token.
+STOPS = (
+    r"\u037e\u0387\u0589\u05be\u05c0\u05c3\u05c6\u05f3\u05f4\u0606-\u060c\u061b\u061e\u061f\u066a"
+    r"\u066d\u06d4\u0700-\u070d\u07f6-\u07f8\u0964\u0965\u0e4f\u1fbd\u207a-\u207e\u208a-\u208e"
+)
+LETTER = rf"(?:{ALPHA}|[\u00ad{MARKS}{SIGNS}])"
 WORD = rf"{LETTER}(?:{LETTER}|\d)*(?:[.!?]{LETTER}(?:{LETTER}|\d)*)*"
 APOSTROPHE = "(?:['’\x92]|&apos;)"
 APOSTROPHE_LIKE = "(?:['’\x92`‘‛\x91]|&apos;)"
@@ -130,7 +140,7 @@ RULES = [
     _rule(NEGATION, "[^A-Za-z]", _straight_quotes),
     # Numbers and money.
     _rule(r"\d{1,2}[-/]\d{1,2}[-/]\d{2,4}"),
-    _rule(r"[-+]?(?:\d*(?:[.:,]\d+)+|\d+)"),
+    _rule(r"[-+]?(?:\d*(?:[.:,\u066b\u066c]\d+)+|\d+)"),
     _rule("[⁺⁻₊₋]?(?:[⁰¹²³⁴-⁹]+|[₀-₉]+)"),
     _rule(r"(?:\d{1,4}[- \u00a0])?\d{1,4}(?:\\?/|\u2044)\d{1,4}"),
     _rule(r"(?i:-(?:[lr][rcs]b)-|pro-|anti-|S&P-500|S&Ls)"),
@@ -167,6 +177,7 @@ RULES = [
     _rule(NEGATION, rewrite=_straight_quotes),
     _rule("''|&apos;|[`‘-‟\x91-\x94‹›«»]{1,2}", rewrite=_straight_quotes),
     _rule("[!-~\x80¡-¬®-¿×÷‖‗†-‣‰-‸※‾-⁂⁄₠₤€฿℀-⅏⅓-⅞←-⯿、。〒・！-･￠￡￥￦]", rewrite=_spelled_out),
+    _rule(f"[{STOPS}]"),
 ]
 # Most of a caption is plain words, commas and full stops, and a run of those needs no rules.
 SPLIT = "|".join(map("".join, SPLIT_WORDS.items()))

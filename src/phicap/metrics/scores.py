@@ -12,10 +12,10 @@ from phicap.metrics import SPICE_SCORES
 from phicap.metrics.java import MetricError
 from phicap.metrics.meteor import meteor_counts
 from phicap.metrics.ngrams import ReferenceNgrams
-from phicap.metrics.ptb import ptb_tokenize
 from phicap.metrics.rouge import rouge_l
 from phicap.metrics.spice import spice_scores
 from phicap.metrics.statistics import Array, Statistics
+from phicap.metrics.tokenizers import TOKENIZERS, unfit
 
 log = logging.getLogger(__name__)
 
@@ -23,8 +23,11 @@ log = logging.getLogger(__name__)
 class Scorer:
     """Scores one caption for each image against the same references, which are counted once."""
 
-    def __init__(self, references: Sequence[Sequence[str]]) -> None:
-        self.references = [[ptb_tokenize(text) for text in texts] for texts in references]
+    def __init__(self, references: Sequence[Sequence[str]], tokenizer: str = "ptb") -> None:
+        self.tokenizer, self._tokenize = tokenizer, TOKENIZERS[tokenizer]
+        if warning := unfit(tokenizer, [text for texts in references for text in texts]):
+            log.warning("%s.", warning)
+        self.references = [list(map(self._tokenize, texts)) for texts in references]
         if not any(map(any, self.references)):
             raise PhicapError("The reference captions have no words to score against.")
         self._ngrams = ReferenceNgrams(self.references)
@@ -34,7 +37,7 @@ class Scorer:
 
     def each_cider(self, captions: Sequence[str], images: Sequence[int] | None = None) -> Array:
         """Not times 100. `images` gives each caption's image, where they are not one each."""
-        return self._ngrams.overlap([ptb_tokenize(text) for text in captions], images).cider
+        return self._ngrams.overlap(list(map(self._tokenize, captions)), images).cider
 
     def scores(self, captions: Sequence[str], spice: bool = False) -> dict[str, float | None]:
         """METEOR or SPICE is None if it could not run, and the log says why."""
@@ -45,7 +48,7 @@ class Scorer:
         self, systems: Sequence[Sequence[str]], meteor: bool = True, spice: bool = False
     ) -> list[Statistics]:
         """Of several systems' captions together, so that Java starts once."""
-        tokenized = [[ptb_tokenize(text) for text in captions] for captions in systems]
+        tokenized = [list(map(self._tokenize, captions)) for captions in systems]
         counts = self._in_java("METEOR", meteor_counts, tokenized) if meteor else None
         tuples = self._in_java("SPICE", spice_scores, tokenized) if spice else None
         statistics = []
@@ -67,8 +70,8 @@ class Scorer:
         counts = [len(texts) for texts in self.references]
         spread = "-".join(map(str, sorted({min(counts), max(counts)})))
         return (
-            f"phicap:{__version__}|pycocoevalcap:{version('pycocoevalcap')}|tokenizer:ptb"
-            f"|split:{split}|images:{len(counts)}|references:{spread}"
+            f"phicap:{__version__}|pycocoevalcap:{version('pycocoevalcap')}"
+            f"|tokenizer:{self.tokenizer}|split:{split}|images:{len(counts)}|references:{spread}"
         ) + ("" if standard_split else "|standard_split:no")
 
     def _in_java(

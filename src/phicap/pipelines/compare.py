@@ -1,14 +1,13 @@
 """Comparing runs, sweeps and results files on the same images."""
 
 import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from phicap.data.references import Matched, References
 from phicap.data.settings import DataSettings
-from phicap.data.sources import load_captions
 from phicap.errors import PhicapError, some
 from phicap.metrics.significance import bootstrap
 from phicap.pipelines.config import Config
@@ -30,14 +29,18 @@ class System:
 
 def compare(
     paths: Sequence[Path],
-    references: Path | None,
+    references: References | None,
     split: str | None,
     resamples: int,
     meteor: bool,
     spice: bool = False,
     report: Path | None = None,
+    data_keys: Mapping[str, Any] | None = None,
 ) -> tuple[Comparison, bool]:
-    """Also returns whether everything named was compared."""
+    """Also returns whether everything named was compared.
+
+    Without `references`, they are those of the first run's data, with `data_keys` changed.
+    """
     found = list({path.resolve(): path for named in paths for path in _expand(named)}.values())
     unfinished = [path for path in found if path.is_dir() and not RunFolder(path).finished]
     if unfinished:
@@ -49,7 +52,7 @@ def compare(
     groups = _by_settings([_system(path, split) for path in sources])
     systems = [system for group in groups for system in group]
 
-    known = References.read(references) if references else _runs_references(sources)
+    known = references or _runs_references(sources, data_keys or {})
     matches = [match(system.results, known) for system in systems]
     _require_same_images(systems, matches)
     scorer = scorer_for(matches[0], known)
@@ -113,12 +116,16 @@ def _by_settings(systems: list[System]) -> list[list[System]]:
     return list(groups.values())
 
 
-def _runs_references(sources: list[Path]) -> References:
+def _runs_references(sources: list[Path], keys: Mapping[str, Any]) -> References:
     """From the first run's data set. A results file inside a run counts as that run's."""
     for path in sources:
         if (run := RunFolder(path if path.is_dir() else path.parent)).started:
-            data = parse_settings(DataSettings, run.config()["data"], "data")
-            return References(load_captions(data))
+            data = parse_settings(DataSettings, {**run.config()["data"], **keys}, "data")
+            references = References.of(data)
+            had = run.record().get("data", {})
+            if changed := [x for x, y in references.fingerprints.items() if had.get(x, y) != y]:
+                log.warning("The %s split is not as %s had it.", " and ".join(changed), run.path)
+            return references
     raise PhicapError("Results files need their reference captions: add --references FILE.")
 
 

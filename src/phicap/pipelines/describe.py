@@ -17,6 +17,7 @@ from phicap.data.images import check_image
 from phicap.data.settings import DataSettings
 from phicap.data.sources import load_captions
 from phicap.errors import ImageError, PhicapError, first_line
+from phicap.metrics.tokenizers import unfit
 from phicap.pipelines.sizing import sized_settings
 from phicap.progress import in_batches
 from phicap.settings import parse_settings
@@ -45,6 +46,8 @@ def describe(config: Mapping[str, Any], open_photos: bool = True) -> dict[str, A
     known = {word for word, count in counts["train"].items() if count >= min_count}
     return {
         "source": str(captions.source),
+        "files": list(captions.files),
+        "first_pairs": [{"image": str(x), "caption": y} for x, y in captions.first_pairs],
         "split_by": captions.split_by,
         "splits": {
             split: {"images": len(images), "captions": len(texts[split])}
@@ -60,6 +63,7 @@ def describe(config: Mapping[str, Any], open_photos: bool = True) -> dict[str, A
             *(_of_features(data.features, captions) if data.features else []),
             *([] if data.features else _of_photos(captions, open_photos)),
             *_of_captions(captions),
+            *filter(None, [unfit(data.score_tokenizer, texts["train"] or texts["test"])]),
         ],
     }
 

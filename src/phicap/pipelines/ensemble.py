@@ -11,9 +11,9 @@ from phicap.files import write_json
 from phicap.models.base import find_model, parse_model
 from phicap.runs import folder as files
 from phicap.runs.folder import RunFolder, runs_in
+from phicap.runs.tensors import tensors_checksum
 from phicap.runs.trained import TrainedRun
 from phicap.settings import with_values
-from phicap.vision.weights import checksum
 
 
 def make_ensemble(paths: Sequence[Path], into: Path) -> int:
@@ -48,8 +48,12 @@ def make_ensemble(paths: Sequence[Path], into: Path) -> int:
             shutil.copyfile(file, into / file.name)
     if (first.path / files.SWELL).exists():
         shutil.copytree(first.path / files.SWELL, into / files.SWELL)
+    if all(trained_on := [run.trained_on() for run in runs]):
+        ensemble.write_trained_on({digest for its in trained_on for digest in its or ()})
     ensemble.write_config(with_values(first.config(), {"run_dir": str(into.resolve())}))
-    record = {x: y for x, y in first.record().items() if x in ("encoder", "data", "swell")}
+    record = {
+        x: y for x, y in first.record().items() if x in ("encoder", "data", "inputs", "swell")
+    }
     record |= {"phicap": __version__, "finished": True, "members": len(members)}
     write_json(into / files.RECORD, {"format_version": files.FORMAT_VERSION, **record})
     return len(members)
@@ -57,7 +61,7 @@ def make_ensemble(paths: Sequence[Path], into: Path) -> int:
 
 def _must_agree(run: RunFolder) -> dict[str, Any]:
     """The members are given the same inputs, and choose among the same words."""
-    config, swell = run.config(), run.path / files.SWELL / files.WEIGHTS
+    config, swell = run.config(), RunFolder(run.path / files.SWELL)
     model = parse_model(config)[0]
     return {
         "their model": model.name,
@@ -68,6 +72,6 @@ def _must_agree(run: RunFolder) -> dict[str, Any]:
         "model.max_length": getattr(model, "max_length", None),
         "data.shuffle_features": config["data"].get("shuffle_features"),
         "data.phrases": config["data"].get("phrases"),
-        "their swell. Train them with the same model.swell.reuse": swell.exists()
-        and checksum(swell),
+        "their swell. Train them with the same model.swell.reuse": swell.path.exists()
+        and tensors_checksum(swell.weights()),
     }

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -9,17 +10,19 @@ from phicap import ranks
 from phicap.data.captions import NOT_STANDARD, CaptionedImage, CaptionSet
 from phicap.data.settings import DataSettings
 from phicap.data.sources import load_captions
-from phicap.errors import PhicapError
-from phicap.files import cache_key, write_json
+from phicap.errors import PhicapError, some
+from phicap.files import cache_key, read_json, write_json
 from phicap.metrics import METRICS, SPICE_SCORES
 from phicap.metrics.faults import faults
 from phicap.metrics.novelty import novelty, word_use
 from phicap.metrics.scores import Scorer
 from phicap.models.base import CaptionModel, SearchSettings
+from phicap.pipelines.fingerprints import Fingerprints
 from phicap.pipelines.inputs import run_inputs
 from phicap.progress import shared_batches
-from phicap.runs.folder import PLACE_KEYS, RunFolder
+from phicap.runs.folder import PLACE_KEYS, PROBE, RunFolder
 from phicap.runs.neighbours import has_neighbours, keep_neighbours, load_neighbours
+from phicap.runs.probe import require_probed_features
 from phicap.runs.trained import TrainedRun, stored_config
 from phicap.settings import flatten, parse_settings
 from phicap.text.tokens import tokenize
@@ -28,7 +31,7 @@ from phicap.vision.rows import Rows
 
 DATA_KEYS = (
     *("root", "captions", "images", "features", "shuffle_features", "skip_missing"),
-    *("image_column", "caption_column", "split_column"),
+    *("image_column", "caption_column", "split_column", "table", "encoding", "score_tokenizer"),
 )
 OVERRIDABLE = tuple(f"data.{key}" for key in DATA_KEYS)
 
@@ -47,17 +50,38 @@ def evaluate(
         log.warning("With search.consensus, each training image is ranked by its own references.")
     if not listed.comparable:
         log.warning("%s. The splits are by %s.", NOT_STANDARD, listed.split_by)
-    fingerprint = listed.fingerprint(split)
-    is_other = run.folder.record().get("data", {}).get(split, fingerprint) != fingerprint
-    if is_other:
-        log.info("These are not the images and captions that the run's %s split had.", split)
-    # Another data set's results must not take the place of the run's own.
-    is_named = bool(overrides.keys() & {"data.root", "data.captions", "data.caption_column"})
-    apart = is_named and (is_other or not listed.captions("train"))
-    _recall_neighbours(run, listed, data)
-    captions, features = run_inputs(run, listed, split, data)
-    metrics = score_split(run, captions, split, features, spice, fingerprint if apart else None)
-    return metrics, len(listed.images) - len(captions.images)
+    log.info("Read %s.", some(list(listed.files)))
+    images, fingerprints = listed.splits[split], Fingerprints(listed, data, run.model.settings)
+    _recall_neighbours(run, fingerprints, data)
+    captions, features = run_inputs(run, listed, split, data, fingerprints.file)
+    if split != "train":
+        fingerprints.warn_of_overlap(split, _trained_on(run))
+    texts = caption_all(run.model, run.search, features)
+
+    def finish() -> dict[str, Any]:
+        kept, name = captions.require(split), _results_name(run, split)
+        if other := _other_inputs(run, fingerprints, split, _results(kept, texts)):
+            log.warning("These are not the %s that the run's %s split had.", other, split)
+            name += (
+                f"-data={cache_key(listed.fingerprint(split), fingerprints.of_split(split))[:8]}"
+            )
+        references = [image.captions for image in kept]
+        scorer = Scorer(references, data.score_tokenizer) if references[0] else None
+        metrics = measured(scorer, captions, split, texts, spice)
+        try:
+            save_results(run.folder, name, kept, texts, metrics)
+        except OSError as error:
+            if not scorer:  # Then that file is all that was asked for.
+                raise
+            log.warning("The results were not saved in %s: %s.", run.folder.path, error.strerror)
+        if not scorer:
+            file = run.folder.captions(name)
+            log.info(
+                "The %s split has no references to score by. Its results file is %s.", split, file
+            )
+        return metrics
+
+    return ranks.on_first(finish), len(images) - len(captions.splits[split])
 
 
 def results_file(path: Path, split: str, overrides: Mapping[str, Any]) -> Path:
@@ -66,24 +90,64 @@ def results_file(path: Path, split: str, overrides: Mapping[str, Any]) -> Path:
     file = run.folder.captions(_results_name(run, split))
     if not file.exists():
         data = parse_settings(DataSettings, run.config["data"], "data")
-        _recall_neighbours(run, listed := load_captions(data), data)
-        captions, features = run_inputs(run, listed, split, data)
-        texts = caption_all(run.model, run.search, features)
-        write_json(file, _results(captions.require(split), texts))
+        fingerprints = Fingerprints(listed := load_captions(data), data, run.model.settings)
+        _recall_neighbours(run, fingerprints, data)
+        captions, features = run_inputs(run, listed, split, data, fingerprints.file)
+        results = _results(captions.require(split), caption_all(run.model, run.search, features))
+        if other := _other_inputs(run, fingerprints, split, results):
+            raise PhicapError(f"The {other} of the {split} split have changed since {path} began.")
+        write_json(file, results)
     return file
 
 
-def _recall_neighbours(run: TrainedRun, listed: CaptionSet, data: DataSettings) -> None:
+def _other_inputs(
+    run: TrainedRun, given: Fingerprints, split: str, results: list[dict[str, Any]] | None = None
+) -> str | None:
+    """What differs from all that the run had, if anything does."""
+    record, listed = run.folder.record(), given.captions
+    if record.get("data", {}).get(split) not in (None, listed.fingerprint(split)):
+        return "images and captions"
+    if (had := record.get("inputs", {}).get(split)) is not None:
+        now = given.of_split(split)
+        return " and ".join(x for x in {**now, **had} if had.get(x) != now.get(x)) or None
+    # A run of an earlier release kept no digests. Its results, if any, show what it had.
+    if results and (own := run.folder.captions(_results_name(run, split))).exists():
+        return None if read_json(own) == results else "photos or features"
+    was, now = run.folder.config()["data"], run.config["data"]
+    if given.file and listed.splits["train"] and (run.folder.path / PROBE).exists():
+        with suppress(PhicapError):
+            require_probed_features(run.folder, listed.splits["train"], given.file)
+            return None
+        return "features"
+    return next((x for x in ("features", "images") if was.get(x) != now.get(x)), None)
+
+
+def _trained_on(run: TrainedRun) -> set[str]:
+    """A run of an earlier release kept no digests, but its training split may still be there."""
+    if (digests := run.folder.trained_on()) is not None:
+        return digests
+    for config in (run.config, run.folder.config()):
+        with suppress(PhicapError):
+            data = parse_settings(DataSettings, config["data"], "data")
+            given = Fingerprints(load_captions(data), data, run.model.settings)
+            if run.folder.record().get("data", {}).get("train") == given.captions.fingerprint(
+                "train"
+            ):
+                return given.of_training_images()
+    log.info("The run's training images are not known, so nothing checks that these are new to it.")
+    return set()
+
+
+def _recall_neighbours(run: TrainedRun, given: Fingerprints, data: DataSettings) -> None:
     if not run.search.consensus:
         return
     if not has_neighbours(run.folder):
-        ours = run.folder.record().get("data", {}).get("train")
-        if not listed.captions("train") or ours not in (None, listed.fingerprint("train")):
+        if not given.captions.captions("train") or _other_inputs(run, given, "train"):
             raise PhicapError("search.consensus needs the training split that the run had.")
         own = data.model_copy(
             update={"shuffle_features": run.folder.config()["data"]["shuffle_features"]}
         )
-        remember_training(run.folder, *run_inputs(run, listed, "train", own))
+        remember_training(run.folder, *run_inputs(run, given.captions, "train", own, given.file))
     run.model.neighbours = load_neighbours(run.folder)
 
 
@@ -93,60 +157,41 @@ def remember_training(folder: RunFolder, captions: CaptionSet, features: Rows) -
     ranks.on_first(lambda: keep_neighbours(folder, features.vectors(range(len(texts))), texts))
 
 
-def score_split(
-    run: TrainedRun,
-    captions: CaptionSet,
-    split: str,
-    features: Rows,
-    spice: bool = False,
-    other_data: str | None = None,
+def measured(
+    scorer: Scorer | None, captions: CaptionSet, split: str, texts: list[str], spice: bool = False
 ) -> dict[str, Any]:
-    """Also writes the captions and the scores into the run folder."""
-    texts = caption_all(run.model, run.search, features)
-    return ranks.on_first(lambda: _score(run, captions, split, texts, spice, other_data))
-
-
-def _score(
-    run: TrainedRun,
-    captions: CaptionSet,
-    split: str,
-    texts: list[str],
-    spice: bool,
-    other_data: str | None,
-) -> dict[str, Any]:
-    images = captions.require(split)
-    name = _results_name(run, split) + (f"-data={other_data[:8]}" if other_data else "")
-    file, has_references = run.folder.captions(name), bool(images[0].captions)
-    if has_references:
+    """A split without references has no `scorer`."""
+    if scorer:
         log.info("Scoring %d captions of the %s split.", len(texts), split)
-        scorer = Scorer([image.captions for image in images])
         scores, signature = (
             scorer.scores(texts, spice),
             scorer.signature(split, captions.comparable),
         )
     else:
-        log.info("The %s split has no references to score by. Its results file is %s.", split, file)
         scores = dict.fromkeys([*METRICS, *(SPICE_SCORES if spice else ())])
-        signature = f"split:{split}|images:{len(images)}|references:0"
+        signature = f"split:{split}|images:{len(texts)}|references:0"
     training = [tokenize(caption) for caption in captions.captions("train")]
-    metrics = {
+    return {
         **scores,
         **novelty(texts, training),
         **faults(texts),
         **word_use(texts, training),
         **({} if training else {"seen": None}),
-        "images": len(images),
+        "images": len(texts),
         "signature": signature,
     }
-    try:
-        write_json(file, _results(images, texts))
-        write_json(run.folder.path / f"metrics-{name}.json", metrics)
-        log.info("Wrote captions-%s.json and metrics-%s.json in %s.", name, name, run.folder.path)
-    except OSError as error:
-        if not has_references:  # Then that file is all that was asked for.
-            raise
-        log.warning("The results were not saved in %s: %s.", run.folder.path, error.strerror)
-    return metrics
+
+
+def save_results(
+    folder: RunFolder,
+    name: str,
+    images: list[CaptionedImage],
+    texts: list[str],
+    metrics: Mapping[str, Any],
+) -> None:
+    write_json(folder.captions(name), _results(images, texts))
+    write_json(folder.path / f"metrics-{name}.json", metrics)
+    log.info("Wrote captions-%s.json and metrics-%s.json in %s.", name, name, folder.path)
 
 
 def caption_all(model: CaptionModel[Any], search: SearchSettings, features: Rows) -> list[str]:
@@ -170,6 +215,8 @@ def _results_name(run: TrainedRun, split: str) -> str:
     used = flatten({"search": run.search.model_dump()})
     used["data.shuffle_features"] = run.config["data"]["shuffle_features"]
     used["encoder.reduce_jpegs"] = run.config["encoder"]["reduce_jpegs"]
+    used["data.score_tokenizer"] = run.config["data"].get("score_tokenizer", "ptb")
+    stored.setdefault("data.score_tokenizer", "ptb")
     changed = sorted(x for x, y in used.items() if y != stored.get(x, y) and x not in PLACE_KEYS)
     if (phrases := run.config["data"].get("phrases")) != stored.get("data.phrases"):
         used["data.phrases"] = phrases and cache_key(str(Path(phrases).resolve()))[:8]

@@ -110,11 +110,11 @@ def prepare_inputs(
 
 
 def run_inputs(
-    run: TrainedRun, captions: CaptionSet, split: str, data: DataSettings
+    run: TrainedRun, captions: CaptionSet, split: str, data: DataSettings, file: FeatureFile | None
 ) -> tuple[CaptionSet, Rows]:
+    """`file` is `data.features`, opened."""
     settings = run.model.settings
     if not isinstance(settings, RegionModelSettings):
-        file = open_features(data.features, captions) if data.features else None
         if file and not settings.grid:  # Then no encoder is needed.
             found = given_features(file, captions, [split], run.folder.encoder())
         else:
@@ -144,13 +144,14 @@ def fill_cache(config: Config) -> tuple[int, int, Path]:
             SwellTraining(captions, config, settings.swell, source.encoder).extract()
         elif not (config.data.phrases or settings.swell.reuse):
             cached_pairs(
-                load_chunker(config.chunker), listed.captions("train") + listed.captions("val")
+                load_chunker(config.chunker, source.encoder.device),
+                listed.captions("train") + listed.captions("val"),
             )
     else:
         captions, _ = source.features(listed, splits)
         place = config.data.features or FeatureStore(source.encoder).folder
     if find_model(settings.name).reads_phrases:
-        chunker = load_chunker(config.chunker)
+        chunker = load_chunker(config.chunker, source.encoder.device)
         for split in SPLITS:
             cached_pairs(chunker, captions.captions(split))
     return len(captions.images), len(listed.images) - len(captions.images), place

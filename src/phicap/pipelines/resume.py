@@ -7,6 +7,7 @@ from typing import Any
 
 from phicap.errors import PhicapError
 from phicap.pipelines.config import Config
+from phicap.runs.checkpoint import Checkpoint
 from phicap.runs.folder import CONFIG, PLACE_KEYS, RESUME, SELF_CRITICAL, RunFolder
 from phicap.settings import flatten, with_values
 from phicap.text.vocabulary import Vocabulary
@@ -39,7 +40,7 @@ class Plan(Enum):
 def with_earlier_defaults(config: Config) -> Config:
     """If `run_dir` holds a run of an earlier release, the command that began it still means it."""
     folder = RunFolder(config.run_dir) if config.run_dir else None
-    if not (folder and folder.started and (folder.finished or folder.checkpoints())):
+    if not (folder and folder.started and (folder.has_model or folder.checkpoints())):
         return config
     stored = flatten(Config.parse(folder.config()).stored())
     asked, began_with = flatten(config.model_dump()), folder.record().get("defaults_version", 1)
@@ -63,26 +64,25 @@ def plan_for(folder: RunFolder, config: Config) -> Plan:
             f"run_dir={folder.path} is not a run, and training would overwrite what is there. "
             "Choose another run_dir."
         )
-    finished = folder.finished
+    finished = folder.has_model
     if not finished and not (folder.started and folder.checkpoints()):
         return Plan.BEGIN
-    written = folder.config()
-    # Parsed, so that keys added since it was stored get their defaults.
-    stored, asked = flatten(Config.parse(written).stored()), flatten(config.stored())
-    free = {*PLACE_KEYS, *(NEW_DEFAULTS - flatten(written).keys())}
-    keys = [x for x in {**stored, **asked} if stored.get(x) != asked.get(x) and x not in free]
-    if finished and not keys:
+    asked = flatten(config.stored())
+    stored, keys = _differences(folder, asked)
+    if folder.finished and not keys:
         log.info("%s is done already, with this config. Nothing was changed.", folder.path)
         return Plan.DONE
+    if (folder.extension.path / CONFIG).exists():  # The checkpoints may be that far.
+        stored, keys = _differences(folder.extension, asked)
     # Only the stage that a run has reached can be lengthened. One that is yet to come is free.
     criticised = folder.checkpoint(SELF_CRITICAL).exists() or SELF_CRITICAL in folder.record()
     epochs = CRITICAL_EPOCHS if criticised else EPOCHS
     fixed = keys if criticised else [x for x in keys if not x.startswith(f"{SELF_CRITICAL}.")]
     longer = fixed in ([], [epochs]) and asked[epochs] >= stored[epochs]
     last = folder.checkpoint(SELF_CRITICAL if criticised else "model")
-    if not keys or (longer and (not finished or last.exists())):
+    if longer and (not finished or last.exists()):
         return Plan.RESUME
-    if folder.record().get("diverged"):
+    if folder.record().get("diverged") and not finished:
         return Plan.BEGIN
     if longer:
         fix = (
@@ -104,24 +104,44 @@ def plan_for(folder: RunFolder, config: Config) -> Plan:
     )
 
 
+def _differences(folder: RunFolder, asked: Mapping[str, Any]) -> tuple[dict[str, Any], list[str]]:
+    """The folder's config, and the keys in which it differs."""
+    written = folder.config()
+    # Parsed, so that keys added since it was stored get their defaults.
+    stored = flatten(Config.parse(written).stored())
+    free = {*PLACE_KEYS, *(NEW_DEFAULTS - flatten(written).keys())}
+    return stored, [
+        x for x in {**stored, **asked} if stored.get(x) != asked.get(x) and x not in free
+    ]
+
+
 def open_run(
     folder: RunFolder,
     plan: Plan,
     config: Mapping[str, Any],
     vocabulary: Vocabulary,
     encoder: EncoderIdentity,
-    data: Mapping[str, str],
+    read: Mapping[str, Any],
     start: Mapping[str, Any],
 ) -> None:
-    """`data` has each split's fingerprint, and `start` describes this job."""
+    """`read` has the record's `data` and `inputs`, and `start` describes this job.
+
+    A finished run keeps its config, and stays finished, until `close_run`.
+    """
     if plan is Plan.BEGIN:
         if folder.started:
             log.info("%s holds an unfinished run that cannot go on. It starts afresh.", folder.path)
         folder.start(config, vocabulary, encoder)
-        folder.note(data=data, starts=[start])
+        folder.note(**read, starts=[start])
         return
     record = folder.record()
-    changed = {f"{x} split": record.get("data", {}).get(x) != data[x] for x in ("train", "val")}
+    changed = {}
+    for split in ("train", "val"):
+        changed[f"{split} split"] = record.get("data", {}).get(split) != read["data"][split]
+        for kind, had in record.get("inputs", {}).get(split, {}).items():
+            changed[f"content of the {split} split's {kind}"] = had != read["inputs"][split].get(
+                kind
+            )
     changed["vocabulary"] = folder.vocabulary().words != vocabulary.words
     changed["encoder"] = not folder.encoder().same_as(encoder)
     if what := next((name for name, differs in changed.items() if differs), None):
@@ -129,6 +149,8 @@ def open_run(
             f"The {what} has changed since {folder.path} began, so it cannot go on. "
             "Put that back, or choose another run_dir."
         )
+    for path in folder.checkpoints():
+        Checkpoint.read(folder, path.stem)  # A damaged one is refused before anything is written.
     starts = record.get("starts", [])
     if other := [key for key in ARITHMETIC if starts and starts[-1].get(key) != start[key]]:
         log.info(
@@ -136,5 +158,20 @@ def open_run(
             "an unbroken run.",
             ", ".join(other),
         )
-    folder.note(finished=False, diverged=False, data=data, starts=[*starts, start])
+    folder.note(diverged=False, starts=[*starts, start])
+    (folder.extension if folder.has_model else folder).write_config(config)
+
+
+def close_run(folder: RunFolder, config: Mapping[str, Any], **entries: Any) -> None:
+    """After the new weights are written. If it is cut short, the same command does it again."""
+    folder.note(finished=True, **entries)
     folder.write_config(config)
+    (folder.extension.path / CONFIG).unlink(missing_ok=True)
+
+
+def note_divergence(folder: RunFolder) -> None:
+    """There is nothing to go on with in that stage, so the folder takes other settings for it."""
+    critical = folder.checkpoint(SELF_CRITICAL)
+    if SELF_CRITICAL not in folder.record():
+        critical.unlink(missing_ok=True)
+    folder.note(diverged=True)

@@ -20,7 +20,7 @@ def score(results: Path, references: References, spice: bool = False) -> tuple[d
     metrics = {
         **scorer.scores(list(matched.captions.values()), spice),
         "images": len(matched.captions),
-        "signature": scorer.signature(references.split_of(matched)),
+        "signature": scorer.signature(references.split_of(matched), references.comparable),
     }
     return metrics, len(matched.unmatched)
 
@@ -38,10 +38,15 @@ def match(results: Path, references: References) -> Matched:
 def scorer_for(matched: Matched, references: References) -> Scorer:
     covered = len(matched.captions)
     log.info(
-        "Scoring %d of the %d images in %s.", covered, len(references.images), references.source
+        "Scoring %d of the %d images in %s.",
+        covered,
+        len(references.images),
+        some(list(references.files)),
     )
     if covered < FEW_IMAGES:
         log.warning(
             "CIDEr-D means little on so few images: it weighs words by their rarity among them."
         )
-    return Scorer([references.images[place].captions for place in matched.captions])
+    return Scorer(
+        [references.images[place].captions for place in matched.captions], references.tokenizer
+    )

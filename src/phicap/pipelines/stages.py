@@ -64,7 +64,7 @@ def fit_stages(
         before, weights = best.get("val_cider") or val_cider(), copy.deepcopy(model.state_dict())
         log.info("Self-critical training, from CIDEr-D %.1f. Its loss is minus the reward.", before)
         references = [image.captions for image in captions.require("train")]
-        critic = SelfCritical(model, references, config.search, settings.captions)
+        critic = SelfCritical(model, references, config.search, settings.captions, scorer.tokenizer)
         places = list(range(len(references)))
         images = Examples(places, places, train.features, unit="images")
         after = fit_stage(SELF_CRITICAL, critic, images, None, settings.for_loop(config.train))

@@ -156,7 +156,10 @@ class SwellTraining:
     def _phrased(self, images: Sequence[CaptionedImage]) -> list[BoxedImage]:
         """Until they are aligned, the captions' phrases lie on the whole image."""
         texts = [caption for image in images for caption in image.captions]
-        chunked, phrased = cached_pairs(load_chunker(self.config.chunker), texts), []
+        chunked, phrased = (
+            cached_pairs(load_chunker(self.config.chunker, self.encoder.device), texts),
+            [],
+        )
         if warning := few_phrases(chunked):
             log.warning("%s.", warning)
         pairs = iter(chunked)

@@ -14,23 +14,32 @@ from phicap import ranks
 from phicap.chunking.chunkers.base import load_chunker
 from phicap.data.captions import NOT_STANDARD, CaptionSet
 from phicap.data.sources import load_captions
-from phicap.devices import describe_device, memory_set_by, pick_device
-from phicap.errors import DivergedError, PhicapError
+from phicap.devices import describe_device, memory_set_by, pick_device, require_own_gpu
+from phicap.errors import DivergedError, PhicapError, some
+from phicap.metrics.java import warn_without_java
 from phicap.metrics.scores import Scorer
 from phicap.models.base import CaptionModel, build_model
 from phicap.pipelines.config import Config
 from phicap.pipelines.describe import training_vocabulary
-from phicap.pipelines.evaluate import remember_training, score_split
+from phicap.pipelines.evaluate import caption_all, measured, remember_training, save_results
 from phicap.pipelines.fine_tuning import carry_over, earlier_run, require_alike
+from phicap.pipelines.fingerprints import Fingerprints
 from phicap.pipelines.inputs import Source, prepare_inputs
 from phicap.pipelines.preprocess import Chunked, caption_pairs, warn_of_unusual
 from phicap.pipelines.regions import with_reused_swell
-from phicap.pipelines.resume import Plan, open_run, plan_for, with_earlier_defaults
+from phicap.pipelines.resume import (
+    Plan,
+    close_run,
+    note_divergence,
+    open_run,
+    plan_for,
+    with_earlier_defaults,
+)
 from phicap.pipelines.stages import fit_stages
-from phicap.runs.folder import RunFolder, new_folder
+from phicap.runs.folder import PROBE, RunFolder, new_folder
 from phicap.runs.neighbours import load_neighbours
+from phicap.runs.probe import require_probed_features
 from phicap.runs.provenance import describe_start
-from phicap.runs.trained import TrainedRun
 from phicap.settings import flatten
 from phicap.text.vocabulary import Vocabulary
 from phicap.training.settings import product_type
@@ -62,6 +71,8 @@ def train(config: Config, command: Sequence[str] = ()) -> Outcome:
     if named and ranks.on_first(lambda: plan_for(named, config)) is Plan.DONE:
         return Outcome(named, None)
     device = pick_device(config.device)
+    require_own_gpu(device)
+    warn_without_java()
     listed = listed or load_captions(config.data)
     earlier = earlier_run(config.init_from, config.model.grid > 0) if config.init_from else None
     vocabulary = _vocabulary(listed, config, earlier)
@@ -73,7 +84,7 @@ def train(config: Config, command: Sequence[str] = ()) -> Outcome:
         model = build_model(config.model, vocabulary, source.identity.width, channels)
     if config.self_critical.epochs and type(model).scores is CaptionModel.scores:
         raise PhicapError(f"model={config.model.name} has no `scores` for self-critical training.")
-    chunker = load_chunker(config.chunker) if model.reads_phrases else None
+    chunker = load_chunker(config.chunker, device) if model.reads_phrases else None
     if earlier:
         require_alike(earlier, config, source.identity)
         new_words = vocabulary.size - earlier.vocabulary().size
@@ -94,7 +105,14 @@ def train(config: Config, command: Sequence[str] = ()) -> Outcome:
         model.feature_input.standardise(*features.mean_and_std())
         if model.patch_input and isinstance(features, Views):
             model.patch_input.channels.standardise(*features.patch_mean_and_std())
-    scorer = Scorer([image.captions for image in val_images])
+    scorer = Scorer([image.captions for image in val_images], config.data.score_tokenizer)
+    fingerprints = Fingerprints(listed, config.data, config.model, source.file)
+    read = {
+        "data": {split: listed.fingerprint(split) for split in listed.splits},
+        "inputs": {split: fingerprints.of_split(split) for split in listed.splits},
+    }
+    trained_on = fingerprints.of_training_images() | ((earlier and earlier.trained_on()) or set())
+    fingerprints.warn_of_overlap("val", trained_on)
 
     # Made only now, so that bad input leaves no folder behind.
     label = f"{config.model.name}-{config.data.name}"
@@ -105,10 +123,12 @@ def train(config: Config, command: Sequence[str] = ()) -> Outcome:
         # Again, because another job may have written to it meanwhile.
         if (plan := ranks.on_first(lambda: plan_for(folder, config))) is Plan.DONE:
             return Outcome(folder, None)
-        data = {split: listed.fingerprint(split) for split in listed.splits}
+        if plan is Plan.RESUME and source.file and (folder.path / PROBE).exists():
+            # All that a run of an earlier release kept of its features.
+            require_probed_features(folder, train_images, source.file)
         start = describe_start(command or sys.argv, device, precision)
         ranks.on_first(
-            lambda: open_run(folder, plan, stored, vocabulary, source.identity, data, start)
+            lambda: open_run(folder, plan, stored, vocabulary, source.identity, read, start)
         )
         on = describe_device(device)
         log.info("Training %s on %s in %s, into %s.", config.model.name, on, precision, folder.path)
@@ -122,10 +142,18 @@ def train(config: Config, command: Sequence[str] = ()) -> Outcome:
         val_set = Chunked.of(val_images, val_pairs, inputs["val"])
         torch.manual_seed(config.seed)  # So that a reused swell gives what a trained one gave.
         summary = fit_stages(model.to(device), train_set, val_set, captions, scorer, config, folder)
-        ranks.on_first(lambda: folder.write_weights(model.state_dict()))
-        run = TrainedRun(folder, stored, model, config.search, device)
-        metrics = score_split(run, captions, "val", val_set.features)
-        ranks.on_first(lambda: folder.note(finished=True, **summary, precision=precision))
+        texts = caption_all(model, config.search, val_set.features)
+
+        def finish() -> dict[str, Any]:
+            """All that takes time comes first, so that a finished run changes in a moment."""
+            metrics = measured(scorer, captions, "val", texts)
+            folder.write_weights(model.state_dict())
+            folder.write_trained_on(trained_on)
+            save_results(folder, "val", val_images, texts, metrics)
+            close_run(folder, stored, **read, **summary, precision=precision)
+            return metrics
+
+        metrics = ranks.on_first(finish)
     return Outcome(folder, metrics, len(listed.images) - len(captions.images))
 
 
@@ -136,8 +164,9 @@ def _saying_how_to_go_on(folder: RunFolder) -> Iterator[None]:
     except KeyboardInterrupt:
         log.info("To go on, run the same command with run_dir=%s", shlex.quote(str(folder.path)))
         raise
-    except DivergedError:  # There is nothing to go on with, so the folder takes another config.
-        ranks.on_first(lambda: folder.note(diverged=True))
+    except DivergedError:
+        if ranks.rank() == 0:  # Not `on_first`: the others may not have got here.
+            note_divergence(folder)
         raise
 
 
@@ -158,7 +187,7 @@ def _vocabulary(captions: CaptionSet, config: Config, earlier: RunFolder | None)
     own = training_vocabulary(captions, config.text)
     log.info(
         "Read %d training and %d validation images, and %d words, from %s.",
-        *(*sizes, len(own.words), captions.source),
+        *(*sizes, len(own.words), some(list(captions.files))),
     )
     if earlier:
         vocabulary = (known := earlier.vocabulary()).extended(own)

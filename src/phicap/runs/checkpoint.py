@@ -4,13 +4,11 @@ import json
 from dataclasses import dataclass
 from typing import Any
 
-from safetensors import SafetensorError, safe_open
-from safetensors.torch import save
 from torch import Tensor
 
 from phicap.errors import PhicapError, first_line
-from phicap.files import write_bytes
 from phicap.runs.folder import RunFolder
+from phicap.runs.tensors import DAMAGE, read_tensors, write_tensors
 
 
 @dataclass(frozen=True)
@@ -19,13 +17,12 @@ class Checkpoint:
     facts: dict[str, Any]
 
     def write(self, folder: RunFolder, stage: str) -> None:
-        # Cloned: safetensors refuses tensors that share memory, as cuDNN's LSTM weights do.
         tensors = {
-            f"{group}/{name}": tensor.detach().to("cpu", copy=True).contiguous()
+            f"{group}/{name}": tensor
             for group, its in self.groups.items()
             for name, tensor in its.items()
         }
-        write_bytes(folder.checkpoint(stage), save(tensors, {"facts": json.dumps(self.facts)}))
+        write_tensors(folder.checkpoint(stage), tensors, {"facts": json.dumps(self.facts)})
 
     @classmethod
     def read(cls, folder: RunFolder, stage: str) -> "Checkpoint | None":
@@ -33,18 +30,20 @@ class Checkpoint:
             return None
         groups: dict[str, dict[str, Tensor]] = {}
         try:
-            with safe_open(path, "pt") as file:
-                for key in file.keys():  # noqa: SIM118, for it is no dict
-                    group, _, name = key.partition("/")
-                    groups.setdefault(group, {})[name] = file.get_tensor(key).clone()
-                return cls(groups, json.loads(file.metadata()["facts"]))
-        except (SafetensorError, TypeError, ValueError, KeyError) as error:
+            tensors, metadata = read_tensors(path)
+            for key, tensor in tensors.items():
+                group, _, name = key.partition("/")
+                groups.setdefault(group, {})[name] = tensor
+            return cls(groups, json.loads(metadata["facts"]))
+        except (*DAMAGE, KeyError) as error:
             raise unusable(folder, stage, first_line(error)) from error
 
 
 def unusable(folder: RunFolder, stage: str, cause: str) -> PhicapError:
     path = folder.checkpoint(stage)
-    return PhicapError(
-        f"Cannot go on from {path}: {cause.rstrip('.')}.\n"
-        f"Choose another run_dir, or delete {path.parent} to start afresh."
+    fix = (
+        "Its finished model is whole. To train that further, use another run_dir and init_from=RUN."
+        if folder.has_model
+        else f"Choose another run_dir, or delete {path.parent} to start afresh."
     )
+    return PhicapError(f"Cannot go on from {path}: {cause.rstrip('.')}.\n{fix}")

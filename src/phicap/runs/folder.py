@@ -12,8 +12,6 @@ from typing import Any
 
 import yaml
 from filelock import Timeout
-from safetensors import SafetensorError
-from safetensors.torch import load_file, save
 from torch import Tensor
 
 from phicap import __version__
@@ -27,6 +25,7 @@ from phicap.files import (
     write_bytes,
     write_json,
 )
+from phicap.runs.tensors import DAMAGE, read_tensors, tensors_checksum, write_tensors
 from phicap.settings import parse_settings
 from phicap.text.vocabulary import TextSettings, Vocabulary
 from phicap.vision.identity import EncoderIdentity
@@ -43,6 +42,7 @@ HISTORY = "history.jsonl"
 STEPS = "steps.jsonl"
 TENSORBOARD = "tensorboard"
 PROBE = "probe.json"
+TRAINED_ON = "trained_on.json"
 RESUME = "resume"
 SWELL = "swell"
 MEMBERS = "members"
@@ -70,6 +70,17 @@ class RunFolder:
         return self.started and bool(self.record().get("finished"))
 
     @property
+    def has_model(self) -> bool:
+        """Earlier releases marked a finished run unfinished once more epochs were asked for."""
+        was_finished = self.started and "best" in self.record() and (self.path / WEIGHTS).exists()
+        return self.finished or was_finished
+
+    @property
+    def extension(self) -> "RunFolder":
+        """It holds the config of more training that is under way in a finished run."""
+        return RunFolder(self.path / RESUME)
+
+    @property
     def vacant(self) -> bool:
         """Whether it holds nothing that a run would overwrite. A job's log may lie there."""
         ours = (
@@ -80,6 +91,7 @@ class RunFolder:
             STEPS,
             TENSORBOARD,
             PROBE,
+            TRAINED_ON,
             SWELL,
             MEMBERS,
             NEIGHBOURS,
@@ -99,7 +111,7 @@ class RunFolder:
                 else ("A run is a folder that `phicap train` wrote.")
             )
             raise PhicapError(f"{self.path} is not a run: {cause}. {fix}")
-        if not self.finished:
+        if not self.has_model:
             raise PhicapError(
                 f"{self.path} has not finished training. Wait for it, or train into it to resume."
             )
@@ -136,12 +148,21 @@ class RunFolder:
 
     def weights(self) -> dict[str, Tensor]:
         try:
-            weights = load_file(self.path / WEIGHTS)
-        except (OSError, SafetensorError) as error:
+            weights, _ = read_tensors(self.path / WEIGHTS)
+        except DAMAGE as error:
             raise self.damaged(WEIGHTS, first_line(error)) from error
         if not all(tensor.isfinite().all() for tensor in weights.values()):
             raise self.damaged(WEIGHTS, "it holds NaN or infinite numbers")
         return weights
+
+    def trained_on(self) -> set[str] | None:
+        """The digests of the training images, or None for a run from before they were kept."""
+        if not (self.path / TRAINED_ON).exists():
+            return None
+        digests = read_json(self.path / TRAINED_ON)
+        if not isinstance(digests, list) or not all(isinstance(each, str) for each in digests):
+            raise self.damaged(TRAINED_ON, "it is not a list of digests")
+        return set(digests)
 
     def members(self) -> list["RunFolder"]:
         """The folders whose weights it captions with: those of an ensemble, or itself."""
@@ -189,7 +210,9 @@ class RunFolder:
                 f"{self.path} has format version {version}, and this phicap reads up to "
                 f"{FORMAT_VERSION}. Upgrade phicap."
             )
-        if not all(isinstance(record.get(key, {}), dict) for key in ("best", "data", "swell")):
+        if not all(
+            isinstance(record.get(key, {}), dict) for key in ("best", "data", "inputs", "swell")
+        ):
             raise self.damaged(RECORD, "its entries are not as they were written")
         return dict(record)
 
@@ -229,20 +252,25 @@ class RunFolder:
         text = yaml.safe_dump(dict(config), sort_keys=False, allow_unicode=True)
         write_bytes(self.path / CONFIG, text.encode())
 
+    def write_trained_on(self, digests: set[str]) -> None:
+        write_json(self.path / TRAINED_ON, sorted(digests), indent=None)
+
     def note(self, **entries: Any) -> None:
         write_json(self.path / RECORD, self.record() | entries)
 
     def write_weights(self, weights: Mapping[str, Tensor]) -> None:
         """Removes the results of any other weights, which a run with more epochs had."""
         path = self.path / WEIGHTS
-        # Cloned: on CUDA an LSTM's weights share one buffer, which safetensors refuses.
-        content = save({name: w.cpu().clone() for name, w in weights.items()})
-        if path.exists() and path.read_bytes() != content:
+        try:
+            is_other = tensors_checksum(read_tensors(path)[0]) != tensors_checksum(weights)
+        except DAMAGE:
+            is_other = path.exists()
+        if is_other:
             for kind, split in product(("captions", "metrics"), ("train", "val", "test")):
                 for stale in self.path.glob(f"{kind}-{split}*.json"):
                     stale.unlink()
                     log.info("Removed %s, which was of the earlier weights.", stale)
-        write_bytes(path, content)
+        write_tensors(path, weights)
 
 
 def new_folder(label: str) -> Path:
@@ -278,6 +306,6 @@ def runs_in(path: Path) -> list[Path]:
 def newest_run() -> Path:
     records = sorted(RUNS.glob(f"**/{RECORD}"), key=lambda path: -path.stat().st_mtime_ns)
     for record in records:
-        if RunFolder(record.parent).finished:
+        if RunFolder(record.parent).has_model:
             return record.parent
     raise PhicapError(f"There is no finished run under {RUNS}/. Name one, or run `phicap train`.")

@@ -5,13 +5,11 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 import torch
-from safetensors import SafetensorError
-from safetensors.torch import load_file, save
 from torch import Tensor
 
 from phicap.errors import PhicapError, first_line
-from phicap.files import write_bytes
 from phicap.runs.folder import NEIGHBOURS, RunFolder
+from phicap.runs.tensors import DAMAGE, read_tensors, write_tensors
 
 if TYPE_CHECKING:
     from phicap.search.consensus import Neighbours
@@ -22,9 +20,7 @@ def keep_neighbours(
 ) -> None:
     # As bytes, since the file's header has a size limit.
     text = torch.frombuffer(bytearray(json.dumps(captions).encode()), dtype=torch.uint8)
-    write_bytes(
-        folder.path / NEIGHBOURS, save({"features": features_MD.bfloat16(), "captions": text})
-    )
+    write_tensors(folder.path / NEIGHBOURS, {"features": features_MD.bfloat16(), "captions": text})
 
 
 def has_neighbours(folder: RunFolder) -> bool:
@@ -40,7 +36,7 @@ def load_neighbours(folder: RunFolder) -> "Neighbours":
             "For a run of yours, `phicap eval RUN --split val search.consensus=1.5` adds them."
         )
     try:
-        stored = load_file(folder.path / NEIGHBOURS)
+        stored, _ = read_tensors(folder.path / NEIGHBOURS)
         return Neighbours(stored["features"], json.loads(stored["captions"].numpy().tobytes()))
-    except (SafetensorError, KeyError, ValueError) as error:
+    except (*DAMAGE, KeyError) as error:
         raise folder.damaged(NEIGHBOURS, first_line(error)) from error

@@ -34,7 +34,7 @@ class _Probe(BaseModel):
 
 
 def save_probe(folder: RunFolder, images: Sequence[CaptionedImage], file: FeatureFile) -> None:
-    chosen = images[:: max(1, len(images) // PHOTOS)][:PHOTOS]
+    chosen = _chosen(images)
     matrix, rows = file.table(chosen)
     probes = [
         {"photo": os.path.abspath(x.path), "digest": _digest(x.path), "features": row.tolist()}
@@ -43,13 +43,33 @@ def save_probe(folder: RunFolder, images: Sequence[CaptionedImage], file: Featur
     write_json(folder.path / PROBE, probes, indent=None)
 
 
+def require_probed_features(
+    folder: RunFolder, images: Sequence[CaptionedImage], file: FeatureFile
+) -> None:
+    """That `file` has the features that were kept of these training images."""
+    matrix, rows = file.table(_chosen(images))
+    if [x.features for x in _probes(folder)] != matrix[rows].tolist():
+        raise PhicapError(
+            f"The train split has changed since {folder.path} began: {file.path} has other "
+            "features for it. Put them back, or choose another run_dir."
+        )
+
+
+def _probes(folder: RunFolder) -> list[_Probe]:
+    try:
+        return TypeAdapter(list[_Probe]).validate_python(read_json(folder.path / PROBE))
+    except ValidationError as error:
+        raise folder.damaged(PROBE, "it is not a list of photos and their features") from error
+
+
+def _chosen(images: Sequence[CaptionedImage]) -> Sequence[CaptionedImage]:
+    return images[:: max(1, len(images) // PHOTOS)][:PHOTOS]
+
+
 def check_probe(folder: RunFolder, encoder: Encoder) -> None:
     if not (folder.path / PROBE).exists():
         return
-    try:
-        probes = TypeAdapter(list[_Probe]).validate_python(read_json(folder.path / PROBE))
-    except ValidationError as error:
-        raise folder.damaged(PROBE, "it is not a list of photos and their features") from error
+    probes = _probes(folder)
     if any(len(probe.features) != encoder.width for probe in probes):
         raise folder.damaged(PROBE, "its features have another width than the run's")
     given, pixels = [], []

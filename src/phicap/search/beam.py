@@ -9,6 +9,7 @@ from typing import Literal, NamedTuple, Protocol, TypeVar
 import torch
 from torch import Tensor
 
+from phicap.errors import DivergedError
 from phicap.text.vocabulary import END
 
 PruneBy = Literal["mean", "sum"]
@@ -97,7 +98,9 @@ def beam_search(
 
         going_on = ((ids != END) & (log_probs > IMPOSSIBLE)).nonzero().squeeze(1)
         if len(going_on) == 0:
-            return list(_hypotheses(history, log_probs, tokens, rows, width))
+            if not all(beams := list(_hypotheses(history, log_probs, tokens, rows, width))):
+                raise DivergedError("The model's probabilities are NaN, so it found no caption.")
+            return beams
         state = steps.advance(state, torch.searchsorted(live, parents[going_on]), ids[going_on])
         live = going_on
         choices = steps.choices(state, history.shape[1])

@@ -35,7 +35,7 @@ class Gradient:
                 self._loss,
                 process_group=distributed.new_group(backend="nccl")
                 if self._device.type == "cuda"
-                else None,
+                else ranks.group(),
                 find_unused_parameters=True,
             )
 
@@ -56,7 +56,7 @@ class Gradient:
         own = torch.tensor(counts, dtype=torch.float64)
         others = own.new_tensor([loss.tokens * bool(share), *flags])
         totals = torch.cat([own, own * means.detach().cpu(), others])
-        distributed.all_reduce(totals)
+        distributed.all_reduce(totals, group=ranks.group())
         all_counts, sums, (tokens, *raised) = totals.split([len(own), len(own), len(others)])
         all_counts = all_counts.clamp(min=1)
         weighted: Tensor = means * (ranks.size() * own / all_counts).to(means)

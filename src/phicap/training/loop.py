@@ -4,12 +4,13 @@ import logging
 import math
 import time
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from typing import Any
 
 import torch
 
 from phicap import ranks
-from phicap.devices import memory_set_by
+from phicap.devices import memory_set_by, without_tf32
 from phicap.errors import DivergedError
 from phicap.layers.trainable import Trainable
 from phicap.progress import in_batches, shared_batches
@@ -42,18 +43,19 @@ def fit(
     torch's global generator, which the caller seeds.
     """
     state = TrainingState(model, settings, len(train))
+    exactly = without_tf32 if state.precision == torch.float32 else nullcontext
     try:
         if stage:
             stage.resume(state)
         gradient, at = Gradient(model, state.precision, state.scaler), state.position
         while not _is_over(at, settings):
-            with memory_set_by(f"{settings.section}.batch_size", settings.batch_size):
+            with memory_set_by(f"{settings.section}.batch_size", settings.batch_size), exactly():
                 _train_epoch(state, gradient, train, stage)
                 started = time.monotonic()
                 figures = _epoch_figures(at, train.unit)
                 if val:
                     figures["val_loss"] = _mean_loss(model, val, settings.batch_size)
-                    _require_finite(figures["val_loss"], "validation", at.epoch + 1, settings)
+                    _require_finite(figures["val_loss"], "validation")
             if val_cider and settings.monitor == "cider":
                 figures["val_cider"] = val_cider()
             figures["seconds"] = at.seconds + time.monotonic() - started
@@ -66,6 +68,12 @@ def fit(
             log.info("epoch %d/%d: %s", at.epoch, settings.epochs, summary)
         if stage:
             stage.save(state)
+    except DivergedError as error:
+        raise DivergedError(
+            f"{error} Training stopped in epoch {state.position.epoch + 1}.\n"
+            f"Lower {settings.section}.learning_rate (now {settings.learning_rate}), "
+            "or check the features."
+        ) from error
     finally:
         if stage:
             stage.curves.close()
@@ -111,7 +119,7 @@ def _step(
     at, settings, weights = state.position, state.settings, list(state.model.parameters())
     state.optimizer.zero_grad()
     loss = gradient.add(train, batch, flags)
-    _require_finite(sum(loss.parts.values()), "training", at.epoch + 1, settings)
+    _require_finite(sum(loss.parts.values()), "training")
     state.scaler.unscale_(state.optimizer)
     if settings.max_gradient_norm:
         torch.nn.utils.clip_grad_norm_(weights, settings.max_gradient_norm)
@@ -171,10 +179,6 @@ def _summary(figures: Figures) -> str:
     return f"{known} ({figures['seconds']:.0f} s)"
 
 
-def _require_finite(loss: float, kind: str, epoch: int, settings: TrainSettings) -> None:
+def _require_finite(loss: float, kind: str) -> None:
     if not math.isfinite(loss):
-        raise DivergedError(
-            f"The {kind} loss became {loss} in epoch {epoch}, so training stopped.\n"
-            f"Lower {settings.section}.learning_rate (now {settings.learning_rate}), "
-            "or check the features."
-        )
+        raise DivergedError(f"The {kind} loss became {loss}.")

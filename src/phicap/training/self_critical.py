@@ -48,9 +48,10 @@ class SelfCritical(Trainable[int]):
         references: Sequence[Sequence[str]],
         search: SearchSettings,
         captions: int,
+        tokenizer: str = "ptb",
     ) -> None:
         super().__init__()
-        self.model, self.scorer = model, Scorer(references)
+        self.model, self.scorer = model, Scorer(references, tokenizer)
         self.search = search.model_copy(update={"bs": captions})
 
     def loss(self, inputs: Any, images: Sequence[int]) -> Loss:

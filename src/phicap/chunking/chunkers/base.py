@@ -21,7 +21,8 @@ class ChunkerSettings(Settings):
 class Chunker(ABC):
     Settings: ClassVar[type[ChunkerSettings]] = ChunkerSettings
 
-    def __init__(self, settings: Any) -> None:
+    def __init__(self, settings: Any, device: object = "auto") -> None:
+        """`device` is as the config's, for a chunker that is a neural network."""
         self.settings = settings
 
     @property
@@ -68,8 +69,8 @@ def parse_chunker(values: Mapping[str, Any]) -> ChunkerSettings:
     return parse_settings(_find_chunker(values.get("name")).Settings, values, "chunker")
 
 
-def load_chunker(settings: ChunkerSettings) -> Chunker:
-    return _find_chunker(settings.name)(settings)
+def load_chunker(settings: ChunkerSettings, device: object = "auto") -> Chunker:
+    return _find_chunker(settings.name)(settings, device)
 
 
 def _find_chunker(name: object) -> type[Chunker]:

@@ -17,7 +17,7 @@ class SpacySettings(ChunkerSettings):
 class SpacyChunker(ParserChunker):
     Settings = SpacySettings
 
-    def __init__(self, settings: SpacySettings) -> None:
+    def __init__(self, settings: SpacySettings, device: object = "auto") -> None:
         super().__init__(settings)
         try:
             import spacy

@@ -20,15 +20,21 @@ class StanzaSettings(ChunkerSettings):
 class StanzaChunker(ParserChunker):
     Settings = StanzaSettings
 
-    def __init__(self, settings: StanzaSettings) -> None:
+    def __init__(self, settings: StanzaSettings, device: object = "auto") -> None:
         super().__init__(settings)
         import stanza
+
+        from phicap.devices import pick_device
 
         self.version = stanza.__version__  # Each release has models of its own.
         try:
             # By default a pipeline goes online each time that it is built.
             self.pipeline = stanza.Pipeline(
-                "en", processors=PROCESSORS[settings.parse], download_method=None, verbose=False
+                "en",
+                processors=PROCESSORS[settings.parse],
+                download_method=None,
+                verbose=False,
+                device=str(pick_device(str(device))),
             )
         except FileNotFoundError as error:
             raise PhicapError(

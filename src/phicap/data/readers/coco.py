@@ -1,7 +1,7 @@
 """COCO's two formats: reference captions, and a system's results."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -9,9 +9,10 @@ from pydantic import BaseModel
 
 from phicap.data.listing import Listed, Listing, NotCaptions
 from phicap.data.names import clean_name
+from phicap.data.readers.cells import is_flagged
+from phicap.data.readers.columns import CAPTION, FILE, TEXT, column_key, listed
 from phicap.data.readers.records import parse_record
 from phicap.errors import PhicapError
-from phicap.files import read_json
 from phicap.limits import require_caption
 
 EXPECTED = 'Each has an "image_id" and a "caption".'
@@ -27,25 +28,48 @@ class _Image(BaseModel):
     file_name: str = ""
 
 
-def read_results(path: Path) -> list[Captioned]:
-    content = read_json(path)
-    if not isinstance(content, list) or not content:
-        raise PhicapError(f"{path} holds no results. Expected a JSON list of them. {EXPECTED}")
-    return list(_captions(content, f"{path}, result"))
+def read_coco_results(content: list[object], path: Path) -> list[Captioned]:
+    return [_captioned(x, f"{path}, result {number}") for number, x in enumerate(content, 1)]
 
 
-def read_coco(content: Mapping[str, Any], path: Path) -> Listing:
-    """A test set's `image_info` file has images and no annotations."""
+def is_coco(content: Mapping[str, Any]) -> bool:
+    """Other files keep plain records under these keys. `image_info` has only the images."""
+
+    def first(key: str) -> Mapping[str, Any]:
+        records = content.get(key)
+        return (
+            records[0]
+            if isinstance(records, list) and records and isinstance(records[0], dict)
+            else {}
+        )
+
+    if annotation := first("annotations"):
+        names_a_file = any(FILE.fullmatch(column_key(key)) for key in annotation)
+        return "image_id" in annotation and (bool(first("images")) or not names_a_file)
+    keys = map(column_key, first("images"))
+    return "id" in first("images") and not any(CAPTION.match(x) or TEXT.fullmatch(x) for x in keys)
+
+
+def read_coco(content: Mapping[str, Any], path: Path, caption_key: str | None = None) -> Listing:
     if not all(isinstance(content.get(key, []), list) for key in ("images", "annotations")):
         raise PhicapError(f'{path}: "images" and "annotations" must be lists.')
-    annotations = content.get("annotations", [])
-    if annotations and not any(isinstance(x, dict) and "caption" in x for x in annotations):
-        raise NotCaptions(f'{path}: its annotations have no "caption".')
+    annotations, key = content.get("annotations", []), caption_key or "caption"
+    if annotations and not any(isinstance(x, dict) and key in x for x in annotations):
+        raise NotCaptions(
+            f'{path}: its annotations have no "{key}", but {listed(list(annotations[0]))}. '
+            "Name theirs with data.caption_column."
+        )
+    listing = Listing(path, columns="COCO's format")
     captions: dict[str, list[str]] = defaultdict(list)
     ids: dict[str, int | str] = {}
-    for record in _captions(annotations, f"{path}, annotation"):
-        captions[str(record.image_id)].append(record.caption.strip())
+    for number, fields in enumerate(annotations, 1):
+        place = f"annotation {number}"
+        if caption_key and isinstance(fields, dict):
+            fields = fields | {"caption": fields.get(key)}
+        record = _captioned(fields, f"{path}, {place}")
         ids[str(record.image_id)] = record.image_id
+        if not is_flagged(fields, listing, place):
+            captions[str(record.image_id)] += listing.checked(place, [record.caption])
     names: dict[str, str] = {}
     for number, fields in enumerate(content.get("images", []), 1):
         image = parse_record(_Image, fields, f"{path}, image {number}", 'Each has an "id".')
@@ -53,15 +77,14 @@ def read_coco(content: Mapping[str, Any], path: Path) -> Listing:
             raise PhicapError(f"{path}, image {number}: another image has the id {image.id} too.")
         ids[str(image.id)] = image.id
     # Files made for other data sets often have no names, and the file name as the id.
-    images = [
+    listing.images = [
         Listed(clean_name(names.get(key) or key), captions[key], coco_id=image_id)
         for key, image_id in ids.items()
     ]
-    return Listing(path, images)
+    return listing
 
 
-def _captions(records: list[object], place: str) -> Iterator[Captioned]:
-    for number, fields in enumerate(records, 1):
-        record = parse_record(Captioned, fields, f"{place} {number}", EXPECTED)
-        require_caption(record.caption, f"{place} {number}")
-        yield record
+def _captioned(fields: object, place: str) -> Captioned:
+    record = parse_record(Captioned, fields, place, EXPECTED)
+    require_caption(record.caption, place)
+    return record

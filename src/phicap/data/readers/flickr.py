@@ -1,17 +1,24 @@
-"""The token files of Flickr8k and Flickr30k: `NAME#NUMBER`, a tab, and a caption."""
+"""The token files of Flickr8k and Flickr30k: `NAME#NUMBER`, a tab, and a caption.
+
+Translations put a tag between the two, as in `NAME#en#0`, and many tutorials save only the name.
+"""
 
 import re
 from pathlib import Path
 
 from phicap.data.listing import Listing
+from phicap.data.readers.columns import listed
 from phicap.data.readers.rows import names_image
 from phicap.errors import PhicapError
 from phicap.text.tokens import has_words
 
 # A spreadsheet may quote both fields. No token or score depends on a caption's quotes.
-LINE = re.compile(r'"?(?P<name>[^\t]+?)#\d+"?(?:[\s,;]\s*(?P<caption>[^\t]*))?')
+LINE = re.compile(
+    r'"?(?P<name>[^\t]+?)(?:#(?P<tag>[A-Za-z][\w-]*))?#\d+"?(?:[\s,;]\s*(?P<caption>[^\t]*))?'
+)
 # Stricter, because "Player #7" may stand in a title or in a table's caption.
 FIRST_LINE = re.compile(r'[^\t,;|]*[^\s,;|]#\d+"?[\s,;]|[^\t]*\S#\d+"?\t')
+SPACED = re.compile(r"([^\s,;|]+)\s+([^\t]*)")
 
 
 def first_token_line(lines: list[str]) -> int | None:
@@ -21,14 +28,33 @@ def first_token_line(lines: list[str]) -> int | None:
     return next(above, first)
 
 
-def read_tokens(lines: list[str], first: int, path: Path) -> Listing:
-    listing = Listing(path)
+def read_tokens(lines: list[str], first: int, path: Path, tag: str | None = None) -> Listing:
+    listing, tags = Listing(path, columns="Flickr's token format"), set()
     for number, line in enumerate(lines[first:], first + 1):
         if match := LINE.fullmatch(line.strip()):
-            listing.add(f"line {number}", match["name"], [match["caption"] or ""])
+            tags.add(match["tag"] or "")
+            if not (tag and match["tag"]) or match["tag"] == tag:
+                listing.add(f"line {number}", match["name"], [match["caption"] or ""])
         elif has_words(line):
             raise PhicapError(
                 f"{path}, line {number}: expected two columns, NAME#NUMBER and a caption, "
                 f"but found {line[:120]!r}."
             )
+    if (len(tags) > 1 and not tag) or not listing.images:
+        raise PhicapError(
+            f"{path}: its captions are tagged {listed(sorted(tags))}. "
+            "Choose one with data.caption_column."
+        )
     return listing
+
+
+def read_spaced(lines: list[str], path: Path) -> Listing | None:
+    """A name or an id, a space, and a caption. None unless every line is that."""
+    listing = Listing(path, columns="each line's first word is its image")
+    for number, line in enumerate(lines, 1):
+        if match := SPACED.fullmatch(line.strip()):
+            listing.add(f"line {number}", match[1], [match[2]])
+        elif line.strip():
+            return None
+    listing.by_ids = not all(names_image(image.name) for image in listing.images)
+    return listing if listing.images else None

@@ -1,5 +1,6 @@
 """The split files of Karpathy and Fei-Fei (2015), such as `dataset_coco.json`."""
 
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -32,8 +33,17 @@ def without_tokens(fields: dict[str, Any]) -> dict[str, Any]:
     return fields
 
 
+def is_karpathy(content: Mapping[str, Any]) -> bool:
+    images = content.get("images")
+    first = images[0] if isinstance(images, list) and images else None
+    if "annotations" in content or not isinstance(first, dict) or "sentences" not in first:
+        return False
+    sentences = first["sentences"]
+    return isinstance(sentences, list) and not any(isinstance(x, str) for x in sentences)
+
+
 def read_karpathy(records: list[object], path: Path) -> Listing:
-    listing = Listing(path)
+    listing = Listing(path, columns="Karpathy's format")
     for number, fields in enumerate(records, 1):
         record = parse_record(_Record, fields, f"{path}, image {number}", EXPECTED)
         place = f"image {number} ({record.filename})"

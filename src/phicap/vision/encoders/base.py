@@ -13,7 +13,7 @@ from pydantic import PositiveInt
 from torch import Tensor, nn
 
 from phicap.data.images import ImageSource, open_reduced
-from phicap.devices import memory_set_by
+from phicap.devices import memory_set_by, without_tf32
 from phicap.errors import PhicapError
 from phicap.products import QuickLinear
 from phicap.settings import Settings, find_part
@@ -139,7 +139,7 @@ class Encoder(ABC):
     def _through(
         self, layers: Callable[[Tensor], Sequence[Tensor]], pixels: Sequence[Tensor]
     ) -> list[Tensor]:
-        with memory_set_by("encoder.batch_size", self.settings.batch_size):
+        with memory_set_by("encoder.batch_size", self.settings.batch_size), without_tf32():
             found = [each.cpu() for each in layers(torch.stack(list(pixels)).to(self.device))]
         if not all(each.isfinite().all() for each in found):
             raise PhicapError(f"{self.settings.name} made NaN features. Check encoder.weights.")

@@ -39,7 +39,7 @@ class VGG16(Encoder):
         network.load_state_dict(as_torchvision(weights), assign=True)
         network.set_submodule("classifier.6", nn.Identity())  # Leaves fc7 after its ReLU.
         # The convolutions take three fifths of the time on a CPU with their channels last.
-        return network.to(memory_format=torch.channels_last)  # type: ignore[call-overload,no-any-return]
+        return network.to(memory_format=torch.channels_last)
 
     def feature_map(self, pixels: Tensor) -> Tensor:
         """conv5_3 after its ReLU."""

@@ -1,0 +1,103 @@
+"""JSON with a record or a key for each image, as Hugging Face's `metadata.jsonl` has."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from itertools import chain, islice
+from pathlib import Path
+from typing import Any
+
+from phicap.data.folders import is_image_name
+from phicap.data.listing import Listing, NotCaptions
+from phicap.data.readers.cells import is_flagged
+from phicap.data.readers.columns import FIX, ROWS_LOOKED_AT, ColumnNames, find_columns, listed
+from phicap.data.readers.table import add_row, chosen_tables
+from phicap.errors import PhicapError
+
+Records = Iterable[tuple[str, object]]
+"""Each comes with its place in the file, as in "line 3"."""
+MAPPING = "each key is an image"
+
+
+def read_records(
+    records: Records, listing: Listing, named: ColumnNames, split: str | None, is_test: bool
+) -> Listing:
+    """Adds them to `listing`, in that `split` unless they name their own."""
+    records, keys, columns = iter(records), None, None
+    first = list(islice(records, ROWS_LOOKED_AT))
+    for place, record in chain(first, records):
+        where, error = f"{listing.source}, {place}", PhicapError if listing.images else NotCaptions
+        if not isinstance(record, dict):
+            raise error(f'{where}: not a JSON object, as in {{"file_name": …, "text": …}}.')
+        if keys != list(record):
+            keys = list(record)
+            rows = ([x.get(key) for key in keys] for _, x in first if isinstance(x, dict))
+            columns = find_columns(keys, rows, named, where)
+        if columns is None or not (columns.captions or is_test or split == "test"):
+            raise error(f"{where}: its keys are {listed(keys or [])}.\n{FIX}")
+        listing.columns = listing.columns or columns.described(keys or [])
+        if not is_flagged(record, listing, where):
+            add_row(listing, place, list(record.values()), columns, split)
+    return listing
+
+
+def read_json_tables(content: object, path: Path, named: ColumnNames, is_test: bool) -> Listing:
+    """Of a list of records, a mapping from images to captions, or either under a wrapping key."""
+    listing = Listing(path)
+    if isinstance(content, dict) and any(map(is_image_name, content)):
+        listing.columns = "" if isinstance(next(iter(content.values())), dict) else MAPPING
+    if (records := _records(content, named)) is not None:
+        return read_records(records, listing, named, None, is_test)
+    if isinstance(content, dict):
+        wrapped = {key: _records(value, named, f"{key}, ") for key, value in content.items()}
+        tables = [key for key, its in wrapped.items() if its is not None]
+        for key, split in chosen_tables(tables, named, path).items():
+            read_records(wrapped[key] or (), listing, named, split, is_test)
+        if not tables and all(isinstance(x, str | list) for x in content.values()):
+            listing.by_ids, listing.columns = True, MAPPING
+            read_records(_mapped(content, named), listing, named, None, is_test=False)
+    if not listing.images:
+        raise NotCaptions(
+            f"{path} is not COCO captions, a Karpathy split file, a list of records, or an object "
+            "from images to captions."
+        )
+    return listing
+
+
+def _records(content: object, named: ColumnNames, prefix: str = "") -> Records | None:
+    """None for what is no table. Under a wrapping key, only a table of images counts."""
+    if isinstance(content, dict) and any(map(is_image_name, content)):
+        return _mapped(content, named)
+    if isinstance(content, dict):
+        content = _transposed(content, named)
+    if not isinstance(content, list):
+        return None
+    if prefix and not (content and _has_captions(content[0], named, or_only_images=True)):
+        return None
+    return ((f"{prefix}record {number}", record) for number, record in enumerate(content, 1))
+
+
+def _transposed(content: Mapping[str, Any], named: ColumnNames) -> list[object] | None:
+    """The records of a table that is stored by columns, as pandas stores it, or of a single row."""
+    columns = [list(x.values()) if isinstance(x, dict) else x for x in content.values()]
+    if not all(isinstance(x, list) and len(x) == len(columns[0]) for x in columns):
+        is_row = any(isinstance(x, str) and is_image_name(x) for x in columns)
+        return [content] if is_row and _has_captions(content, named) else None
+    rows = [dict(zip(content, row, strict=True)) for row in zip(*columns, strict=True)]
+    return [*rows] if rows and _has_captions(rows[0], named) else None
+
+
+def _has_captions(record: object, named: ColumnNames, or_only_images: bool = False) -> bool:
+    if not isinstance(record, dict):
+        return False
+    try:
+        columns = find_columns(list(record), [list(record.values())], named, "")
+    except PhicapError:  # Reading it will ask which column is meant.
+        return True
+    names_one = any(is_image_name(str(x).strip("[]'")) for x in record.values())
+    return bool(columns and (columns.captions or (or_only_images and names_one)))
+
+
+def _mapped(content: Mapping[str, Any], named: ColumnNames) -> Iterator[tuple[str, object]]:
+    """From images to a caption, a list of them, or a record."""
+    for name, value in content.items():
+        record = value if isinstance(value, dict) else {named.caption or "caption": value}
+        yield name, record | {named.image or "file_name": name}

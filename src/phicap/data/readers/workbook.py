@@ -1,0 +1,90 @@
+"""Excel's `.xlsx`: one sheet of captions, or a sheet for each split."""
+
+import warnings
+from pathlib import Path
+from zipfile import ZipFile
+
+from phicap.data.listing import Listing, NotCaptions, Unreadable
+from phicap.data.readers.columns import FIX, ColumnNames, find_columns, listed
+from phicap.data.readers.rows import names_image
+from phicap.data.readers.table import (
+    TITLE_LINES,
+    Shape,
+    add_row,
+    chosen_tables,
+    headerless,
+    trimmed,
+)
+from phicap.data.splits import split_of_file
+from phicap.errors import PhicapError, first_line
+from phicap.limits import MAX_CAPTION_FILE_BYTES, require_size
+
+Rows = list[list[str]]
+
+
+def read_workbook(path: Path, named: ColumnNames, is_test: bool) -> Listing:
+    sheets, shapes, unclear = _sheets(path), {}, []
+    for title, rows in sheets.items():
+        if named.table in (None, title):
+            try:
+                shapes[title] = _shape(
+                    rows, path, title, named, is_test or split_of_file(title) == "test"
+                )
+            except NotCaptions as error:
+                if split_of_file(title):  # Passing over it would quietly change the splits.
+                    raise
+                unclear.append(error)
+    if not shapes and unclear:
+        raise unclear[0]
+    listing = Listing(path)
+    for title, split in chosen_tables(list(shapes or sheets), named, path).items():
+        _, header, columns, start = shapes[title]
+        listing.columns = listing.columns or f"sheet {title!r}; {columns.described(header)}"
+        for number, cells in enumerate(sheets[title][start:], start + 1):
+            if cells and cells != header:
+                cells += [""] * (len(header) - len(cells))
+                add_row(listing, f"sheet {title!r}, row {number}", cells, columns, split)
+    return listing
+
+
+def _shape(rows: Rows, path: Path, title: str, named: ColumnNames, is_test: bool) -> Shape:
+    top, names_only = rows[:TITLE_LINES], None
+    for at, cells in enumerate(top):
+        if any(map(names_image, cells)):
+            break
+        place = f"{path}, sheet {title!r}, row {at + 1}"
+        if columns := find_columns(cells, filter(None, rows[at + 1 :]), named, place):
+            if columns.captions:
+                return Shape("", cells, columns, at + 1)
+            names_only = Shape("", cells, columns, at + 1)
+    if is_test and names_only and not named.caption:
+        return names_only
+    if shape := headerless(((at, "", x, top[at - 1] * (at > 0)) for at, x in enumerate(top)), path):
+        return shape
+    first = listed(next(filter(None, top), [])) or "nothing"
+    raise NotCaptions(f"{path}: sheet {title!r} starts with {first}.\n{FIX}")
+
+
+def _sheets(path: Path) -> dict[str, Rows]:
+    """A formula gives the value that was last saved for it."""
+    import openpyxl
+
+    try:
+        with ZipFile(path) as archive:
+            unpacked = sum(entry.file_size for entry in archive.infolist())
+        require_size(unpacked, MAX_CAPTION_FILE_BYTES, f"{path}, unpacked,")
+        with path.open("rb") as file, warnings.catch_warnings(action="ignore"):  # Of styles.
+            sheets = {}
+            for sheet in openpyxl.load_workbook(file, read_only=True, data_only=True).worksheets:
+                sheet.reset_dimensions()  # Some programs misstate them.
+                rows = sheet.iter_rows(values_only=True)
+                sheets[sheet.title] = [
+                    trimmed(["" if x is None else str(x) for x in y]) for y in rows
+                ]
+            return sheets
+    except PhicapError:
+        raise
+    except Exception as error:  # A damaged workbook raises nearly anything.
+        raise Unreadable(
+            f"Cannot read {path} as a workbook: {first_line(error)}. Save its table as CSV."
+        ) from error

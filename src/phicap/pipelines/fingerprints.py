@@ -1,0 +1,79 @@
+"""Telling, by content, whether a run is given what it had, and whether it has seen an image."""
+
+import hashlib
+import logging
+import os
+from collections.abc import Sequence
+
+from phicap.data.captions import CaptionedImage, CaptionSet
+from phicap.data.settings import DataSettings
+from phicap.errors import PhicapError, some
+from phicap.files import cache_key
+from phicap.models.base import ModelSettings, RegionModelSettings
+from phicap.vision.digests import digest, photo_keys
+from phicap.vision.feature_files import open_features
+from phicap.vision.feature_files.base import FeatureFile
+
+DIGEST_BYTES = 8
+
+log = logging.getLogger(__name__)
+
+
+class Fingerprints:
+    """Of what a model reads of each image, beside its name and captions."""
+
+    def __init__(
+        self,
+        captions: CaptionSet,
+        data: DataSettings,
+        model: ModelSettings,
+        file: FeatureFile | None = None,
+    ) -> None:
+        """`file` is `data.features`, if that is open already."""
+        reads_regions = isinstance(model, RegionModelSettings)
+        self.captions, self._phrases = captions, data.phrases if reads_regions else None
+        if data.features and not file and not reads_regions:
+            file = open_features(data.features, captions)
+        self.file = file
+        self._reads_photos = not self._phrases and (file is None or model.grid > 0)
+
+    def of_split(self, split: str) -> dict[str, str]:
+        images, found = self.captions.splits[split], {}
+        if self._reads_photos:
+            found["photos"] = cache_key(_photos(images))
+        if self.file:
+            found["features"] = cache_key(_features(self.file, images))
+        if self._phrases:
+            found["phrases"] = (digest(self._phrases) or b"").hex()
+        return found
+
+    def of_training_images(self) -> set[str]:
+        images = self.captions.splits["train"]
+        photos = _photos(images) if self._reads_photos else []
+        return {*photos, *(_features(self.file, images) if self.file else [])} - {""}
+
+    def warn_of_overlap(self, split: str, trained_on: set[str]) -> None:
+        images = self.captions.splits[split]
+        kinds = [_photos(images), *([_features(self.file, images)] if self.file else [])]
+        each = zip(images, *kinds, strict=True)
+        if seen := [image.name for image, *digests in each if trained_on.intersection(digests)]:
+            log.warning(
+                "%d of the %d %s images were trained on, so the scores are too high: %s.",
+                *(len(seen), len(images), split, some(seen)),
+            )
+
+
+def _photos(images: Sequence[CaptionedImage]) -> list[str]:
+    """A photo that is not there has an empty digest."""
+    present = [image.path for image in images if os.path.isfile(image.path)]
+    keys = dict(zip(present, photo_keys(present), strict=True))
+    return [keys.get(image.path, b"")[:DIGEST_BYTES].hex() for image in images]
+
+
+def _features(file: FeatureFile, images: Sequence[CaptionedImage]) -> list[str]:
+    try:
+        matrix, rows = file.table(images) if images else ((), ())
+    except PhicapError:  # Training needs none of the test split's. Whoever does need them is told.
+        return [""] * len(images)
+    vectors = (matrix[row].astype("<f4").tobytes() for row in rows)
+    return [hashlib.blake2b(x, digest_size=DIGEST_BYTES).hexdigest() for x in vectors]
