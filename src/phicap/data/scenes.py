@@ -7,7 +7,7 @@ from pathlib import Path
 from PIL import Image, ImageDraw
 from pydantic import PositiveInt
 
-from phicap.files import cache_key, write_once
+from phicap.files import cache_key, write_once, writing
 from phicap.progress import in_batches
 from phicap.settings import Settings
 
@@ -89,7 +89,8 @@ def _draw_all(settings: SceneSettings, folder: Path) -> list[dict[str, object]]:
                 name = f"{split}-{number:05d}.png"
                 rng = scene_random(settings.seed, name)
                 scene = sample_scene(rng)
-                render(scene).save(folder / name)
+                with writing(folder / name):
+                    render(scene).save(folder / name)
                 sentences = [{"raw": caption} for caption in describe(scene, rng)]
                 records.append({"filename": name, "split": split, "sentences": sentences})
     return records

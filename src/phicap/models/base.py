@@ -10,7 +10,7 @@ from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveInt
 from torch import Tensor, nn
 
 from phicap.chunking.pair import Pair
-from phicap.devices import memory_set_by
+from phicap.devices import memory_set_by, without_tf32
 from phicap.errors import PhicapError
 from phicap.layers.attention import PatchInput
 from phicap.layers.decoder import DecoderSettings
@@ -223,7 +223,7 @@ class CaptionModel(Trainable[Example]):
         self.eval()
         size = settings.images_per_batch
         batches = (inputs[start : start + size] for start in range(0, len(inputs), size))
-        with memory_set_by("search.beams_per_batch", settings.beams_per_batch):
+        with memory_set_by("search.beams_per_batch", settings.beams_per_batch), without_tf32():
             if settings.consensus:
                 return [next(beam) for batch in batches for beam in self.ranked(batch, settings)]
             return [self.as_written(x) for batch in batches for x in self.search(batch, settings)]

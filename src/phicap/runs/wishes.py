@@ -7,7 +7,7 @@ from typing import Any
 
 import torch
 
-from phicap.devices import memory_set_by
+from phicap.devices import memory_set_by, without_tf32
 from phicap.errors import PhicapError
 from phicap.limits import MAX_CAPTIONS_OF_AN_IMAGE
 from phicap.models.base import CaptionModel, SearchSettings
@@ -73,7 +73,7 @@ class Wishes:
     ) -> Iterator[Iterator[Caption]]:
         size = max(1, search.images_per_batch // (self.words + 1))  # Each word adds a beam.
         for start in range(0, len(inputs), size):
-            with memory_set_by("search.beams_per_batch", search.beams_per_batch):
+            with memory_set_by("search.beams_per_batch", search.beams_per_batch), without_tf32():
                 beams = model.ranked(inputs[start : start + size], search, self.include)
             yield from beams
 
