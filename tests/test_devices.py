@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pytest
 import torch
+from torch.torch_version import TorchVersion
 
 from phicap import cpus, devices, progress, ranks
 from phicap.errors import PhicapError
@@ -29,8 +30,9 @@ def machine(monkeypatch):
 @pytest.mark.parametrize(
     ("gpus", "mps", "name"), [(1, True, "cuda"), (0, True, "mps"), (0, False, "cpu")]
 )
-def test_auto_takes_cuda_then_mps_then_the_cpu(machine, gpus, mps, name):
+def test_auto_takes_cuda_then_mps_then_the_cpu(machine, monkeypatch, gpus, mps, name):
     machine(gpus, mps)
+    monkeypatch.setattr(torch, "__version__", TorchVersion("2.10.0"))
     assert devices.pick_device("auto") == torch.device(name)
 
 

@@ -10,3 +10,6 @@ model:
 
 train:
   batch_size: 300
+  epochs: 60
+  monitor: loss
+  patience: 4

@@ -80,3 +80,17 @@ def test_refinement_is_a_stage_whose_changes_are_recorded():
     history = [json.loads(line) for line in Path("r/history.jsonl").read_text().splitlines()]
     assert [epoch["stage"] for epoch in history] == ["refinement"] * 3 + ["model"] * 3
     assert history[3]["loss_phrases"] < history[0]["loss_phrases"]
+
+
+def test_a_paper_run_of_the_first_release_keeps_its_settings():
+    source = few_scenes().source
+    train = ["train", "experiment=paper_flickr8k", "encoder=pixels", "chunker=builtin", "run_dir=r"]
+    train += [f"data.captions={source}", f"data.root={source.parent}", "model.width=8"]
+    train += ["train.epochs=1", "model.refine=false"]
+    then = ["search.ban_repeated=last_word", "train.monitor=cider", "train.patience=5"]
+    assert run_cli(*train, *then).status == 0
+    assert run_cli(*train).status == 2
+    record = json.loads(Path("r/run.json").read_text())
+    del record["defaults_version"]
+    Path("r/run.json").write_text(json.dumps(record))
+    assert "done already" in run_cli(*train).err

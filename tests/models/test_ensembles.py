@@ -8,6 +8,7 @@ import pytest
 import torch
 
 from phicap import Captioner
+from phicap.runs.folder import RunFolder
 from tests.helpers import MODELS, TINY, contents, few_scenes, random_inputs, run_cli, tiny_model
 
 
@@ -73,8 +74,8 @@ def test_swell_shrink_runs_join_if_they_share_a_swell(swell_run):
     other, photo = shutil.copytree(swell_run, "other"), few_scenes().splits["val"][0].path
     assert run_cli("ensemble", swell_run, other, "--into", "joined").status == 0
     assert run_cli("caption", photo, "--run=joined") == run_cli("caption", photo, "--run=other")
-    with Path("other/swell/weights.safetensors").open("ab") as file:
-        file.write(b" ")
+    swell = RunFolder(Path("other/swell"))
+    swell.write_weights({name: 2 * weight for name, weight in swell.weights().items()})
     assert "model.swell.reuse" in run_cli("ensemble", swell_run, other, "--into", "x").err
 
 

@@ -60,6 +60,7 @@ def test_a_caption_that_is_learnt_by_heart_scores_100(model, verbatim):
     write({"c.tsv": "".join(f"{x}\t{text}\t{y}\n" for x, y in zip(photos, splits, strict=True))})
     keeps = [f"text.keep_{x}={verbatim}" for x in ("case", "punctuation")]
     sizes = ["model.width=48", "train.epochs=40", "train.patience=null", "train.learning_rate=0.02"]
+    sizes += ["model.dropout=0", "model.image_every_step=false", "model.standardise=false"]
     own = ["data=custom", "data.root=own", "encoder=pixels", "run_dir=r", f"model={model}"]
     assert run_cli("train", *own, *keeps, *sizes).status == 0
     assert run_cli("eval", "r", "--split=train", "--json").lines[0]["bleu_4"] == pytest.approx(100)

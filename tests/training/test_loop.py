@@ -56,5 +56,5 @@ def test_a_single_step_is_a_whole_schedule():
 
 
 def test_a_nan_loss_stops_training():
-    with pytest.raises(PhicapError, match="loss became nan in epoch 1"):
+    with pytest.raises(PhicapError, match=r"loss became nan\. Training stopped in epoch 1"):
         train(scale=math.nan)

@@ -207,6 +207,7 @@ def test_an_unfinished_run_of_each_format_version_resumes(version):
     search = RunFolder(Path("r")).config()["search"]
     assert (search["ban_repeated"], search["keep_function_words"]) == ("last_word", False)
     assert "done already" in run_cli(*command).err
+    assert "last_word there, entity now" in run_cli(*command, "search.ban_repeated=entity").err
 
 
 def test_changed_data_is_refused():

@@ -1,5 +1,4 @@
 import json
-import shutil
 from pathlib import Path
 
 import numpy as np
@@ -8,6 +7,7 @@ import torch
 from pycocoevalcap.cider.cider import Cider
 
 from phicap.metrics.faults import dangles, faults, repeats
+from phicap.metrics.scores import Scorer
 from phicap.runs.folder import RunFolder
 from phicap.training.self_critical import SelfCritical, units_of
 from tests.helpers import MODELS, TINY, curves, random_inputs, run_cli, tiny_model, weights
@@ -90,11 +90,12 @@ def test_a_finished_run_takes_the_stage_as_if_it_had_been_asked_for_at_once(run)
     assert len(curves(run)) == 6
 
 
-def test_the_stage_is_kept_only_if_validation_gains(tiny_run):
-    for name, rate in (("gain", 0.01), ("loss", 30)):
-        overrides = [*TINY, *CRITICAL, f"self_critical.learning_rate={rate}"]
-        result = run_cli("train", *overrides, f"run_dir={shutil.copytree(tiny_run, name)}")
-        assert result.status == 0 and ("did worse" in result.err) == (name == "loss")
-    assert weights("loss") == weights(tiny_run)
-    ciders = [RunFolder(Path(path)).val_cider() for path in ("loss", tiny_run, "gain")]
-    assert ciders[0] == ciders[1] < ciders[2]
+@pytest.mark.parametrize("gains", [True, False])
+def test_the_stage_is_kept_only_if_validation_gains(run, tiny_run, monkeypatch, gains):
+    """Whether so small a model gains is luck, so the stage is told its score."""
+    before = RunFolder(tiny_run).val_cider()
+    monkeypatch.setattr(Scorer, "cider", lambda *_: before + (1 if gains else -1))
+    result = run_cli("train", *TINY, *CRITICAL, f"run_dir={run}")
+    assert result.status == 0 and ("did worse" in result.err) != gains
+    assert (weights(run) != weights(tiny_run)) == gains
+    assert gains or RunFolder(Path(run)).val_cider() == before

@@ -92,6 +92,8 @@ def _run_job(config: DictConfig, root: Path, paths: Mapping[str, str | None]) ->
             outcome = train_and_print(values, command, prints)
             score = ranks.on_first(lambda: outcome.cider)
     except (Exception, SystemExit) as error:  # Whatever it is, the other jobs go on.
+        if log_file and isinstance(error, SystemExit):
+            raise  # submitit leaves this way once it has requeued the job.
         logging.getLogger("phicap").error("%s", explained(error) or traceback.format_exc().strip())
         report(error=explained(error) or f"{type(error).__name__}: {first_line(error)}")
         return NO_SCORE

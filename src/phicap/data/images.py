@@ -49,13 +49,11 @@ def open_reduced(source: ImageSource, side: int | None) -> tuple[Image.Image, tu
         is_reduced = side and isinstance(image, JpegImageFile) and image.draft(None, (side, side))
         image.load()
         is_turned = (orientation := _orientation(image)) in (5, 6, 7, 8)
-        if (
-            orientation in TURNS
-        ):  # Not `exif_transpose`, which fails on tags that it cannot rewrite.
-            stored, image = image, image.transpose(TURNS[orientation])
-            stored.close()
-        size = image.size if not is_reduced else (height, width) if is_turned else (width, height)
-        return _as_shown(image), size
+        image = _as_shown(image)
+    # Not `exif_transpose`, which fails on tags that it cannot rewrite.
+    image = image.transpose(TURNS[orientation]) if orientation in TURNS else image
+    size = image.size if not is_reduced else (height, width) if is_turned else (width, height)
+    return image, size
 
 
 def check_image(path: os.PathLike[str]) -> None:

@@ -1,7 +1,7 @@
 """What a job may do with the run folder that it is given: begin, go on, or nothing."""
 
 import logging
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from enum import Enum, auto
 from typing import Any
 
@@ -17,13 +17,17 @@ EPOCHS, CRITICAL_EPOCHS = "train.epochs", f"{SELF_CRITICAL}.epochs"
 # A run from before these keys is still the run of its command, whose defaults have changed.
 NEW_DEFAULTS = {"encoder.reduce_jpegs", "model.attention_grid"}
 # Likewise, but such a run goes on as it began. These defaults came with each `DEFAULTS_VERSION`.
-CHANGED_DEFAULTS: dict[int, dict[str, object]] = {
-    2: {
-        "search.ban_repeated": "entity",
-        "search.keep_function_words": True,
-        "search.no_repeat_content_words": True,
-        "text.tokenizer": "words",
-    },
+CHANGED_DEFAULTS: dict[int, list[tuple[str, object]]] = {
+    2: [
+        ("search.ban_repeated", "entity"),
+        ("search.keep_function_words", True),
+        ("search.no_repeat_content_words", True),
+        ("text.tokenizer", "words"),
+        # The paper's presets:
+        ("search.ban_repeated", "nothing"),
+        ("train.monitor", "loss"),
+        ("train.patience", 4),
+    ],
 }
 # With any of these changed, the numbers are rounded or drawn otherwise.
 ARITHMETIC = ("device", "precision", "ranks", "threads", "versions")
@@ -37,18 +41,20 @@ class Plan(Enum):
     DONE = auto()
 
 
-def with_earlier_defaults(config: Config) -> Config:
+def with_earlier_defaults(config: Config, command: Sequence[str]) -> Config:
     """If `run_dir` holds a run of an earlier release, the command that began it still means it."""
     folder = RunFolder(config.run_dir) if config.run_dir else None
     if not (folder and folder.started and (folder.has_model or folder.checkpoints())):
         return config
     stored = flatten(Config.parse(folder.config()).stored())
     asked, began_with = flatten(config.model_dump()), folder.record().get("defaults_version", 1)
+    typed = {argument.lstrip("+").partition("=")[0] for argument in command}
     kept = {
         key: stored[key]
         for version, defaults in CHANGED_DEFAULTS.items()
-        for key, default in defaults.items()
-        if version > began_with and asked.get(key) == default != stored.get(key, default)
+        for key, default in defaults
+        if version > began_with and key not in typed
+        if asked.get(key) == default != stored.get(key, default)
     }
     if not kept:
         return config
@@ -165,8 +171,9 @@ def open_run(
 def close_run(folder: RunFolder, config: Mapping[str, Any], **entries: Any) -> None:
     """After the new weights are written. If it is cut short, the same command does it again."""
     folder.note(finished=True, **entries)
-    folder.write_config(config)
-    (folder.extension.path / CONFIG).unlink(missing_ok=True)
+    if (extended := folder.extension.path / CONFIG).exists():
+        folder.write_config(config)
+        extended.unlink()
 
 
 def note_divergence(folder: RunFolder) -> None:

@@ -63,7 +63,7 @@ class Outcome:
 
 def train(config: Config, command: Sequence[str] = ()) -> Outcome:
     """Begins a run, or resumes the one in `run_dir`. It records `command`, or this process's."""
-    config = with_earlier_defaults(with_reused_swell(config))
+    config = with_earlier_defaults(with_reused_swell(config), command or sys.argv)
     # Unless its settings depend on the data, a finished run is found done without the data.
     listed = load_captions(config.data) if config.automatic else None
     config = _sized(config, listed) if listed else config
