@@ -40,6 +40,9 @@ def turns(text, who="from", what="value", answerer="gpt"):
 
 ONE_READING = {
     "boxes beside the photos": {"c.csv": CSV, "1.txt": "0 0.5 0.5 1e-05 0.1", "2.txt": "1 0 0 1 1"},
+    "named boxes": {"c.csv": CSV, "1.txt": "Car 0.00 0 -1.57 599.41", "2.txt": "1,2,3,4,plane,0"},
+    "a prompt alone": {"c.csv": "image,prompt,seed\n" + lines("{0},{1},{2}")},
+    "an id and its address": {"c.csv": "id,url,caption\n" + lines("{3},http://x/0{0},{1}")},
     "an id beside a path": {"c.csv": "id,photo_path,caption\n" + lines("{2},{0},{1}")},
     "an id beside any column of names": {"c.csv": "id,bild,caption\n" + lines("{2},{0},{1}")},
     "an image id beside an id": {"c.csv": "id,image_id,caption\n" + lines("{2},{3},{1}")},
@@ -124,6 +127,16 @@ def test_ids_and_label_studios_names_find_their_photos(files):
             {"image_column": "image"},
         ),
         (
+            {"c.csv": "id,url,caption\n" + lines("{3},http://x/{2}.jpg,{1}")},
+            "any of 'id', 'url'",
+            {"image_column": "id"},
+        ),
+        (
+            {"c.csv": "image,prompt,response\n" + lines("{0},Say what you see.,{1}")},
+            "any of 'prompt', 'response'",
+            {"caption_column": "response"},
+        ),
+        (
             {"c.json": {"old": records(lambda x, _: {"image": x, "text": "A"}), "new": RECORDS}},
             "any of 'old', 'new'. Choose one with data.table",
             {"table": "new"},
@@ -141,7 +154,7 @@ def test_two_readings_are_named_with_the_key_that_chooses(files, message, choice
     write(files | PHOTOS)
     with pytest.raises(PhicapError, match=message):
         read()
-    assert texts(read(**choice)) == RIGHT
+    assert {x.path.name: list(x.captions) for x in read(**choice).images} == RIGHT
 
 
 @pytest.mark.parametrize(
@@ -223,11 +236,19 @@ SPLIT = {"train": ["1.jpg"], "val": ["2.jpg"], "test": ["3.jpg"]}
             "latest.txt": "1",
         },
         {"c.json": {x: [{"id": "x", "image_path": y, "caption": OWL}] for x, y in SPLIT.items()}},
+        {"c.csv": "image,text,Phase\n" + "".join(f"{y[0]},{OWL},{x}\n" for x, y in SPLIT.items())},
     ],
 )
-def test_splits_by_joined_names_by_held_out_lists_alone_and_by_keys(files):
+def test_splits_by_joined_names_held_out_lists_keys_and_columns_of_other_names(files):
     write(files | dict.fromkeys(["1.jpg", "2.jpg", "3.jpg"]))
     assert places(read()) == SPLIT
+
+
+@pytest.mark.parametrize("separator", ["\n", " | "])
+def test_a_cell_that_may_hold_several_captions_is_named(separator):
+    write({"c.csv": f'image,caption\n1.jpg,"{OWL}{separator}{FOX}"\n'})
+    captions = read()
+    assert len(texts(captions)["1.jpg"]) == 1 and "as one caption" in captions.problems[0]
 
 
 def workbook(**sheets):

@@ -48,8 +48,7 @@ def discover(
     """All caption files below `folder`, as long as they are parts of one set."""
     sidecars = find_sidecars(photos, files)
     read = {f"*{x}": read_sidecars(folder, its, data.encoding) for x, its in sidecars.items()}
-    # Without a letter they are boxes or classes, as YOLO has them.
-    listings = {name: listing for name, listing in read.items() if listing.has_letters}
+    listings = {name: listing for name, listing in read.items() if listing.has_text}
     skipped = {}
     for file in _candidates(folder, files, photos, bool(sidecars), data.encoding):
         try:

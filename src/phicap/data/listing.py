@@ -15,6 +15,9 @@ from phicap.limits import MAX_CAPTION_FILE_BYTES, require_caption
 MISSING = frozenset(
     "NA N/A n/a <NA> NaN nan NULL null \\N #N/A #NA #NULL! #NAME? #REF! #VALUE! #DIV/0!".split()
 )
+LETTER = re.compile(r"[^\W\deE_]")  # An "e" may be a number's exponent.
+BOX_NUMBERS = 4
+SENTENCE_WORDS = 3
 
 
 class NotCaptions(PhicapError):
@@ -65,6 +68,7 @@ class Listing:
     """It is only words with a text each, as many a file is that holds no captions."""
     flagged: list[str] = field(default_factory=list)
     _missing: list[str] = field(default_factory=list)
+    _joined: list[str] = field(default_factory=list)
     _named: dict[str, Listed] = field(default_factory=dict)
 
     @property
@@ -74,6 +78,9 @@ class Listing:
             *problem(
                 "Captions that mark a missing value, such as NA, which are left out", self._missing
             ),
+            *problem(
+                "Cells whose lines, or parts between |, are read as one caption", self._joined
+            ),
             *problem("Captions flagged as rejected or canned, which are left out", self.flagged),
         ]
 
@@ -82,9 +89,9 @@ class Listing:
         return f"{self.source} ({self.columns})"
 
     @property
-    def has_letters(self) -> bool:
-        # An "e" may be a number's exponent.
-        return any(re.search(r"[^\W\deE_]", x) for image in self.images for x in image.captions)
+    def has_text(self) -> bool:
+        """Not only boxes or classes, as YOLO, KITTI and DOTA have them."""
+        return not all(_is_label(x) for image in self.images for x in image.captions)
 
     def add(
         self, place: str, name: str, captions: Iterable[str], split: str | None = None
@@ -108,7 +115,21 @@ class Listing:
     def checked(self, place: str, captions: Iterable[str]) -> list[str]:
         texts = [caption.strip() for caption in captions]
         require_caption(max(texts, key=len, default=""), f"{self.source}, {place}")
+        if any(map(_has_several, texts)):
+            self._joined.append(place)
         if MISSING.isdisjoint(texts):
             return texts
         self._missing.append(place)
         return [text for text in texts if text not in MISSING]
+
+
+def _has_several(text: str) -> bool:
+    if "\n" not in text and "|" not in text:
+        return False
+    return sum(len(part.split()) >= SENTENCE_WORDS for part in re.split(r"[\n|]", text)) > 1
+
+
+def _is_label(line: str) -> bool:
+    fields = line.replace(",", " ").split()
+    words = sum(bool(LETTER.search(field)) for field in fields)
+    return words == 0 or (words == 1 and len(fields) > BOX_NUMBERS)

@@ -9,6 +9,7 @@ from itertools import islice
 from typing import NamedTuple
 
 from phicap.data.readers.rows import names_image
+from phicap.data.splits import SPLIT_NAMES
 from phicap.errors import PhicapError, some
 
 # Names are compared in lower case, without spaces and punctuation.
@@ -21,7 +22,9 @@ CAPTION = re.compile(r".*caption.*")
 TEXT = re.compile(
     r"(text|sentences?|raw|descriptions?|comment|prompt|alttext|alt|conversations?|messages)\d*"
 )
+ANSWER = re.compile("answers?|responses?|completion|output")
 SPLIT = re.compile("split|partition|subset|set")
+SPLIT_LIKE = re.compile(".*split.*|phase|fold|stage|mode|usage|dataset")
 FIX = "Rename them `image` and `caption`, or set data.image_column and data.caption_column."
 ROWS_LOOKED_AT = 100
 PROSE = re.compile(r"[^\W\d]\S*\s+\S+\s+\S*[^\W\d]")  # Three words.
@@ -84,6 +87,8 @@ def find_columns(
     else:
         others = [at for at in range(len(header)) if at not in images]
         captions = _captions(like(CAPTION), like(TEXT), others, values, keys)
+        if [keys[at] for at in captions] == ["prompt"]:  # Then it may be a question.
+            captions += like(ANSWER)
         only(
             list({keys[at].rstrip("0123456789"): at for at in captions}.values()),
             "captions",
@@ -91,6 +96,8 @@ def find_columns(
         )
     only(images, "images' names", "image")
     splits = called(named.split) if named.split else like(SPLIT)
+    if not (splits or named.split):
+        splits = [at for at in like(SPLIT_LIKE) if _are_splits(values[at])]
     only(splits, "splits", "split")
     if named.split and not splits and captions:
         raise PhicapError(f"{place} has no column {named.split!r}, but: {listed(header)}.")
@@ -100,16 +107,29 @@ def find_columns(
 def _images(
     by_name: list[int], files: list[int], ids: list[int], values: list[list[object]]
 ) -> list[int]:
-    """Photos themselves come before file names, those before addresses, and all before ids."""
+    """Photos themselves come before file names, and those before ids."""
     if photos := [at for at, cells in enumerate(values) if any(map(is_photo, cells))]:
         return [at for at in photos if at in files] or photos
     names = {at: list(map(_file_name, cells)) for at, cells in enumerate(values)}
-    found = [at for at, cells in names.items() if 2 * sum(map(names_image, cells)) > len(cells)]
-    found = [at for at in found if at in files] or [x for x in found if "://" not in str(values[x])]
+    named = [at for at, cells in names.items() if 2 * sum(map(names_image, cells)) > len(cells)]
+    found = [at for at in named if at in files] or [x for x in named if "://" not in str(values[x])]
     found = found or [at for at in by_name if at in files] or [x for x in by_name if x not in ids]
+    if not found:  # Photos may be saved under their ids, or under their addresses' own numbers.
+        found = [*ids, *(x for x in named if any(_other_numbers(names[x], names[y]) for y in ids))]
     # Two columns that name the same files, as `file_name` and `path` may, are one candidate.
-    longest_last = sorted(found or by_name, key=lambda at: len(str(values[at])))
+    longest_last = sorted(found, key=lambda at: len(str(values[at])))
     return sorted({tuple(names[at]) or at: at for at in longest_last}.values())
+
+
+def _other_numbers(files: list[str], ids: list[str]) -> bool:
+    pairs = [(file.partition(".")[0], each) for file, each in zip(files, ids, strict=False)]
+    return all((x + y).isdigit() for x, y in pairs) and any(
+        x.lstrip("0") != y.lstrip("0") for x, y in pairs
+    )
+
+
+def _are_splits(cells: list[object]) -> bool:
+    return bool(cells) and all(str(cell).strip().lower() in SPLIT_NAMES for cell in cells)
 
 
 def _captions(
