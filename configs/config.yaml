@@ -38,6 +38,7 @@ encoder:
   weights: null  # a local file, or a folder for encoder=hub, in place of the download
   batch_size: 16  # photos encoded at once
   reduce_jpegs: true  # decode a large JPEG at down to an eighth of its size: quicker, and lossy
+  precision: float32  # bfloat16 is several times as quick on hardware made for it, and lossy
 
 search:
   beams_per_batch: 4096  # hypotheses searched at once, over all the images of a batch

@@ -54,6 +54,22 @@ def test_the_cache_keeps_reduced_and_exact_features_apart():
     assert 0 < (reduced[[0]] - plain).norm() < 0.05 * plain.norm()
 
 
+def test_bfloat16_is_close_and_has_its_own_cache_and_results():
+    photo, cpu = [large("a.jpg")], torch.device("cpu")
+    exact, lossy = (
+        FeatureStore(
+            load_encoder(EncoderSettings(name="pixels", weights=None, precision=x), cpu)
+        ).features(photo)[[0]]
+        for x in ("float32", "bfloat16")
+    )
+    assert 0 < (exact - lossy).norm() < 0.02 * exact.norm()
+    train = ["train", *TINY, "model=flat", "run_dir=r", "encoder.precision=bfloat16"]
+    assert run_cli(*train).status == run_cli("eval", "r", "encoder.precision=float32").status == 0
+    assert [x.name for x in Path("r").glob("metrics-test*")] == [
+        "metrics-test-precision=float32.json"
+    ]
+
+
 def test_a_swell_runs_boxes_are_in_the_whole_photos_pixels(swell_run):
     (caption,) = Captioner.load(swell_run).caption(large("a.jpg", orientation=6))
     assert caption.size == (1203, 1601)
@@ -67,7 +83,7 @@ def test_a_run_from_before_the_key_decodes_whole_and_is_still_done():
         Captioner.load("r", {"encoder.reduce_jpegs": x}).caption(large("a.jpg")) for x in BOTH
     )
     config = yaml.safe_load(Path("r/config.yaml").read_text())
-    del config["encoder"]["reduce_jpegs"]
+    del config["encoder"]["reduce_jpegs"], config["encoder"]["precision"]
     Path("r/config.yaml").write_text(yaml.safe_dump(config))
     assert Captioner.load("r").caption("a.jpg") == switched != new
     assert "done already" in run_cli(*train).err

@@ -214,7 +214,7 @@ def _results_name(run: TrainedRun, split: str) -> str:
     stored = flatten(stored_config(run.folder))
     used = flatten({"search": run.search.model_dump()})
     used["data.shuffle_features"] = run.config["data"]["shuffle_features"]
-    used["encoder.reduce_jpegs"] = run.config["encoder"]["reduce_jpegs"]
+    used |= {f"encoder.{x}": run.config["encoder"][x] for x in ("reduce_jpegs", "precision")}
     used["data.score_tokenizer"] = run.config["data"].get("score_tokenizer", "ptb")
     stored.setdefault("data.score_tokenizer", "ptb")
     changed = sorted(x for x, y in used.items() if y != stored.get(x, y) and x not in PLACE_KEYS)

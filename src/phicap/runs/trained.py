@@ -26,7 +26,7 @@ from phicap.vision.identity import FOREIGN
 # Training fixed all else. Besides these, every key under `search` may change.
 OVERRIDABLE = (
     *("device", "data.phrases"),
-    *("encoder.weights", "encoder.batch_size", "encoder.reduce_jpegs"),
+    *("encoder.weights", "encoder.batch_size", "encoder.reduce_jpegs", "encoder.precision"),
 )
 
 

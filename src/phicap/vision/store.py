@@ -105,5 +105,6 @@ class FeatureStore(EncoderStore):
 
 
 def encoder_key(encoder: Encoder) -> str:
-    reduced = [encoder.least_side] if encoder.least_side else []
-    return cache_key(VERSION, encoder.identity.model_dump(exclude={"revision"}), *reduced)
+    # The exact paths add nothing, so that caches from before the lossy ones still serve.
+    lossy = [x for x in (encoder.least_side, encoder.settings.precision) if x and x != "float32"]
+    return cache_key(VERSION, encoder.identity.model_dump(exclude={"revision"}), *lossy)

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import ClassVar, TypeVar
+from typing import ClassVar, Literal, TypeVar
 
 import numpy as np
 import torch
@@ -33,6 +33,7 @@ class EncoderSettings(Settings):
     revision: str | None = None
     batch_size: PositiveInt = IMAGES_PER_BATCH
     reduce_jpegs: bool = False
+    precision: Literal["float32", "bfloat16"] = "float32"
 
     @property
     def kind(self) -> str:
@@ -139,8 +140,10 @@ class Encoder(ABC):
     def _through(
         self, layers: Callable[[Tensor], Sequence[Tensor]], pixels: Sequence[Tensor]
     ) -> list[Tensor]:
-        with memory_set_by("encoder.batch_size", self.settings.batch_size), without_tf32():
-            found = [each.cpu() for each in layers(torch.stack(list(pixels)).to(self.device))]
+        exact = self.settings.precision == "float32"
+        products = without_tf32() if exact else torch.autocast(self.device.type, torch.bfloat16)
+        with memory_set_by("encoder.batch_size", self.settings.batch_size), products:
+            found = [x.float().cpu() for x in layers(torch.stack(list(pixels)).to(self.device))]
         if not all(each.isfinite().all() for each in found):
             raise PhicapError(f"{self.settings.name} made NaN features. Check encoder.weights.")
         return found
