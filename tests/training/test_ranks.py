@@ -178,8 +178,9 @@ def test_a_run_goes_on_with_another_number_of_ranks():
     assert [epoch["step"] for epoch in curves("r")] == [15, 30, 45]
 
 
-def test_ranks_extract_each_photo_once_and_all_leave_out_a_broken_one():
-    scenes = [*FEW_SCENES, "data.root=own"]
+@pytest.mark.parametrize("attention", ["false", "true"])
+def test_ranks_extract_each_photo_once_and_all_leave_out_a_broken_one(attention):
+    scenes = [*FEW_SCENES, "data.root=own", f"model.attention={attention}"]
     run_cli("data", *scenes)
     next(Path("own").glob("*/train-00020.png")).write_text("no photo")  # The second rank's.
     assert command("features", *scenes, PHICAP_CACHE="one").wait() == 1

@@ -10,10 +10,12 @@ import torch
 from PIL import Image
 
 from phicap.errors import ImageError, PhicapError
+from phicap.pipelines.features import extracted_features
 from phicap.vision.encoders.base import IMAGES_PER_BATCH, EncoderSettings
 from phicap.vision.encoders.pixels import Pixels
 from phicap.vision.identity import Preprocessing
 from phicap.vision.store import FeatureStore
+from phicap.vision.table import ENTRY
 from tests.helpers import few_scenes
 
 pytestmark = pytest.mark.usefixtures("empty_cache")
@@ -109,3 +111,22 @@ def test_an_unreadable_photo_costs_only_itself(paths):
 def test_missing_images_are_named_before_any_work(paths):
     with pytest.raises(PhicapError, match=r"1 of 41 image files are missing: gone\.jpg"):
         extract([*paths, Path("gone.jpg")], Counting(stop_after=0))
+
+
+class CountingBoth(Counting):
+    def encode_both(self, pixels):
+        return [self.encode(pixels), self.encode_maps(pixels)]
+
+
+@pytest.mark.parametrize("cached", [0, 20])
+def test_a_stopped_extraction_of_maps_keeps_the_features_that_came_with_them(cached):
+    scenes = few_scenes()
+    paths = [image.path for image in scenes.splits["train"]]
+    extract(paths[:cached] or [scenes.splits["val"][0].path])
+    with pytest.raises(KeyboardInterrupt):
+        extracted_features(CountingBoth(stop_after=2 * IMAGES_PER_BATCH), scenes, ["train"], 4)
+    extracted_features(again := CountingBoth(), scenes, ["train"], 4)
+    assert again.encoded == len(paths) - 2 * IMAGES_PER_BATCH
+    assert extract(paths) == 0
+    stored = (FeatureStore(again).folder / "keys.bin").stat().st_size // ENTRY.size
+    assert stored == len(paths) + (not cached)

@@ -35,6 +35,12 @@ class MapStore(EncoderStore):
         """`also` is handed the features of the photos that are encoded here."""
         super().__init__(encoder, "maps", _row_type(encoder.map_shape()), "rows.bin")
         self.also = also
+        self._wanted: set[bytes] = set()
+        self._features: dict[bytes, NDArray[np.float32]] = {}
+
+    def fill(self, paths: Sequence[Path], label: str) -> set[Path]:
+        self._wanted = self.also.missing(paths) if self.also else set()
+        return super().fill(paths, label)
 
     def maps(self, paths: Sequence[Path], label: str = "feature maps") -> FeatureMaps:
         return FeatureMaps(*self.encoded(paths, label))
@@ -46,8 +52,15 @@ class MapStore(EncoderStore):
         if self.also is None:
             return self.encode(pixels)
         features_BD, maps_BCHW = self.encoder.encode_both(pixels)
-        self.also.at_hand.update(zip(keys, features_BD.numpy(), strict=True))
+        made = zip(keys, features_BD.numpy(), strict=True)
+        self._features = {key: row for key, row in made if key in self._wanted}
         return compact(maps_BCHW)
+
+    def before_write(self) -> None:
+        """The features are stored first, so that a stop never leaves a map without them."""
+        if self.also:
+            self.also.add(self._features)
+            self._features = {}
 
 
 def compact(maps_BCHW: Tensor) -> NDArray[np.void]:

@@ -2,7 +2,7 @@
 
 import logging
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -31,8 +31,6 @@ class EncoderStore(ABC):
         name = Path(encoder.identity.name).name
         self.folder = cache_folder(kind) / f"{name}-{encoder_key(encoder)}"
         self.encoder = encoder
-        self.at_hand: dict[bytes, NDArray[Any]] = {}
-        """Rows that another store's pass through the encoder has made already."""
         self._store = RowStore(self.folder, row, file, encoder.settings.batch_size)
 
     @abstractmethod
@@ -40,6 +38,9 @@ class EncoderStore(ABC):
 
     def make_rows(self, keys: Sequence[bytes], pixels: Sequence[Tensor]) -> NDArray[Any]:
         return self.encode(pixels)
+
+    def before_write(self) -> None:  # noqa: B027
+        """All ranks call it before a batch's rows are stored."""
 
     def fill(self, paths: Sequence[Path], label: str) -> set[Path]:
         """Encodes those of `paths` that are not yet stored. Names and returns the unreadable."""
@@ -61,8 +62,6 @@ class EncoderStore(ABC):
         errors = {}
 
         def decode(at: int) -> Tensor | None:
-            if keys[at] in self.at_hand:
-                return None
             try:
                 return self.encoder.preprocess(paths[at])
             except ImageError as error:
@@ -77,20 +76,18 @@ class EncoderStore(ABC):
                 rows = (
                     self.make_rows([keys[x] for x in pixels], [*pixels.values()]) if pixels else ()
                 )
-                ready = {
-                    at: self.at_hand.pop(keys[at]) for at in places if keys[at] in self.at_hand
-                }
-                yield ready | dict(zip(pixels, rows, strict=True))
+                yield dict(zip(pixels, rows, strict=True))
 
         def start(missing: int) -> Make:
-            if not self.at_hand:
-                name = self.encoder.identity.name
-                log.info("%s: encoding %d images with %s.", label, missing, name)
-            write_json(self.folder / "encoder.json", self.encoder.identity.model_dump())
+            log.info("%s: encoding %d images with %s.", label, missing, self.encoder.identity.name)
+            self._describe()
             return make
 
-        self._store.fill(keys, start, label)
+        self._store.fill(keys, start, label, self.before_write)
         return {key: error for each in ranks.gathered(errors) for key, error in each.items()}
+
+    def _describe(self) -> None:
+        write_json(self.folder / "encoder.json", self.encoder.identity.model_dump())
 
 
 class FeatureStore(EncoderStore):
@@ -102,6 +99,15 @@ class FeatureStore(EncoderStore):
 
     def encode(self, pixels: Sequence[Tensor]) -> NDArray[np.float32]:
         return self.encoder.encode(pixels).numpy()
+
+    def missing(self, paths: Sequence[Path]) -> set[bytes]:
+        return self._store.missing(photo_keys(paths))
+
+    def add(self, rows: Mapping[bytes, NDArray[np.float32]]) -> None:
+        """For features that came out of the same pass through the encoder as the maps."""
+        self._store.add(rows)
+        if rows and not (self.folder / "encoder.json").exists():
+            self._describe()
 
 
 def encoder_key(encoder: Encoder) -> str:

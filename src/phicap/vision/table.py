@@ -41,17 +41,32 @@ class RowStore:
         self._sound: dict[bytes, int] = {}
         self._damaged: set[int] = set()
 
-    def fill(self, keys: Sequence[bytes], start: Callable[[int], Make], label: str) -> None:
+    def fill(
+        self,
+        keys: Sequence[bytes],
+        start: Callable[[int], Make],
+        label: str,
+        before_write: Callable[[], None] = lambda: None,
+    ) -> None:
         """If rows are missing, `start` is told how many, and gives what makes them.
 
-        All ranks make rows, and the first writes them.
+        All ranks make rows and call `before_write`, and the first writes them.
         """
-        if ranks.on_first(lambda: bool(self._missing(keys))):
+        if self.missing(keys):
             with ranks.first_holds(self._lock):
                 # Another job may have added to it while this one waited.
                 if missing := ranks.on_first(lambda: self._missing(keys)):
-                    self._extend(keys, missing, start(len(missing)), label)
+                    self._extend(keys, missing, start(len(missing)), label, before_write)
         self._sound = ranks.on_first(lambda: self._sound)
+
+    def missing(self, keys: Sequence[bytes]) -> set[bytes]:
+        return ranks.on_first(lambda: set(self._missing(keys)))
+
+    def add(self, rows: Mapping[bytes, NDArray[Any]]) -> None:
+        """Each rank gives the rows that it has made while it filled another store."""
+        if together := self._gathered(rows):
+            with ranks.first_holds(self._lock):
+                ranks.on_first(partial(self._write, together))
 
     def table(self, keys: Sequence[bytes]) -> Table:
         """The stored rows, and which of them each key has. It follows `fill`."""
@@ -99,7 +114,12 @@ class RowStore:
         return wanted
 
     def _extend(
-        self, keys: Sequence[bytes], missing: dict[bytes, int], make: Make, label: str
+        self,
+        keys: Sequence[bytes],
+        missing: dict[bytes, int],
+        make: Make,
+        label: str,
+        before_write: Callable[[], None],
     ) -> None:
         # A row's last bits depend on its batch, so a batch holds the same keys after a stop.
         in_order = enumerate(dict.fromkeys(keys))
@@ -109,13 +129,13 @@ class RowStore:
         making = zip(shares, make([[missing[key] for key in own] for own in shares]), strict=True)
         for _ in in_batches(batches, ranks.size(), label, "batches"):
             own, made = next(making, ([], {}))
-            rows = {
-                key: np.asarray(made[missing[key]], self._row.base).tobytes()
-                for key in own
-                if missing[key] in made
-            }
-            together = {key: row for its in ranks.gathered(rows) for key, row in its.items()}
+            together = self._gathered({x: made[missing[x]] for x in own if missing[x] in made})
+            before_write()
             ranks.on_first(partial(self._write, together))
+
+    def _gathered(self, rows: Mapping[bytes, NDArray[Any]]) -> dict[bytes, bytes]:
+        own = {key: np.asarray(row, self._row.base).tobytes() for key, row in rows.items()}
+        return {key: row for each in ranks.gathered(own) for key, row in each.items()}
 
     def _write(self, rows: dict[bytes, bytes]) -> None:
         count = self._whole_rows()
