@@ -16,7 +16,10 @@ from phicap.training import loop
 
 CONTEXT = multiprocessing.get_context("forkserver")
 CONTEXT.set_forkserver_preload(
-    ["phicap.pipelines.train", "phicap.cli.sweep", "torch.utils.tensorboard", "torch._dynamo"]
+    [
+        *("phicap.pipelines.train", "phicap.cli.main", "phicap.cli.train", "phicap.cli.sweep"),
+        *("torch.utils.tensorboard", "torch._dynamo", "pytest"),
+    ]
 )
 SECONDS = 300
 
