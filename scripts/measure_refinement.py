@@ -17,6 +17,7 @@ from phicap.chunking.refinement import Changes, refine
 from phicap.data.sources import load_captions
 from phicap.models.phi_lstm.model import PhiLSTM
 from phicap.models.phi_lstm.refiner import PhraseRefiner
+from phicap.models.phi_lstm.settings import PhiSearchSettings
 from phicap.pipelines.config import Config
 from phicap.pipelines.fingerprints import Fingerprints
 from phicap.pipelines.inputs import run_inputs
@@ -32,7 +33,7 @@ def bracketed(pair: Pair) -> str:
 
 def readings(run: TrainedRun) -> tuple[list[Pair], dict[str, list[Pair]]]:
     """The chunked captions, and the same after each reading's refinement."""
-    if not isinstance(run.model, PhiLSTM):
+    if not (isinstance(run.model, PhiLSTM) and isinstance(run.search, PhiSearchSettings)):
         raise SystemExit(f"{run.folder.path} is not a phi-LSTM.")
     config = Config.parse(run.config)
     listed = load_captions(config.data)
