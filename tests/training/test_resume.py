@@ -45,12 +45,12 @@ def test_a_run_that_is_killed_at_any_moment_ends_as_an_unbroken_one(model):
     started = time.monotonic()
     command(*train, "run_dir=unbroken", PHICAP_CACHE="cache").succeed()
     seconds, moments, kills = time.monotonic() - started, random.Random(model), 0
-    # One moment in each quarter of the run, from a cold cache.
-    while kills < 4:
+    # One moment in each seventh of the run, from a cold cache, so that every stage is hit.
+    while kills < 7:
         for folder in ("cache", "r"):
             shutil.rmtree(folder, ignore_errors=True)
         job = command(*train, "run_dir=r", PHICAP_CACHE="cache")
-        if job.wait(seconds * (kills + moments.random()) / 4) == 0:
+        if job.wait(seconds * (kills + moments.random()) / 7) == 0:
             seconds *= 0.8  # It was done before the kill.
             continue
         assert job.wait() == -signal.SIGKILL, job.output
