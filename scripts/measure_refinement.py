@@ -41,10 +41,8 @@ def readings(run: TrainedRun) -> tuple[list[Pair], dict[str, list[Pair]]]:
     captions, features = run_inputs(run, listed, "val", config.data, file)
     chunker = load_chunker(config.chunker, torch.device("cpu"))
     pairs = caption_pairs(captions.captions("val"), run.model, chunker, config.text)
-    chunked, refiner = (
-        Chunked.of(captions.require("val"), pairs, features),
-        PhraseRefiner(run.model),
-    )
+    chunked = Chunked.of(captions.require("val"), pairs, features)
+    refiner = PhraseRefiner(run.model)
     searches = {bp: run.search.model_copy(update={"bp": bp}) for bp in (PAPERS_BEAM, WIDE_BEAM)}
     refined = {
         f"The image's own {bp} phrases": chunked.refined(refiner, search).pairs
