@@ -14,6 +14,7 @@ seed: 0
 device: auto   # auto (CUDA, then MPS, then CPU), cpu, cuda, cuda:N or mps
 run_dir: null  # null makes a new folder under runs/; an unfinished run's folder resumes it
 init_from: null  # a run to fine-tune, or `bundled`; its model and encoder become the defaults
+metrics: []    # plug-ins' metrics to add to the validation scores, as in metrics=[NAME]
 
 data:
   root: data/${data.name}
@@ -40,7 +41,14 @@ encoder:
   reduce_jpegs: true  # decode a large JPEG at down to an eighth of its size: quicker, and lossy
   precision: float32  # bfloat16 is several times as quick on hardware made for it, and lossy
 
+model:  # each model's file adds its own keys
+  standardise: true  # by the training features' mean and deviation
+  feature_dropout: 0.2
+
 search:
+  bs: 5                  # the beam's width
+  prune_by: mean         # rank hypotheses by their mean log probability, or by the `sum`
+  length_exponent: 0.7   # the beam's winner has the best log probability / length^this
   beams_per_batch: 4096  # hypotheses searched at once, over all the images of a batch
   consensus: 0.0         # rerank the beam by the captions of like training images; try 1.5
 
@@ -59,7 +67,7 @@ train:
   beta1: 0.9            # AdamW's first β
   schedule: one_cycle   # paper: constant; swell-shrink's: halving
   halve_every: 10       # epochs, for that schedule
-  weight_decay: 0.01    # AdamW's decoupled decay or, with RMSprop, λ of equation 14
+  weight_decay: 0.01    # AdamW's decoupled decay or, with RMSprop, λ of Eq. 14
   max_gradient_norm: 5  # null does not clip
   max_gradient_value: null
   precision: auto       # of training's matrix products: float32, bfloat16 or float16

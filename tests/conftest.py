@@ -4,12 +4,18 @@ import signal
 import pytest
 from hypothesis import settings
 
+import tests.composing  # noqa: F401
 from tests.helpers import TINY, TINY_SWELL, run_cli
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 # A shell's background jobs start with Ctrl-C ignored, and some tests press it.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+def pytest_collection_modifyitems(items):
+    """The slow folders go first, so that the two workers end together."""
+    items.sort(key=lambda item: item.path.parent.name not in ("cli", "training"))
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -22,6 +28,12 @@ def private_cache(tmp_path_factory):
 @pytest.fixture(autouse=True)
 def own_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def no_java(monkeypatch):
+    """METEOR is slow to start."""
+    monkeypatch.setenv("PATH", "")
 
 
 @pytest.fixture

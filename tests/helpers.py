@@ -10,15 +10,17 @@ from unittest.mock import patch
 import pytest
 import torch
 
+from phicap import testing
 from phicap.cli.main import main
-from phicap.cli.overrides import compose_config
-from phicap.data.regions import Region
 from phicap.data.sources import load_captions
-from phicap.models.base import RegionModelSettings, build_model, parse_model
+from phicap.inputs.batch import ImageBatch
+from phicap.inputs.encoders.base import parse_encoder
+from phicap.launch.overrides import compose_config
+from phicap.models import registry
 from phicap.pipelines.config import Config
-from phicap.settings import part_names, with_values
-from phicap.text.vocabulary import Vocabulary
-from phicap.vision.views import View
+from phicap.testing import random_images as random_images
+from phicap.testing import random_regions as random_regions
+from phicap.utils.settings import with_values
 
 ROOT = Path(__file__).parents[1]
 SHARED = ROOT.parent / "shared"
@@ -38,11 +40,11 @@ STAGED = {
 }
 REWARDED = [*TINY, "model.attention=true", "train.epochs=1", "search.consensus=2"]
 REWARDED += ["self_critical.epochs=2", "self_critical.batch_size=20"]
-MODELS = {name: [f"model={name}"] for name in part_names("phicap.models")}
+MODELS = {name: [f"model={name}"] for name in registry.MODELS.builtin}
 MODELS |= {f"attending {x}": [f"model={x}", "model.attention=true"] for x in ("flat", "phi_lstm")}
 TIED = ("flat", "phi_lstm", "transformer")
 MODELS |= {f"tied {x}": [f"model={x}", "model.tie_embeddings=true"] for x in TIED}
-FEATURE_WIDTH, CHANNELS = 5, 4
+FEATURE_WIDTH, CHANNELS = testing.SHAPE
 
 needs_shared = pytest.mark.skipif(not SHARED.is_dir(), reason="needs the real data in ../shared")
 needs_java = pytest.mark.skipif(not shutil.which("java"), reason="needs Java")
@@ -85,12 +87,9 @@ def flickr8k():
 
 def tiny_model(*overrides, words="a b c", seed=0):
     """An untrained model with weights large enough to have opinions, and its search settings."""
-    settings, search = parse_model(with_heads(compose_config(["model.width=6", *overrides])))
-    torch.manual_seed(seed)
-    model = build_model(settings, Vocabulary(words.split()), FEATURE_WIDTH, CHANNELS).eval()
-    for weights in model.parameters():
-        torch.nn.init.normal_(weights, std=0.8)
-    return model, search
+    return testing.random_model(
+        with_heads(compose_config(["model.width=6", *overrides])), words, seed
+    )
 
 
 def with_heads(config):
@@ -99,24 +98,18 @@ def with_heads(config):
     return with_values(config, {"model.attention_heads": 2}) if has_them else config
 
 
-def random_inputs(model, count):
-    """What `model` reads of that many images."""
-    if model.settings.grid:
-        patches = torch.randn(count, 9, CHANNELS)
-        return View(torch.randn(count, FEATURE_WIDTH), patches, torch.randperm(count))
-    if not isinstance(model.settings, RegionModelSettings):
-        return torch.randn(count, FEATURE_WIDTH)
-    return [random_regions(model, 2 + image % 4) for image in range(count)]
+def batch_of(features_BD):
+    return ImageBatch(torch.arange(len(features_BD)), features_BD)
 
 
-def random_regions(model, count):
-    words, regions = model.vocabulary.words, []
-    for at in range(count):
-        text = " ".join(words[x] for x in torch.randint(len(words), [1 + at % 3]))
-        box = tuple(torch.rand(2, 2).sort(dim=0).values.flatten().tolist())
-        code = torch.randn(model.settings.swell.width).half().numpy()
-        regions.append(Region(text, box, 1 / (at + 1), code))
-    return regions
+def batch_of_maps(maps_BCHW):
+    return ImageBatch(torch.arange(len(maps_BCHW)), maps=maps_BCHW)
+
+
+def encoder_settings(name, **keys):
+    """Unless the keys say otherwise, JPEGs are decoded whole."""
+    defaults = compose_config([])["encoder"] | {"reduce_jpegs": False}
+    return parse_encoder(defaults | {"name": name, **keys})
 
 
 def contents(folder):

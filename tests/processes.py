@@ -17,8 +17,10 @@ from phicap.training import loop
 CONTEXT = multiprocessing.get_context("forkserver")
 CONTEXT.set_forkserver_preload(
     [
-        *("phicap.pipelines.train", "phicap.cli.main", "phicap.cli.train", "phicap.cli.sweep"),
+        *("phicap.pipelines.train", "phicap.cli.main", "phicap.cli.train", "phicap.launch.sweep"),
         *("torch.utils.tensorboard", "torch._dynamo", "pytest"),
+        *("phicap.models.phi_lstm.model", "phicap.models.swell_shrink.shrink", "tests.helpers"),
+        *("phicap.launch.inherit", "phicap.decoding.consensus", "hypothesis"),
     ]
 )
 SECONDS = 300

@@ -6,10 +6,10 @@ import pytest
 import torch
 from torch.torch_version import TorchVersion
 
-from phicap import cpus, devices, progress, ranks
 from phicap.errors import PhicapError
 from phicap.runs import provenance
 from phicap.training.settings import product_type
+from phicap.utils import cpus, devices, progress, ranks
 from tests.helpers import STAGED, TINY, make_config, needs_cuda, run_cli
 
 
@@ -86,13 +86,17 @@ def test_threads_respect_the_allocation(monkeypatch, quota, slurm, threads):
 @pytest.mark.parametrize(
     ("model", "place", "key"),
     [
-        ("flat", "models.flat.MODEL.loss", "train.batch_size (now 20)"),
-        ("flat", "models.flat.MODEL.search", "search.beams_per_batch (now 4096)"),
-        ("phi_lstm", "models.phi_lstm.refiner.PhraseRefiner.phrases", "search.beams_per_batch"),
-        ("swell_shrink", "vision.encoders.pixels.ENCODER.feature_map", "encoder.batch_size"),
-        ("swell_shrink", "regions.alignment.Aligner.label", "model.swell.batch_size"),
-        ("swell_shrink", "regions.dense_captioner.DenseCaptioner.loss", "model.swell.batch_size"),
-        ("swell_shrink", "regions.dense_captioner.DenseCaptioner.swell", "encoder.batch_size"),
+        ("flat", "models.flat.FlatLSTM.forward", "train.batch_size (now 20)"),
+        ("flat", "models.flat.FlatLSTM.search", "search.beams_per_batch (now 4096)"),
+        ("phi_lstm", "models.phi_lstm.refinement.propose_phrases", "search.beams_per_batch"),
+        ("swell_shrink", "inputs.encoders.pixels.Pixels.forward", "encoder.batch_size"),
+        ("swell_shrink", "models.swell_shrink.alignment.Aligner.label", "model.swell.batch_size"),
+        (
+            "swell_shrink",
+            "models.swell_shrink.swell.DenseCaptioner.forward",
+            "model.swell.batch_size",
+        ),
+        ("swell_shrink", "models.swell_shrink.swell.DenseCaptioner.swell", "encoder.batch_size"),
     ],
 )
 def test_running_out_of_memory_names_the_setting(monkeypatch, empty_cache, model, place, key):

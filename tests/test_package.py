@@ -15,8 +15,8 @@ from tests.helpers import ROOT, TINY
 
 # Each part imports only those before it.
 LAYERS = (
-    "errors limits allocator cpus ranks files progress settings devices products text data "
-    "chunking vision metrics search layers regions models runs training reports pipelines cli"
+    "errors utils text data chunking inputs metrics nn decoding runs training models inference "
+    "reports pipelines launch api testing cli"
 ).split()
 SOURCES = ["pyproject.toml", "README.md", "LICENSE", "configs", "src/phicap"]
 PIP_OPTIONS = ["--quiet", "--no-deps", "--no-build-isolation", "--no-index"]
@@ -77,7 +77,7 @@ def test_an_installed_phicap_trains_and_captions(requirement, tmp_path):
     assert call("env/bin/phicap", "caption", image, "--run", "run").startswith(f"{image}\t")
 
 
-def test_imports_flow_one_way_and_only_the_cli_knows_hydra():
+def test_imports_flow_one_way_and_only_launch_knows_hydra():
     package = ROOT / "src/phicap"
     for path in package.rglob("*.py"):
         part = path.relative_to(package).parts[0].removesuffix(".py")
@@ -87,6 +87,6 @@ def test_imports_flow_one_way_and_only_the_cli_knows_hydra():
             names = [alias.name for alias in node.names] if isinstance(node, ast.Import) else []
             for name in [node.module] if isinstance(node, ast.ImportFrom) else names:
                 top, _, rest = name.partition(".")
-                assert top not in ("hydra", "omegaconf") or part == "cli", path
+                assert top not in ("hydra", "omegaconf") or part == "launch", path
                 if top == "phicap" and rest:
                     assert LAYERS.index(rest.split(".")[0]) <= LAYERS.index(part), (path, name)

@@ -12,11 +12,6 @@ data:
     test: 200
     seed: 0  # apart from the run's seed, so that all runs of a sweep see the same scenes
 
-model:
-  width: 96
-  dropout: 0.1
-  feature_dropout: 0.1
-
 train:
   epochs: 5
   batch_size: 100

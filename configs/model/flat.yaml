@@ -4,9 +4,7 @@ model:
   width: 256              # K
   max_length: 24          # words in a caption (Table I)
   dropout: 0.3            # on the LSTM's inputs and outputs
-  feature_dropout: 0.2
   image_every_step: true  # add a second projection of the image to every input; paper: false
-  standardise: true       # by the training features' mean and deviation; paper: false
   prior_bias: true        # start the output bias at the words' log frequencies; paper: false
   label_smoothing: 0.0
   tie_embeddings: false   # a word's embedding is its row of the output layer
@@ -16,7 +14,5 @@ model:
 
 search:
   bs: 8                 # the beam: the paper's b, which is 3 or 20
-  prune_by: mean        # rank hypotheses by their mean log probability, or by the `sum`
-  length_exponent: 0.7  # the beam's winner has the best log probability / length^this; paper: 1
   no_repeat_ngram_size: 0         # no run of so many words comes twice; 0, the paper's, allows all
   no_repeat_content_words: true   # only words such as "a" and "in" come twice; paper: false

@@ -5,9 +5,7 @@ model:
   max_length: 20          # units in an abbreviated sentence (Table I)
   max_phrase_length: 7    # words in a phrase (Table I)
   dropout: 0.3            # on each LSTM's inputs and outputs
-  feature_dropout: 0.2
   image_every_step: true  # add a second projection of the image to every input; paper: false
-  standardise: true       # by the training features' mean and deviation; paper: false
   prior_bias: true        # start the output bias at the words' log frequencies; paper: false
   label_smoothing: 0.0
   tie_embeddings: false   # a word's embedding is its row of the output layer
@@ -15,7 +13,7 @@ model:
   attention_grid: 8       # patches a side; a finer map is averaged down to it
   attention_heads: 4
   grounding: 0.5          # with attention: the weight of the loss that teaches phrases their places
-  kappa: balanced         # κ of equation 13: phrase and word steps weigh the same in all, or `one`
+  kappa: balanced         # κ of Eq. 13: phrase and word steps weigh the same in all, or `one`
   refine: false           # phrase refinement (Algorithm 1) before training; paper: true
   refine_epochs: 3        # of the phrase decoder alone, before it refines
 
@@ -23,7 +21,6 @@ search:
   bp: 20                   # the phrase beam; paper: 30
   bs: 8                    # the sentence beam; paper: 20
   threshold_log2: -1.6     # T, on a phrase's mean log₂ probability; null keeps every phrase
-  prune_by: mean           # rank hypotheses by their mean log probability, or by the `sum`
   length_exponent: 1.1     # the beam's winner has the best log probability / M^this; paper: 1
   ban_repeated: entity     # what a caption may not repeat: also last_word, phrase; paper: nothing
   keep_function_words: true  # where a phrase is indicated, keep words such as "front"; paper: false

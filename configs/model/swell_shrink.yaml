@@ -41,7 +41,6 @@ model:
 
 search:
   bs: 6                   # paper: 2
-  prune_by: mean
   length_exponent: 0.7    # paper: 1
   prior_weight: 0.2       # towards common words: the output bias counts 1 + this; paper: 0
   no_repeat_ngram_size: 0         # no run of so many words comes twice; 0, the paper's, allows all

@@ -1,29 +1,104 @@
-"""Image captioning through phrases. `__all__` is the whole public Python API."""
+"""Image captioning through phrases. `__all__` and `phicap.testing` are the whole public API."""
 
+from importlib import import_module
 from typing import TYPE_CHECKING
 
 from phicap.errors import ImageError, PhicapError
 from phicap.text.caption import Caption, Phrase, SubCaption
 
 if TYPE_CHECKING:
-    from phicap.runs.captioner import Captioner
+    from phicap.api import (
+        chunk,
+        compare,
+        describe_data,
+        ensemble,
+        evaluate,
+        extract_features,
+        register,
+        score,
+        show_config,
+        sweep,
+        train,
+        write_report,
+    )
+    from phicap.chunking.chunkers.base import Chunker
+    from phicap.chunking.pair import Pair
+    from phicap.inference.captioner import Captioner
+    from phicap.inputs.batch import ImageBatch
+    from phicap.inputs.encoders.base import Encoder
+    from phicap.metrics.plugin import Metric
+    from phicap.models.base import CaptionModel, InputShape
+    from phicap.models.settings import CaptionOptions, ModelSettings, SearchSettings
+    from phicap.models.word_model import WordModel
+    from phicap.nn.step_decoder import DecoderState, EncodedImages, StepDecoder
+    from phicap.nn.trainable import Loss
+    from phicap.text.vocabulary import Vocabulary
 
 __version__ = "0.1.0"
 __all__ = [
     "Caption",
+    "CaptionModel",
+    "CaptionOptions",
     "Captioner",
+    "Chunker",
+    "DecoderState",
+    "EncodedImages",
+    "Encoder",
+    "ImageBatch",
     "ImageError",
+    "InputShape",
+    "Loss",
+    "Metric",
+    "ModelSettings",
+    "Pair",
     "PhicapError",
     "Phrase",
+    "SearchSettings",
+    "StepDecoder",
     "SubCaption",
+    "Vocabulary",
+    "WordModel",
     "__version__",
+    "chunk",
+    "compare",
+    "describe_data",
+    "ensemble",
+    "evaluate",
+    "extract_features",
+    "register",
+    "score",
+    "show_config",
+    "sweep",
+    "train",
+    "write_report",
 ]
+# Imported on first use. Most bring torch, which `phicap --help` and `phicap.score` do without.
+_MODULES = {
+    "Captioner": "inference.captioner",
+    "CaptionModel": "models.base",
+    "CaptionOptions": "models.settings",
+    "Chunker": "chunking.chunkers.base",
+    "DecoderState": "nn.step_decoder",
+    "EncodedImages": "nn.step_decoder",
+    "Encoder": "inputs.encoders.base",
+    "ImageBatch": "inputs.batch",
+    "InputShape": "models.base",
+    "Loss": "nn.trainable",
+    "Metric": "metrics.plugin",
+    "ModelSettings": "models.settings",
+    "Pair": "chunking.pair",
+    "SearchSettings": "models.settings",
+    "StepDecoder": "nn.step_decoder",
+    "Vocabulary": "text.vocabulary",
+    "WordModel": "models.word_model",
+}
 
 
 def __getattr__(name: str) -> object:
-    # Imported on first use: it brings torch, which `phicap --help` must not wait for.
-    if name == "Captioner":
-        from phicap.runs.captioner import Captioner
+    if name not in __all__:
+        raise AttributeError(f"module 'phicap' has no attribute {name!r}")
+    return getattr(import_module(f"phicap.{_MODULES.get(name, 'api')}"), name)
 
-        return Captioner
-    raise AttributeError(f"module 'phicap' has no attribute {name!r}")
+
+def __dir__() -> list[str]:
+    return __all__

@@ -3,6 +3,7 @@ import json
 from pathlib import Path
 
 import pytest
+import tagger_training
 from hypothesis import given
 from hypothesis import strategies as st
 from nltk.tag.perceptron import AveragedPerceptron
@@ -69,8 +70,8 @@ def test_prediction_equals_nltks(features):
 
 def test_a_trained_tagger_learns_its_teachers_phrases_and_survives_saving():
     train, held_out = few_scenes().captions("train"), few_scenes().captions("val")
-    student = PhraseTagger.train(train, [TAGGER.chunk(text) for text in train], {}, epochs=5)
-    student.save(Path("student.json.gz"), {})
+    student = tagger_training.train(train, [TAGGER.chunk(text) for text in train], {}, epochs=5)
+    tagger_training.save(student, Path("student.json.gz"), {})
     loaded = PhraseTagger.load(Path("student.json.gz"))
     assert [loaded.chunk(text) for text in held_out] == [TAGGER.chunk(text) for text in held_out]
 

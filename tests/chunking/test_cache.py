@@ -12,7 +12,7 @@ KILLED_WHILE_CHUNKING = f"""
 import os, signal
 from phicap.chunking.cache import cached_pairs
 from phicap.chunking.chunkers.base import load_chunker
-from phicap.cli.overrides import compose_config
+from phicap.launch.overrides import compose_config
 from phicap.pipelines.config import Config
 
 chunker = load_chunker(Config.parse(compose_config([])).chunker)

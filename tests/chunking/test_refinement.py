@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from phicap.chunking.pair import Pair
-from phicap.chunking.refinement import Changes, refine
+from phicap.models.phi_lstm.refinement import Changes, refine
 
 
 def pair(text):

@@ -13,13 +13,13 @@ import torch
 
 from phicap import Captioner
 from phicap.chunking.chunkers.builtin import BuiltinChunker
+from phicap.inputs.cache import FeatureStore
 from phicap.pipelines.fine_tuning import bundled_model
 from phicap.pipelines.sizing import sized_settings
 from phicap.runs.folder import RunFolder
-from phicap.vision.store import FeatureStore
 from tests.data.own import coco, read, table, write
 from tests.helpers import TINY_SWELL, contents, few_scenes, run_cli
-from tests.vision.test_store import Counting
+from tests.inputs.test_store import Counting
 
 OWN = ["data=custom", "data.root=own"]
 QUICK = [*OWN, "encoder=pixels", "model.width=8", "train.epochs=1", "run_dir=r"]

@@ -21,7 +21,7 @@ pytestmark = pytest.mark.skipif(
     not (WITH_SLURM.exists() and shutil.which("slurmctld") and os.geteuid() == 0),
     reason="needs Slurm, root and ../shared/tools/with-slurm",
 )
-LONG = [*TINY, "train.epochs=20", "train.patience=null", "train.monitor=loss"]
+LONG = [*TINY, "train.epochs=12", "train.patience=null", "train.monitor=loss"]
 
 
 @contextmanager

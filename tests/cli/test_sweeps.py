@@ -13,9 +13,9 @@ from hydra.core.utils import JobReturn
 from omegaconf import OmegaConf
 
 from phicap.cli.main import main
+from phicap.inputs.encoders.base import Encoder
+from phicap.inputs.row_store import ENTRY
 from phicap.runs.folder import RunFolder
-from phicap.vision.encoders.base import Encoder
-from phicap.vision.table import ENTRY
 from tests.helpers import STAGED, TINY, run_cli, weights
 from tests.processes import Process, command
 
@@ -123,5 +123,5 @@ def test_after_features_training_fetches_and_computes_nothing(model, empty_cache
     assert run_cli("features", *STAGED[model]).status == 0
     monkeypatch.setattr(socket.socket, "connect", None)
     monkeypatch.delattr(Encoder, "network")
-    monkeypatch.setattr("phicap.chunking.chunkers.builtin.CHUNKER.chunk", None)
+    monkeypatch.setattr("phicap.chunking.chunkers.builtin.BuiltinChunker.chunk", None)
     assert run_cli("train", *STAGED[model]).status == 0

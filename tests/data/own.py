@@ -4,9 +4,9 @@ import json
 import os
 from pathlib import Path
 
-from phicap.cli.overrides import compose_config
 from phicap.data.settings import DataSettings
 from phicap.data.sources import load_captions
+from phicap.launch.overrides import compose_config
 
 CUSTOM = compose_config(["data=custom", "data.root=own"])["data"]
 

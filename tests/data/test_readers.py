@@ -3,10 +3,10 @@ from pathlib import Path
 
 import pytest
 
-from phicap.cli.overrides import compose_config
 from phicap.data.sources import load_captions
 from phicap.data.split_lists import FLICKR8K_LISTS
 from phicap.errors import PhicapError
+from phicap.launch.overrides import compose_config
 from phicap.pipelines.describe import describe
 from phicap.text.tokens import tokenize
 from tests.helpers import SHARED, make_config, needs_shared

@@ -108,16 +108,18 @@ def test_a_line_break_is_a_space(line_break):
 
 @needs_java
 @needs_shared
-@pytest.mark.parametrize("system", PUBLISHED)
-def test_published_systems_get_their_published_scores(system):
-    results = json.loads((SHARED / f"scores/tanti-{system}.json").read_text())
-    by_image = {result["image_id"]: result["caption"] for result in results}
-    data = flickr8k()
-    captions = [by_image[image.image_id] for image in data.splits["test"]]
-    scores = Scorer([image.captions for image in data.splits["test"]]).scores(captions)
-    assert [scores[name] for name in COLUMNS] == pytest.approx(PUBLISHED[system][0], abs=1e-4)
-    figures = novelty(captions, map(tokenize, data.captions("train")))
-    assert list(figures.values()) == pytest.approx(PUBLISHED[system][1], abs=0.006)
+def test_published_systems_get_their_published_scores():
+    data, systems = flickr8k(), []
+    for name in PUBLISHED:
+        results = json.loads((SHARED / f"scores/tanti-{name}.json").read_text())
+        by_image = {result["image_id"]: result["caption"] for result in results}
+        systems.append([by_image[image.image_id] for image in data.splits["test"]])
+    scored = Scorer([image.captions for image in data.splits["test"]]).statistics(systems)
+    for captions, statistics, expected in zip(systems, scored, PUBLISHED.values(), strict=True):
+        scores = statistics.scores()
+        assert [scores[name] for name in COLUMNS] == pytest.approx(expected[0], abs=1e-4)
+        figures = novelty(captions, map(tokenize, data.captions("train")))
+        assert list(figures.values()) == pytest.approx(expected[1], abs=0.006)
 
 
 @needs_java

@@ -1,79 +1,47 @@
-"""What every model must do. A new model is tested here just by existing."""
-
-import math
+"""What every model must do. A new model is tested here just by being registered."""
 
 import pytest
 import torch
 
-from phicap.chunking.pair import Pair
-from phicap.layers.writer import Writer
-from phicap.models.base import CaptionModel
-from phicap.text.vocabulary import END, UNKNOWN
-from phicap.training.self_critical import units_of
-from tests.helpers import MODELS, needs_cuda, random_inputs, tiny_model
-
-pytestmark = pytest.mark.parametrize("name", MODELS)
-PAIRS = [Pair((("a", "b"), ("c",), ("a", "rare", "c"))), Pair((("b",),))]
+from phicap import Caption, testing
+from phicap.launch.overrides import override_values
+from phicap.models.flat import FlatLSTM
+from tests.helpers import MODELS, needs_cuda, random_images, tiny_model
 
 
-def once(part, text):
-    """`count` would miss an overlap, as of "a a" in "a a a"."""
-    return text.find(part) == text.rfind(part)
+def tiny_config(name):
+    heads = {} if name == "swell_shrink" else {"model.attention_heads": 2}
+    return override_values(MODELS[name]) | {"model.width": 6} | heads
 
 
-def test_every_weight_gets_a_finite_gradient(name):
-    model, _ = tiny_model(*MODELS[name])
-    examples = [model.example(pair) for pair in PAIRS]
-    model.prepare(examples)
-    model.train().loss(random_inputs(model, 2), examples).mean.backward()
-    for weight_name, weights in model.named_parameters():
-        assert weights.grad.isfinite().all() and weights.grad.any(), weight_name
+@pytest.mark.parametrize("check", testing.MODEL_CHECKS)
+@pytest.mark.parametrize("name", MODELS)
+def test_the_contract(name, check):
+    check(tiny_config(name))
 
 
-@pytest.mark.parametrize("seed", range(3))
-def test_a_caption_is_the_same_alone_and_in_a_batch(name, seed):
-    model, search = tiny_model(*MODELS[name], words="a b c d e f g", seed=seed)
-    images = random_inputs(model, 7)
-    for at, batched in enumerate(model.caption(images, search)):
-        (alone,) = model.caption(images[at : at + 1], search)
-        assert (alone.text, alone.score) == (batched.text, pytest.approx(batched.score, abs=1e-4))
-
-
-@pytest.mark.parametrize(("token", "bias"), [(UNKNOWN, 50), (END, 50), (END, -50)])
-@pytest.mark.parametrize("words", ["a", "a b c"])
-def test_search_ends_with_real_words_whatever_the_model_prefers(name, token, bias, words):
-    model, search = tiny_model(*MODELS[name], words=words)
-    for decoder in model.modules():
-        if isinstance(decoder, Writer):
-            decoder.output.bias.data[token] = bias
-    for caption in model.caption(random_inputs(model, 4), search):
-        assert caption.text and set(caption.text.split(" ")) <= set(words.split())
-        assert math.isfinite(caption.score)
-        if token == UNKNOWN:  # It takes all the probability, so no caption without it has any.
-            assert caption.score < -30
-
-
-@pytest.mark.parametrize("seed", range(3))
-def test_teacher_forcing_gives_each_caption_the_score_that_search_gave_it(name, seed):
-    model, search = tiny_model(*MODELS[name], words="a b c d e f g", seed=seed)
-    if type(model).scores is CaptionModel.scores:
-        pytest.skip("it has no self-critical training")
-    images = random_inputs(model, 3)
-    with torch.no_grad():
-        found = [(at, x) for at, beam in enumerate(model.beams(images, search)) for x in beam]
-    if model.reads_phrases:  # Only those whose text can be cut in one way.
-        found = [(at, x) for at, x in found if all(once(y.text, x.text) for y in x.phrases)]
-        assert any(x.phrases for _, x in found)
-    examples = [model.example(units_of(x, model.reads_phrases)) for _, x in found]
-    scores = model.scores(images, examples, [at for at, _ in found])
-    assert scores.tolist() == pytest.approx([x.score for _, x in found], abs=1e-4)
+@pytest.mark.parametrize(
+    ("check", "method", "fault"),
+    [
+        (0, "encode", lambda real: torch.no_grad()(real)),
+        (1, "encode", lambda real: lambda self, x: real(self, x[[0] * len(x)])),
+        (2, "search", lambda _: lambda *_: [[Caption("<unk>", 0, "")]] * 4),
+        (3, "scores", lambda real: lambda *x: real(*x) * 1.01),
+    ],
+)
+def test_each_check_catches_its_fault(check, method, fault, monkeypatch):
+    monkeypatch.setattr(FlatLSTM, method, fault(getattr(FlatLSTM, method)))
+    with pytest.raises(AssertionError):
+        testing.MODEL_CHECKS[check](tiny_config("attending flat"))
 
 
 @needs_cuda
+@pytest.mark.parametrize("name", MODELS)
 def test_cuda_gives_the_cpus_loss_and_captions(name):
     model, search = tiny_model(*MODELS[name])
-    images, examples = random_inputs(model, 2), [model.example(pair) for pair in PAIRS]
-    loss, captions = model.loss(images, examples).mean.item(), model.caption(images, search)
+    images, examples = random_images(model, 2), [model.example(pair) for pair in testing.PAIRS]
+    loss, captions = model(images, examples).mean.item(), model.caption(images, search)
     with torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
-        assert model.cuda().loss(images, examples).mean.item() == pytest.approx(loss, abs=1e-3)
-        assert [c.text for c in model.caption(images, search)] == [c.text for c in captions]
+        on_cuda = model.cuda()(images.to("cuda"), examples).mean.item()
+    assert on_cuda == pytest.approx(loss, abs=1e-3)
+    assert [c.text for c in model.caption(images, search)] == [c.text for c in captions]

@@ -5,26 +5,24 @@ import shutil
 from pathlib import Path
 
 import pytest
-import torch
 
-from phicap import Captioner
+from phicap import Captioner, CaptionOptions
+from phicap.models.ensemble import Ensemble
 from phicap.runs.folder import RunFolder
-from tests.helpers import MODELS, TINY, contents, few_scenes, random_inputs, run_cli, tiny_model
+from tests.helpers import MODELS, TINY, contents, few_scenes, random_images, run_cli, tiny_model
 
 
 @pytest.mark.parametrize("variant", MODELS.values(), ids=MODELS)
 def test_a_model_with_its_own_copies_says_what_it_says_alone(variant):
     model, search = tiny_model(*variant, words="a b c d e f")
-    inputs, include = random_inputs(model, 4), ["b c"] * bool(model.most_included_words)
+    inputs, include = random_images(model, 4), ("b c",) * bool(model.max_included_words)
 
-    @torch.no_grad()
-    def said():
-        given = list(map(next, model.beams(inputs, search, include)))
-        return model.caption(inputs, search) + given
+    def said(generator):
+        given = list(map(next, generator.beams(inputs, CaptionOptions(search, include))))
+        return generator.caption(inputs, search) + given
 
-    alone = said()
-    model.peers.extend([copy.deepcopy(model), copy.deepcopy(model)])
-    for ours, theirs in zip(said(), alone, strict=True):
+    ensemble = Ensemble([model, copy.deepcopy(model), copy.deepcopy(model)])
+    for ours, theirs in zip(said(ensemble), said(model), strict=True):
         assert (ours.text, ours.score) == (theirs.text, pytest.approx(theirs.score, abs=1e-4))
 
 
@@ -33,17 +31,16 @@ def test_search_finds_the_best_caption_of_the_members_mean_distribution(seed):
     flat = ["model=flat", "model.max_length=3", "search.bs=60", "search.length_exponent=1"]
     model, search = tiny_model(*flat, seed=seed)
     members = [model, tiny_model(*flat, "model.width=4", seed=seed + 9)[0]]
-    image = random_inputs(model, 1)
+    image = random_images(model, 1)
 
     def score(ids):
-        hidden = [x.decoder.read_words(x.see(image), [ids]) for x in members]
+        hidden = [x.decoder(x.encode(image), [ids], image.index) for x in members]
         probs = sum(x.decoder.output(h).softmax(1) for x, h in zip(members, hidden, strict=True))
         return (probs / 2)[range(len(ids) + 1), [*ids, 0]].log2().mean().item()
 
     every = [ids for size in (1, 2, 3) for ids in itertools.product((2, 3, 4), repeat=size)]
     best = max(every, key=score)
-    model.peers.append(members[1])
-    (caption,) = model.caption(image, search)
+    (caption,) = Ensemble(members).caption(image, search)
     assert caption.text == model.vocabulary.decode(best)
     assert caption.score == pytest.approx(score(best), abs=1e-4)
 

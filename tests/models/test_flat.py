@@ -3,8 +3,9 @@ from itertools import product
 import pytest
 import torch
 
+from phicap import CaptionOptions
 from phicap.text.vocabulary import END, UNKNOWN
-from tests.helpers import FEATURE_WIDTH, tiny_model
+from tests.helpers import FEATURE_WIDTH, batch_of, tiny_model
 from tests.models import literal
 
 
@@ -15,7 +16,7 @@ def test_the_loss_is_the_mean_bits_of_all_tokens():
     terms = [
         t for image, words in pairs for t in literal.read_words(model.decoder, image, words)[0]
     ]
-    torch.testing.assert_close(model.loss(images, captions).mean, -sum(terms) / len(terms))
+    torch.testing.assert_close(model(batch_of(images), captions).mean, -sum(terms) / len(terms))
 
 
 @pytest.mark.parametrize("exponent", [0.7, 1])
@@ -32,7 +33,7 @@ def test_a_wide_beam_finds_what_exhaustive_search_finds(seed, exponent):
     }
     words = max(sums, key=lambda words: sums[words] / (len(words) + 1) ** exponent)
     score = sums[words] / (len(words) + 1)
-    (caption,) = model.caption(image[None], search)
+    (caption,) = model.caption(batch_of(image[None]), search)
     assert caption.text == model.vocabulary.decode(words)
     assert caption.score == pytest.approx(score, abs=1e-4)
 
@@ -48,7 +49,7 @@ def test_a_beam_of_one_is_greedy(seed):
         if logits.argmax() == END:
             break
         words.append(int(logits.argmax()))
-    assert model.caption(image[None], search)[0].text == model.vocabulary.decode(words)
+    assert model.caption(batch_of(image[None]), search)[0].text == model.vocabulary.decode(words)
 
 
 @pytest.mark.parametrize(
@@ -67,5 +68,5 @@ def test_a_guarded_beam_holds_exactly_the_captions_without_such_a_repeat(seed, s
 
     every = (x for n in range(1, 6) for x in product(["a", "in", "dog"], repeat=n))
     expected = sorted(" ".join(words) for words in every if allowed(words))
-    for beam in model.beams(torch.randn(2, FEATURE_WIDTH), search):
+    for beam in model.beams(batch_of(torch.randn(2, FEATURE_WIDTH)), CaptionOptions(search)):
         assert sorted(caption.text for caption in beam) == expected

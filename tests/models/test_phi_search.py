@@ -4,11 +4,12 @@ from itertools import product
 import pytest
 import torch
 
-from phicap.models.phi_lstm.candidates import Candidates, above_threshold
+from phicap import CaptionOptions
+from phicap.decoding.beam import Hypothesis
 from phicap.models.phi_lstm.repeats import banned_after
-from phicap.search.beam import Hypothesis
+from phicap.models.phi_lstm.search import Candidates, above_threshold
 from phicap.text.vocabulary import Vocabulary
-from tests.helpers import FEATURE_WIDTH, tiny_model
+from tests.helpers import FEATURE_WIDTH, batch_of, tiny_model
 from tests.models import literal
 
 pytestmark = pytest.mark.usefixtures("no_gradients")
@@ -88,7 +89,7 @@ def test_a_wide_beam_finds_what_exhaustive_search_finds(ban, exponent):
         model, search = tiny_model(*sizes, *rules, words="a b", seed=seed)
         image = torch.randn(FEATURE_WIDTH)
         best, scores, kept = exhaustive(model, image, search)
-        (caption,) = model.caption(image[None], search)
+        (caption,) = model.caption(batch_of(image[None]), search)
         decode = model.vocabulary.decode
         expected = {decode(phrase): score for phrase, score in scores.items()}
         assert {p.text: p.score for p in caption.candidates} == pytest.approx(expected, abs=1e-4)
@@ -106,8 +107,8 @@ def test_a_captions_search_score_is_its_teacher_forced_score(seed, prune_by):
     sizes = ["search.bp=6", "search.bs=4", "model.max_length=6", f"search.prune_by={prune_by}"]
     model, search = tiny_model(*sizes, words="a b c d e f", seed=seed)
     images = torch.randn(6, FEATURE_WIDTH)
-    for image, caption in zip(images, model.caption(images, search), strict=True):
-        losses = [model.loss(image[None], [u]) for u in units_of(caption, model.vocabulary)]
+    for image, caption in zip(images, model.caption(batch_of(images), search), strict=True):
+        losses = [model(batch_of(image[None]), [u]) for u in units_of(caption, model.vocabulary)]
         forced = [-(x.parts["phrases"] + x.parts["sentence"]).item() / x.tokens for x in losses]
         assert pytest.approx(caption.score, abs=1e-4) in forced
         assert {p for p in caption.candidates if p.used} == set(caption.phrases)
@@ -119,7 +120,7 @@ def test_the_beam_never_runs_empty_when_a_phrase_is_always_indicated(bs):
     sizes = [f"search.bs={bs}", "search.bp=2", "search.ban_repeated=last_word"]
     model, search = tiny_model(*sizes, words="a b c d e f g h")
     model.indicator.register_forward_hook(lambda module, inputs, output: output.abs() + 1)
-    for caption in model.caption(torch.randn(20, FEATURE_WIDTH), search):
+    for caption in model.caption(batch_of(torch.randn(20, FEATURE_WIDTH)), search):
         last_words = [phrase.text.split()[-1] for phrase in caption.phrases]
         # Each last word is used once. Only then do bare words follow.
         assert sorted(last_words) == sorted({p.text.split()[-1] for p in caption.candidates})
@@ -132,7 +133,7 @@ def test_where_a_phrase_is_indicated_only_a_word_that_ends_no_candidate_may_stay
     model, search = tiny_model(*sizes, words="a b c d e f g h")
     model.indicator.register_forward_hook(lambda module, inputs, output: output.abs() + 1)
     bare = 0
-    for caption in model.caption(torch.randn(30, FEATURE_WIDTH), search):
+    for caption in model.caption(batch_of(torch.randn(30, FEATURE_WIDTH)), search):
         first = caption.sentence.split()[0]
         if first in {phrase.text.split()[-1] for phrase in caption.candidates}:
             assert caption.phrases[0].text.endswith(first)
@@ -146,7 +147,7 @@ def test_where_a_phrase_is_indicated_only_a_function_word_may_stay_bare(keep):
     sizes = ["search.bs=8", "search.bp=8", "model.max_length=1"]
     model, search = tiny_model(*sizes, f"search.keep_function_words={keep}", words="a front dog")
     model.indicator.register_forward_hook(lambda module, inputs, output: output.abs() + 1)
-    beams = model.beams(torch.randn(10, FEATURE_WIDTH), search)
+    beams = model.beams(batch_of(torch.randn(10, FEATURE_WIDTH)), CaptionOptions(search))
     bare = {caption.text for beam in beams for caption in beam if not caption.phrases}
     assert bare == ({"front"} if keep else set())
 
@@ -169,9 +170,14 @@ def test_where_a_phrase_is_indicated_only_a_function_word_may_stay_bare(keep):
 def test_phrases_that_end_alike_must_name_two_things(first, second, also, probability, allowed):
     texts = [text.split() for text in (first, second, also)]
     vocabulary = Vocabulary.count(texts, 1)
-    phrases = [Hypothesis(list(vocabulary.encode(x)), math.log2(probability), 3) for x in texts]
-    candidates = Candidates.of([phrases], [phrases], torch.zeros(3, 1), [[]])
-    banned = banned_after(candidates, "entity", vocabulary)[0, 0].tolist()
+    phrases = [
+        Hypothesis(list(vocabulary.encode(x)), math.log2(probability), 3, torch.zeros(1))
+        for x in texts
+    ]
+    candidates = Candidates.of([phrases], [phrases], [[]])
+    banned = banned_after(candidates.kept, candidates.last_words_BP, "entity", vocabulary)[
+        0, 0
+    ].tolist()
     assert banned == [True, not allowed, False]
 
 

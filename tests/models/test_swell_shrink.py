@@ -3,11 +3,12 @@ import math
 import pytest
 import torch
 
+from phicap import ImageBatch
 from phicap.chunking.pair import Pair
 from phicap.data.regions import Region
 from phicap.models.swell_shrink.summarizers import SUMMARIZERS, Conv
 from phicap.text.vocabulary import END
-from tests.helpers import random_inputs, random_regions, tiny_model
+from tests.helpers import random_images, random_regions, tiny_model
 
 PAPER = ["model=swell_shrink", "model.image_every_step=false", "model.standardise=false"]
 PAPER += ["model.shortcut=false"]
@@ -31,20 +32,21 @@ def test_the_loss_is_section_3_2_written_out():
         inputs = torch.stack([summary, generator.start, *generator.embedding(torch.tensor(words))])
         chances = generator.output(generator.lstm(inputs)[0][1:]).softmax(dim=1)
         bits -= sum(math.log2(chances[at, word].item()) for at, word in enumerate((*words, END)))
-    assert model.loss(images, captions).mean.item() == pytest.approx(bits / 9, rel=1e-4)
+    batch = ImageBatch(torch.tensor([0, 1, 0]), regions=[first, second])
+    assert model(batch, captions).mean.item() == pytest.approx(bits / 9, rel=1e-4)
 
 
 @pytest.mark.parametrize("variant", VARIANTS)
 def test_each_variant_trains_and_summarizes_an_image_alike_in_any_batch(variant):
     model, search = tiny_model("model=swell_shrink", variant)
-    images = [*random_inputs(model, 4), [], random_regions(model, 40)]
+    images = [*random_images(model, 4).regions, [], random_regions(model, 40)]
     alone = torch.cat([model.summaries([regions]) for regions in images])
     torch.testing.assert_close(model.summaries(images), alone, atol=1e-4, rtol=1e-4)
-    captions = model.caption(images, search)
+    captions = model.caption(batch := ImageBatch.of_regions(images), search)
     assert all(x.text for x in captions) and [len(x.phrases) for x in captions[-2:]] == [0, 30]
     examples = [model.example(Pair((("a",), ("c",))))] * len(images)
     with torch.autocast("cpu", torch.bfloat16):
-        loss = model.train().loss(images, examples)
+        loss = model.train()(batch, examples)
     loss.mean.backward()
     assert all(x.grad.isfinite().all() and x.grad.any() for x in model.parameters())
 
@@ -94,14 +96,14 @@ def test_conv_puts_a_vector_at_its_boxs_place():
 def test_a_phrase_is_used_only_if_the_caption_holds_its_whole_words():
     model, search = tiny_model("model=swell_shrink", words="hotdog")
     regions = [Region(text, (0, 0, 1, 1), 0.0) for text in ("dog", "Hotdog.", "?")]
-    (caption,) = model.caption([regions], search)
+    (caption,) = model.caption(ImageBatch.of_regions([regions]), search)
     assert [x.used for x in caption.phrases] == [False, True, False]
     assert all(math.isfinite(x.score) for x in caption.phrases)
 
 
 def test_the_prior_weight_is_a_search_of_the_model_with_a_larger_output_bias():
     model, plain = tiny_model("model=swell_shrink", "search.prior_weight=0")
-    images = random_inputs(model, 4)
+    images = random_images(model, 4)
     before = model.caption(images, plain)
     tilted = model.caption(images, plain.model_copy(update={"prior_weight": 1}))
     model.generator.output.bias.data *= 2

@@ -106,7 +106,13 @@ def test_a_region_is_lit_by_hover_or_focus_and_the_slider_steps(width, swell_run
 
 def test_a_phrase_lights_its_box_and_heat_by_hover_or_focus(attention_run, visit, monkeypatch):
     # A model so little trained would not be sure to write two phrases.
-    monkeypatch.setattr(PhiLSTM, "_margins", lambda _, hidden: hidden.new_ones(len(hidden), 1))
+    real = PhiLSTM.prime
+
+    def always_a_phrase(model, images):
+        phrases, sentences = real(model, images)
+        return [phrases, sentences._replace(indicator=lambda hidden: hidden[:, :1].abs() + 1)]
+
+    monkeypatch.setattr(PhiLSTM, "prime", always_a_phrase)
     Image.open(scene()).resize((300, 180)).save("wide.png")
     flags = ["wide.png", "--run", attention_run]
     (line,), page = run_cli("caption", *flags, "--json", "--report=r.html").lines, visit("r.html")

@@ -9,8 +9,8 @@ from torch.utils.flop_counter import FlopCounterMode
 
 from benchmarking import arithmetic, jobs, timing, tutorial
 from phicap.chunking.pair import Pair
-from phicap.layers import word_search
-from tests.helpers import TINY, needs_java, random_inputs, run_cli, tiny_model
+from phicap.decoding import word_search
+from tests.helpers import TINY, batch_of, needs_java, random_images, run_cli, tiny_model
 
 WORDS = "a b c d e f g"
 
@@ -25,8 +25,8 @@ def examples_for(model, lengths):
 @pytest.mark.parametrize("every_step", [True, False])
 def test_the_loss_and_gradients_are_the_same(name, every_step):
     model, _ = tiny_model(f"model={name}", f"model.image_every_step={every_step}", words=WORDS)
-    batch, weights = (random_inputs(model, 5), examples_for(model, [3, 9, 1, 6, 7])), []
-    for loss in (model.loss(*batch).mean, tutorial.of(model).loss(*batch)):
+    batch, weights = (random_images(model, 5), examples_for(model, [3, 9, 1, 6, 7])), []
+    for loss in (model(*batch).mean, tutorial.of(model).loss(*batch)):
         weights.append([loss, *torch.autograd.grad(loss, list(model.parameters()))])
     torch.testing.assert_close(*weights)
 
@@ -37,7 +37,7 @@ def test_the_captions_are_the_same_in_blocks_and_batches(beams, seed, monkeypatc
     monkeypatch.setattr(word_search, "ROWS_PER_BLOCK", 7)
     overrides = [*beams.split(), "search.beams_per_batch=30", "model.max_length=6"]
     model, search = tiny_model(*overrides, words=WORDS, seed=seed)
-    features = 2 * random_inputs(model, 12)
+    features = batch_of(2 * random_images(model, 12).features)
     found = [caption.text for caption in model.caption(features, search)]
     assert len(set(found)) > 1 and found == tutorial.captions(model, features, search)
 
@@ -46,7 +46,7 @@ def test_the_arithmetic_is_torchs_count_of_a_batch_without_padding():
     model, _ = tiny_model("model=flat", words=WORDS)
     examples = examples_for(model, [5] * 4)
     with FlopCounterMode(display=False) as counter:
-        tutorial.of(model).loss(random_inputs(model, 4), examples).backward()
+        tutorial.of(model).loss(random_images(model, 4), examples).backward()
     # An `LSTMCell` also multiplies its first, zero, state: forwards, and for the weight.
     needless = 2 * 2 * len(examples) * model.decoder.lstm.weight_hh_l0.numel()
     assert arithmetic.of_training(model, examples) == counter.get_total_flops() - needless

@@ -1,6 +1,6 @@
 import measure_refinement
 
-from phicap.runs.trained import TrainedRun
+from phicap.inference.trained import TrainedRun
 
 
 def test_every_reading_keeps_the_words_and_pooled_phrases_keep_the_most(tiny_run, monkeypatch):

@@ -11,13 +11,13 @@ import pytest
 import submitit
 import torch
 
-from phicap import ranks
-from phicap.cli import submitit_jobs, sweep
 from phicap.cli.main import main
-from phicap.devices import pick_device, require_own_gpu
 from phicap.errors import PhicapError
+from phicap.launch import submitit_jobs, sweep
 from phicap.runs.folder import RunFolder
 from phicap.training import loop
+from phicap.utils import ranks
+from phicap.utils.devices import pick_device, require_own_gpu
 from tests.helpers import TINY, run_cli
 from tests.processes import Process, as_ranks
 
@@ -116,9 +116,8 @@ def test_without_sacct_a_job_that_has_left_the_queue_is_lost(monkeypatch):
     Path("squeue").chmod(0o755)
     monkeypatch.setenv("PATH", str(Path.cwd()))
     monkeypatch.setattr(submitit_jobs, "SECONDS_BETWEEN_ASKING", 0)
-    with submitit_jobs.watching_jobs(0.0) as lost:
-        (outcome,) = submitit.SlurmJob(".", "7").results()
-    assert outcome.return_value == 0 and list(lost) == ["7"]
+    outcome = submitit_jobs.outcome_of(submitit.SlurmJob(".", "7"), Path())
+    assert outcome.return_value == 0 and os.listdir(submitit_jobs.LOST) == ["7.json"]
 
 
 def test_a_job_that_crashes_before_it_reports_is_lost_and_stops_no_other(monkeypatch):
@@ -127,6 +126,5 @@ def test_a_job_that_crashes_before_it_reports_is_lost_and_stops_no_other(monkeyp
     )
     monkeypatch.setattr(submitit.Job, "results", lambda _: [crashed])
     monkeypatch.setattr(submitit.Job, "done", lambda _: True)
-    with submitit_jobs.watching_jobs(0.0) as lost:
-        (outcome,) = submitit.SlurmJob(".", "7").results()
-    assert outcome.return_value == 0 and list(lost) == ["7"]
+    outcome = submitit_jobs.outcome_of(submitit.SlurmJob(".", "7"), Path())
+    assert outcome.return_value == 0 and os.listdir(submitit_jobs.LOST) == ["7.json"]

@@ -6,16 +6,16 @@ import pytest
 import torch
 
 from phicap.errors import PhicapError
+from phicap.inputs.batch import ImageTable, feature_column
 from phicap.training.examples import Examples
 from phicap.training.loop import fit
-from phicap.vision.features import Features
 from tests.helpers import FEATURE_WIDTH, make_config, tiny_model
 
 
 def train(*overrides, ciders=(), scale=1):
     """Returns the model, the best epoch's figures, and each epoch's figures and weights."""
     model, _ = tiny_model("model=flat")
-    features = Features(np.eye(2, FEATURE_WIDTH) * scale, np.arange(2))
+    features = ImageTable(feature_column(np.eye(2, FEATURE_WIDTH) * scale, np.arange(2)))
     examples = Examples([(2, 3), (4,), (2, 3)], [0, 1, 0], features)
     epochs = []
 

@@ -9,25 +9,26 @@ import numpy as np
 import pytest
 import torch
 
-from phicap import ranks
 from phicap.chunking.pair import Pair
 from phicap.cli.main import main
 from phicap.data.regions import Region
-from phicap.progress import shared_batches
-from phicap.regions import dense_captioner
-from phicap.regions.alignment import Aligner
+from phicap.inputs.row_store import ENTRY
+from phicap.models.phi_lstm.refinement import PhraseStage
+from phicap.models.swell_shrink.alignment import Aligner
+from phicap.models.swell_shrink.swell import DenseCaptioner
 from phicap.runs.folder import RunFolder
 from phicap.text.vocabulary import Vocabulary
 from phicap.training.examples import Examples
 from phicap.training.gradient import Gradient
-from phicap.vision.table import ENTRY
-from phicap.vision.views import View
+from phicap.utils import ranks
+from phicap.utils.progress import shared_batches
 from tests.helpers import (
     FEW_SCENES,
     REWARDED,
     STAGED,
+    batch_of_maps,
     curves,
-    random_inputs,
+    random_images,
     run_cli,
     tiny_model,
     weights,
@@ -45,21 +46,6 @@ CAPTIONS = [
 BATCHES = [[0, 1, 2, 3, 4], [4, 3, 0], [2], [0, 1]]
 
 
-class Inputs(list):
-    def __getitem__(self, images):
-        chosen = [list.__getitem__(self, image) for image in images]
-        return torch.stack(chosen) if isinstance(chosen[0], torch.Tensor) else chosen
-
-
-class Viewed:
-    def __init__(self, view):
-        self.view = view
-
-    def __getitem__(self, images):
-        view = self.view
-        return View(view.features_BD[images], view.patches, view.rows_B[images])
-
-
 def stages():
     """Everything that is ever trained, without dropout, and with examples for it."""
     pairs = [Pair.from_spans(text.split(), spans) for text, spans in CAPTIONS]
@@ -67,17 +53,17 @@ def stages():
     # Without grounding, whose rival images are those of a rank's own share.
     for choices in (["model.attention=true", "model.grounding=0"], ["model=transformer"]):
         model, _ = tiny_model(*choices)
-        inputs = Viewed(random_inputs(model, len(pairs)))
+        inputs = random_images(model, len(pairs))
         yield model, Examples([model.example(pair) for pair in pairs], images, inputs)
     for name in ("flat", "phi_lstm", "swell_shrink"):
         model, _ = tiny_model(f"model={name}", *["model.refine=true"] * (name == "phi_lstm"))
-        inputs = Inputs(random_inputs(model, len(pairs)))
+        inputs = random_images(model, len(pairs))
         examples = Examples([model.example(pair) for pair in pairs], images, inputs)
         yield model, examples
-        if refiner := model.refiner():
-            yield refiner.eval(), examples
+        if name == "phi_lstm":
+            yield PhraseStage(model).eval(), examples
     settings, vocabulary = model.settings.swell, Vocabulary(["a", "b", "c"])
-    maps = Inputs(torch.randn(len(pairs), 4, 4, 4))
+    maps = batch_of_maps(torch.randn(len(pairs), 4, 4, 4))
     phrases = [[text] * (1 + at) for at, (text, _) in enumerate(CAPTIONS)]
     yield Aligner(settings, vocabulary, 4).eval(), Examples(phrases, images, maps)
     regions = [
@@ -86,7 +72,7 @@ def stages():
     ]
     # Its random choices of boxes and anchors become the first ones.
     torch.rand_like, torch.randperm = torch.zeros_like, lambda count, **_: torch.arange(count)
-    swell = dense_captioner.DenseCaptioner(settings, vocabulary, (4, 4, 4))
+    swell = DenseCaptioner(settings, vocabulary, (4, 4, 4))
     swell.proposer.network.fg_bg_sampler.batch_size_per_image = 32  # A tiny map has few anchors.
     yield swell.eval(), Examples(regions, images, maps)
 
@@ -119,7 +105,7 @@ def test_ranks_give_the_gradient_of_one_rank_on_the_same_batch(count):
                 grads, expected[name][0], rtol=1e-4, atol=1e-5, msg=lambda x, at=name: f"{at}: {x}"
             )
             # A rank without phrases still counts one token in the figure that is shown.
-            if not name.startswith("PhraseRefiner"):
+            if not name.startswith("PhraseStage"):
                 assert loss == pytest.approx(expected[name][1], rel=1e-5), name
 
 

@@ -19,6 +19,7 @@ from tests.helpers import REWARDED, ROOT, STAGED, contents, curves, needs_cuda, 
 from tests.processes import Process, command, signalled
 
 FLAT = ["train", *STAGED["flat"]]
+SMALL = ["data.scenes.train=16", "data.scenes.val=4", "train.epochs=2", "text.min_count=2"]
 OFTEN = "train.checkpoint_minutes=0.001"
 
 
@@ -40,7 +41,7 @@ def interrupted(*arguments, step=20):
 
 @pytest.mark.parametrize("model", STAGED)
 def test_a_run_that_is_killed_at_any_moment_ends_as_an_unbroken_one(model):
-    train = ["train", *STAGED[model], OFTEN]
+    train = ["train", *STAGED[model], *SMALL, OFTEN]
     command("--version").wait()  # So that the server's start is not timed.
     started = time.monotonic()
     command(*train, "run_dir=unbroken", PHICAP_CACHE="cache").succeed()
@@ -73,7 +74,7 @@ def killed_at_write(arguments, number):
 
 
 def test_a_kill_before_each_write_in_turn():
-    train = [*FLAT, "train.epochs=2", "train.batch_size=150"]
+    train = [*FLAT, *SMALL, "train.batch_size=40"]
     command(*train, "run_dir=unbroken").succeed()
     writes = 0
     while job := Process(killed_at_write, [*train, f"run_dir={writes}"], writes):

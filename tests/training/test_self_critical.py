@@ -8,9 +8,9 @@ from pycocoevalcap.cider.cider import Cider
 
 from phicap.metrics.faults import dangles, faults, repeats
 from phicap.metrics.scores import Scorer
+from phicap.models.self_critical import SelfCritical
 from phicap.runs.folder import RunFolder
-from phicap.training.self_critical import SelfCritical, units_of
-from tests.helpers import MODELS, TINY, curves, random_inputs, run_cli, tiny_model, weights
+from tests.helpers import MODELS, TINY, curves, random_images, run_cli, tiny_model, weights
 
 WORDS = "a red dog cat runs with"
 REFERENCES = [["a red dog runs", "dog runs"], ["a cat runs", "red cat"], ["cat with a dog"]]
@@ -52,21 +52,21 @@ def test_the_reward_is_pycocoevalcaps_cider_unless_the_caption_is_faulty():
 def test_a_step_moves_each_beam_towards_its_better_captions(variant):
     calm = ["model.dropout=0", "model.feature_dropout=0", "model.max_length=4"]
     model, search = tiny_model(*variant, *calm, words=WORDS)
-    critic, inputs = SelfCritical(model, REFERENCES, search, 6).eval(), random_inputs(model, 3)
+    critic, inputs = SelfCritical(model, REFERENCES, search, 6).eval(), random_images(model, 3)
     critic.rewards = lambda texts, _: np.array([len(text) / 10 for text in texts])
     beams = critic._beams(inputs)
 
     def advantage_times_score():
         total = 0
         for at, beam in enumerate(beams):
-            examples = [model.example(units_of(x, model.reads_phrases)) for x in beam]
-            rewards = torch.tensor(critic.rewards([x.text for x in beam], None))
-            scores = model.scores(inputs, examples, [at] * len(beam))
+            examples = [example for _, example in beam]
+            rewards = torch.tensor(critic.rewards([text for text, _ in beam], None))
+            scores = model.scores(inputs, examples, torch.full([len(beam)], at))
             total += ((rewards - rewards.mean()) * scores).mean() / len(beams)
         return total
 
-    loss, named = critic.loss(inputs, [0, 1, 2]).mean, dict(model.named_parameters())
-    mean_rewards = [np.mean([len(x.text) / 10 for x in beam]) for beam in beams]
+    loss, named = critic(inputs, [0, 1, 2]).mean, dict(model.named_parameters())
+    mean_rewards = [np.mean([len(text) / 10 for text, _ in beam]) for beam in beams]
     assert loss.item() == pytest.approx(-np.mean(mean_rewards))
     named.pop("indicator.weight", None)  # Its choice is a hard one.
     ours, plain = (torch.autograd.grad(x, named.values()) for x in (loss, -advantage_times_score()))

@@ -1,5 +1,8 @@
 # @package _global_
 model:
+  width: 96
+  dropout: 0.1
+  feature_dropout: 0.1
   region_dropout: 0.0
   region_swap: 0.0
   swell:

@@ -8,14 +8,17 @@ from sys import intern
 
 from phicap.chunking.chunkers.base import CAPTIONS_PER_CACHE_FILE, Chunker
 from phicap.chunking.pair import Pair
-from phicap.files import cache_folder, cache_key, read_cached, write_once
-from phicap.progress import in_batches
+from phicap.errors import PhicapError
 from phicap.text import tokens
 from phicap.text.tokens import tokenize
+from phicap.utils.files import cache_folder, cache_key, read_cached, write_once
+from phicap.utils.progress import in_batches
+from phicap.utils.registry import code_digest
 
 
 def cached_pairs(chunker: Chunker, captions: Sequence[str]) -> list[Pair]:
-    described = (_rules(), chunker.identity, chunker.settings.model_dump(mode="json"))
+    code = _rules(), *code_digest(type(chunker))
+    described = (*code, chunker.identity, chunker.settings.model_dump(mode="json"))
     folder, pairs = cache_folder("chunks"), []
     for batch in in_batches(captions, CAPTIONS_PER_CACHE_FILE, "chunking", "captions"):
         path = folder / f"{cache_key(*described, list(batch))}.json"
@@ -25,7 +28,13 @@ def cached_pairs(chunker: Chunker, captions: Sequence[str]) -> list[Pair]:
 
 
 def _spans(chunker: Chunker, captions: Sequence[str]) -> list[object]:
-    return [pair.spans for pair in chunker.chunk(captions)]
+    pairs = chunker.chunk(captions)
+    if [pair.tokens for pair in pairs] != list(map(tokenize, captions)):
+        raise PhicapError(
+            f"chunker={chunker.settings.name} must give a pair for each caption, with exactly the "
+            "words of `self.tokenize(caption)`."
+        )
+    return [pair.spans for pair in pairs]
 
 
 def _pairs(captions: Sequence[str], spans: list[list[tuple[int, int]]]) -> list[Pair]:

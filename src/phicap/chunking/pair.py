@@ -7,6 +7,8 @@ from sys import intern
 USUAL_PHRASE = 4
 Span = tuple[int, int]
 """Token positions: the first, and one past the last."""
+Units = tuple[tuple[int, ...], ...]
+"""A pair in word ids."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -72,6 +74,17 @@ class Pair:
         """Without the words that fail `keep`. A phrase cut to one word is a plain word."""
         units = (tuple(filter(keep, unit)) for unit in self.units)
         return Pair(tuple(unit for unit in units if unit))
+
+
+def phrases_of(captions: Sequence[Units]) -> tuple[list[tuple[int, ...]], list[int]]:
+    """All phrases of a batch, and the caption that each is from."""
+    owned = [(unit, row) for row, units in enumerate(captions) for unit in units if len(unit) > 1]
+    return [phrase for phrase, _ in owned], [row for _, row in owned]
+
+
+def abbreviated(captions: Sequence[Units]) -> list[list[int]]:
+    """In each caption, a phrase is replaced by its last word."""
+    return [[unit[-1] for unit in units] for units in captions]
 
 
 def few_phrases(pairs: Sequence[Pair]) -> str | None:

@@ -16,7 +16,7 @@ def inflection(word: str) -> str:
     return "" if ending == "ss" else ending
 
 
-def _unlisted_kind(word: str) -> str:
+def unlisted_kind(word: str) -> str:
     return "NUM" if word.isdigit() else UNLISTED + inflection(word)
 
 
@@ -36,7 +36,7 @@ class Reading:
         """`lexicon` gives the usual parts of speech of the words that were common in training."""
         words, edge = tokenize(text), [EDGE] * MARGIN
         endings = [word[-3:] for word in words]
-        kinds = [lexicon.get(word) or _unlisted_kind(word) for word in words]
+        kinds = [lexicon.get(word) or unlisted_kind(word) for word in words]
         marks = [MARKS.get(gap.strip(), ",") for gap in gaps(text)]
         words, endings, kinds, marks = (edge + x + edge for x in (words, endings, kinds, marks))
         return cls(words, endings, kinds, marks, in_prepositions(words))
@@ -44,10 +44,6 @@ class Reading:
     @property
     def places(self) -> range:
         return range(MARGIN, len(self.words) - MARGIN)
-
-    def hide(self, at: int) -> None:
-        """Makes a word look like one that training never showed."""
-        self.words[at], self.kinds[at] = UNLISTED, _unlisted_kind(self.words[at])
 
     def features(self, at: int, label: str, start: int) -> list[str]:
         """`label` is the last word's, and `start` is where that word's unit began.

@@ -1,1 +1,1 @@
-"""One file for each command. Only this package knows Hydra and the terminal."""
+"""One file for each command. Only this package knows the terminal."""

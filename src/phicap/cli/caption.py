@@ -15,8 +15,8 @@ from pathlib import Path
 from typing import Any
 
 from phicap.errors import ImageError, PhicapError
-from phicap.limits import MAX_REPORT_PHOTOS
 from phicap.text.caption import Caption, Phrase
+from phicap.utils.limits import MAX_REPORT_PHOTOS
 
 log = logging.getLogger(__name__)
 
@@ -55,10 +55,10 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(options: Namespace) -> int:
     from tqdm import tqdm
 
-    from phicap.cli.overrides import override_values, separate
-    from phicap.devices import limit_threads
-    from phicap.progress import in_batches
-    from phicap.runs.captioner import Captioner
+    from phicap.inference.captioner import Captioner
+    from phicap.launch.overrides import override_values, separate
+    from phicap.utils.devices import limit_threads
+    from phicap.utils.progress import in_batches
 
     names, overrides = separate(options.arguments)
     if not names:
@@ -135,8 +135,7 @@ def _print(image: str, caption: Caption, options: Namespace) -> None:
     elif options.explain:
         print(f"  {caption.score:6.2f}  sentence  {caption.sentence}")
         for phrase in caption.candidates:
-            fate = "used" if phrase.used else "kept" if phrase.kept else "dropped"
-            print(f"  {phrase.score:6.2f}  {fate:<8}  {phrase.text}")
+            print(f"  {phrase.score:6.2f}  {phrase.fate:<8}  {phrase.text}")
         for phrase in caption.phrases:
             if phrase.box:
                 print(f"  {_box(phrase)}  {phrase.text}")

@@ -24,11 +24,11 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(options: Namespace) -> int:
-    from phicap.chunking.chunkers.base import load_chunker, parse_chunker
+    from phicap.chunking.chunkers.base import chunk_captions
     from phicap.cli.output import print_json
-    from phicap.cli.overrides import OVERRIDE, compose_config
-    from phicap.files import read_text
-    from phicap.limits import MAX_CAPTION_FILE_BYTES, require_caption
+    from phicap.launch.overrides import OVERRIDE, compose_config
+    from phicap.utils.files import read_text
+    from phicap.utils.limits import MAX_CAPTION_FILE_BYTES
 
     def is_override(text: str) -> bool:
         # "E=mc2 on a blackboard" is a caption.
@@ -47,8 +47,7 @@ def run(options: Namespace) -> int:
             else "Give a caption, or --file FILE."
         )
 
-    require_caption(max(captions, key=len), options.file or "chunk")
-    pairs = load_chunker(parse_chunker(config["chunker"]), config["device"]).chunk(captions)
+    pairs = chunk_captions(captions, config, options.file or "chunk")
     for caption, pair in zip(captions, pairs, strict=True):
         if options.json:
             print_json({"caption": caption, "sentence": pair.sentence, "phrases": pair.phrases})

@@ -10,9 +10,7 @@ examples:
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from phicap.errors import PhicapError
-
-MIN_RESAMPLES, MAX_RESAMPLES = 100, 100_000
+from phicap.cli.options import add_metric_options
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -25,7 +23,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     )
     parser.add_argument("--resamples", type=int, default=1000, metavar="N", help="default: 1000")
     parser.add_argument("--no-meteor", action="store_true", help="skip METEOR, which is slow")
-    parser.add_argument("--spice", action="store_true", help="add SPICE, which takes minutes")
+    add_metric_options(parser)
     parser.add_argument(
         "--report", type=Path, metavar="FILE.html", help="also write a page, with curves and images"
     )
@@ -38,16 +36,10 @@ def run(options: Namespace) -> int:
     from dataclasses import asdict
 
     from phicap.cli.output import print_json
-    from phicap.cli.overrides import separate
-    from phicap.cli.references import data_keys, named_references
+    from phicap.launch.overrides import separate
+    from phicap.launch.references import data_keys, named_references
     from phicap.pipelines.compare import compare
 
-    if not MIN_RESAMPLES <= options.resamples <= MAX_RESAMPLES:
-        raise PhicapError(f"--resamples must be from {MIN_RESAMPLES} to {MAX_RESAMPLES:,}.")
-    if options.report:
-        from phicap.reports.page import require_writable
-
-        require_writable(options.report)
     paths, overrides = separate(options.arguments)
     table, whole = compare(
         list(map(Path, paths)),
@@ -58,6 +50,7 @@ def run(options: Namespace) -> int:
         options.spice,
         options.report,
         data_keys(overrides),
+        options.metric,
     )
     if options.json:
         print_json(asdict(table))

@@ -17,7 +17,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(options: Namespace) -> int:
     from phicap.cli.output import print_json
-    from phicap.cli.overrides import compose_config
+    from phicap.launch.overrides import compose_config
     from phicap.pipelines.describe import describe
 
     report = describe(compose_config(options.overrides), open_photos=not options.quick)

@@ -11,6 +11,7 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
 from phicap.cli.job import as_rank
+from phicap.cli.options import add_metric_options
 from phicap.errors import PhicapError
 
 log = logging.getLogger(__name__)
@@ -24,13 +25,13 @@ def add_arguments(parser: ArgumentParser) -> None:
         help="a run folder (default: the newest under runs/), and overrides",
     )
     parser.add_argument("--split", choices=["train", "val", "test"], default="test")
-    parser.add_argument("--spice", action="store_true", help="add SPICE, which takes minutes")
+    add_metric_options(parser)
     parser.add_argument("--json", action="store_true", help="print one JSON object")
 
 
 def run(options: Namespace) -> int:
     from phicap.cli.output import print_json, print_metrics
-    from phicap.cli.overrides import override_values, separate
+    from phicap.launch.overrides import override_values, separate
     from phicap.pipelines.evaluate import evaluate
     from phicap.runs.folder import newest_run
 
@@ -42,7 +43,7 @@ def run(options: Namespace) -> int:
         log.info("Taking the newest run, %s.", path)
     values = override_values(overrides)
     with as_rank() as prints:
-        metrics, unreadable = evaluate(path, options.split, values, options.spice)
+        metrics, unreadable = evaluate(path, options.split, values, options.spice, options.metric)
     if prints:
         (print_json if options.json else print_metrics)(metrics)
     return 1 if unreadable else 0

@@ -14,13 +14,13 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(options: Namespace) -> int:
-    from phicap.cli.inherit import with_inherited
-    from phicap.cli.overrides import compose_config
+    from phicap.launch.inherit import with_inherited
+    from phicap.launch.overrides import compose_config
 
     values = compose_config(with_inherited(options.overrides))
 
     from phicap.pipelines.config import Config
-    from phicap.pipelines.inputs import fill_cache
+    from phicap.pipelines.setup import fill_cache
 
     with as_rank() as prints:
         images, unreadable, place = fill_cache(Config.parse(values))

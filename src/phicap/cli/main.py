@@ -9,7 +9,7 @@ from collections.abc import Sequence
 
 from phicap import __version__
 from phicap.cli import caption, chunk, compare, data, ensemble, evaluate, features, score, train
-from phicap.cli.job import explained, set_up_process
+from phicap.cli.job import set_up_process
 from phicap.errors import PhicapError
 
 COMMANDS = {
@@ -39,6 +39,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return READER_GONE
     except (PhicapError, OSError, MemoryError) as error:
+        from phicap.utils.files import explained
+
         log.error("%s", explained(error))
         return WRONG_CALL
     except KeyboardInterrupt:

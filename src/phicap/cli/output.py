@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from phicap.metrics import METRICS, SPICE_SCORES
+from phicap.metrics.plugin import OTHER_FIGURES
 
 FIGURES = {"unique": "unique %", "seen": "seen %", "length": "length", "words": "words"}
 FAULTS = {"dangling": "end on a word such as `a` or `with`", "repeating": "repeat themselves"}
@@ -16,7 +17,8 @@ def print_json(value: object) -> None:
 
 
 def print_metrics(metrics: Mapping[str, Any]) -> None:
-    for key, name in (METRICS | {"spice": "SPICE"} | FIGURES).items():
+    added = {key: key for key in metrics if key not in (*METRICS, *SPICE_SCORES, *OTHER_FIGURES)}
+    for key, name in (METRICS | {"spice": "SPICE"} | added | FIGURES).items():
         if key in metrics:
             print(f"{name:<9}{_number(metrics[key]):>6}{_aside(key, metrics)}")
     if "dangling" in metrics:

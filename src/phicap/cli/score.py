@@ -13,23 +13,25 @@ examples:
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
+from phicap.cli.options import add_metric_options
+
 
 def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("results", type=Path, metavar="RESULTS")
     parser.add_argument("overrides", nargs="*", metavar="data.KEY=VALUE", help="as for `train`")
     parser.add_argument("--references", type=Path, metavar="FILE")
-    parser.add_argument("--spice", action="store_true", help="add SPICE, which takes minutes")
+    add_metric_options(parser)
     parser.add_argument("--json", action="store_true", help="print one JSON object")
 
 
 def run(options: Namespace) -> int:
     from phicap.cli.output import print_json, print_metrics
-    from phicap.cli.references import named_references
     from phicap.errors import PhicapError
-    from phicap.pipelines.score import score
+    from phicap.launch.references import named_references
+    from phicap.pipelines.score import Results, score
 
     if not (references := named_references(options.references, options.overrides)):
         raise PhicapError("Name the reference captions: --references FILE, or data= and data.root.")
-    metrics, left_out = score(options.results, references, options.spice)
+    metrics, left_out = score(Results(options.results), references, options.spice, options.metric)
     (print_json if options.json else print_metrics)(metrics)
     return 1 if left_out else 0

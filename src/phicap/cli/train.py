@@ -13,7 +13,8 @@ from argparse import ArgumentParser, Namespace
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from phicap.cli.job import as_rank
+from phicap.cli.job import as_rank, set_up_process
+from phicap.utils import ranks
 
 if TYPE_CHECKING:
     from phicap.pipelines.train import Outcome
@@ -29,32 +30,38 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(options: Namespace) -> int:
     import yaml
 
-    from phicap.cli.inherit import with_inherited
-    from phicap.cli.overrides import compose_config
+    from phicap.launch.inherit import with_inherited
+    from phicap.launch.overrides import compose_config
 
     overrides = with_inherited(options.overrides)
     if options.multirun:
-        from phicap.cli.sweep import sweep
+        from phicap.launch.sweep import sweep
 
-        return sweep(overrides)
+        done = sweep(overrides, train_and_print, set_up_job)
+        return 2 if done.failed and not done.runs else int(bool(done.failed or done.unreadable))
     values = compose_config(overrides)
     if options.show_config:
         print(yaml.safe_dump(values, sort_keys=False, allow_unicode=True), end="")
         return 0
-    with as_rank() as prints:
-        return 1 if train_and_print(values, options.overrides, prints).unreadable else 0
+    with as_rank():
+        return 1 if train_and_print(values, options.overrides).unreadable else 0
 
 
-def train_and_print(
-    values: dict[str, object], overrides: Sequence[str] = (), prints: bool = True
-) -> "Outcome":
+def set_up_job() -> None:
+    from phicap.utils.devices import limit_threads
+
+    set_up_process()
+    limit_threads()
+
+
+def train_and_print(values: dict[str, object], overrides: Sequence[str]) -> "Outcome":
     from phicap.cli.output import print_metrics
     from phicap.pipelines.config import Config
     from phicap.pipelines.train import train
 
     outcome = train(Config.parse(values), ["phicap", "train", *overrides])
-    if prints:
+    if ranks.rank() == 0:
         print(f"run: {outcome.folder.path}")
-    if prints and outcome.metrics is not None:
-        print_metrics(outcome.metrics)
+        if outcome.metrics is not None:
+            print_metrics(outcome.metrics)
     return outcome

@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from phicap.errors import PhicapError, some
-from phicap.files import cache_key
 from phicap.text.tokens import has_words
+from phicap.utils.files import cache_key
 
 SPLITS = ("train", "val", "test")
 BY_FILE = "the caption file"

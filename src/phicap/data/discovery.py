@@ -47,7 +47,7 @@ def discover(
 ) -> list[Listing]:
     """All caption files below `folder`, as long as they are parts of one set."""
     sidecars = find_sidecars(photos, files)
-    read = {f"*{x}": read_sidecars(folder, its, data.encoding) for x, its in sidecars.items()}
+    read = {f"*{x}": read_sidecars(folder, files, data.encoding) for x, files in sidecars.items()}
     listings = {name: listing for name, listing in read.items() if listing.has_text}
     skipped = {}
     for file in _candidates(folder, files, photos, bool(sidecars), data.encoding):

@@ -15,8 +15,8 @@ from phicap.data.readers.parquet import read_parquet
 from phicap.data.readers.table import TITLE_LINES, find_header, find_headerless, read_table
 from phicap.data.readers.workbook import read_workbook
 from phicap.errors import PhicapError
-from phicap.files import parse_json
 from phicap.text.tokens import has_words
+from phicap.utils.files import parse_json
 
 TEXT_SUFFIXES = (".csv", ".tsv", ".txt", ".token", ".json", ".jsonl")
 BINARY_READERS = {".parquet": read_parquet, ".xlsx": read_workbook}

@@ -10,8 +10,8 @@ from PIL import ExifTags, Image, ImageCms, PngImagePlugin, UnidentifiedImageErro
 from PIL.JpegImagePlugin import JpegImageFile
 
 from phicap.errors import ImageError, first_line
-from phicap.limits import GB, MAX_FILE_BYTES, MAX_PIXELS, MAX_SIDE
 from phicap.text.caption import Box
+from phicap.utils.limits import GB, MAX_FILE_BYTES, MAX_PIXELS, MAX_SIDE
 
 ImageSource = str | os.PathLike[str] | Image.Image
 
@@ -136,10 +136,10 @@ def _as_shown(image: Image.Image) -> Image.Image:
         image.paste(clear, mask=clear)
     if profile and image.mode in ("RGB", "CMYK"):
         with suppress(ImageCms.PyCMSError, OSError):  # Viewers ignore an unusable profile too.
-            its = ImageCms.ImageCmsProfile(io.BytesIO(profile))
-            if "sRGB" not in ImageCms.getProfileDescription(its):
+            embedded = ImageCms.ImageCmsProfile(io.BytesIO(profile))
+            if "sRGB" not in ImageCms.getProfileDescription(embedded):
                 srgb = ImageCms.createProfile("sRGB")
-                image = ImageCms.profileToProfile(image, its, srgb, outputMode="RGB") or image
+                image = ImageCms.profileToProfile(image, embedded, srgb, outputMode="RGB") or image
     return image if image.mode == "RGB" else image.convert("RGB")
 
 

@@ -8,8 +8,8 @@ from pathlib import Path
 from phicap.data.captions import problem
 from phicap.data.names import clean_name
 from phicap.errors import PhicapError
-from phicap.files import read_text
-from phicap.limits import MAX_CAPTION_FILE_BYTES, require_caption
+from phicap.utils.files import read_text
+from phicap.utils.limits import MAX_CAPTION_FILE_BYTES, require_caption
 
 # What pandas, R, databases and spreadsheets write for an empty cell. "None" may be a caption.
 MISSING = frozenset(

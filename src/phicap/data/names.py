@@ -38,12 +38,16 @@ def match_names(wanted: Sequence[str], present: Sequence[str]) -> list[list[int]
     taken = {options[0] for options in found if options}
     if all(found) or len(taken) == len(present):
         return found
-    ours, theirs = list(map(_split, wanted)), list(map(_split, present))
-    depth = min(FOLDERS_COMPARED, max(len(name.parts) for name in ours) - 1)
-    named, there = ({x.casefold() for name in y for x in name.parts[:-1]} for y in (ours, theirs))
+    wanted_names, present_names = list(map(_split, wanted)), list(map(_split, present))
+    depth = min(FOLDERS_COMPARED, max(len(name.parts) for name in wanted_names) - 1)
+    named, there = (
+        {x.casefold() for name in y for x in name.parts[:-1]} for y in (wanted_names, present_names)
+    )
 
     def may_be(name: _Name, place: int) -> bool:
-        written, actual = ([x.casefold() for x in y.parts[-2::-1]] for y in (name, theirs[place]))
+        written, actual = (
+            [x.casefold() for x in y.parts[-2::-1]] for y in (name, present_names[place])
+        )
         for level, (asked, given) in enumerate(zip(written, [*actual, ""], strict=False)):
             if asked != given:
                 is_elsewhere = (asked in there and asked not in actual) or (
@@ -55,17 +59,17 @@ def match_names(wanted: Sequence[str], present: Sequence[str]) -> list[list[int]
 
     spellings: tuple[Callable[[str], str], ...] = (str, _loosely)
     for folders, spelled in product(range(depth, -1, -1), spellings):
-        keys = [spelled("/".join(name.parts[-1 - folders :])) for name in ours]
-        rivals = Counter(zip(keys, (name.suffix for name in ours), strict=True))
+        keys = [spelled("/".join(name.parts[-1 - folders :])) for name in wanted_names]
+        rivals = Counter(zip(keys, (name.suffix for name in wanted_names), strict=True))
         free = defaultdict(list)
-        for place, name in enumerate(theirs):
+        for place, name in enumerate(present_names):
             if place not in taken:
                 free[spelled("/".join(name.parts[-1 - folders :]))].append(place)
         claims = {
             at: _by_suffix(
-                name.suffix, [x for x in free.get(keys[at], []) if may_be(name, x)], theirs
+                name.suffix, [x for x in free.get(keys[at], []) if may_be(name, x)], present_names
             )
-            for at, name in enumerate(ours)
+            for at, name in enumerate(wanted_names)
             if not found[at] and rivals[keys[at], name.suffix] == 1
         }
         claimed = Counter(place for options in claims.values() for place in options)

@@ -31,8 +31,8 @@ class Photos:
         if not beside.startswith(".") and (is_metadata or split_of_folder(f"{beside}/")):
             return beside
         folders = {file.rpartition("/")[0] for file in self.files} if split else set()
-        its = [folder for folder in folders if split_of_folder(f"{folder}/") == split]
-        return its[0] if len(its) == 1 else ""
+        of_split = [folder for folder in folders if split_of_folder(f"{folder}/") == split]
+        return of_split[0] if len(of_split) == 1 else ""
 
     def locate(self, images: Sequence[Listed], source: Path) -> list[str | None]:
         """Each image's file, relative to the folder unless it lies outside, or None."""

@@ -2,7 +2,7 @@
 
 import logging
 from collections import Counter, defaultdict
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -10,11 +10,12 @@ from typing import Any
 from phicap.data.captions import SPLITS, CaptionedImage, CaptionSet
 from phicap.data.formats import read_listing
 from phicap.data.names import match_names
+from phicap.data.readers.coco import Captioned
 from phicap.data.results import read_results
 from phicap.data.settings import DataSettings, ScoreTokenizer
 from phicap.data.sources import load_captions
 from phicap.errors import PhicapError, some
-from phicap.settings import parse_settings
+from phicap.utils.settings import parse_settings, read_config
 
 NO_SPLIT = "none"
 
@@ -54,14 +55,7 @@ class References:
     @classmethod
     def read(cls, path: Path, keys: Mapping[str, Any] | None = None) -> "References":
         """Of a caption file or, as `data=custom` reads it, a folder. `keys` are of `data`."""
-        unset = dict.fromkeys(["captions", "images", "features"])
-        values = {
-            "name": "custom",
-            "root": path,
-            "shuffle_features": False,
-            **unset,
-            **(keys or {}),
-        }
+        values = read_config("config")["data"] | {"name": "custom", "root": path, **(keys or {})}
         data = parse_settings(DataSettings, values, "data")
         if path.is_dir():
             return cls.of(data)
@@ -83,10 +77,11 @@ class References:
     def fingerprints(self) -> dict[str, str]:
         return {split: self._whole.fingerprint(split) for split in SPLITS}
 
-    def match(self, path: Path) -> Matched:
+    def match(self, path: Path, results: Sequence[Captioned] | None = None) -> Matched:
+        """Where `results` are given, `path` only names them in messages."""
         captions: dict[int, str] = {}
         unmatched, repeated = [], []
-        results = read_results(path)
+        results = read_results(path) if results is None else results
         names = [str(result.image_id).strip() for result in results]
         others = [name for name in names if name not in self._places]
         alike = zip(others, match_names(others, [x.name for x in self.images]), strict=True)

@@ -1,5 +1,6 @@
 """Phrases with a place in their image."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
@@ -26,6 +27,15 @@ class BoxedImage:
     regions: list[Region]
     photo_ids: frozenset[str] = frozenset()
     """What other data sets know the photo by, such as `coco:391895` and `flickr:65567`."""
+
+
+def coverage(regions: Sequence[Region]) -> float:
+    """The share of the image that lies in some box."""
+    boxes = np.array([region.box for region in regions]).reshape(-1, 4)
+    xs, ys = np.unique(boxes[:, ::2]), np.unique(boxes[:, 1::2])
+    across = (boxes[:, [0]] <= xs[:-1]) & (xs[1:] <= boxes[:, [2]])
+    down = (boxes[:, [1]] <= ys[:-1]) & (ys[1:] <= boxes[:, [3]])
+    return float(np.diff(xs) @ (across.T @ down) @ np.diff(ys))
 
 
 class RegionMaker:

@@ -7,7 +7,7 @@ from phicap.data.formats import BINARY_READERS, from_json, read_listing
 from phicap.data.readers.coco import EXPECTED, Captioned, read_coco_results
 from phicap.data.readers.columns import ColumnNames
 from phicap.errors import PhicapError
-from phicap.files import parse_json, read_text
+from phicap.utils.files import parse_json, read_text
 
 log = logging.getLogger(__name__)
 

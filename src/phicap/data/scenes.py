@@ -7,9 +7,9 @@ from pathlib import Path
 from PIL import Image, ImageDraw
 from pydantic import PositiveInt
 
-from phicap.files import cache_key, write_once, writing
-from phicap.progress import in_batches
-from phicap.settings import Settings
+from phicap.utils.files import cache_key, write_once, writing
+from phicap.utils.progress import in_batches
+from phicap.utils.settings import Settings
 
 VERSION = 1  # Raise it when drawing or wording changes: it is part of the cache key.
 SIDE = 96

@@ -7,7 +7,7 @@ from pydantic import field_validator, model_validator
 
 from phicap.data.readers.columns import ColumnNames
 from phicap.data.scenes import SceneSettings
-from phicap.settings import Probability, Settings
+from phicap.utils.settings import Probability, Settings
 
 ScoreTokenizer = Literal["ptb", "words", "characters"]
 
@@ -19,19 +19,19 @@ class DataSettings(Settings):
     images: Path | None
     features: Path | None
     shuffle_features: bool
-    image_column: str | None = None
-    caption_column: str | None = None
-    split_column: str | None = None
-    table: str | None = None
-    encoding: str | None = None
-    score_tokenizer: ScoreTokenizer = "ptb"
-    val_share: Probability = 0.1
-    test_share: Probability = 0.1
-    skip_missing: bool = False
-    regions: Path | None = None
-    region_images: Path | None = None
-    phrases: Path | None = None
-    scenes: SceneSettings | None = None
+    image_column: str | None
+    caption_column: str | None
+    split_column: str | None
+    table: str | None
+    encoding: str | None
+    score_tokenizer: ScoreTokenizer
+    val_share: Probability
+    test_share: Probability
+    skip_missing: bool
+    regions: Path | None
+    region_images: Path | None
+    phrases: Path | None
+    scenes: SceneSettings | None = None  # Only `configs/data/scenes.yaml` has it.
 
     @model_validator(mode="before")
     @classmethod

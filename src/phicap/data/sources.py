@@ -14,7 +14,7 @@ from phicap.data.scenes import draw_scenes
 from phicap.data.settings import DataSettings
 from phicap.data.split_lists import FLICKR8K_LISTS
 from phicap.errors import PhicapError, some
-from phicap.files import cache_folder
+from phicap.utils.files import cache_folder
 
 TOKENS = "Flickr8k.token.txt"
 DEEPEST_CAPTIONS = 3  # Archives unpack into a folder of their own, and some twice over.

@@ -64,7 +64,7 @@ def _joined_split(path: Path, lists: list[Path]) -> str | None:
     stems = {other.stem.lower() for other in lists}
     for word in ANYWHERE.finditer(stem := path.stem.lower()):
         split, (start, end) = SPLIT_NAMES[word[0]], word.span()
-        others = (name for name, its in SPLIT_NAMES.items() if its != split)
+        others = (name for name, meaning in SPLIT_NAMES.items() if meaning != split)
         if any(stem[:start] + name + stem[end:] in stems for name in others):
             return split
     return None

@@ -9,8 +9,8 @@ from pathlib import Path
 from zipfile import BadZipFile, ZipFile
 
 from phicap.errors import first_line
-from phicap.files import cache_folder, replacing
 from phicap.metrics.java import MetricError
+from phicap.utils.files import cache_folder, replacing
 
 RELEASE = "stanford-corenlp-full-2015-12-09"
 URL = f"https://nlp.stanford.edu/software/{RELEASE}.zip"

@@ -29,8 +29,8 @@ def meteor_counts(
     home, seconds = Path(wrapper.__file__).parent, START_SECONDS + SECONDS_PER_IMAGE * len(captions)
     rows = []
     with java([*ARGUMENTS, *PARAPHRASES], home, seconds) as (questions, answers):
-        for caption, its_references in zip(captions, references, strict=True):
-            print("SCORE", *its_references, caption, sep=" ||| ", file=questions, flush=True)
+        for caption, known in zip(captions, references, strict=True):
+            print("SCORE", *known, caption, sep=" ||| ", file=questions, flush=True)
             answer = answers.readline().strip()
             if len(answer.split()) != COUNTS:
                 raise ValueError(answer or "it stopped")

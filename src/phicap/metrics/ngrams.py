@@ -84,22 +84,24 @@ class ReferenceNgrams:
             of, nth = _spread(sizes_T[entries.texts])
             keys = (firsts_T[entries.texts[of]] + nth) * BASE + entries.grams[of]
             at, found = _find(self._keys[order], keys)
-            of, nth, theirs = of[found], nth[found], self._entries[order].counts[at[found]]
-            clipped = np.minimum(entries.counts[of], theirs)
+            of, nth, in_reference = of[found], nth[found], self._entries[order].counts[at[found]]
+            clipped = np.minimum(entries.counts[of], in_reference)
 
             most_E = np.zeros_like(entries.counts)
             np.maximum.at(most_E, of, clipped)
             matched.append(np.bincount(entries.texts, most_E, len(texts)))
             pairs = starts_T[entries.texts[of]] + nth
-            products_P = np.bincount(pairs, clipped * theirs * weights_E[of] ** 2, len(nth_P))
+            products_P = np.bincount(pairs, clipped * in_reference * weights_E[of] ** 2, len(nth_P))
             norms_P = _norms(entries, weights_E, len(texts))[captions_P]
             norms_P *= self._norms[order][references_P]
             similarity_P += products_P / np.where(norms_P > 0, norms_P, 1)
 
-        ours_P, theirs_P = lengths_T[captions_P], self._lengths[references_P]
-        closest_T = np.minimum.reduceat(abs(ours_P - theirs_P) * BASE + theirs_P, starts_T) % BASE
+        caption_P, reference_P = lengths_T[captions_P], self._lengths[references_P]
+        closest_T = (
+            np.minimum.reduceat(abs(caption_P - reference_P) * BASE + reference_P, starts_T) % BASE
+        )
         # pycocoevalcap takes the number of word pairs for the length.
-        gaps_P = (ours_P - 1).clip(0) - (theirs_P - 1).clip(0)
+        gaps_P = (caption_P - 1).clip(0) - (reference_P - 1).clip(0)
         similarity_P *= np.exp(-(gaps_P**2) / (2 * SIGMA**2))
         totals = [(lengths_T - order).clip(0) for order in range(ORDERS)]
         return Overlap(

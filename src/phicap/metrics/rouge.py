@@ -13,13 +13,13 @@ def rouge_l(caption: str, references: Sequence[str]) -> float:
         places[word] = places.get(word, 0) | 1 << at
     precision = recall = 0.0
     for reference in references:
-        theirs = reference.split(" ")
+        other = reference.split(" ")
         # Hyyrö's bit-parallel row of the longest common subsequence: it grows at each 0 bit.
         row = -1
-        for word in theirs:
+        for word in other:
             if word in places:
                 matches = row & places[word]
                 row = (row + matches) | (row - matches)
         common = (~row).bit_count()
-        precision, recall = max(precision, common / len(words)), max(recall, common / len(theirs))
+        precision, recall = max(precision, common / len(words)), max(recall, common / len(other))
     return precision and (1 + BETA**2) * precision * recall / (recall + BETA**2 * precision)

@@ -1,7 +1,7 @@
 """BLEU, METEOR, ROUGE-L, CIDEr-D and SPICE, as pycocoevalcap computes them, times 100."""
 
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from importlib.metadata import version
 
 import numpy as np
@@ -12,6 +12,7 @@ from phicap.metrics import SPICE_SCORES
 from phicap.metrics.java import MetricError
 from phicap.metrics.meteor import meteor_counts
 from phicap.metrics.ngrams import ReferenceNgrams
+from phicap.metrics.plugin import Metric
 from phicap.metrics.rouge import rouge_l
 from phicap.metrics.spice import spice_scores
 from phicap.metrics.statistics import Array, Statistics
@@ -23,7 +24,13 @@ log = logging.getLogger(__name__)
 class Scorer:
     """Scores one caption for each image against the same references, which are counted once."""
 
-    def __init__(self, references: Sequence[Sequence[str]], tokenizer: str = "ptb") -> None:
+    def __init__(
+        self,
+        references: Sequence[Sequence[str]],
+        tokenizer: str = "ptb",
+        added: Mapping[str, Metric] | None = None,
+    ) -> None:
+        self._added, self._as_written = added or {}, references
         self.tokenizer, self._tokenize = tokenizer, TOKENIZERS[tokenizer]
         if warning := unfit(tokenizer, [text for texts in references for text in texts]):
             log.warning("%s.", warning)
@@ -39,9 +46,11 @@ class Scorer:
         """Not times 100. `images` gives each caption's image, where they are not one each."""
         return self._ngrams.overlap(list(map(self._tokenize, captions)), images).cider
 
-    def scores(self, captions: Sequence[str], spice: bool = False) -> dict[str, float | None]:
+    def scores(
+        self, captions: Sequence[str], spice: bool = False, meteor: bool = True
+    ) -> dict[str, float | None]:
         """METEOR or SPICE is None if it could not run, and the log says why."""
-        found = self.statistics([captions], spice=spice)[0].scores()
+        found = self.statistics([captions], meteor, spice)[0].scores()
         return found | {name: found.get(name) for name in SPICE_SCORES if spice}
 
     def statistics(
@@ -61,6 +70,7 @@ class Scorer:
                     rouge_l=np.array(list(map(rouge_l, captions, self.references))),
                     cider=overlap.cider,
                     spice=None if tuples is None else tuples[system],
+                    added={name: self._added_scores(name, systems[system]) for name in self._added},
                 )
             )
         return statistics
@@ -73,6 +83,12 @@ class Scorer:
             f"phicap:{__version__}|pycocoevalcap:{version('pycocoevalcap')}"
             f"|tokenizer:{self.tokenizer}|split:{split}|images:{len(counts)}|references:{spread}"
         ) + ("" if standard_split else "|standard_split:no")
+
+    def _added_scores(self, name: str, captions: Sequence[str]) -> Array:
+        scores = np.asarray(self._added[name].score(captions, self._as_written), float)
+        if scores.shape != (len(captions),) or not np.isfinite(scores).all():
+            raise PhicapError(f"The metric {name} must give one finite number for each image.")
+        return scores
 
     def _in_java(
         self,

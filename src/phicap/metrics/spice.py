@@ -14,10 +14,10 @@ import numpy as np
 import pycocoevalcap.spice.spice as wrapper
 from numpy.typing import NDArray
 
-from phicap.files import BUNDLED, write_json
 from phicap.metrics import SPICE_SCORES
 from phicap.metrics.corenlp import corenlp_jars
 from phicap.metrics.java import java
+from phicap.utils.files import BUNDLED, write_json
 
 START_SECONDS, SECONDS_PER_CAPTION = 300.0, 0.5
 LAST_WITH_JAVASCRIPT = 14

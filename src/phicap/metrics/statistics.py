@@ -1,6 +1,6 @@
 """Each image's share in every score, from which any sample of images can be scored at once."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 from numpy.typing import NDArray
@@ -25,6 +25,8 @@ class Statistics:
     cider: Array
     spice: Array | None = None
     """A column for each of `SPICE_SCORES`. NaN leaves an image out of that column's mean."""
+    added: dict[str, Array] = field(default_factory=dict)
+    """The plug-ins' metrics, which are reported as they are."""
 
     def scores(self) -> dict[str, float | None]:
         """Times 100. METEOR is None if it could not run."""
@@ -51,4 +53,5 @@ class Statistics:
             means = times_drawn @ np.nan_to_num(self.spice) / np.maximum(times_drawn @ known, 1)
             scores |= {key: means[:, n] for n, key in enumerate(SPICE_SCORES) if known[:, n].any()}
         scores |= {f"bleu_{n + 1}_no_bp": unpenalised[:, n] for n in range(4)}
-        return {name: 100 * values for name, values in scores.items()}
+        added = {name: shares @ values for name, values in self.added.items()}
+        return {name: 100 * values for name, values in scores.items()} | added

@@ -1,1 +1,1 @@
-"""One module or package for each value of `model`. Each names its class `MODEL`."""
+"""The captioning models, and the ensemble, consensus and self-critical wrappers around them."""

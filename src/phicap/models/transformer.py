@@ -4,37 +4,28 @@ The image's features take the place of a start token. All layers share the patch
 Shapes: N sequences, T steps of the longest, S steps of all end to end, K width, Q = 3K.
 """
 
-from collections.abc import Iterator, Sequence
-from typing import Annotated, NamedTuple
+from dataclasses import replace
+from typing import Annotated
 
 import torch
 from pydantic import Field
 from torch import Tensor, nn
 from torch.nn import functional
 
-from phicap.chunking.pair import Pair
-from phicap.layers.attention import attend
-from phicap.layers.decoder import Length
-from phicap.layers.dropout import Dropout
-from phicap.layers.joint import jointly
-from phicap.layers.tied_embedding import TiedEmbedding
-from phicap.layers.word_search import WordSearch
-from phicap.layers.writer import Writer
-from phicap.models.base import CaptionModel, Loss, PatchSettings, WordSearchSettings
-from phicap.settings import Probability
-from phicap.text.caption import Caption
+from phicap.models.attention_model import AttentionModel, AttentionSettings
+from phicap.models.base import InputShape
+from phicap.models.word_model import WordModel, Words
+from phicap.nn.attention import attend
+from phicap.nn.fast_cpu import Dropout
+from phicap.nn.step_decoder import DecoderState, EncodedImages, Sequences, StepDecoder
+from phicap.nn.tied_embedding import TiedEmbedding
 from phicap.text.vocabulary import Vocabulary
-from phicap.vision.views import View
-
-Words = tuple[int, ...]
+from phicap.utils.settings import Probability
 
 
-class TransformerSettings(PatchSettings):
+class TransformerSettings(AttentionSettings):
     layers: Annotated[int, Field(ge=1, le=48)]
-    max_length: Length
     dropout: Probability
-    label_smoothing: Probability
-    tie_embeddings: bool = False
 
 
 class Block(nn.Module):
@@ -49,7 +40,7 @@ class Block(nn.Module):
         )
 
     def forward(
-        self, x_SK: Tensor, is_step_NT: Tensor, past_NTQ: Tensor | None, seen: View, rows_S: Tensor
+        self, state: DecoderState, x_SK: Tensor, is_step_NT: Tensor, past_NTQ: Tensor | None
     ) -> tuple[Tensor, Tensor]:
         """Whole sequences, or one step after the `past`. It also returns the new past."""
         new_SQ, steps = self.to_words(x_SK), is_step_NT.shape[1]
@@ -62,22 +53,13 @@ class Block(nn.Module):
             queries[:, :, -steps:], keys, values, is_causal=past_NTQ is None
         )
         x_SK = x_SK + self.dropout(self.from_words(found.transpose(1, 2)[is_step_NT].flatten(1)))
-        found_SK = attend(self.to_patches(x_SK), seen.patches, rows_S)
+        encoded = state.encoded
+        found_SK = attend(self.to_patches(x_SK), encoded.keys_values, encoded.index[state.images])
         x_SK = x_SK + self.dropout(self.from_patches(found_SK))
         return x_SK + self.dropout(self.feed_forward(x_SK)), all_NTQ
 
 
-class State(NamedTuple):
-    hidden: Tensor
-    images: Tensor
-    pasts: list[Tensor]
-    seen: View
-
-    def select(self, rows: Tensor | slice) -> "State":
-        return State(self.hidden[rows], self.images[rows], [x[rows] for x in self.pasts], self.seen)
-
-
-class TransformerDecoder(Writer):
+class TransformerDecoder(StepDecoder):
     def __init__(self, settings: TransformerSettings, words: int, feature_width: int) -> None:
         super().__init__()
         width, heads, dropout = settings.width, settings.attention_heads, settings.dropout
@@ -91,72 +73,38 @@ class TransformerDecoder(Writer):
             self.embedding = TiedEmbedding(self.output)
         self.dropout = Dropout(dropout)
 
-    def read(self, seen: View, sequences: Sequence[Words], images: Sequence[int]) -> Tensor:
-        """Teacher forcing: the states (S, K) after each image and after each word."""
-        images_N, lengths_N = self.ids([images]), self.ids([map(len, sequences)])
-        is_step_NT = torch.arange(int(lengths_N.max()) + 1).to(lengths_N) <= lengths_N[:, None]
+    def forward(self, encoded: EncodedImages, sequences: Sequences, images: Tensor) -> Tensor:
+        words_NT, is_step_NT = self.shifted(sequences)
         owners_S, times_S = is_step_NT.nonzero().T
-        words_SK = self.embedding(self.ids((0, *words) for words in sequences))
-        first_NK = self.image(seen.features_BD).index_select(0, images_N).to(words_SK.dtype)
+        words_SK = self.embedding(words_NT[is_step_NT])
+        first_NK = self.image(encoded.features).index_select(0, images).to(words_SK.dtype)
         x_SK = words_SK.masked_scatter(times_S[:, None] == 0, first_NK) + self.position(times_S)
-        return self._through(self.dropout(x_SK), is_step_NT, [], seen, images_N[owners_S]).hidden
+        state = DecoderState(x_SK, images[owners_S], encoded)
+        return self._through(state, self.dropout(x_SK), is_step_NT).hidden
 
-    def begin(self, seen: View) -> State:
-        images_N = self.ids([range(len(seen))])
-        return self._step(self.image(seen.features_BD), [], seen, images_N)
+    def begin(self, encoded: EncodedImages) -> DecoderState:
+        first_NK = self.image(encoded.features)
+        return self.step(DecoderState(first_NK, self.ids([range(len(encoded))]), encoded), first_NK)
 
-    def branch(self, state: State, rows: Tensor, table: Tensor, ids: Tensor) -> State:
-        parents = state.select(rows)
-        return self._step(table[ids], parents.pasts, state.seen, parents.images)
+    def step(self, state: DecoderState, inputs_NK: Tensor) -> DecoderState:
+        x_NK = inputs_NK + self.position.weight[state.memory[0].shape[1] if state.memory else 0]
+        return self._through(state, x_NK, state.images[:, None] >= 0)
 
-    def _step(self, x_NK: Tensor, pasts: list[Tensor], seen: View, images_N: Tensor) -> State:
-        x_NK = x_NK + self.position.weight[pasts[0].shape[1] if pasts else 0]
-        return self._through(x_NK, images_N[:, None] >= 0, pasts, seen, images_N)
-
-    def _through(
-        self, x_SK: Tensor, is_step_NT: Tensor, pasts: list[Tensor], seen: View, images_S: Tensor
-    ) -> State:
-        new_pasts, rows_S = [], seen.rows_B[images_S]
+    def _through(self, state: DecoderState, x_SK: Tensor, is_step_NT: Tensor) -> DecoderState:
+        """A state's memory is each block's past queries, keys and values."""
+        pasts = []
         for at, block in enumerate(self.blocks):
-            x_SK, past = block(x_SK, is_step_NT, pasts[at] if pasts else None, seen, rows_S)
-            new_pasts.append(past)
-        return State(self.norm(x_SK), images_S, new_pasts, seen)
+            x_SK, past = block(state, x_SK, is_step_NT, state.memory[at] if state.memory else None)
+            pasts.append(past)
+        return replace(state, hidden=self.norm(x_SK), memory=tuple(pasts))
 
 
-class Transformer(CaptionModel[Words]):
+class Transformer(WordModel, AttentionModel[Words]):
     Settings = TransformerSettings
-    Search = WordSearchSettings
-    joins = True
-    settings: TransformerSettings
 
-    def __init__(self, settings: TransformerSettings, vocabulary: Vocabulary, width: int) -> None:
-        super().__init__(settings, vocabulary, width)
-        self.decoder = TransformerDecoder(settings, vocabulary.size, width)
-
-    def example(self, pair: Pair) -> Words:
-        return self.vocabulary.encode(pair.tokens[: self.settings.max_length])
-
-    def prepare(self, examples: Sequence[Words]) -> None:
-        self.decoder.start_at_prior(examples)
-
-    def loss(self, inputs: View, examples: Sequence[Words]) -> Loss:
-        hidden = self.decoder.read(self.see(inputs), examples, range(len(examples)))
-        targets, smoothing = self.decoder.targets(examples), self.settings.label_smoothing
-        return Loss({"words": self.decoder.bits(hidden, targets, smoothing)}, len(hidden))
-
-    def scores(self, inputs: View, examples: Sequence[Words], images: Sequence[int]) -> Tensor:
-        return self.decoder.scores(self.decoder.read(self.see(inputs), examples, images), examples)
-
-    def search(self, inputs: View, settings: WordSearchSettings) -> list[Caption]:
-        return list(map(next, self.beams(inputs, settings)))
-
-    def beams(
-        self, inputs: View, settings: WordSearchSettings, _: Sequence[str] = ()
-    ) -> list[Iterator[Caption]]:
-        decoder = jointly([member.decoder for member in self.members])
-        words = WordSearch(decoder, settings.bs, 1, self.settings.max_length)
-        beams = self.word_beams(words, self.see_jointly(inputs), settings)
-        return [self.in_words(beam, settings) for beam in beams]
-
-
-MODEL = Transformer
+    def __init__(
+        self, settings: TransformerSettings, vocabulary: Vocabulary, shape: InputShape
+    ) -> None:
+        super().__init__(settings, vocabulary, shape)
+        self.decoder = TransformerDecoder(settings, vocabulary.size, shape.features)
+        self.patch_input = settings.patch_input(shape)

@@ -10,11 +10,13 @@ from phicap.data.references import Matched, References
 from phicap.data.settings import DataSettings
 from phicap.errors import PhicapError, some
 from phicap.metrics.significance import bootstrap
-from phicap.pipelines.config import Config
-from phicap.pipelines.score import match, scorer_for
+from phicap.pipelines.score import Results, match, scorer_for
 from phicap.reports.comparison import Comparison, Row
+from phicap.reports.page import require_writable
 from phicap.runs.folder import PLACE_KEYS, RunFolder, runs_in
-from phicap.settings import flatten, parse_settings
+from phicap.utils.settings import flatten, parse_settings
+
+MIN_RESAMPLES, MAX_RESAMPLES = 100, 100_000
 
 log = logging.getLogger(__name__)
 
@@ -36,11 +38,16 @@ def compare(
     spice: bool = False,
     report: Path | None = None,
     data_keys: Mapping[str, Any] | None = None,
+    metrics: Sequence[str] = (),
 ) -> tuple[Comparison, bool]:
     """Also returns whether everything named was compared.
 
     Without `references`, they are those of the first run's data, with `data_keys` changed.
     """
+    if not MIN_RESAMPLES <= resamples <= MAX_RESAMPLES:
+        raise PhicapError(f"--resamples must be from {MIN_RESAMPLES} to {MAX_RESAMPLES:,}.")
+    if report:
+        require_writable(report)
     found = list({path.resolve(): path for named in paths for path in _expand(named)}.values())
     unfinished = [path for path in found if path.is_dir() and not RunFolder(path).finished]
     if unfinished:
@@ -53,9 +60,9 @@ def compare(
     systems = [system for group in groups for system in group]
 
     known = references or _runs_references(sources, data_keys or {})
-    matches = [match(system.results, known) for system in systems]
+    matches = [match(Results(system.results), known) for system in systems]
     _require_same_images(systems, matches)
-    scorer = scorer_for(matches[0], known)
+    scorer = scorer_for(matches[0], known, metrics)
     statistics = iter(
         scorer.statistics([list(m.captions.values()) for m in matches], meteor, spice)
     )
@@ -97,13 +104,12 @@ def _system(path: Path, split: str) -> System:
             f"{path} has no captions of the {split} split. Make them with `phicap eval RUN "
             f"--split {split}`."
         )
-    # Parsed, so that keys added since it was stored get their defaults.
-    configs = [flatten(Config.parse(member.config()).stored()) for member in run.members()]
+    configs = [flatten(member.config()) for member in run.members()]
     settings: dict[str, Any] = {"ensemble": len(configs)}
     for key in configs[0]:
         if key not in ("seed", *PLACE_KEYS):
             users = configs[:1] if key.startswith("search.") else configs  # They search as one.
-            values = list(dict.fromkeys(config.get(key) for config in users))
+            values = list({repr(config.get(key)): config.get(key) for config in users}.values())
             settings[key] = values[0] if len(values) == 1 else ",".join(map(str, values))
     return System(path, run.captions(split), settings)
 

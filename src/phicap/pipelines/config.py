@@ -9,40 +9,56 @@ from pydantic import Field, SerializeAsAny
 from phicap.chunking.chunkers.base import ChunkerSettings, parse_chunker
 from phicap.data.captions import CaptionSet
 from phicap.data.settings import DataSettings
-from phicap.models.base import ModelSettings, SearchSettings, parse_model
+from phicap.inputs.encoders.base import EncoderSettings, parse_encoder
+from phicap.models.registry import parse_model
+from phicap.models.self_critical import SelfCriticalSettings
+from phicap.models.settings import ModelSettings, SearchSettings
 from phicap.pipelines.sizing import sized_settings
-from phicap.settings import Settings, flatten, parse_settings, with_values
 from phicap.text.vocabulary import TextSettings
-from phicap.training.self_critical import SelfCriticalSettings
 from phicap.training.settings import TrainSettings
-from phicap.vision.encoders.base import EncoderSettings
+from phicap.utils.registry import plugins
+from phicap.utils.settings import Settings, flatten, parse_settings, with_values
 
 
 class Config(Settings):
     data: DataSettings
-    encoder: EncoderSettings
+    encoder: SerializeAsAny[EncoderSettings]
     chunker: SerializeAsAny[ChunkerSettings]
     text: TextSettings
     model: SerializeAsAny[ModelSettings]
     search: SerializeAsAny[SearchSettings]
     train: TrainSettings
-    self_critical: SelfCriticalSettings = SelfCriticalSettings()
+    self_critical: SelfCriticalSettings
+    metrics: list[str]
     seed: Annotated[int, Field(ge=0, lt=2**63)]
     device: str
     run_dir: Path | None
-    init_from: Annotated[Literal["bundled"] | Path | None, Field(union_mode="left_to_right")] = None
+    init_from: Annotated[Literal["bundled"] | Path | None, Field(union_mode="left_to_right")]
     automatic: Annotated[tuple[str, ...], Field(exclude=True)] = ()
     """The keys that were `auto`. They hold stand-ins until `sized` has seen the data."""
 
     @classmethod
     def parse(cls, values: Mapping[str, Any]) -> "Config":
-        """The chosen chunker and model each say which keys their sections have."""
+        """The chosen parts each say which keys their sections have."""
         flat = flatten(values)
         stand_ins = {key: x for key, x in sized_settings(0, 0).items() if flat.get(key) == "auto"}
         values = with_values(values, stand_ins) | {"automatic": tuple(stand_ins)}
         model, search = parse_model(values)
         parts = {"chunker": parse_chunker(values["chunker"]), "model": model, "search": search}
-        return parse_settings(cls, {**values, **parts})
+        return parse_settings(cls, {**values, **parts, "encoder": parse_encoder(values["encoder"])})
+
+    def resolved(self) -> "Config":
+        return self.model_copy(update={"model": self.model.resolved()})
+
+    def plugins(self) -> dict[str, dict[str, str | None]]:
+        """Those that it names, each with its package."""
+        names = {
+            "model": self.model.name,
+            "encoder": self.encoder.kind,
+            "chunker": self.chunker.name,
+        }
+        offers = {kind: plugins().get((kind, name)) for kind, name in names.items()}
+        return {x: {"name": names[x], "package": y[0].package} for x, y in offers.items() if y}
 
     def sized(self, captions: CaptionSet) -> "Config":
         sizes = sized_settings(len(captions.captions("train")), len(captions.splits["val"]))

@@ -11,19 +11,19 @@ from typing import Any
 from phicap.chunking.chunkers.base import ChunkerSettings
 from phicap.chunking.chunkers.builtin import BuiltinChunker
 from phicap.chunking.pair import few_phrases
-from phicap.cpus import allowed_cpus
 from phicap.data.captions import NOT_STANDARD, CaptionSet, problem
 from phicap.data.images import check_image
 from phicap.data.settings import DataSettings
 from phicap.data.sources import load_captions
 from phicap.errors import ImageError, PhicapError, first_line
+from phicap.inputs.digests import digest
+from phicap.inputs.feature_files import open_features
 from phicap.metrics.tokenizers import unfit
 from phicap.pipelines.sizing import sized_settings
-from phicap.progress import in_batches
-from phicap.settings import parse_settings
 from phicap.text.vocabulary import TextSettings, Vocabulary
-from phicap.vision.digests import digest
-from phicap.vision.feature_files import open_features
+from phicap.utils.cpus import allowed_cpus
+from phicap.utils.progress import in_batches
+from phicap.utils.settings import parse_settings
 
 CAPTIONS_CHUNKED = 500
 READERS = 4
@@ -42,7 +42,7 @@ def describe(config: Mapping[str, Any], open_photos: bool = True) -> dict[str, A
         text = text | {"min_count": sized_settings(len(texts["train"]), 0)["text.min_count"]}
     settings = parse_settings(TextSettings, text, "text")
     min_count, tokenize = settings.min_count, settings.tokenize
-    counts = {x: Counter(chain.from_iterable(map(tokenize, its))) for x, its in texts.items()}
+    counts = {x: Counter(chain.from_iterable(map(tokenize, each))) for x, each in texts.items()}
     known = {word for word, count in counts["train"].items() if count >= min_count}
     return {
         "source": str(captions.source),
@@ -55,7 +55,7 @@ def describe(config: Mapping[str, Any], open_photos: bool = True) -> dict[str, A
         },
         "vocabulary": len(known),
         "min_count": min_count,
-        "unknown_words": {split: _unknown_share(its, known) for split, its in counts.items()},
+        "unknown_words": {split: _unknown_share(each, known) for split, each in counts.items()},
         "problems": [
             *([] if captions.comparable else [NOT_STANDARD]),
             *captions.problems,

@@ -7,30 +7,29 @@ from typing import Any
 
 from phicap import __version__
 from phicap.errors import PhicapError
-from phicap.files import write_json
-from phicap.models.base import find_model, parse_model
+from phicap.inference.trained import TrainedRun
+from phicap.models.ensemble import Ensemble
+from phicap.models.registry import parse_model
 from phicap.runs import folder as files
 from phicap.runs.folder import RunFolder, runs_in
-from phicap.runs.tensors import tensors_checksum
-from phicap.runs.trained import TrainedRun
-from phicap.settings import with_values
+from phicap.utils.files import write_json
+from phicap.utils.settings import with_values
+from phicap.utils.tensors import tensors_checksum
 
 
 def make_ensemble(paths: Sequence[Path], into: Path) -> int:
     """Returns how many members it has. The first run's search becomes the ensemble's."""
     found = {path.resolve(): path for named in paths for path in runs_in(named)}
     runs = [RunFolder(path) for path in found.values()]
-    for run in runs:
-        TrainedRun.load(run.path, {"device": "cpu"})  # Names a run that is unfinished or damaged.
-    members, first = [member for run in runs for member in run.members()], runs[0]
+    for run in runs:  # Names one that is unfinished or damaged, or whose model cannot join.
+        Ensemble(TrainedRun.load(run.path, {"device": "cpu"}).members)
     if len(runs) < 2:
-        raise PhicapError(f"An ensemble needs two runs or more, and there is only {first.path}.")
-    ours = _must_agree(first)
+        raise PhicapError(f"An ensemble needs two runs or more, but got {len(runs)}.")
+    members, first = [member for run in runs for member in run.members()], runs[0]
+    agreed = _must_agree(first)
     for run in runs[1:]:
-        if what := next((x for x, y in _must_agree(run).items() if y != ours.get(x)), None):
+        if what := next((x for x, y in _must_agree(run).items() if y != agreed.get(x)), None):
             raise PhicapError(f"{first.path} and {run.path} cannot join: they differ in {what}.")
-    if not find_model(name := first.config()["model"]["name"]).joins:
-        raise PhicapError(f"model={name} cannot search as an ensemble.")
 
     ensemble = RunFolder(into)
     if ensemble.started or not ensemble.vacant:
@@ -39,21 +38,16 @@ def make_ensemble(paths: Sequence[Path], into: Path) -> int:
         (place := ensemble.member(at).path).mkdir(parents=True)
         for name in (files.CONFIG, files.WEIGHTS):
             shutil.copyfile(member.path / name, place / name)
-    for file in [
-        first.path / files.VOCABULARY,
-        first.path / files.PROBE,
-        first.path / files.NEIGHBOURS,
-    ]:
-        if file.exists():
-            shutil.copyfile(file, into / file.name)
+    for name in (files.VOCABULARY, files.PROBE, files.NEIGHBOURS):
+        if (first.path / name).exists():
+            shutil.copyfile(first.path / name, into / name)
     if (first.path / files.SWELL).exists():
         shutil.copytree(first.path / files.SWELL, into / files.SWELL)
     if all(trained_on := [run.trained_on() for run in runs]):
-        ensemble.write_trained_on({digest for its in trained_on for digest in its or ()})
+        ensemble.write_trained_on({digest for each in trained_on for digest in each or ()})
     ensemble.write_config(with_values(first.config(), {"run_dir": str(into.resolve())}))
-    record = {
-        x: y for x, y in first.record().items() if x in ("encoder", "data", "inputs", "swell")
-    }
+    shared = "encoder", "data", "inputs", "swell", "channels", "plugins"
+    record = {key: entry for key, entry in first.record().items() if key in shared}
     record |= {"phicap": __version__, "finished": True, "members": len(members)}
     write_json(into / files.RECORD, {"format_version": files.FORMAT_VERSION, **record})
     return len(members)
@@ -68,7 +62,7 @@ def _must_agree(run: RunFolder) -> dict[str, Any]:
         "their encoder": run.encoder().model_dump(exclude={"revision"}),
         "their vocabulary": run.vocabulary().words,
         "their tokenizer": run.vocabulary().tokenize,
-        "model.attention or model.attention_grid": model.grid,
+        "model.attention or model.attention_grid": "patches" in model.needs and model.grid,
         "model.max_length": getattr(model, "max_length", None),
         "data.shuffle_features": config["data"].get("shuffle_features"),
         "data.phrases": config["data"].get("phrases"),

@@ -8,11 +8,11 @@ from collections.abc import Sequence
 from phicap.data.captions import CaptionedImage, CaptionSet
 from phicap.data.settings import DataSettings
 from phicap.errors import PhicapError, some
-from phicap.files import cache_key
-from phicap.models.base import ModelSettings, RegionModelSettings
-from phicap.vision.digests import digest, photo_keys
-from phicap.vision.feature_files import open_features
-from phicap.vision.feature_files.base import FeatureFile
+from phicap.inputs.digests import digest, photo_keys
+from phicap.inputs.feature_files import open_features
+from phicap.inputs.feature_files.base import FeatureFile
+from phicap.models.settings import ModelSettings
+from phicap.utils.files import cache_key
 
 DIGEST_BYTES = 8
 
@@ -22,20 +22,11 @@ log = logging.getLogger(__name__)
 class Fingerprints:
     """Of what a model reads of each image, beside its name and captions."""
 
-    def __init__(
-        self,
-        captions: CaptionSet,
-        data: DataSettings,
-        model: ModelSettings,
-        file: FeatureFile | None = None,
-    ) -> None:
-        """`file` is `data.features`, if that is open already."""
-        reads_regions = isinstance(model, RegionModelSettings)
-        self.captions, self._phrases = captions, data.phrases if reads_regions else None
-        if data.features and not file and not reads_regions:
-            file = open_features(data.features, captions)
-        self.file = file
-        self._reads_photos = not self._phrases and (file is None or model.grid > 0)
+    def __init__(self, captions: CaptionSet, data: DataSettings, model: ModelSettings) -> None:
+        path = data.features if "features" in model.needs else None
+        self.captions, self.file = captions, open_features(path, captions) if path else None
+        self._phrases = data.phrases if "regions" in model.needs else None
+        self._reads_photos = not self._phrases and (path is None or model.needs != {"features"})
 
     def of_split(self, split: str) -> dict[str, str]:
         images, found = self.captions.splits[split], {}

@@ -6,29 +6,15 @@ from enum import Enum, auto
 from typing import Any
 
 from phicap.errors import PhicapError
+from phicap.inputs.identity import EncoderIdentity
 from phicap.pipelines.config import Config
 from phicap.runs.checkpoint import Checkpoint
 from phicap.runs.folder import CONFIG, PLACE_KEYS, RESUME, SELF_CRITICAL, RunFolder
-from phicap.settings import flatten, with_values
+from phicap.runs.migrations import MIGRATIONS, is_newer_default
 from phicap.text.vocabulary import Vocabulary
-from phicap.vision.identity import EncoderIdentity
+from phicap.utils.settings import flatten, with_values
 
 EPOCHS, CRITICAL_EPOCHS = "train.epochs", f"{SELF_CRITICAL}.epochs"
-# A run from before these keys is still the run of its command, whose defaults have changed.
-NEW_DEFAULTS = {"encoder.reduce_jpegs", "model.attention_grid"}
-# Likewise, but such a run goes on as it began. These defaults came with each `DEFAULTS_VERSION`.
-CHANGED_DEFAULTS: dict[int, list[tuple[str, object]]] = {
-    2: [
-        ("search.ban_repeated", "entity"),
-        ("search.keep_function_words", True),
-        ("search.no_repeat_content_words", True),
-        ("text.tokenizer", "words"),
-        # The paper's presets:
-        ("search.ban_repeated", "nothing"),
-        ("train.monitor", "loss"),
-        ("train.patience", 4),
-    ],
-}
 # With any of these changed, the numbers are rounded or drawn otherwise.
 ARITHMETIC = ("device", "precision", "ranks", "threads", "versions")
 
@@ -51,10 +37,9 @@ def with_earlier_defaults(config: Config, command: Sequence[str]) -> Config:
     typed = {argument.lstrip("+").partition("=")[0] for argument in command}
     kept = {
         key: stored[key]
-        for version, defaults in CHANGED_DEFAULTS.items()
-        for key, default in defaults
-        if version > began_with and key not in typed
-        if asked.get(key) == default != stored.get(key, default)
+        for key, value in asked.items()
+        if key not in typed and stored.get(key, value) != value
+        if is_newer_default(key, value, began_with)
     }
     if not kept:
         return config
@@ -112,10 +97,8 @@ def plan_for(folder: RunFolder, config: Config) -> Plan:
 
 def _differences(folder: RunFolder, asked: Mapping[str, Any]) -> tuple[dict[str, Any], list[str]]:
     """The folder's config, and the keys in which it differs."""
-    written = folder.config()
-    # Parsed, so that keys added since it was stored get their defaults.
-    stored = flatten(Config.parse(written).stored())
-    free = {*PLACE_KEYS, *(NEW_DEFAULTS - flatten(written).keys())}
+    stored = flatten(Config.parse(folder.config()).stored())
+    free = {*PLACE_KEYS, *({*MIGRATIONS["free_keys"]} - flatten(folder.written_config()).keys())}
     return stored, [
         x for x in {**stored, **asked} if stored.get(x) != asked.get(x) and x not in free
     ]
@@ -130,7 +113,7 @@ def open_run(
     read: Mapping[str, Any],
     start: Mapping[str, Any],
 ) -> None:
-    """`read` has the record's `data` and `inputs`, and `start` describes this job.
+    """`read` has the record's entries on the inputs and plug-ins, and `start` describes this job.
 
     A finished run keeps its config, and stays finished, until `close_run`.
     """

@@ -4,20 +4,20 @@ import copy
 import logging
 from typing import Any
 
-from phicap import ranks
 from phicap.data.captions import CaptionSet
-from phicap.layers.trainable import Trainable
 from phicap.metrics.scores import Scorer
-from phicap.models.base import CaptionModel
+from phicap.models.base import CaptionGenerator, CaptionModel
+from phicap.models.self_critical import SelfCritical
+from phicap.nn.trainable import Trainable
 from phicap.pipelines.config import Config
 from phicap.pipelines.evaluate import caption_all
-from phicap.pipelines.preprocess import Chunked, refinement_stage
+from phicap.pipelines.setup import training_setup
 from phicap.runs.folder import SELF_CRITICAL, RunFolder
-from phicap.training.examples import Examples
+from phicap.training.examples import Examples, Splits
 from phicap.training.loop import Figures, fit
-from phicap.training.self_critical import SelfCritical
 from phicap.training.settings import TrainSettings
 from phicap.training.stage import Stage
+from phicap.utils import ranks
 
 SAMPLES = 4
 
@@ -26,32 +26,28 @@ log = logging.getLogger(__name__)
 
 def fit_stages(
     model: CaptionModel[Any],
-    train: Chunked,
-    val: Chunked,
+    generator: CaptionGenerator,
+    splits: Splits,
     captions: CaptionSet,
     scorer: Scorer,
     config: Config,
     folder: RunFolder,
 ) -> dict[str, Any]:
-    """Returns what the run's record keeps of them."""
-    summary: dict[str, Any] = {}
-    if refiner := model.refiner():
-        train, val, summary["refinement"] = refinement_stage(
-            model, refiner, train, val, config, Stage(folder, "refinement")
-        )
+    """Returns what the run's record keeps of them. `generator` is the model, with its wrappers."""
+    splits, summary = model.pretrain(splits, training_setup(config), folder)
     val_images = captions.require("val")
     shown = range(0, len(val_images), max(1, len(val_images) // SAMPLES))[:SAMPLES]
 
     def val_cider() -> float:
-        texts = caption_all(model, config.search, val.features)
+        texts = caption_all(generator, config.search, splits.val.images)
         return ranks.on_first(lambda: scorer.cider(texts))
 
     def fit_stage(
         name: str, part: Trainable[Any], on: Examples, held: Examples | None, how: TrainSettings
     ) -> Figures:
         def on_epoch(figures: Figures) -> None:
-            found = zip(shown, model.caption(val.features[shown], config.search), strict=True)
-            samples = {val_images[at].name: caption.text for at, caption in found}
+            found = generator.caption(splits.val.images[shown], config.search)
+            samples = {val_images[at].name: x.text for at, x in zip(shown, found, strict=True)}
             stage.curves.log_epoch({**figures, "samples": samples})
 
         stage = Stage(folder, name)
@@ -59,14 +55,13 @@ def fit_stages(
         log.info("Kept the weights of epoch %d.", best["epoch"])
         return best
 
-    best = fit_stage("model", model, train.examples(model), val.examples(model), config.train)
+    best = fit_stage("model", model, *model.examples(splits), config.train)
     if (settings := config.self_critical).epochs:
         before, weights = best.get("val_cider") or val_cider(), copy.deepcopy(model.state_dict())
         log.info("Self-critical training, from CIDEr-D %.1f. Its loss is minus the reward.", before)
         references = [image.captions for image in captions.require("train")]
         critic = SelfCritical(model, references, config.search, settings.captions, scorer.tokenizer)
-        places = list(range(len(references)))
-        images = Examples(places, places, train.features, unit="images")
+        images = Examples.one_an_image(range(len(references)), splits.train.images)
         after = fit_stage(SELF_CRITICAL, critic, images, None, settings.for_loop(config.train))
         summary[SELF_CRITICAL] = {"from_cider": before, "kept": after["val_cider"] >= before}
         if summary[SELF_CRITICAL]["kept"]:

@@ -10,40 +10,37 @@ from typing import Any
 
 import torch
 
-from phicap import ranks
 from phicap.chunking.chunkers.base import load_chunker
 from phicap.data.captions import NOT_STANDARD, CaptionSet
 from phicap.data.sources import load_captions
-from phicap.devices import describe_device, memory_set_by, pick_device, require_own_gpu
 from phicap.errors import DivergedError, PhicapError, some
+from phicap.inputs.identity import FOREIGN
 from phicap.metrics.java import warn_without_java
+from phicap.metrics.plugin import load_metrics
 from phicap.metrics.scores import Scorer
-from phicap.models.base import CaptionModel, build_model
+from phicap.models.base import InputShape
+from phicap.models.consensus import keep_neighbours, reranked
+from phicap.models.registry import build_model
+from phicap.models.self_critical import takes_self_critical
+from phicap.pipelines import resume
 from phicap.pipelines.config import Config
 from phicap.pipelines.describe import training_vocabulary
-from phicap.pipelines.evaluate import caption_all, measured, remember_training, save_results
-from phicap.pipelines.fine_tuning import carry_over, earlier_run, require_alike
+from phicap.pipelines.evaluate import caption_all, measured, save_results
+from phicap.pipelines.fine_tuning import earlier_run, require_alike
 from phicap.pipelines.fingerprints import Fingerprints
-from phicap.pipelines.inputs import Source, prepare_inputs
-from phicap.pipelines.preprocess import Chunked, caption_pairs, warn_of_unusual
-from phicap.pipelines.regions import with_reused_swell
-from phicap.pipelines.resume import (
-    Plan,
-    close_run,
-    note_divergence,
-    open_run,
-    plan_for,
-    with_earlier_defaults,
-)
+from phicap.pipelines.pairs import caption_pairs, warn_of_unusual
+from phicap.pipelines.setup import TRAINED_SPLITS, input_setup, prepare_inputs
 from phicap.pipelines.stages import fit_stages
 from phicap.runs.folder import PROBE, RunFolder, new_folder
-from phicap.runs.neighbours import load_neighbours
-from phicap.runs.probe import require_probed_features
+from phicap.runs.probe import require_probed_features, save_probe
 from phicap.runs.provenance import describe_start
-from phicap.settings import flatten
 from phicap.text.vocabulary import Vocabulary
+from phicap.training.examples import Split, Splits
 from phicap.training.settings import product_type
-from phicap.vision.views import Views
+from phicap.training.transfer import carry_over
+from phicap.utils import ranks
+from phicap.utils.devices import describe_device, memory_set_by, pick_device, require_own_gpu
+from phicap.utils.settings import flatten
 
 log = logging.getLogger(__name__)
 
@@ -63,53 +60,48 @@ class Outcome:
 
 def train(config: Config, command: Sequence[str] = ()) -> Outcome:
     """Begins a run, or resumes the one in `run_dir`. It records `command`, or this process's."""
-    config = with_earlier_defaults(with_reused_swell(config), command or sys.argv)
+    config = resume.with_earlier_defaults(config.resolved(), command or sys.argv)
     # Unless its settings depend on the data, a finished run is found done without the data.
     listed = load_captions(config.data) if config.automatic else None
     config = _sized(config, listed) if listed else config
     named = RunFolder(config.run_dir) if config.run_dir else None
-    if named and ranks.on_first(lambda: plan_for(named, config)) is Plan.DONE:
+    if named and ranks.on_first(lambda: resume.plan_for(named, config)) is resume.Plan.DONE:
         return Outcome(named, None)
     device = pick_device(config.device)
     require_own_gpu(device)
     warn_without_java()
-    listed = listed or load_captions(config.data)
-    earlier = earlier_run(config.init_from, config.model.grid > 0) if config.init_from else None
+    added_metrics, listed = load_metrics(config.metrics), listed or load_captions(config.data)
+    attends = "patches" in config.model.needs
+    earlier = earlier_run(config.init_from, attends) if config.init_from else None
     vocabulary = _vocabulary(listed, config, earlier)
 
-    source = Source.of(config, listed)
-    channels = source.encoder.map_shape()[0] if config.model.grid else 0
+    setup = input_setup(config, fingerprints := Fingerprints(listed, config.data, config.model))
+    shape = InputShape(setup.identity.width, setup.encoder().map_shape()[0] if attends else 0)
     torch.manual_seed(config.seed)
     with memory_set_by("model.width", getattr(config.model, "width", None)):
-        model = build_model(config.model, vocabulary, source.identity.width, channels)
-    if config.self_critical.epochs and type(model).scores is CaptionModel.scores:
+        model = build_model(config.model, vocabulary, shape)
+    if config.self_critical.epochs and not takes_self_critical(model):
         raise PhicapError(f"model={config.model.name} has no `scores` for self-critical training.")
     chunker = load_chunker(config.chunker, device) if model.reads_phrases else None
     if earlier:
-        require_alike(earlier, config, source.identity)
+        require_alike(earlier, config, setup.identity)
         new_words = vocabulary.size - earlier.vocabulary().size
         carry_over(model, earlier.weights(), new_words)  # Only so that a misfit shows at once.
-    prepared = prepare_inputs(listed, config, source, earlier)
-    captions = prepared.captions
+    captions, _, source_for = prepare_inputs(config, setup, listed, init_from=earlier)
     train_images, val_images = captions.require("train"), captions.require("val")
     train_pairs, val_pairs = (
-        caption_pairs(captions.captions(split), model, chunker, config.text)
-        for split in ("train", "val")
+        caption_pairs(captions.captions(x), model, chunker, config.text) for x in TRAINED_SPLITS
     )
     warn_of_unusual(train_pairs, model)
     model.prepare([model.example(pair) for pair in train_pairs])
     if earlier:
         carry_over(model, earlier.weights(), new_words)
-    # After fine-tuning's weights: by the earlier run's spread, a new domain's photos look alike.
-    if (features := prepared.training_features) and config.model.standardise:
-        model.feature_input.standardise(*features.mean_and_std())
-        if model.patch_input and isinstance(features, Views):
-            model.patch_input.channels.standardise(*features.patch_mean_and_std())
-    scorer = Scorer([image.captions for image in val_images], config.data.score_tokenizer)
-    fingerprints = Fingerprints(listed, config.data, config.model, source.file)
-    read = {
+    scorer = Scorer([x.captions for x in val_images], config.data.score_tokenizer, added_metrics)
+    read: dict[str, Any] = {
         "data": {split: listed.fingerprint(split) for split in listed.splits},
         "inputs": {split: fingerprints.of_split(split) for split in listed.splits},
+        "channels": shape.channels,
+        "plugins": config.plugins(),
     }
     trained_on = fingerprints.of_training_images() | ((earlier and earlier.trained_on()) or set())
     fingerprints.warn_of_overlap("val", trained_on)
@@ -121,28 +113,34 @@ def train(config: Config, command: Sequence[str] = ()) -> Outcome:
     precision = str(product_type(config.train, device)).removeprefix("torch.")
     with ranks.first_holds(folder.locked), _saying_how_to_go_on(folder):
         # Again, because another job may have written to it meanwhile.
-        if (plan := ranks.on_first(lambda: plan_for(folder, config))) is Plan.DONE:
+        if (plan := ranks.on_first(lambda: resume.plan_for(folder, config))) is resume.Plan.DONE:
             return Outcome(folder, None)
-        if plan is Plan.RESUME and source.file and (folder.path / PROBE).exists():
+        if plan is resume.Plan.RESUME and setup.file and (folder.path / PROBE).exists():
             # All that a run of an earlier release kept of its features.
-            require_probed_features(folder, train_images, source.file)
+            require_probed_features(folder, train_images, setup.file)
         start = describe_start(command or sys.argv, device, precision)
         ranks.on_first(
-            lambda: open_run(folder, plan, stored, vocabulary, source.identity, read, start)
+            lambda: resume.open_run(folder, plan, stored, vocabulary, setup.identity, read, start)
         )
         on = describe_device(device)
         log.info("Training %s on %s in %s, into %s.", config.model.name, on, precision, folder.path)
-        # Again, because building the encoder draws numbers only when the cache is cold.
-        torch.manual_seed(config.seed)
-        inputs = prepared.stage(folder)
+        if (file := setup.file) and setup.identity.checksum != FOREIGN:
+            ranks.on_first(lambda: save_probe(folder, train_images, file))
+        torch.manual_seed(config.seed)  # So that nothing depends on what was cached.
+        source = source_for(folder)
+        splits = Splits(
+            Split.of(train_images, train_pairs, source.table(train_images)),
+            Split.of(val_images, val_pairs, source.table(val_images)),
+        )
+        # Anew for fine-tuning: by the earlier run's spread, a new domain's photos look alike.
+        if config.model.standardise:
+            model.standardise(splits.train.images)
         if config.search.consensus:
-            remember_training(folder, captions, inputs["train"])
-            model.neighbours = load_neighbours(folder)
-        train_set = Chunked.of(train_images, train_pairs, inputs["train"])
-        val_set = Chunked.of(val_images, val_pairs, inputs["val"])
+            keep_neighbours(folder, captions, splits.train.images)
+        generator = reranked(model.to(device), config.search, folder)
         torch.manual_seed(config.seed)  # So that a reused swell gives what a trained one gave.
-        summary = fit_stages(model.to(device), train_set, val_set, captions, scorer, config, folder)
-        texts = caption_all(model, config.search, val_set.features)
+        summary = fit_stages(model, generator, splits, captions, scorer, config, folder)
+        texts = caption_all(generator, config.search, splits.val.images)
 
         def finish() -> dict[str, Any]:
             """All that takes time comes first, so that a finished run changes in a moment."""
@@ -150,7 +148,7 @@ def train(config: Config, command: Sequence[str] = ()) -> Outcome:
             folder.write_weights(model.state_dict())
             folder.write_trained_on(trained_on)
             save_results(folder, "val", val_images, texts, metrics)
-            close_run(folder, stored, **read, **summary, precision=precision)
+            resume.close_run(folder, stored, **read, **summary, precision=precision)
             return metrics
 
         metrics = ranks.on_first(finish)
@@ -166,7 +164,7 @@ def _saying_how_to_go_on(folder: RunFolder) -> Iterator[None]:
         raise
     except DivergedError:
         if ranks.rank() == 0:  # Not `on_first`: the others may not have got here.
-            note_divergence(folder)
+            resume.note_divergence(folder)
         raise
 
 

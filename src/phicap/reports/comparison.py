@@ -6,7 +6,9 @@ from pathlib import Path
 from typing import Any
 
 from phicap.metrics import METRICS, SPICE_SCORES
+from phicap.metrics.plugin import OTHER_FIGURES
 from phicap.metrics.significance import Estimate
+from phicap.text.notebook import table_html
 
 SHOWN = ("bleu_1", "bleu_4", "meteor", "rouge_l", "cider", "spice")
 LEVEL = 0.05
@@ -63,9 +65,14 @@ class Comparison:
             [*notes, begin, r"\hline", head, r"\hline", *body, r"\hline", r"\end{tabular}"]
         )
 
+    def _repr_html_(self) -> str:
+        return table_html(self.cells(), below=[self.legend(), self.signature])
+
     def cells(self) -> list[list[str]]:
-        metrics = [name for name in SHOWN if name in self.rows[0].scores]
-        lines = [["system", "seeds", *((METRICS | SPICE_SCORES)[name] for name in metrics)]]
+        known, scored = METRICS | SPICE_SCORES, self.rows[0].scores
+        metrics = [name for name in SHOWN if name in scored]
+        metrics += [name for name in scored if name not in (*known, *OTHER_FIGURES)]
+        lines = [["system", "seeds", *(known.get(name, name) for name in metrics)]]
         for row in self.rows:
             scores = [_estimate(row.scores[name]) for name in metrics]
             lines.append([" ".join(row.name.split()), str(len(row.sources)), *scores])

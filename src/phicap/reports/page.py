@@ -11,7 +11,7 @@ from PIL import Image
 
 from phicap.data.images import open_reduced
 from phicap.errors import ImageError, PhicapError
-from phicap.files import replacing
+from phicap.utils.files import replacing
 
 SIDES = (720, 560, 440, 340, 260, 200, 140, 100)
 # Of all a page's photos, before base64 adds a third. A longer page grows by the least.

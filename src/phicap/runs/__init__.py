@@ -1,1 +1,1 @@
-"""The run folder, and captioning from it."""
+"""The run folder: its files, checkpoints and curves."""

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from phicap.errors import PhicapError, first_line
 from phicap.runs.folder import RunFolder
-from phicap.runs.tensors import DAMAGE, read_tensors, write_tensors
+from phicap.utils.tensors import DAMAGE, read_tensors, write_tensors
 
 
 @dataclass(frozen=True)
@@ -19,8 +19,8 @@ class Checkpoint:
     def write(self, folder: RunFolder, stage: str) -> None:
         tensors = {
             f"{group}/{name}": tensor
-            for group, its in self.groups.items()
-            for name, tensor in its.items()
+            for group, members in self.groups.items()
+            for name, tensor in members.items()
         }
         write_tensors(folder.checkpoint(stage), tensors, {"facts": json.dumps(self.facts)})
 

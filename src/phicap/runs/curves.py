@@ -8,9 +8,9 @@ from contextlib import suppress
 from textwrap import indent
 from typing import TYPE_CHECKING, Any
 
-from phicap import ranks
-from phicap.files import parse_json, read_text, write_bytes, writing
 from phicap.runs.folder import HISTORY, STEPS, TENSORBOARD, RunFolder
+from phicap.utils import ranks
+from phicap.utils.files import parse_json, read_text, write_bytes, writing
 
 if TYPE_CHECKING:
     from torch.utils.tensorboard import SummaryWriter

@@ -12,11 +12,14 @@ from typing import Any
 
 import yaml
 from filelock import Timeout
-from torch import Tensor
+from torch import Tensor, nn
 
 from phicap import __version__
 from phicap.errors import PhicapError, first_line
-from phicap.files import (
+from phicap.inputs.identity import EncoderIdentity
+from phicap.runs.migrations import DEFAULTS_VERSION, with_added_keys
+from phicap.text.vocabulary import TextSettings, Vocabulary
+from phicap.utils.files import (
     SCRATCH,
     job_lock,
     parse_json,
@@ -25,14 +28,11 @@ from phicap.files import (
     write_bytes,
     write_json,
 )
-from phicap.runs.tensors import DAMAGE, read_tensors, tensors_checksum, write_tensors
-from phicap.settings import parse_settings
-from phicap.text.vocabulary import TextSettings, Vocabulary
-from phicap.vision.identity import EncoderIdentity
+from phicap.utils.registry import plugins
+from phicap.utils.settings import parse_settings
+from phicap.utils.tensors import DAMAGE, read_tensors, tensors_checksum, write_tensors
 
 FORMAT_VERSION = 1
-DEFAULTS_VERSION = 2
-"""Raised when a default changes, so that an earlier run's command still means that run."""
 RUNS = Path("runs")
 RECORD = "run.json"
 CONFIG = "config.yaml"
@@ -50,7 +50,7 @@ NEIGHBOURS = "neighbours.safetensors"
 SELF_CRITICAL = "self_critical"
 # Where a run lies, and how it is fitted to a machine, do not make it another run.
 PLACE_KEYS = (
-    *("run_dir", "device", "train.checkpoint_minutes"),
+    *("run_dir", "device", "metrics", "train.checkpoint_minutes"),
     *("encoder.batch_size", "search.beams_per_batch"),
 )
 
@@ -83,23 +83,12 @@ class RunFolder:
     @property
     def vacant(self) -> bool:
         """Whether it holds nothing that a run would overwrite. A job's log may lie there."""
-        ours = (
-            CONFIG,
-            VOCABULARY,
-            WEIGHTS,
-            HISTORY,
-            STEPS,
-            TENSORBOARD,
-            PROBE,
-            TRAINED_ON,
-            SWELL,
-            MEMBERS,
-            NEIGHBOURS,
-        )
+        names = [CONFIG, VOCABULARY, WEIGHTS, HISTORY, STEPS, TENSORBOARD, PROBE, TRAINED_ON]
+        names += [SWELL, MEMBERS, NEIGHBOURS]
         if self.path.exists() and not self.path.is_dir():
             return False
         resume = [path for path in self.path.glob(f"{RESUME}/*") if path.name != "lock"]
-        return not resume and not any((self.path / name).exists() for name in ours)
+        return not resume and not any((self.path / name).exists() for name in names)
 
     def require_finished(self) -> None:
         if not self.started:
@@ -115,10 +104,22 @@ class RunFolder:
             raise PhicapError(
                 f"{self.path} has not finished training. Wait for it, or train into it to resume."
             )
+        for kind, part in self.record().get("plugins", {}).items():
+            if kind != "chunker" and (kind, part["name"]) not in plugins():
+                fix = (
+                    f"Install the package {part['package']}."
+                    if part["package"]
+                    else ("It was registered in Python: call `phicap.register` for it first.")
+                )
+                raise PhicapError(f"{self.path} needs the plug-in {kind}={part['name']}. {fix}")
 
     # Reading
 
     def config(self) -> dict[str, Any]:
+        """With the keys that were added since it was stored."""
+        return with_added_keys(self.written_config())
+
+    def written_config(self) -> dict[str, Any]:
         try:
             config = yaml.safe_load(read_text(self.path / CONFIG))
         except yaml.YAMLError as error:
@@ -141,7 +142,7 @@ class RunFolder:
         if not (self.path / CONFIG).exists():  # A swell's folder has none.
             return Vocabulary(words)
         try:
-            text = parse_settings(TextSettings, self.config().get("text", {}), "text")
+            text = parse_settings(TextSettings, self.config()["text"], "text")
         except PhicapError as error:
             raise self.damaged(CONFIG, first_line(error)) from error
         return Vocabulary(words, text.tokenize)
@@ -154,6 +155,12 @@ class RunFolder:
         if not all(tensor.isfinite().all() for tensor in weights.values()):
             raise self.damaged(WEIGHTS, "it holds NaN or infinite numbers")
         return weights
+
+    def load_into(self, model: nn.Module) -> None:
+        try:
+            model.load_state_dict(self.weights())
+        except RuntimeError as error:
+            raise self.damaged(WEIGHTS, f"it does not fit {CONFIG} and {VOCABULARY}") from error
 
     def trained_on(self) -> set[str] | None:
         """The digests of the training images, or None for a run from before they were kept."""
@@ -210,8 +217,10 @@ class RunFolder:
                 f"{self.path} has format version {version}, and this phicap reads up to "
                 f"{FORMAT_VERSION}. Upgrade phicap."
             )
-        if not all(
-            isinstance(record.get(key, {}), dict) for key in ("best", "data", "inputs", "swell")
+        tables = [record.get(key, {}) for key in ("best", "data", "inputs", "swell", "plugins")]
+        if not all(isinstance(table, dict) for table in tables) or not all(
+            isinstance(part, dict) and {"name", "package"} <= part.keys()
+            for part in tables[-1].values()
         ):
             raise self.damaged(RECORD, "its entries are not as they were written")
         return dict(record)

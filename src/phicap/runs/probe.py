@@ -13,11 +13,11 @@ from pydantic import BaseModel, FiniteFloat, TypeAdapter, ValidationError
 
 from phicap.data.captions import CaptionedImage
 from phicap.errors import ImageError, PhicapError
-from phicap.files import read_json, write_json
+from phicap.inputs.digests import digest
+from phicap.inputs.encoders.base import Encoder
+from phicap.inputs.feature_files.base import FeatureFile
 from phicap.runs.folder import PROBE, RunFolder
-from phicap.vision.digests import digest
-from phicap.vision.encoders.base import Encoder
-from phicap.vision.feature_files.base import FeatureFile
+from phicap.utils.files import read_json, write_json
 
 PHOTOS = 4
 # Of the distance to the given features, over their spread between photos. Unrelated features
@@ -81,14 +81,14 @@ def check_probe(folder: RunFolder, encoder: Encoder) -> None:
                 continue
             given.append(probe.features)
     name = encoder.identity.name
-    theirs = torch.tensor(given)
-    if len(given) < 2 or not (spread := (theirs - theirs.mean(dim=0)).norm()):
+    stored = torch.tensor(given)
+    if len(given) < 2 or not (spread := (stored - stored.mean(dim=0)).norm()):
         log.warning(
             "%s was trained on given features. Its photos are not here to check that %s made "
             "them; if another encoder did, these captions mean nothing.",
             *(folder.path, name),
         )
-    elif (encoder.encode(pixels) - theirs).norm() > MOST_DISTANCE * spread:
+    elif (encoder.encode(pixels)[0] - stored).norm() > MOST_DISTANCE * spread:
         raise PhicapError(
             f"{folder.path} was trained on features that {name} does not make of the same photos, "
             "so it can score but not caption photos.\n"

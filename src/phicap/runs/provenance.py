@@ -14,7 +14,7 @@ from typing import Any
 import torch
 
 import phicap
-from phicap import ranks
+from phicap.utils import ranks
 
 PACKAGES = "torch torchvision numpy pillow timm transformers nltk pycocoevalcap hydra-core".split()
 

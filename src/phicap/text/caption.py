@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+from phicap.text.notebook import caption_html
+
 Box = tuple[float, float, float, float]
 """Left, top, right and bottom."""
 Heat = tuple[tuple[float, ...], ...]
@@ -11,7 +13,7 @@ Heat = tuple[tuple[float, ...], ...]
 class Phrase:
     text: str
     score: float
-    """Mean log₂ probability of its words and end token (equation 15), or a region's log₂
+    """Mean log₂ probability of its words and end token (Eq. 15), or a region's log₂
     confidence."""
     kept: bool
     """It was offered to the sentence: the best with its last word, or at least the threshold."""
@@ -22,6 +24,10 @@ class Phrase:
     confidence: float | None = None
     heat: Heat | None = None
     """How much each patch speaks for it: a grid over the whole image, by rows, that sums to 1."""
+
+    @property
+    def fate(self) -> str:
+        return "used" if self.used else "kept" if self.kept else "dropped"
 
 
 @dataclass(frozen=True)
@@ -38,7 +44,7 @@ class SubCaption:
 class Caption:
     text: str
     score: float
-    """Mean log₂ probability of all its tokens (equation 16)."""
+    """Mean log₂ probability of all its tokens (Eq. 16)."""
     sentence: str
     """The abbreviated sentence: the caption with each phrase cut to its last word."""
     phrases: tuple[Phrase, ...] = ()
@@ -50,3 +56,6 @@ class Caption:
     sub_captions: tuple[SubCaption, ...] = ()
     alternatives: tuple["Caption", ...] = ()
     """Further captions, on request. Each has a phrase or else a word that none before it has."""
+
+    def _repr_html_(self) -> str:
+        return caption_html(self)

@@ -8,10 +8,10 @@ from typing import Literal
 
 from pydantic import PositiveInt, ValidationInfo, field_validator
 
-from phicap.settings import Settings
 from phicap.text.function_words import FUNCTION_WORDS
 from phicap.text.tokenizer import Tokenizer, TokenizerName
 from phicap.text.tokens import has_words
+from phicap.utils.settings import Settings
 
 END, UNKNOWN = 0, 1
 FIRST_WORD = 2
@@ -21,9 +21,9 @@ PAPERS_TOKENS = Tokenizer()
 class TextSettings(Settings):
     min_count: PositiveInt
     rare_words: Literal["unknown", "drop"]
-    tokenizer: TokenizerName = "alphanumeric"
-    keep_case: bool = False
-    keep_punctuation: bool = False
+    tokenizer: TokenizerName
+    keep_case: bool
+    keep_punctuation: bool
 
     @field_validator("keep_case", "keep_punctuation")
     @classmethod

@@ -7,9 +7,10 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor, distributed, nn
 
-from phicap import ranks
-from phicap.layers.trainable import Loss, Trainable
+from phicap.inputs.batch import ImageBatch
+from phicap.nn.trainable import Loss, Trainable
 from phicap.training.examples import Examples
+from phicap.utils import ranks
 
 
 class BatchLoss(NamedTuple):
@@ -45,7 +46,7 @@ class Gradient:
         """Adds to the weights' `grad`. The `flags` ride along, to save the ranks a message."""
         share = ranks.share(batch)
         # A rank without a share must still join in the backward pass. It weighs nothing.
-        loss: Loss = self._loss(*examples[share or batch[:1]])
+        loss: Loss = self._loss(*examples.batch(share or batch[:1], self._device))
         if ranks.size() == 1:
             self._scaler.scale(loss.mean).backward()
             return BatchLoss({x: y.item() for x, y in loss.parts.items()}, loss.tokens, list(flags))
@@ -66,7 +67,7 @@ class Gradient:
 
 
 class _LossOf(nn.Module):
-    """DDP follows only what goes through `forward`."""
+    """The model under autocast."""
 
     def __init__(self, model: Trainable[Any], device: torch.device, precision: torch.dtype) -> None:
         super().__init__()
@@ -74,7 +75,8 @@ class _LossOf(nn.Module):
         # Told to look for unused weights, DDP prints a warning if it finds none.
         self.unused = nn.Parameter(torch.zeros(1, device=device))
 
-    def forward(self, inputs: Any, examples: Sequence[Any]) -> Loss:
+    def forward(self, images: ImageBatch, examples: Sequence[Any]) -> Loss:
         lowered = self.precision != torch.float32
         with torch.autocast(self.kind, self.precision) if lowered else nullcontext():
-            return self.model.loss(inputs, examples)
+            loss: Loss = self.model(images, examples)
+        return loss

@@ -9,11 +9,8 @@ from typing import Any
 
 import torch
 
-from phicap import ranks
-from phicap.devices import memory_set_by, without_tf32
 from phicap.errors import DivergedError
-from phicap.layers.trainable import Trainable
-from phicap.progress import in_batches, shared_batches
+from phicap.nn.trainable import Trainable
 from phicap.training.examples import Examples
 from phicap.training.gradient import BatchLoss, Gradient
 from phicap.training.settings import TrainSettings
@@ -21,6 +18,9 @@ from phicap.training.signals import HeldSignals
 from phicap.training.stage import Stage
 from phicap.training.state import Figures as Figures
 from phicap.training.state import Position, TrainingState
+from phicap.utils import ranks
+from phicap.utils.devices import memory_set_by, without_tf32
+from phicap.utils.progress import in_batches, shared_batches
 
 STEPS_PER_LINE = 50
 
@@ -156,7 +156,7 @@ def _losses(sums: Figures, tokens: int) -> Figures:
 @torch.no_grad()
 def _mean_loss(model: Trainable[Any], examples: Examples, batch_size: int) -> float:
     def of(batch: Sequence[int]) -> list[tuple[float, int]]:
-        loss = model.loss(*examples[batch])
+        loss = model(*examples.batch(batch, next(model.parameters()).device))
         return [(loss.mean.item(), loss.tokens)]
 
     model.eval()

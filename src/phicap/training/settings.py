@@ -1,14 +1,14 @@
 """The `train` config, and the optimiser that it describes."""
 
-from collections.abc import Iterable
-from typing import ClassVar, Literal
+from typing import Any, ClassVar, Literal
 
 import torch
 from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
-from torch import Tensor, optim
+from torch import optim
 from torch.optim import lr_scheduler
 
-from phicap.settings import Probability, Settings
+from phicap.nn.trainable import Trainable
+from phicap.utils.settings import Probability, Settings
 
 
 class TrainSettings(Settings):
@@ -24,11 +24,11 @@ class TrainSettings(Settings):
     max_gradient_norm: PositiveFloat | None
     monitor: Literal["cider", "loss"]
     patience: PositiveInt | None
-    precision: Literal["auto", "float32", "bfloat16", "float16"] = "auto"
-    beta1: Probability = 0.9
-    halve_every: PositiveInt = 10
-    max_gradient_value: PositiveFloat | None = None
-    checkpoint_minutes: NonNegativeFloat = 5
+    precision: Literal["auto", "float32", "bfloat16", "float16"]
+    beta1: Probability
+    halve_every: PositiveInt
+    max_gradient_value: PositiveFloat | None
+    checkpoint_minutes: NonNegativeFloat
 
 
 def product_type(settings: TrainSettings, device: torch.device) -> torch.dtype:
@@ -43,10 +43,11 @@ def product_type(settings: TrainSettings, device: torch.device) -> torch.dtype:
     return torch.bfloat16 if native else torch.float32
 
 
-def make_optimizer(weights: Iterable[Tensor], settings: TrainSettings) -> optim.Optimizer:
+def make_optimizer(model: Trainable[Any], settings: TrainSettings) -> optim.Optimizer:
     rate, decay = settings.learning_rate, settings.weight_decay
+    weights = model.parameter_groups(rate)
     if settings.optimizer == "rmsprop":
-        # The gradient of equation 14's λ‖θ‖² is 2λθ.
+        # The gradient of Eq. 14's λ‖θ‖² is 2λθ.
         return optim.RMSprop(weights, lr=rate, weight_decay=2 * decay)
     return optim.AdamW(weights, rate, (settings.beta1, 0.999), weight_decay=decay, fused=True)
 
@@ -58,4 +59,5 @@ def make_schedule(
         return lr_scheduler.ConstantLR(optimizer, factor=1)
     if settings.schedule == "halving":
         return lr_scheduler.StepLR(optimizer, steps // settings.epochs * settings.halve_every, 0.5)
-    return lr_scheduler.OneCycleLR(optimizer, settings.learning_rate, steps, cycle_momentum=False)
+    peaks = [group["lr"] for group in optimizer.param_groups]
+    return lr_scheduler.OneCycleLR(optimizer, peaks, steps, cycle_momentum=False)

@@ -3,12 +3,12 @@
 import logging
 import time
 
-from phicap import ranks
 from phicap.errors import first_line
 from phicap.runs.checkpoint import Checkpoint, unusable
 from phicap.runs.curves import Curves
 from phicap.runs.folder import RunFolder
 from phicap.training.state import TrainingState
+from phicap.utils import ranks
 
 log = logging.getLogger(__name__)
 

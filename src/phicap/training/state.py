@@ -9,10 +9,10 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from phicap import ranks
-from phicap.layers.trainable import Trainable
+from phicap.nn.trainable import Trainable
 from phicap.runs.checkpoint import Checkpoint
 from phicap.training.settings import TrainSettings, make_optimizer, make_schedule, product_type
+from phicap.utils import ranks
 
 Figures = dict[str, float]
 
@@ -35,7 +35,7 @@ class TrainingState:
         self.model, self.settings = model, settings
         self.device = next(model.parameters()).device
         self.steps_per_epoch = math.ceil(examples / settings.batch_size)
-        self.optimizer = make_optimizer(model.parameters(), settings)
+        self.optimizer = make_optimizer(model, settings)
         steps = settings.epochs * self.steps_per_epoch
         self.schedule = make_schedule(self.optimizer, settings, steps)
         self.precision = product_type(settings, self.device)
@@ -53,7 +53,7 @@ class TrainingState:
         groups = {
             "weights": self.model.state_dict(),
             "best": self.best_weights,
-            "optimizer": {f"{at}/{x}": y for at, its in moments.items() for x, y in its.items()},
+            "optimizer": {f"{at}/{x}": y for at, each in moments.items() for x, y in each.items()},
             "epoch": {"order": torch.tensor(self.order, dtype=torch.int32)},
         }
         kinds = {"cpu", self.device.type}

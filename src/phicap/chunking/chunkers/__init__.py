@@ -1,1 +1,1 @@
-"""One module for each value of `chunker`. Each names its class `CHUNKER`."""
+"""The chunkers. `base` says what one is, and lists them."""

@@ -7,9 +7,12 @@ from typing import Any, ClassVar
 
 from phicap.chunking.dependencies import Word, pair_from_parse
 from phicap.chunking.pair import Pair
-from phicap.files import cache_folder, cache_key, read_cached, write_once
-from phicap.progress import in_batches
-from phicap.settings import Settings, find_part, parse_settings
+from phicap.text.tokens import tokenize
+from phicap.utils.files import cache_folder, cache_key, read_cached, write_once
+from phicap.utils.limits import require_caption
+from phicap.utils.progress import in_batches
+from phicap.utils.registry import Registry
+from phicap.utils.settings import Settings, parse_settings
 
 CAPTIONS_PER_CACHE_FILE = 1000
 
@@ -30,9 +33,14 @@ class Chunker(ABC):
         """What decides its phrases besides its code and settings, such as a model's version."""
         return ""
 
+    @staticmethod
+    def tokenize(caption: str) -> list[str]:
+        """The words that a caption's pair must hold, whatever tokens the model has."""
+        return tokenize(caption)
+
     @abstractmethod
     def chunk(self, captions: Sequence[str]) -> list[Pair]:
-        """Takes captions as written. Each pair holds exactly `tokenize(caption)`."""
+        """Takes captions as written."""
 
 
 class ParserChunker(Chunker):
@@ -65,14 +73,26 @@ def _parses(count: int, stored: list[list[list[Any]]]) -> list[list[Word]]:
     return [[Word(*word) for word in parse] for parse, _ in zip(stored, range(count), strict=True)]
 
 
+CHUNKERS: Registry[Chunker] = Registry(
+    "chunker",
+    Chunker,
+    {
+        "builtin": f"{__package__}.builtin:BuiltinChunker",
+        "spacy": f"{__package__}.spacy:SpacyChunker",
+        "stanza": f"{__package__}.stanza:StanzaChunker",
+    },
+)
+
+
 def parse_chunker(values: Mapping[str, Any]) -> ChunkerSettings:
-    return parse_settings(_find_chunker(values.get("name")).Settings, values, "chunker")
+    return parse_settings(CHUNKERS.find(values.get("name")).Settings, values, "chunker")
 
 
 def load_chunker(settings: ChunkerSettings, device: object = "auto") -> Chunker:
-    return _find_chunker(settings.name)(settings, device)
+    return CHUNKERS.find(settings.name)(settings, device)
 
 
-def _find_chunker(name: object) -> type[Chunker]:
-    kind: type[Chunker] = find_part(__package__, "chunker", name).CHUNKER
-    return kind
+def chunk_captions(captions: Sequence[str], config: Mapping[str, Any], place: str) -> list[Pair]:
+    """With the config's chunker. `place` says where the captions are from, for a message."""
+    require_caption(max(captions, key=len, default=""), place)
+    return load_chunker(parse_chunker(config["chunker"]), config["device"]).chunk(captions)

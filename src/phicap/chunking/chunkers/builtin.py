@@ -7,8 +7,8 @@ from functools import cached_property
 from phicap.chunking.chunkers.base import Chunker
 from phicap.chunking.pair import Pair
 from phicap.chunking.tagger import PhraseTagger
-from phicap.files import BUNDLED
-from phicap.progress import in_batches
+from phicap.utils.files import BUNDLED
+from phicap.utils.progress import in_batches
 
 TAGGER_FILE = BUNDLED / "chunker.json.gz"
 
@@ -25,6 +25,3 @@ class BuiltinChunker(Chunker):
     def chunk(self, captions: Sequence[str]) -> list[Pair]:
         batches = in_batches(captions, 1000, "chunking", "captions")
         return [self.tagger.chunk(caption) for batch in batches for caption in batch]
-
-
-CHUNKER = BuiltinChunker

@@ -69,6 +69,3 @@ def to_universal(parse: list[Word]) -> list[Word]:
             )
             words[noun.head] = preposition._replace(head=index, relation="case")
     return words
-
-
-CHUNKER = SpacyChunker

@@ -24,7 +24,7 @@ class StanzaChunker(ParserChunker):
         super().__init__(settings)
         import stanza
 
-        from phicap.devices import pick_device
+        from phicap.utils.devices import pick_device
 
         self.version = stanza.__version__  # Each release has models of its own.
         try:
@@ -90,6 +90,3 @@ def _is_phrase(tree: Any) -> bool:
 
 def _holds_phrase(tree: Any) -> bool:
     return _is_phrase(tree) or any(map(_holds_phrase, tree.children))
-
-
-CHUNKER = StanzaChunker

@@ -1,7 +1,7 @@
 """COCO's two formats: reference captions, and a system's results."""
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +13,7 @@ from phicap.data.readers.cells import is_flagged
 from phicap.data.readers.columns import CAPTION, FILE, TEXT, column_key, listed
 from phicap.data.readers.records import parse_record
 from phicap.errors import PhicapError
-from phicap.limits import require_caption
+from phicap.utils.limits import require_caption
 
 EXPECTED = 'Each has an "image_id" and a "caption".'
 
@@ -28,7 +28,7 @@ class _Image(BaseModel):
     file_name: str = ""
 
 
-def read_coco_results(content: list[object], path: Path) -> list[Captioned]:
+def read_coco_results(content: Sequence[object], path: Path) -> list[Captioned]:
     return [_captioned(x, f"{path}, result {number}") for number, x in enumerate(content, 1)]
 
 

@@ -11,7 +11,7 @@ from phicap.data.images import stored_frame, upright_box
 from phicap.data.readers.records import parse_record
 from phicap.data.regions import Region, RegionMaker
 from phicap.errors import ImageError, PhicapError, some
-from phicap.files import read_json
+from phicap.utils.files import read_json
 
 EXPECTED = (
     'DenseCap writes "opt" with "image_size", and "results" with "img_name", "boxes", "scores" '

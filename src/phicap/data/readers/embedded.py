@@ -8,7 +8,7 @@ from typing import Any
 from phicap.data.folders import is_image_name
 from phicap.data.listing import Listing
 from phicap.data.names import clean_name
-from phicap.files import cache_folder, replacing
+from phicap.utils.files import cache_folder, replacing
 
 
 def add_photo(

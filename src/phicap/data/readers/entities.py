@@ -7,8 +7,8 @@ from xml.etree import ElementTree
 
 from phicap.data.regions import BoxedImage, RegionMaker
 from phicap.errors import PhicapError, first_line
-from phicap.files import read_text
 from phicap.text.caption import Box
+from phicap.utils.files import read_text
 
 PHRASE = re.compile(r"\[/EN#(\d+)/\S+ ([^\]]*)\]")
 

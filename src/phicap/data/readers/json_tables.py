@@ -48,7 +48,7 @@ def read_json_tables(content: object, path: Path, named: ColumnNames, is_test: b
         return read_records(records, listing, named, None, is_test)
     if isinstance(content, dict):
         wrapped = {key: _records(value, named, f"{key}, ") for key, value in content.items()}
-        tables = [key for key, its in wrapped.items() if its is not None]
+        tables = [key for key, table in wrapped.items() if table is not None]
         for key, split in chosen_tables(tables, named, path).items():
             read_records(wrapped[key] or (), listing, named, split, is_test)
         if not tables and all(isinstance(x, str | list) for x in content.values()):

@@ -7,7 +7,7 @@ from typing import TypeVar
 from pydantic import BaseModel, ValidationError
 
 from phicap.errors import PhicapError
-from phicap.files import read_json
+from phicap.utils.files import read_json
 
 Record = TypeVar("Record", bound=BaseModel)
 

@@ -17,7 +17,7 @@ from phicap.data.readers.table import (
 )
 from phicap.data.splits import split_of_file
 from phicap.errors import PhicapError, first_line
-from phicap.limits import MAX_CAPTION_FILE_BYTES, require_size
+from phicap.utils.limits import MAX_CAPTION_FILE_BYTES, require_size
 
 Rows = list[list[str]]
 

@@ -1,6 +1,6 @@
 """Which of an image's phrases may not share a caption. The paper bans none.
 
-Without a ban, equation 16's mean rewards saying a likely phrase again: "a man in a blue shirt and
+Without a ban, Eq. 16's mean rewards saying a likely phrase again: "a man in a blue shirt and
 a blue shirt".
 Shapes: B images, P kept phrases of an image.
 """
@@ -13,9 +13,8 @@ from itertools import permutations
 import torch
 from torch import Tensor
 
-from phicap.models.phi_lstm.candidates import Candidates
+from phicap.decoding.beam import Hypothesis
 from phicap.models.phi_lstm.settings import BanRepeated
-from phicap.search.beam import Hypothesis
 from phicap.text.function_words import FUNCTION_WORDS
 from phicap.text.vocabulary import Vocabulary
 
@@ -26,9 +25,10 @@ IRREGULAR_PLURALS = {"man": "men", "woman": "women", "child": "children", "perso
 LIKELY = math.log2(0.1)
 
 
-def banned_after(candidates: Candidates, ban: BanRepeated, vocabulary: Vocabulary) -> Tensor:
+def banned_after(
+    kept: list[list[Hypothesis]], last_words_BP: Tensor, ban: BanRepeated, vocabulary: Vocabulary
+) -> Tensor:
     """(B, P, P): whether a caption that has the first phrase may no longer take the second."""
-    last_words_BP = candidates.last_words_BP
     banned_BPP = last_words_BP[:, :, None] == last_words_BP[:, None]
     if ban == "nothing":
         return torch.zeros_like(banned_BPP)
@@ -37,7 +37,7 @@ def banned_after(candidates: Candidates, ban: BanRepeated, vocabulary: Vocabular
     if ban == "entity":
         allowed = [
             (image, *pair)
-            for image, phrases in enumerate(candidates.kept)
+            for image, phrases in enumerate(kept)
             for pair in two_entities(phrases, vocabulary)
         ]
         banned_BPP[last_words_BP.new_tensor(allowed).view(-1, 3).unbind(1)] = False

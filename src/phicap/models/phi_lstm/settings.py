@@ -4,29 +4,29 @@ from typing import Annotated, Literal
 
 from pydantic import Field, NonNegativeFloat, PositiveInt
 
-from phicap.layers.decoder import Length
-from phicap.models.base import AttentionSettings, BeamWidth, SearchSettings
+from phicap.models.attention_model import AttentionLSTMSettings
+from phicap.models.settings import SearchSettings
+from phicap.utils.settings import BeamWidth, Length
 
 MIN_PHRASE_LENGTH = 2
 BanRepeated = Literal["entity", "last_word", "phrase", "nothing"]
 
 
-class PhiSettings(AttentionSettings):
-    max_length: Length
+class PhiSettings(AttentionLSTMSettings):
     max_phrase_length: Annotated[Length, Field(ge=MIN_PHRASE_LENGTH)]
-    kappa: Literal["balanced", "one"] = "balanced"
-    grounding: NonNegativeFloat = 0.5
-    refine: bool = False
-    refine_epochs: PositiveInt = 3
+    kappa: Literal["balanced", "one"]
+    grounding: NonNegativeFloat
+    refine: bool
+    refine_epochs: PositiveInt
 
 
 class PhiSearchSettings(SearchSettings):
     bp: BeamWidth
     threshold_log2: float | None
     ban_repeated: BanRepeated
-    keep_bare_words: bool = False
-    keep_function_words: bool = False
+    keep_bare_words: bool
+    keep_function_words: bool
 
     @property
-    def widest_beam(self) -> int:
-        return max(self.bp, self.bs)
+    def images_per_batch(self) -> int:
+        return max(1, self.beams_per_batch // max(self.bp, self.bs))

@@ -1,5 +1,1 @@
-"""Swell-shrink's second half. The first, which finds the regions, is `phicap.regions`."""
-
-from phicap.models.swell_shrink.model import SwellShrink
-
-MODEL = SwellShrink
+"""Swell-shrink: an image swells into boxed phrases, which shrink into one caption."""

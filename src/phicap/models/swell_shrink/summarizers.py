@@ -11,10 +11,10 @@ from itertools import chain
 import torch
 from torch import Tensor, nn
 
-from phicap.layers.packed_lstm import last_states
+from phicap.nn.lstm_decoder import unroll
+from phicap.nn.step_decoder import Sequences
 from phicap.text.caption import Box
 
-Sequences = Sequence[Sequence[int]]
 GRID, CONVOLUTIONS = 6, 4
 
 
@@ -60,6 +60,13 @@ class Conv(nn.Module):
         grid_BKHW = _weighted_means(table_NK, sequences, shares).mT.unflatten(2, (GRID, GRID))
         summaries_BK: Tensor = self.layers(grid_BKHW).amax(dim=(2, 3))
         return summaries_BK
+
+
+def last_states(lstm: nn.LSTM, table_NK: Tensor, sequences: Sequences) -> Tensor:
+    lengths = [len(rows) for rows in sequences]
+    rows_S = torch.tensor(list(chain.from_iterable(sequences)), device=table_NK.device)
+    hidden_SK = unroll(lstm, table_NK.index_select(0, rows_S), lengths)
+    return hidden_SK.index_select(0, rows_S.new_tensor(lengths).cumsum(0) - 1)
 
 
 def _weighted_means(table_NK: Tensor, sequences: Sequences, weights_SG: Tensor) -> Tensor:

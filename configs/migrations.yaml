@@ -1,0 +1,55 @@
+# How runs of earlier releases are read. These are not defaults: a new run never takes them.
+
+# A stored config that lacks one of these keys gets the value that keeps the run as it was.
+added_keys:
+  init_from: null
+  metrics: []
+  data:
+    image_column: null
+    caption_column: null
+    split_column: null
+    table: null
+    encoding: null
+    score_tokenizer: ptb
+    val_share: 0.1
+    test_share: 0.1
+    skip_missing: false
+    regions: null
+    region_images: null
+    phrases: null
+  encoder: {hub: false, revision: null, batch_size: 16, reduce_jpegs: false, precision: float32}
+  search: {beams_per_batch: 4096, consensus: 0.0}
+  text: {tokenizer: alphanumeric, keep_case: false, keep_punctuation: false}
+  train: {precision: auto, beta1: 0.9, halve_every: 10, max_gradient_value: null, checkpoint_minutes: 5.0}
+  self_critical: {epochs: 0, batch_size: 32, captions: 5, learning_rate: 0.0002}
+
+added_keys_by_model:
+  flat:
+    model: &attention
+      label_smoothing: 0.0
+      tie_embeddings: false
+      attention: false
+      attention_grid: 8
+      attention_heads: 4
+    search: &guards {no_repeat_ngram_size: 0, no_repeat_content_words: false}
+  phi_lstm:
+    model: {<<: *attention, kappa: balanced, grounding: 0.5, refine: false, refine_epochs: 3}
+    search: {keep_bare_words: false, keep_function_words: false}
+  swell_shrink:
+    search: {<<: *guards, prior_weight: 0.0}
+  transformer:
+    model: {tie_embeddings: false, attention_grid: 8, attention_heads: 4}
+    search: *guards
+
+# A run from before these keys is still the run of its command, whatever their defaults are now.
+free_keys: [encoder.reduce_jpegs, model.attention_grid]
+
+# The defaults that came with each `defaults_version`. An older run goes on with its own values.
+changed_defaults:
+  2:
+    search.ban_repeated: [entity, nothing]
+    search.keep_function_words: [true]
+    search.no_repeat_content_words: [true]
+    text.tokenizer: [words]
+    train.monitor: [loss]
+    train.patience: [4]

@@ -1,0 +1,33 @@
+"""What the results pages have in common."""
+
+import shlex
+import textwrap
+from collections.abc import Iterable, Sequence
+from statistics import fmean, stdev
+
+from phicap.launch.overrides import PATH_KEYS
+
+
+def table(head: Sequence[str], lines: Iterable[Sequence[str]]) -> str:
+    return "\n".join(f"| {' | '.join(line)} |" for line in (head, ["---"] * len(head), *lines))
+
+
+def wrap(text: str) -> str:
+    return textwrap.fill(text, 100, break_long_words=False, break_on_hyphens=False)
+
+
+def over_seeds(values: Sequence[float], places: int = 1) -> str:
+    if not values:
+        return ""
+    spread = f" ± {stdev(values):.{places}f}" if len(values) > 1 else ""
+    return f"{fmean(values):.{places}f}{spread}"
+
+
+def written_by(script: str, overrides: Sequence[str], seeds: int, split: str) -> str:
+    # Paths belong to one machine.
+    shown = [
+        f"{key}=PATH" if (key := text.partition("=")[0]).lstrip("+") in PATH_KEYS else text
+        for text in overrides
+    ]
+    arguments = shlex.join([*shown, "--seeds", str(seeds), "--split", split])
+    return f"This page is written by:\n\n    python scripts/{script} {arguments}"

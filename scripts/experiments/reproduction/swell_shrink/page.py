@@ -1,0 +1,105 @@
+"""Scoring the systems, and their results page in Markdown."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+
+from phicap.data.references import References
+from phicap.data.sources import load_captions
+from phicap.metrics import METRICS
+from phicap.metrics.scores import Scorer
+from phicap.pipelines.config import Config
+from phicap.reports.comparison import LEVEL, escape_markdown
+from phicap.runs.folder import RunFolder
+from phicap.utils.files import write_bytes
+from reproduction.claims import weigh
+from reproduction.markdown import over_seeds, table, wrap, written_by
+from reproduction.measure import Row, Seed
+from reproduction.swell_shrink import plan
+from reproduction.swell_shrink.plan import COUNTS, ORDERS, PAPER, System, ordered, summary_first
+
+Rows = Mapping[System, Row]
+
+
+def write_page(
+    path: Path, files: Mapping[System, list[Path]], split: str, overrides: Sequence[str], note: str
+) -> None:
+    run, seeds = RunFolder(files[plan.GREEDY][0].parent), len(files[plan.GREEDY])
+    config, swell = Config.parse(run.config()), run.record()["swell"]
+    rows, signature = _scored(config, files, split)
+    parts = [
+        f"# The swell-shrink paper's experiments on {config.data.name}",
+        written_by("reproduce_swell_shrink.py", overrides, seeds, split),
+        wrap(
+            f"The encoder is `{config.encoder.name}`. All systems read one swell, trained on "
+            f"{swell['regions']:,} {swell['labels']} regions, and have the same size, optimiser "
+            f"and epochs, and no `model.shortcut`. Figures are of the {split} split"
+            + (f", as the mean ± deviation over {seeds} seeds. " if seeds > 1 else ", one seed. ")
+            + "The paper's are in brackets. They are of COCO, with VGG-16 and Visual Genome's "
+            f"regions, so compare the gaps, not the scores. {escape_markdown(note)}"
+        ),
+        f"`{signature}`",
+        "## The paper's claims",
+        wrap(
+            f"A claim holds if every seed favours it and p < {LEVEL} by a paired bootstrap over "
+            "the images. It fails if the same is true of its opposite. No p is corrected for the "
+            "number of tests, and none allows for the luck of a seed."
+        ),
+        table(["Claim", "The paper, CIDEr-D", "CIDEr-D", "BLEU-4"], _claims(rows)),
+        "## Summarizers (Table 2)",
+        "Search is greedy unless a row says otherwise, here and below.",
+        table(
+            ["", *(METRICS[figure] for figure in plan.TABLE_2_FIGURES)],
+            (
+                [name, *(_cell(rows, system, figure) for figure in plan.TABLE_2_FIGURES)]
+                for system, (name, _) in plan.TABLE_2.items()
+            ),
+        ),
+        "## Number and order of regions (Table 3)",
+        "SF is salient first, AF adjacent first, and Inv the inverse of either.",
+        _by_count(rows, {name: [ordered(x, k) for k in COUNTS] for x, name in ORDERS.items()}),
+        "## Summary first or transformation first (Table 4)",
+        _by_count(
+            rows,
+            {
+                "Summary first": [summary_first(k) for k in COUNTS],
+                "Transformation first": [ordered("salient_first", k) for k in COUNTS],
+            },
+        ),
+    ]
+    write_bytes(path, ("\n\n".join(parts) + "\n").encode())
+
+
+def _scored(config: Config, files: Mapping[System, list[Path]], split: str) -> tuple[Rows, str]:
+    captions = load_captions(config.data)
+    known, scorer = References(captions), Scorer([x.captions for x in captions.require(split)])
+    every = [file for its in files.values() for file in its]
+    scored = scorer.statistics([list(known.match(file).captions.values()) for file in every])
+    seeds = {
+        file: Seed.of(file, statistics) for file, statistics in zip(every, scored, strict=True)
+    }
+    rows = {system: Row([seeds[file] for file in its]) for system, its in files.items()}
+    return rows, scorer.signature(split)
+
+
+def _claims(rows: Rows) -> Iterator[list[str]]:
+    for text, (system, rivals) in plan.CLAIMS.items():
+        gap = PAPER[system]["cider"] - max(PAPER[rival]["cider"] for rival in rivals)
+        line = [text, f"{gap:+.1f}"]
+        for figure in ("cider", "bleu_4"):
+            best = max((rows[rival].mean(figure), rival) for rival in rivals)[1]
+            line.append(str(weigh(rows[system], rows[best], figure)))
+        yield line
+
+
+def _by_count(rows: Rows, columns: Mapping[str, Sequence[System]]) -> str:
+    lines = (
+        [METRICS[figure], str(k), *(_cell(rows, its[at], figure) for its in columns.values())]
+        for figure in plan.TABLES_3_AND_4
+        for at, k in enumerate(COUNTS)
+    )
+    return table(["", "Regions", *columns], lines)
+
+
+def _cell(rows: Rows, system: System, figure: str) -> str:
+    paper = f" ({PAPER[system][figure]})" if figure in PAPER[system] else ""
+    return (over_seeds(rows[system].values(figure)) or "not computed") + paper

@@ -1,0 +1,320 @@
+"""The commands, as functions. Each imports its work only when called, so scoring needs no torch."""
+
+import os
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, nullcontext
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, overload
+
+from phicap.chunking.chunkers.base import CHUNKERS, chunk_captions
+from phicap.chunking.pair import Pair
+from phicap.data.captions import SPLITS, CaptionedImage, CaptionSet
+from phicap.data.readers.coco import read_coco_results
+from phicap.data.references import NO_SPLIT, References
+from phicap.errors import PhicapError
+from phicap.launch.inherit import with_inherited
+from phicap.launch.overrides import (
+    PATH_KEYS,
+    as_overrides,
+    as_value,
+    compose_config,
+    override_values,
+)
+from phicap.launch.references import data_keys, named_references
+from phicap.metrics.plugin import PLUGIN_METRICS
+from phicap.metrics.tokenizers import TOKENIZERS
+from phicap.pipelines.score import Results
+from phicap.pipelines.score import score as score_results
+from phicap.reports.comparison import Comparison
+from phicap.text.caption import Caption
+from phicap.utils import ranks
+from phicap.utils.files import explained
+from phicap.utils.limits import MAX_REPORT_PHOTOS, require_caption
+from phicap.utils.registry import Registry
+from phicap.utils.settings import flatten, with_values
+
+if TYPE_CHECKING:
+    from phicap.pipelines.train import Outcome
+
+StrPath = str | os.PathLike[str]
+Overrides = Mapping[str, Any] | None
+"""The command line's KEY=VALUE pairs, as in `{"model": "flat", "train.epochs": 2}`."""
+
+
+def train(config: Overrides = None) -> Path:
+    """Trains a run, or resumes the one in `run_dir`, and returns its folder."""
+    with _job():
+        overrides = _overrides(config)
+        return _train(compose_config(with_inherited(overrides)), overrides).folder.path
+
+
+def sweep(config: Overrides, grid: Mapping[str, Iterable[Any]]) -> list[Path]:
+    """Trains a run for each combination of `grid`'s values, and returns their folders.
+
+    If a job fails, the others still run, and then the error names it.
+    """
+    from phicap.launch.sweep import sweep as run_sweep
+
+    swept = []
+    for key, values in grid.items():
+        if key in PATH_KEYS:
+            raise PhicapError(f"{key} is a path, and cannot be swept. Give it in the config.")
+        if isinstance(values, str) or not isinstance(values, Iterable):
+            raise PhicapError(f"Give the values of {key} as a list, not as {values!r}.")
+        swept.append(f"{key}={','.join(map(as_value, values))}")
+    with _job(shared=False):
+        done = run_sweep(with_inherited([*_overrides(config), *swept]), _train)
+    if done.failed:
+        raise PhicapError(f"These jobs of {done.folder} failed: {', '.join(done.failed)}.")
+    return done.runs
+
+
+def evaluate(
+    run: StrPath,
+    split: str = "test",
+    overrides: Overrides = None,
+    *,
+    spice: bool = False,
+    metrics: Sequence[str] = (),
+) -> dict[str, Any]:
+    """Captions a split with a finished run, and returns the figures of `phicap eval --json`."""
+    from phicap.pipelines.evaluate import evaluate as evaluate_run
+
+    with _job():
+        values = override_values(_overrides(overrides))
+        return evaluate_run(_path(run), _split(split), values, spice, metrics)[0]
+
+
+def score(
+    results: StrPath | Mapping[Any, str] | Sequence[Mapping[str, Any]],
+    references: StrPath | Mapping[Any, Sequence[str] | str] | None = None,
+    overrides: Overrides = None,
+    *,
+    meteor: bool = True,
+    spice: bool = False,
+    metrics: Sequence[str] = (),
+) -> dict[str, Any]:
+    """Scores any system's captions, given by image, in COCO's results format or as a file.
+
+    `references` are by image too, or a file, or else the data set that `overrides` names.
+    """
+    with _errors():
+        if not (known := _references(references, overrides)):
+            raise PhicapError('Give the references, or overrides such as {"data": "flickr8k"}.')
+        return score_results(_results(results), known, spice, metrics, meteor)[0]
+
+
+def compare(
+    systems: Iterable[StrPath] | StrPath,
+    references: StrPath | Mapping[Any, Sequence[str] | str] | None = None,
+    overrides: Overrides = None,
+    *,
+    split: str | None = None,
+    resamples: int = 1000,
+    meteor: bool = True,
+    spice: bool = False,
+    metrics: Sequence[str] = (),
+    report: StrPath | None = None,
+) -> Comparison:
+    """A table of runs, sweeps and results files, with intervals and paired tests."""
+    from phicap.pipelines.compare import compare as compare_systems
+
+    with _errors():
+        known, keys = _references(references, overrides), data_keys(_overrides(overrides))
+        page, split = _path(report) if report else None, split and _split(split)
+        paths = _paths(systems)
+        return compare_systems(paths, known, split, resamples, meteor, spice, page, keys, metrics)[
+            0
+        ]
+
+
+@overload
+def chunk(captions: str, config: Overrides = None) -> Pair: ...
+@overload
+def chunk(captions: list[str], config: Overrides = None) -> list[Pair]: ...
+def chunk(captions: str | list[str], config: Overrides = None) -> Pair | list[Pair]:
+    """A caption's abbreviated `sentence` and noun `phrases`, or those of each of a list."""
+    with _errors():
+        texts = [captions] if isinstance(captions, str) else _texts(captions, "The captions")
+        pairs = chunk_captions(texts, compose_config(_overrides(config)), "chunk")
+    return pairs[0] if isinstance(captions, str) else pairs
+
+
+def describe_data(config: Overrides = None, *, quick: bool = False) -> dict[str, Any]:
+    """What `phicap data --json` prints."""
+    from phicap.pipelines.describe import describe
+
+    with _errors():
+        return describe(compose_config(_overrides(config)), open_photos=not quick)
+
+
+def extract_features(config: Overrides = None) -> Path:
+    """Fills the caches, so that training needs no network. Returns where the features lie."""
+    from phicap.pipelines.config import Config
+    from phicap.pipelines.setup import fill_cache
+
+    with _job():
+        return fill_cache(Config.parse(show_config(config)))[2]
+
+
+def show_config(config: Overrides = None) -> dict[str, Any]:
+    """Every key that `train` would use, with its value."""
+    with _errors():
+        return compose_config(with_inherited(_overrides(config)))
+
+
+def ensemble(runs: Iterable[StrPath] | StrPath, into: StrPath) -> Path:
+    """Joins runs of one model into a new run folder, which it returns."""
+    from phicap.pipelines.ensemble import make_ensemble
+
+    with _errors():
+        make_ensemble(_paths(runs), _path(into))
+    return _path(into)
+
+
+def write_report(
+    path: StrPath, images: Sequence[StrPath], captions: Sequence[Caption], model: str = "phicap"
+) -> None:
+    """The page of `phicap caption --report`, from what a `Captioner` gave for these files."""
+    from phicap.reports.captions_page import write_captions_page
+    from phicap.reports.page import require_writable
+
+    if not len(images) == len(captions) <= MAX_REPORT_PHOTOS:
+        raise PhicapError(
+            f"A report takes a caption for each of up to {MAX_REPORT_PHOTOS:,} photos."
+        )
+    with _errors():
+        require_writable(_path(path))
+        entries = list(zip(map(str, _paths(images)), captions, strict=True))
+        write_captions_page(_path(path), model, entries, [])
+
+
+def register(name: str, part: type, config: Overrides = None) -> None:
+    """Makes a model, encoder, chunker or metric known in this process, under `name`.
+
+    `config` has the defaults of its keys, beside those that its settings classes give.
+    """
+    registry = next(
+        (x for x in _registries() if isinstance(part, type) and issubclass(part, x.base)), None
+    )
+    if registry is None:
+        raise PhicapError(f"{part!r} is no subclass of CaptionModel, Encoder, Chunker or Metric.")
+    sections = {
+        registry.kind: getattr(part, "Settings", None),
+        "search": getattr(part, "Search", None),
+    }
+    defaults = {
+        f"{section}.{key}": field.get_default(call_default_factory=True)
+        for section, settings in sections.items()
+        for key, field in (settings.model_fields if settings else {}).items()
+        if not field.is_required()
+    }
+    registry.register(name, part, with_values({}, defaults | flatten(config or {})))
+
+
+def _registries() -> Iterator[Registry[Any]]:
+    yield from (PLUGIN_METRICS, CHUNKERS)
+    from phicap.inputs.encoders.base import ENCODERS
+    from phicap.models.registry import MODELS
+
+    yield from (ENCODERS, MODELS)
+
+
+@contextmanager
+def _errors() -> Iterator[None]:
+    try:
+        yield
+    except (OSError, MemoryError) as error:
+        raise PhicapError(explained(error)) from error
+
+
+@contextmanager
+def _job(shared: bool = True) -> Iterator[None]:
+    """It leaves the caller's random state alone, and any process group that the caller has made."""
+    import torch
+
+    in_use = range(torch.cuda.device_count() if torch.cuda.is_initialized() else 0)
+    joins = shared and not (torch.distributed.is_available() and torch.distributed.is_initialized())
+    with (
+        _errors(),
+        torch.random.fork_rng(in_use),
+        torch.enable_grad(),
+        ranks.joined() if joins else nullcontext(),
+    ):
+        yield
+
+
+def _train(values: dict[str, Any], overrides: Sequence[str]) -> "Outcome":
+    from phicap.pipelines.config import Config
+    from phicap.pipelines.train import train as train_run
+
+    return train_run(Config.parse(values), ["phicap", "train", *overrides])
+
+
+def _overrides(config: Overrides) -> list[str]:
+    if not isinstance(config, Mapping | None):
+        raise PhicapError(
+            f'Give the config as a dict, such as {{"model": "flat"}}, not {config!r}.'
+        )
+    return as_overrides(config or {})
+
+
+def _path(path: StrPath) -> Path:
+    if not isinstance(path, str | os.PathLike):
+        raise PhicapError(
+            f"Expected the path of a file or folder, but got a {type(path).__name__}."
+        )
+    return Path(path).expanduser()
+
+
+def _paths(paths: Iterable[StrPath] | StrPath) -> list[Path]:
+    return list(map(_path, [paths] if isinstance(paths, str | os.PathLike) else paths))
+
+
+def _split(split: str) -> str:
+    if split not in SPLITS:
+        raise PhicapError(f"Unknown split {split!r}. Choose from: {', '.join(SPLITS)}.")
+    return split
+
+
+def _texts(texts: Any, what: str) -> list[str]:
+    found = list(texts) if isinstance(texts, Iterable) and not isinstance(texts, str) else [texts]
+    for text in found:
+        if not isinstance(text, str):
+            raise PhicapError(f"{what} must be text, but one is {text!r}.")
+        require_caption(text, what)
+    return found
+
+
+def _results(results: StrPath | Mapping[Any, str] | Sequence[Mapping[str, Any]]) -> Results:
+    if isinstance(results, str | os.PathLike):
+        return Results(_path(results))
+    name, listed = Path("the results"), []
+    if not isinstance(results, Mapping):
+        return Results(name, read_coco_results(list(results), name))
+    for image, texts in results.items():  # pycocoevalcap has each caption in a list.
+        listed += [{"image_id": str(image), "caption": x} for x in _texts(texts, "The results")]
+    return Results(name, read_coco_results(listed, name))
+
+
+def _references(
+    references: StrPath | Mapping[Any, Sequence[str] | str] | None, overrides: Overrides
+) -> References | None:
+    if not isinstance(references, Mapping):
+        return named_references(
+            None if references is None else _path(references), _overrides(overrides)
+        )
+    keys = data_keys(_overrides(overrides))
+    tokenizer = keys.pop("score_tokenizer", "ptb")
+    if keys or "data" in (overrides or {}) or tokenizer not in TOKENIZERS:
+        raise PhicapError(
+            "With references in a dict, the only override is data.score_tokenizer: "
+            f"{', '.join(TOKENIZERS)}."
+        )
+    images = [
+        CaptionedImage(str(image), Path(str(image)), tuple(_texts(texts, "The references")))
+        for image, texts in references.items()
+    ]
+    captions = CaptionSet.checked(Path("the references"), {NO_SPLIT: images})
+    return References(replace(captions, files=("the references",)), tokenizer)

@@ -1,0 +1,47 @@
+"""Word search that says no n-gram, or no content word, twice. Neither paper has such a guard.
+
+Shapes: N unfinished hypotheses, T words so far.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from phicap.decoding.beam import Choices, Hypothesis, PruneBy, beam_search
+from phicap.decoding.word_search import WordSearch
+from phicap.nn.step_decoder import DecoderState
+from phicap.text.vocabulary import UNKNOWN
+
+
+class NoRepeatState(NamedTuple):
+    decoder: DecoderState
+    words_NT: Tensor
+
+
+class NoRepeatSearch:
+    def __init__(self, words: WordSearch, ngram_size: int, said_once: Sequence[int]) -> None:
+        """An `ngram_size` of 0 lets every n-gram repeat."""
+        self.words, self.ngram_size = words, ngram_size
+        self.said_once = torch.tensor(said_once, dtype=torch.long, device=words.embeddings.device)
+
+    def run(self, start: DecoderState, prune_by: PruneBy) -> list[list[Hypothesis]]:
+        if not (self.ngram_size or len(self.said_once)):
+            return self.words.run(start, prune_by)
+        state = NoRepeatState(start, self.said_once.new_empty(len(start.images), 0))
+        return beam_search(self, state, len(start.images), self.words.width, prune_by)
+
+    def choices(self, state: NoRepeatState, step: int) -> Choices:
+        words_NT, size = state.words_NT, self.ngram_size
+        banned_NT = torch.isin(words_NT, self.said_once)
+        if 0 < size <= step:
+            # A word is banned if it has already followed the hypothesis's last size - 1 words.
+            ngrams, last = words_NT.unfold(1, size, 1), words_NT[:, None, step - size + 1 :]
+            banned_NT[:, size - 1 :] |= (ngrams[:, :, :-1] == last).all(dim=2)
+        banned = words_NT.where(banned_NT, UNKNOWN)  # The unknown word is never offered anyway.
+        return self.words.choices_and(state.decoder, step, words_NT[:, :0], banned)[0]
+
+    def advance(self, state: NoRepeatState, rows: Tensor, ids: Tensor) -> NoRepeatState:
+        words_NT = torch.cat([state.words_NT[rows], ids[:, None]], dim=1)
+        return NoRepeatState(self.words.advance(state.decoder, rows, ids), words_NT)

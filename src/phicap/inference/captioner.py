@@ -1,0 +1,159 @@
+"""Captioning images from Python."""
+
+import os
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import nullcontext
+from dataclasses import replace
+from itertools import islice
+from pathlib import Path
+from threading import Lock
+from typing import Any, NamedTuple
+
+from PIL import Image
+
+from phicap.data.images import ImageSource, open_reduced
+from phicap.data.regions import Region, coverage
+from phicap.errors import ImageError, PhicapError
+from phicap.inference.boxes import Size, scaled, with_boxes
+from phicap.inference.options import phrases_to_include, with_alternatives
+from phicap.inference.trained import TrainedRun
+from phicap.inputs.batch import ImageBatch
+from phicap.inputs.encoders.base import parse_encoder
+from phicap.inputs.workers import in_workers
+from phicap.models.settings import CaptionOptions
+from phicap.text.caption import Caption, Phrase, SubCaption
+from phicap.utils.files import BUNDLED
+from phicap.utils.limits import MAX_CAPTIONS_OF_AN_IMAGE
+
+PHOTO_MODEL = BUNDLED / "photo_model"
+_LOADING = Lock()
+
+
+class _Photo(NamedTuple):
+    size: Size
+    preprocessed: object
+
+
+class Captioner:
+    """A trained model with its encoder. Make one with `Captioner.load`."""
+
+    def __init__(self, run: TrainedRun) -> None:
+        self._run, self._needs = run, run.model.settings.needs
+        self._generator, self._source = run.generator(), run.source()
+        self._least_side = self._source.load()
+
+    @classmethod
+    def load(
+        cls, run: str | os.PathLike[str] | None = None, overrides: Mapping[str, Any] | None = None
+    ) -> "Captioner":
+        """Loads a run folder or, by default, the bundled photo model.
+
+        `overrides` takes the keys of `phicap caption`: `{"search.bs": 5, "device": "cpu"}`.
+        """
+        path = PHOTO_MODEL if run is None else Path(run).expanduser()
+        return cls(TrainedRun.load(path, overrides or {}))
+
+    @property
+    def reads_regions(self) -> bool:
+        """Whether it is a swell-shrink run, which has sub-captions and can summarize phrases."""
+        return "regions" in self._needs
+
+    def caption(
+        self,
+        images: Iterable[ImageSource] | ImageSource,
+        sub_captions: bool = False,
+        *,
+        include: Iterable[str] | str = (),
+        count: int = 1,
+    ) -> list[Caption]:
+        """A caption for each path or Pillow image. Raises `ImageError` if one cannot be read.
+
+        It contains every phrase of `include`, and has up to `count` - 1 `alternatives`.
+        """
+        captions = []
+        for result in self.stream(images, sub_captions, include=include, count=count):
+            if isinstance(result, ImageError):
+                raise result
+            captions.append(result)
+        return captions
+
+    def stream(
+        self,
+        images: Iterable[ImageSource] | ImageSource,
+        sub_captions: bool = False,
+        *,
+        include: Iterable[str] | str = (),
+        count: int = 1,
+    ) -> Iterator[Caption | ImageError]:
+        """Yields each image's caption, or its error, in order and as it is made."""
+        if not 1 <= count <= MAX_CAPTIONS_OF_AN_IMAGE:
+            raise PhicapError(f"Ask for 1 to {MAX_CAPTIONS_OF_AN_IMAGE} captions, not {count}.")
+        options = CaptionOptions(self._run.search, phrases_to_include(self._run.model, include))
+        if sub_captions:
+            self._require_regions("Sub-captions need")
+        sources = iter([images] if isinstance(images, str | os.PathLike | Image.Image) else images)
+        size = parse_encoder(self._run.config["encoder"]).batch_size
+        batches = iter(lambda: list(islice(sources, size)), [])
+        for batch in in_workers(self._open, batches, ahead=False):
+            photos = [x for x in batch if isinstance(x, _Photo)]
+            captions = self._captions(photos, options, count, sub_captions)
+            yield from (item if isinstance(item, ImageError) else next(captions) for item in batch)
+
+    def summarize(self, phrases: Iterable[Phrase | str], size: Size | None = None) -> Caption:
+        """The caption that a swell-shrink run makes of these phrases, the most salient first.
+
+        A run that reads boxes needs each phrase's, and the `size` of their image.
+        """
+        self._require_regions("Summarizing needs")
+        if "region_vectors" in self._needs:
+            raise PhicapError("This run is summary-first: it reads regions' vectors, not phrases.")
+        given = [
+            Phrase(each, 0.0, kept=True, used=False) if isinstance(each, str) else each
+            for each in ([phrases] if isinstance(phrases, str) else phrases)
+        ]
+        if "boxes" in self._needs and not (size and all(phrase.box for phrase in given)):
+            raise PhicapError("This run reads boxes. Give each phrase its box, and pass `size`.")
+        width, height = size or (1, 1)
+        regions = [
+            Region(x.text, scaled(x.box or (0, 0, width, height), 1 / width, 1 / height))
+            for x in given
+        ]
+        (caption,) = self._generator.caption(ImageBatch.of_regions([regions]), self._run.search)
+        read = (replace(x, used=y.used) for x, y in zip(given, caption.phrases, strict=False))
+        return replace(caption, phrases=tuple(read), size=size)
+
+    def _open(self, source: ImageSource) -> _Photo | ImageError:
+        try:
+            # The caller may pass one lazy Pillow image twice, and two threads cannot load it.
+            with _LOADING if isinstance(source, Image.Image) else nullcontext():
+                image, size = open_reduced(source, self._least_side)
+            return _Photo(size, self._source.preprocess(image, source))
+        except ImageError as error:
+            return error
+
+    def _captions(
+        self, photos: list[_Photo], options: CaptionOptions[Any], count: int, sub_captions: bool
+    ) -> Iterator[Caption]:
+        images = self._source.batch([photo.preprocessed for photo in photos])
+        by_phrases = self._run.model.reads_phrases
+        captions = with_alternatives(self._generator, images, options, count, by_phrases)
+        for at, (photo, caption) in enumerate(zip(photos, captions, strict=True)):
+            caption = with_boxes(self._generator, images[at : at + 1], caption, photo.size)
+            if sub_captions:
+                regions = images.regions[at][: len(caption.phrases)]
+                caption = replace(caption, sub_captions=self._sub_captions(regions))
+            yield caption
+
+    def _sub_captions(self, regions: Sequence[Region]) -> tuple[SubCaption, ...]:
+        """Section 4.3, but each is summarized afresh: a backward LSTM has seen what follows."""
+        parts = [regions[:count] for count in range(1, len(regions) + 1)]
+        captions = self._generator.caption(ImageBatch.of_regions(parts), self._run.search)
+        both = zip(parts, captions, strict=True)
+        return tuple(SubCaption(len(x), coverage(x), caption.text) for x, caption in both)
+
+    def _require_regions(self, what: str) -> None:
+        if not self.reads_regions:
+            name = self._run.model.settings.name
+            raise PhicapError(
+                f"{what} a model that reads regions, such as swell_shrink, not {name}."
+            )

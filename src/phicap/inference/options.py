@@ -1,0 +1,69 @@
+"""What a user may ask of a caption: that it includes phrases, or that there are several."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from itertools import islice
+from typing import Any
+
+from phicap.errors import PhicapError
+from phicap.inputs.batch import ImageBatch
+from phicap.models.base import CaptionGenerator, CaptionModel
+from phicap.models.settings import CaptionOptions
+from phicap.text.caption import Caption
+from phicap.text.tokens import has_words, tokenize
+
+# Most of a beam's sentences share their phrases.
+BEAMS_PER_CAPTION = 12
+
+
+def phrases_to_include(model: CaptionModel[Any], include: Iterable[str] | str) -> tuple[str, ...]:
+    given = [include] if isinstance(include, str) else list(include)
+    if given and not model.max_included_words:
+        raise PhicapError(
+            f"model={model.settings.name} cannot be told to include a phrase. phi_lstm can."
+        )
+    if empty := [text for text in given if not has_words(text)]:
+        raise PhicapError(f"The phrase to include, {empty[0]!r}, has no word.")
+    spaced = {f" {' '.join(tokenize(text))} ": text for text in given}
+    # A phrase that lies inside another is included with it.
+    kept = tuple(spaced[x] for x in spaced if sum(x in y for y in spaced) == 1)
+    words = sum(len(model.vocabulary.tokenize.typed(text)) for text in kept)
+    if words > model.max_included_words:
+        raise PhicapError(
+            f"The phrases to include have {words} words, and this model takes "
+            f"{model.max_included_words} at most."
+        )
+    return kept
+
+
+def with_alternatives(
+    generator: CaptionGenerator,
+    images: ImageBatch,
+    options: CaptionOptions[Any],
+    count: int,
+    by_phrases: bool,
+) -> list[Caption]:
+    """An image's first caption is the same whatever the count."""
+    firsts = list(map(next, generator.beams(images, options)))
+    if count == 1:
+        return firsts
+    wider = options.search.model_copy(
+        update={"bs": max(options.search.bs, BEAMS_PER_CAPTION * count)}
+    )
+    beams = generator.beams(images, replace(options, search=wider))
+    return [
+        replace(first, alternatives=tuple(islice(_novel(first, beam, by_phrases), count - 1)))
+        for first, beam in zip(firsts, beams, strict=True)
+    ]
+
+
+def _novel(first: Caption, beam: Iterable[Caption], by_phrases: bool) -> Iterator[Caption]:
+    def parts(caption: Caption) -> set[str]:
+        return {x.text for x in caption.phrases} if by_phrases else set(caption.text.split())
+
+    said, texts = parts(first), {first.text}
+    for caption in beam:
+        if parts(caption) - said and caption.text not in texts:
+            said |= parts(caption)
+            texts.add(caption.text)
+            yield caption

@@ -1,0 +1,138 @@
+"""A finished run, loaded."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from phicap.data.settings import DataSettings
+from phicap.errors import PhicapError, first_line
+from phicap.inputs.encoders.base import ENCODERS, Encoder, load_encoder, parse_encoder
+from phicap.inputs.feature_files.base import FeatureFile
+from phicap.inputs.identity import FOREIGN
+from phicap.inputs.source import InputSetup, InputSource
+from phicap.models.base import CaptionGenerator, CaptionModel, InputShape
+from phicap.models.consensus import reranked
+from phicap.models.ensemble import Ensemble
+from phicap.models.registry import build_model, parse_model
+from phicap.models.settings import SearchSettings
+from phicap.runs.folder import CONFIG, RunFolder
+from phicap.runs.probe import check_probe
+from phicap.utils.devices import pick_device
+from phicap.utils.settings import flatten, parse_settings, unknown_key, with_values
+
+# Training fixed all else. Besides these, every key under `search` may change.
+OVERRIDABLE = (
+    *("device", "data.phrases"),
+    *("encoder.weights", "encoder.batch_size", "encoder.reduce_jpegs", "encoder.precision"),
+)
+
+
+@dataclass(frozen=True)
+class TrainedRun:
+    folder: RunFolder
+    config: dict[str, Any]
+    """The stored config, with the overrides applied."""
+    members: list[CaptionModel[Any]]
+    """One model, unless the run is an ensemble."""
+    search: SearchSettings
+
+    @classmethod
+    def load(
+        cls, path: Path, overrides: Mapping[str, Any], also_overridable: tuple[str, ...] = ()
+    ) -> "TrainedRun":
+        folder = RunFolder(path)
+        config = overridden_config(folder, overrides, also_overridable)
+        settings, search = parse_model(config)
+        if overrides.get("data.phrases") and settings.needs - {"boxes"} != {"regions"}:
+            raise PhicapError(f"{path} reads no region phrases. Drop data.phrases.")
+        members = [_stored_model(folder, member) for member in folder.members()]
+        device = pick_device(str(config["device"]))
+        return cls(folder, config, [member.to(device).eval() for member in members], search)
+
+    @property
+    def model(self) -> CaptionModel[Any]:
+        return self.members[0]
+
+    @property
+    def data(self) -> DataSettings:
+        return parse_settings(DataSettings, self.config["data"], "data")
+
+    def generator(self) -> CaptionGenerator:
+        joined = Ensemble(self.members) if len(self.members) > 1 else self.model
+        return reranked(joined, self.search, self.folder)
+
+    def source(
+        self, file: FeatureFile | None = None, data: DataSettings | None = None
+    ) -> InputSource[Any]:
+        """`file` is `data.features`, opened. New photos need none."""
+        setup = InputSetup(data or self.data, self.folder.encoder(), cache(self.encoder), file)
+        return self.model.input_source(self.model.settings, setup, self.folder)
+
+    def encoder(self) -> Encoder:
+        """Only the one that made the features that the run was trained on."""
+        if (identity := self.folder.encoder()).checksum == FOREIGN:
+            raise PhicapError(
+                f"{self.folder.path} was trained on features from weights that phicap does not "
+                f"have ({self.config['data'].get('features') or identity.name}), so it can score "
+                "but not caption photos.\nTo caption photos, train without data.features."
+            )
+        encoder = load_encoder(parse_encoder(self.config["encoder"]), self.model.device, identity)
+        check_probe(self.folder, encoder)
+        return encoder
+
+
+def overridden_config(
+    folder: RunFolder, overrides: Mapping[str, Any], also_overridable: tuple[str, ...] = ()
+) -> dict[str, Any]:
+    folder.require_finished()
+    stored = stored_config(folder)
+    _check_overrides(overrides, stored, OVERRIDABLE + also_overridable)
+    # Where the run was trained says nothing of this machine.
+    config = with_values(stored, {"device": "auto", **overrides})
+    published = ENCODERS.find(parse_encoder(stored["encoder"]).kind).published_checksum()
+    was_a_copy = folder.encoder().checksum == published and "encoder.weights" not in overrides
+    if (file := config["encoder"]["weights"]) and was_a_copy and not Path(file).exists():
+        config["encoder"]["weights"] = None  # The download has the very same bytes.
+    return config
+
+
+def _stored_model(run: RunFolder, folder: RunFolder) -> CaptionModel[Any]:
+    """`folder` is the run's own, or a member's."""
+    settings, vocabulary = parse_model(stored_config(folder))[0], run.vocabulary()
+    if (channels := run.record().get("channels")) is None:  # Earlier releases did not record it.
+        channels = len(folder.weights().get("patch_input.channels.mean", ()))
+    with torch.random.fork_rng(devices=[]):  # Loading leaves the caller's random state alone.
+        model = build_model(settings, vocabulary, InputShape(run.encoder().width, channels))
+    folder.load_into(model)
+    return model
+
+
+def stored_config(folder: RunFolder) -> dict[str, Any]:
+    """Checked, so that a damaged file is named."""
+    config = folder.config()
+    try:
+        (model, search), encoder = parse_model(config), parse_encoder(config["encoder"])
+    except PhicapError as error:
+        if isinstance(error.__cause__, ImportError):  # The run is whole, but its plug-in is not.
+            raise
+        raise folder.damaged(CONFIG, first_line(error)) from error
+    parts = {"model": model.model_dump(), "search": search.model_dump()}
+    return config | parts | {"encoder": encoder.model_dump(mode="json")}
+
+
+def _check_overrides(
+    overrides: Mapping[str, Any], stored: Mapping[str, Any], others: tuple[str, ...]
+) -> None:
+    keys = flatten(stored)
+    allowed = [*(key for key in keys if key.startswith("search.")), *others]
+    choices = f"These may be set here: {', '.join(allowed)}."
+    for key in overrides:
+        if key in allowed:
+            continue
+        if key in keys or key in stored:
+            raise PhicapError(f"{key} was fixed when the run was trained. {choices}")
+        raise unknown_key(key, allowed, choices)

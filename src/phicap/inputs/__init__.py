@@ -1,0 +1,1 @@
+"""What a model reads of an image: the batch, its source, the encoders and their caches."""

@@ -1,0 +1,124 @@
+"""The caches of what an encoder makes of photos."""
+
+import logging
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any, ClassVar
+
+import numpy as np
+from numpy.typing import NDArray
+from torch import Tensor
+
+from phicap.data.captions import CaptionSet
+from phicap.errors import ImageError
+from phicap.inputs.batch import Column, feature_column
+from phicap.inputs.digests import photo_keys
+from phicap.inputs.encoders.base import Encoder, EncoderSettings
+from phicap.inputs.row_store import Make, RowStore, Table
+from phicap.inputs.workers import in_workers
+from phicap.utils import ranks
+from phicap.utils.files import cache_folder, cache_key, write_json
+from phicap.utils.registry import code_digest
+
+VERSION = 2  # Raise it when the path from file to features changes: it is part of the cache key.
+
+log = logging.getLogger(__name__)
+
+
+class EncoderStore(ABC):
+    """One table for each encoder, with its weights and preprocessing."""
+
+    label: ClassVar[str]
+
+    def __init__(self, encoder: Encoder, kind: str, row: np.dtype[Any], file: str) -> None:
+        name = Path(encoder.identity.name).name
+        self.folder = cache_folder(kind) / f"{name}-{encoder_key(encoder)}"
+        self.encoder = encoder
+        self._store = RowStore(self.folder, row, file, encoder.settings.batch_size)
+
+    @abstractmethod
+    def make_rows(self, keys: Sequence[bytes], pixels: Sequence[Tensor]) -> NDArray[Any]: ...
+
+    def before_write(self) -> None:  # noqa: B027
+        """All ranks call it before a batch's rows are stored."""
+
+    def readable(self, captions: CaptionSet, splits: Sequence[str]) -> CaptionSet:
+        """Fills the store. A photo that cannot be read costs only itself."""
+        broken = self.fill([image.path for split in splits for image in captions.require(split)])
+        return captions.keeping(lambda image: image.path not in broken)
+
+    def fill(self, paths: Sequence[Path]) -> set[Path]:
+        """Encodes those of `paths` that are not yet stored. Names and returns the unreadable."""
+        keys = photo_keys(paths)
+        errors = self._fill(paths, keys)
+        for key in dict.fromkeys(key for key in keys if key in errors):
+            log.error("%s It is left out.", errors[key])
+        return {path for path, key in zip(paths, keys, strict=True) if key in errors}
+
+    def encoded(self, paths: Sequence[Path]) -> Table:
+        keys = photo_keys(paths)
+        for error in self._fill(paths, keys).values():
+            raise error
+        return self._store.table(keys)
+
+    def _fill(self, paths: Sequence[Path], keys: list[bytes]) -> dict[bytes, ImageError]:
+        errors, label = {}, self.label
+
+        def decode(at: int) -> Tensor | None:
+            try:
+                return self.encoder.preprocess(paths[at])
+            except ImageError as error:
+                errors[keys[at]] = ImageError(str(error))  # Its traceback holds the pixels.
+                return None
+
+        def make(batches: list[list[int]]) -> Iterator[dict[int, NDArray[Any]]]:
+            # Beside an encoder on the CPU, workers would only hold up its threads.
+            ahead = self.encoder.device.type != "cpu"
+            for places, decoded in zip(batches, in_workers(decode, batches, ahead), strict=True):
+                pixels = {at: x for at, x in zip(places, decoded, strict=True) if x is not None}
+                rows = (
+                    self.make_rows([keys[x] for x in pixels], [*pixels.values()]) if pixels else ()
+                )
+                yield dict(zip(pixels, rows, strict=True))
+
+        def start(missing: int) -> Make:
+            log.info("%s: encoding %d images with %s.", label, missing, self.encoder.identity.name)
+            self._describe()
+            return make
+
+        self._store.fill(keys, start, label, self.before_write)
+        return {key: error for each in ranks.gathered(errors) for key, error in each.items()}
+
+    def _describe(self) -> None:
+        write_json(self.folder / "encoder.json", self.encoder.identity.model_dump())
+
+
+class FeatureStore(EncoderStore):
+    label = "features"
+
+    def __init__(self, encoder: Encoder) -> None:
+        super().__init__(encoder, "features", np.dtype(("<f4", (encoder.width,))), "rows.f32")
+
+    def features(self, paths: Sequence[Path]) -> Column[Tensor]:
+        return feature_column(*self.encoded(paths))
+
+    def make_rows(self, keys: Sequence[bytes], pixels: Sequence[Tensor]) -> NDArray[np.float32]:
+        return self.encoder.encode(pixels)[0].numpy()
+
+    def missing(self, paths: Sequence[Path]) -> set[bytes]:
+        return self._store.missing(photo_keys(paths))
+
+    def add(self, rows: Mapping[bytes, NDArray[np.float32]]) -> None:
+        """For features that came out of the same pass through the encoder as the maps."""
+        self._store.add(rows)
+        if rows and not (self.folder / "encoder.json").exists():
+            self._describe()
+
+
+def encoder_key(encoder: Encoder) -> str:
+    # The exact paths add nothing, so that caches from before the lossy ones still serve.
+    lossy = [x for x in (encoder.least_side, encoder.settings.precision) if x and x != "float32"]
+    own = encoder.settings.model_dump(mode="json", exclude=set(EncoderSettings.model_fields))
+    of_plugin = [*code_digest(type(encoder)), *own.items()]
+    return cache_key(VERSION, encoder.identity.model_dump(exclude={"revision"}), *lossy, *of_plugin)

@@ -1,0 +1,62 @@
+"""Keying photos by their content, without reading them at every start."""
+
+import hashlib
+import os
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from phicap.errors import PhicapError, some
+from phicap.inputs.row_store import KEY_BYTES, RowStore
+from phicap.utils import ranks
+from phicap.utils.files import cache_folder
+from phicap.utils.limits import MAX_FILE_BYTES
+
+FILES_PER_BATCH = 1000
+
+
+def photo_keys(paths: Sequence[Path]) -> list[bytes]:
+    """Each file's digest. It is remembered for as long as the file's status stays the same."""
+    return ranks.on_first(lambda: _keys(paths))
+
+
+def _keys(paths: Sequence[Path]) -> list[bytes]:
+    if missing := [str(path) for path in paths if not os.path.isfile(path)]:
+        raise PhicapError(
+            f"{len(missing):,} of {len(paths):,} image files are missing: {some(missing)}.\n"
+            "Set data.images=FOLDER to where they are, data.skip_missing=true to do without them "
+            "or, for a model that reads whole-image features, data.features=FILE."
+        )
+    statuses = list(map(_status, paths))
+
+    def make(places: list[int]) -> dict[int, NDArray[np.uint8]]:
+        return {at: np.frombuffer(digest(paths[at]) or statuses[at], np.uint8) for at in places}
+
+    row = np.dtype(("u1", (KEY_BYTES,)))
+    store = RowStore(cache_folder("digests"), row, "rows.bin", FILES_PER_BATCH)
+    store.fill(statuses, lambda _: partial(map, make), "reading photos")
+    matrix, rows = store.table(statuses)
+    return [each.tobytes() for each in np.asarray(matrix[rows])]
+
+
+def digest(path: Path) -> bytes | None:
+    """None for a file that cannot be read, which is reported when it is opened as an image."""
+    try:
+        if path.stat().st_size > MAX_FILE_BYTES:
+            return None
+        with path.open("rb") as file:
+            return hashlib.file_digest(file, "sha256").digest()[:KEY_BYTES]
+    except OSError:
+        return None
+
+
+def _status(path: Path) -> bytes:
+    # Copying and unpacking can set the time of a file's change, but not that of its inode's.
+    of = path.stat()
+    described = ascii(
+        (os.path.abspath(path), of.st_size, of.st_mtime_ns, of.st_ctime_ns, of.st_ino)
+    )
+    return hashlib.blake2b(described.encode(), digest_size=KEY_BYTES).digest()

@@ -1,0 +1,1 @@
+"""The encoders. `base` says what one is, and lists them."""

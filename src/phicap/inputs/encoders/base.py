@@ -1,0 +1,193 @@
+"""The one path from an image to its features, for training and for captioning.
+
+Shapes: B images, D features, C channels, H × W patches.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import Any, ClassVar, Literal
+
+import numpy as np
+import torch
+from PIL import Image
+from pydantic import PositiveInt
+from torch import Tensor, nn
+
+from phicap.data.images import ImageSource, open_reduced
+from phicap.errors import PhicapError
+from phicap.inputs.identity import EncoderIdentity, Preprocessing
+from phicap.inputs.weights import Download, checksum, download, read_weights
+from phicap.utils.devices import memory_set_by, without_tf32
+from phicap.utils.registry import Registry
+from phicap.utils.settings import Settings, parse_settings
+from phicap.utils.tensors import tensors_checksum
+
+# A reduced JPEG keeps this many times the encoder's side, so resizing still does the smoothing.
+REDUCING_GAP = 1.5
+
+
+class EncoderSettings(Settings):
+    name: str
+    weights: Path | None
+    hub: bool = False  # Only `configs/encoder/hub.yaml` has these two.
+    revision: str | None = None
+    batch_size: PositiveInt
+    reduce_jpegs: bool
+    precision: Literal["float32", "bfloat16"]
+
+    @property
+    def kind(self) -> str:
+        """With `encoder=hub`, the name is the model's."""
+        return "hub" if self.hub else self.name
+
+
+class Encoder(nn.Module, ABC):
+    """A frozen network. It is built on first use, so cached features need no weights."""
+
+    Settings: ClassVar[type[EncoderSettings]] = EncoderSettings
+    source: ClassVar[Download | None] = None
+    takes_weights: ClassVar[bool] = True
+    width: int
+    """D."""
+    size: ClassVar[int] = 224
+    mean: ClassVar[tuple[float, float, float]] = (0.485, 0.456, 0.406)  # ImageNet's
+    std: ClassVar[tuple[float, float, float]] = (0.229, 0.224, 0.225)
+    map_channels: int | None = None
+    map_stride: ClassVar[int]
+    """How many pixels wide one patch of the feature map is."""
+
+    def __init__(
+        self, settings: Any, device: torch.device, preprocessing: Preprocessing | None = None
+    ) -> None:
+        super().__init__()
+        if settings.revision and not settings.hub:
+            raise PhicapError("encoder.revision goes only with encoder=hub.")
+        if settings.weights and not self.takes_weights:
+            raise PhicapError(f"encoder={settings.name} takes no weights. Drop encoder.weights.")
+        self.settings, self.device = settings, device
+        own = Preprocessing(size=self.size, mean=self.mean, std=self.std)
+        self.preprocessing = preprocessing or own
+        self.built = nn.ModuleList()
+
+    @abstractmethod
+    def build(self, weights: dict[str, Tensor]) -> nn.Module:
+        """The network. `weights` are those of `encoder.weights`, or the download, or none."""
+
+    def forward(self, pixels: Tensor) -> tuple[Tensor, Tensor | None]:
+        """Features (B, D) and, for attention and regions, the last map (B, C, H, W)."""
+        return self.network(pixels), None
+
+    @property
+    def network(self) -> nn.Module:
+        if not self.built:
+            with torch.random.fork_rng(devices=[]):
+                torch.default_generator.manual_seed(0)  # Any random weights are always the same.
+                self.built.append(self._load().float().requires_grad_(False).eval().to(self.device))
+        return self.built[0]
+
+    def _load(self) -> nn.Module:
+        path = self.settings.weights or self.published_file()
+        try:
+            return self.build(read_weights(path) if path else {})
+        except RuntimeError as error:
+            if not path:
+                raise
+            raise PhicapError(
+                f"{path} does not hold the weights of {self.settings.name}: its tensors' names or "
+                "shapes differ."
+            ) from error
+
+    def map_shape(self) -> tuple[int, int, int]:
+        if self.map_channels is None:
+            raise PhicapError(f"encoder={self.settings.name} offers no feature map.")
+        side = self.preprocessing.size // self.map_stride
+        return self.map_channels, side, side
+
+    @classmethod
+    def published_checksum(cls) -> str | None:
+        return cls.source.checksum if cls.source else None
+
+    def published_file(self) -> Path | None:
+        return download(self.source, self.settings.name) if self.source else None
+
+    @cached_property
+    def identity(self) -> EncoderIdentity:
+        found = checksum(self.settings.weights) if self.settings.weights else None
+        if not found and self.takes_weights and not self.source:  # It finds its own weights.
+            found = tensors_checksum(self.network.state_dict())
+        is_published = found is None or (self.source and found == self.source.checksum)
+        return EncoderIdentity(
+            name=self.settings.name,
+            checksum=self.published_checksum() if is_published else found,
+            width=self.width,
+            preprocessing=self.preprocessing,
+        )
+
+    @property
+    def least_side(self) -> int | None:
+        """How small a JPEG may be decoded."""
+        return round(REDUCING_GAP * self.preprocessing.size) if self.settings.reduce_jpegs else None
+
+    def preprocess(self, source: ImageSource) -> Tensor:
+        return self.pixels(open_reduced(source, self.least_side)[0])
+
+    def pixels(self, image: Image.Image) -> Tensor:
+        steps = self.preprocessing
+        image = image.resize((steps.size, steps.size), Image.Resampling.BICUBIC)
+        pixels_HWC = torch.from_numpy(np.array(image)) / 255
+        return ((pixels_HWC - torch.tensor(steps.mean)) / torch.tensor(steps.std)).permute(2, 0, 1)
+
+    @torch.no_grad()
+    def encode(self, pixels: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
+        """`forward` on preprocessed images, with its results on the CPU."""
+        name, exact = self.settings.name, self.settings.precision == "float32"
+        precision = without_tf32() if exact else torch.autocast(self.device.type, torch.bfloat16)
+        with memory_set_by("encoder.batch_size", self.settings.batch_size), precision:
+            found = self(torch.stack(list(pixels)).to(self.device))
+        features_BD, maps_BCHW = (torch.empty(0) if x is None else x.float().cpu() for x in found)
+        if features_BD.shape != (len(pixels), self.width):
+            shape = tuple(features_BD.shape)
+            raise PhicapError(f"{name} made features of shape {shape}, not {self.width} wide.")
+        if not (features_BD.isfinite().all() and maps_BCHW.isfinite().all()):
+            raise PhicapError(f"{name} made NaN features. Check encoder.weights.")
+        return features_BD, maps_BCHW
+
+
+ENCODERS: Registry[Encoder] = Registry(
+    "encoder",
+    Encoder,
+    {
+        "dinov2_small": f"{__package__}.dinov2_small:DINOv2Small",
+        "external": f"{__package__}.external:External",
+        "hub": f"{__package__}.hub:Hub",
+        "pixels": f"{__package__}.pixels:Pixels",
+        "resnet50": f"{__package__}.resnet50:ResNet50",
+        "vgg16": f"{__package__}.vgg16:VGG16",
+    },
+)
+
+
+def parse_encoder(values: Mapping[str, Any]) -> EncoderSettings:
+    kind = ENCODERS.find("hub" if values.get("hub") else values.get("name"))
+    return parse_settings(kind.Settings, values, "encoder")
+
+
+def load_encoder(
+    settings: EncoderSettings, device: torch.device, trained_with: EncoderIdentity | None = None
+) -> Encoder:
+    """Given a run's `trained_with`, takes its preprocessing and accepts only its weights."""
+    kind = ENCODERS.find(settings.kind)
+    if trained_with is None:
+        return kind(settings, device)
+    settings = settings.model_copy(update={"revision": trained_with.revision})
+    encoder = kind(settings, device, trained_with.preprocessing)
+    if not (found := encoder.identity).same_as(trained_with):
+        raise PhicapError(
+            f"The run was trained on {trained_with.name} with weights whose SHA-256 starts "
+            f"with {trained_with.checksum}, but that of "
+            f"{settings.weights or 'the published ones'} starts with {found.checksum}.\n"
+            "Pass the weights that it was trained with as encoder.weights=FILE."
+        )
+    return encoder

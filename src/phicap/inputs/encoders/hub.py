@@ -1,0 +1,142 @@
+"""Any vision model that transformers can load, by its name on the hub.
+
+Shapes: B images, T tokens, C channels, H × W patches, D features.
+"""
+
+import math
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import torch
+from PIL import Image
+from torch import Tensor, nn
+
+from phicap.errors import PhicapError, first_line, some
+from phicap.inputs.encoders.base import Encoder, EncoderSettings
+from phicap.inputs.hub_files import fetch, folder_checksum
+from phicap.inputs.identity import EncoderIdentity, Preprocessing
+from phicap.inputs.weights import quietly
+
+MOST_SPECIAL_TOKENS = 8  # Class, distillation and register tokens, which come before the patches.
+
+
+class _Tower(nn.Module):
+    def __init__(self, model: Any, has_pooler: bool, reads_bgr: bool) -> None:
+        super().__init__()
+        # Of a model of images and text, such as CLIP or SigLIP, only the half that sees.
+        self.vision = getattr(model, "vision_model", model)
+        self.projection = getattr(model, "visual_projection", nn.Identity())
+        self.has_pooler, self.reads_bgr = has_pooler, reads_bgr
+
+    def forward(self, pixels: Tensor) -> tuple[Tensor, Tensor | None]:
+        output = self.vision(pixel_values=pixels.flip(1) if self.reads_bgr else pixels)
+        return self.features_in(output), self.map_in(output)
+
+    def features_in(self, output: Any) -> Tensor:
+        """The model's own summary of the image, or else its class token or its patches' mean."""
+        pooled, last = output.get("pooler_output"), output["last_hidden_state"]
+        if pooled is None or not self.has_pooler:
+            by_place = last.flatten(2).mT if last.ndim == 4 else last
+            has_class = last.ndim == 3 and 0 < _special_tokens(last) <= MOST_SPECIAL_TOKENS
+            pooled = last[:, 0] if has_class else by_place.mean(dim=1)
+        features_BD: Tensor = self.projection(pooled.flatten(1))
+        return features_BD
+
+    def map_in(self, output: Any) -> Tensor | None:
+        last: Tensor = output["last_hidden_state"]
+        if last.ndim == 4:
+            return last if last.shape[2] == last.shape[3] else None
+        if _special_tokens(last) > MOST_SPECIAL_TOKENS or self.vision.config.is_encoder_decoder:
+            return None
+        side = math.isqrt(last.shape[1])
+        return last[:, _special_tokens(last) :].mT.reshape(len(last), -1, side, side)
+
+
+def _special_tokens(tokens_BTC: Tensor) -> int:
+    return tokens_BTC.shape[1] - math.isqrt(tokens_BTC.shape[1]) ** 2
+
+
+class Hub(Encoder):
+    """Unlike the others it is loaded at once, because only the model knows its sizes."""
+
+    def __init__(
+        self,
+        settings: EncoderSettings,
+        device: torch.device,
+        preprocessing: Preprocessing | None = None,
+    ) -> None:
+        super().__init__(settings, device)
+        if not settings.name:
+            raise PhicapError("encoder=hub needs a name: encoder.name=google/vit-base-patch16-224.")
+        local = settings.weights or (Path(settings.name) if Path(settings.name).is_dir() else None)
+        folder = local or fetch(settings.name, settings.revision)
+        self._revision, self._checksum = None if local else folder.name, folder_checksum(folder)
+        try:
+            with quietly(), torch.random.fork_rng(devices=[]), torch.no_grad():
+                self._load_tower(folder)
+        except PhicapError:
+            raise
+        except Exception as error:  # transformers raises nearly anything for a model of text.
+            what, cause = local or settings.name, first_line(error).partition(". ")[0]
+            raise PhicapError(f"Cannot use {what} as a vision model: {cause}.") from error
+        self.preprocessing = preprocessing or self.preprocessing
+
+    def _load_tower(self, folder: Path) -> None:
+        from transformers import AutoImageProcessor, AutoModel
+
+        # A run folder names this model, and must not be able to run code by that.
+        safely = {"trust_remote_code": False, "local_files_only": True}
+        processor = AutoImageProcessor.from_pretrained(folder, **safely)
+        model, report = AutoModel.from_pretrained(folder, output_loading_info=True, **safely)
+        # transformers fills what a file lacks with random numbers. A classifier has no pooler.
+        missing = sorted(report["missing_keys"])
+        if needed := [key for key in missing if "pooler" not in key and "mask_token" not in key]:
+            raise PhicapError(f"{folder} lacks weights that its model needs: {some(needed)}.")
+        if hasattr(model.config, "mask_ratio"):
+            model.config.mask_ratio = 0  # A masked autoencoder would hide most of the image.
+        has_pooler = not any("pooler" in key for key in missing)
+        tower = _Tower(model, has_pooler, getattr(processor, "do_flip_channel_order", False))
+        self.built.append(tower.float().requires_grad_(False).eval().to(self.device))
+        self.preprocessing = _preprocessing(processor)
+
+        size = self.preprocessing.size
+        pixels = torch.randn(1, 3, size, size).expand(2, -1, -1, -1).to(self.device)
+        features_BD, maps = tower(pixels)
+        self.width = features_BD.shape[1]
+        # That autoencoder also shuffles its patches.
+        if maps is not None and torch.allclose(maps[0], maps[1], atol=1e-2):
+            self.map_channels, self._side = maps.shape[1:3]
+
+    @cached_property
+    def identity(self) -> EncoderIdentity:
+        return EncoderIdentity(
+            name=self.settings.name,
+            checksum=self._checksum,
+            width=self.width,
+            preprocessing=self.preprocessing,
+            revision=self._revision,
+        )
+
+    def build(self, weights: dict[str, Tensor]) -> nn.Module:
+        return self.built[0]
+
+    def map_shape(self) -> tuple[int, int, int]:
+        if self.map_channels is None:
+            return super().map_shape()
+        return self.map_channels, self._side, self._side
+
+    def forward(self, pixels: Tensor) -> tuple[Tensor, Tensor | None]:
+        features_BD, maps_BCHW = self.network(pixels)
+        return features_BD, maps_BCHW
+
+
+def _preprocessing(processor: Any) -> Preprocessing:
+    """Read off what it makes of black and of white, because each family has keys of its own."""
+    plain = [Image.new("RGB", (256, 256), colour) for colour in ("black", "white")]
+    pixels_BCHW = processor(images=plain, return_tensors="pt")["pixel_values"].double()
+    size = min(pixels_BCHW.shape[2:])
+    black, white = pixels_BCHW[:, :, size // 2, size // 2]
+    std = 1 / (white - black)
+    mean, std = (tuple(round(x, 5) + 0.0 for x in each.tolist()) for each in (-black * std, std))
+    return Preprocessing.model_validate({"size": size, "mean": mean, "std": std})

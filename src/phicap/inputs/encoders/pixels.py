@@ -1,0 +1,36 @@
+"""One layer of seeded random filters, for generated scenes. It needs no download."""
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from phicap.inputs.encoders.base import Encoder
+
+EDGE_FILTERS, COLOUR_FILTERS, KERNEL, STRIDE, GRID = 192, 16, 5, 2, 3
+
+
+class Pixels(Encoder):
+    takes_weights = False
+    width = EDGE_FILTERS + COLOUR_FILTERS * GRID * GRID
+    size, mean, std = 96, (1.0, 1.0, 1.0), (0.5, 0.5, 0.5)
+    map_channels, map_stride = EDGE_FILTERS + COLOUR_FILTERS, 8
+
+    def build(self, weights: dict[str, Tensor]) -> nn.Module:
+        filters = nn.Conv2d(3, self.map_channels, KERNEL, STRIDE, KERNEL // 2, bias=False)
+        # Stored runs rebuild these weights, and RandomState's stream is the same in every
+        # NumPy release. torch makes no such promise.
+        drawn = np.random.RandomState(0).standard_normal(filters.weight.shape)
+        kernels = torch.from_numpy(drawn) / KERNEL
+        # A kernel that sums to zero ignores flat colour: it sees edges, and so shapes.
+        kernels[:EDGE_FILTERS] -= kernels[:EDGE_FILTERS].mean(dim=(2, 3), keepdim=True)
+        filters.load_state_dict({"weight": kernels})
+        return filters
+
+    def forward(self, pixels: Tensor) -> tuple[Tensor, Tensor]:
+        """What is there, from the strongest edges anywhere; and where, from a grid of colour."""
+        edges, colours = self.network(pixels).split([EDGE_FILTERS, COLOUR_FILTERS], dim=1)
+        patch, colours = self.map_stride // STRIDE, colours.relu()
+        pooled = [functional.max_pool2d(edges, patch), functional.avg_pool2d(colours, patch)]
+        what, where = pooled[0].amax(dim=(2, 3)), functional.adaptive_avg_pool2d(colours, GRID)
+        return torch.cat([what, where.flatten(1)], dim=1), torch.cat(pooled, dim=1)

@@ -1,0 +1,58 @@
+"""A folder with one `.npy` an image: `dog.npy`, `dog.jpg.npy`, or its COCO id."""
+
+from collections import Counter
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from phicap.data.captions import CaptionSet
+from phicap.data.folders import files_in
+from phicap.errors import PhicapError, first_line
+from phicap.inputs.feature_files.base import FeatureFile
+from phicap.inputs.row_store import Table
+from phicap.utils.limits import MAX_FEATURE_BYTES, require_size
+from phicap.utils.progress import in_batches
+
+SUFFIX = ".npy"
+FILES_FOR_WIDTH = 9
+
+
+class NpyFolder(FeatureFile):
+    def __init__(self, path: Path, captions: CaptionSet) -> None:
+        self._files = [file for file in files_in(path) if file.lower().endswith(SUFFIX)]
+        if not self._files:
+            raise PhicapError(f"data.features={path} holds no {SUFFIX} files.")
+        super().__init__(path, captions, [file[: -len(SUFFIX)] for file in self._files])
+        # The commonest, so that it is the odd file that gets named.
+        places = [found[0] for found in self._places.values() if found][:FILES_FOR_WIDTH] or [0]
+        self.width = Counter(len(self._vector(place)) for place in places).most_common(1)[0][0]
+
+    def read(self, places: list[int]) -> Table:
+        require_size(4 * len(places) * self.width, MAX_FEATURE_BYTES, self.path)
+        matrix = np.empty((len(places), self.width), np.float32)
+        for rows in in_batches(range(len(places)), 1000, "reading features", "files"):
+            for row in rows:
+                if len(vector := self._vector(places[row])) != self.width:
+                    raise PhicapError(
+                        f"{self.path / self._files[places[row]]} is {len(vector):,} wide, but the "
+                        f"others are {self.width:,}."
+                    )
+                with np.errstate(over="ignore"):
+                    matrix[row] = vector
+        return matrix, np.arange(len(places))
+
+    def _vector(self, place: int) -> NDArray[Any]:
+        path = self.path / self._files[place]
+        try:
+            # Mapped, so that a file of another shape is refused before it is read.
+            array: NDArray[Any] = np.lib.format.open_memmap(path, mode="r")
+        except (OSError, ValueError, EOFError) as error:
+            raise PhicapError(f"{path} is no usable .npy: {first_line(error)}.") from error
+        if array.squeeze().ndim != 1 or array.dtype.kind not in "fiu":
+            raise PhicapError(
+                f"{path} must be one vector of numbers, but it is {array.dtype} of shape "
+                f"{array.shape}. Pool a feature map first."
+            )
+        return array.reshape(-1)

@@ -1,0 +1,187 @@
+"""Where a model's inputs come from. One source serves training, `eval` and `caption`."""
+
+import logging
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence, Set
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Generic, TypeVar
+
+import torch
+from PIL import Image
+from torch import Tensor
+
+from phicap.data.captions import CaptionedImage, CaptionSet
+from phicap.data.images import ImageSource
+from phicap.data.settings import DataSettings
+from phicap.errors import ImageError, PhicapError
+from phicap.inputs.batch import Column, ImageBatch, ImageTable, Need, feature_column
+from phicap.inputs.cache import FeatureStore
+from phicap.inputs.digests import photo_keys
+from phicap.inputs.encoders.base import Encoder
+from phicap.inputs.feature_files.base import FeatureFile
+from phicap.inputs.identity import FOREIGN, EncoderIdentity
+from phicap.inputs.maps import MapStore, compact, pooled_patches
+from phicap.inputs.workers import in_workers
+from phicap.utils.progress import in_batches
+
+Photo = TypeVar("Photo")
+SHUFFLE_SEED = 0
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class InputSetup:
+    """What a source may draw on."""
+
+    data: DataSettings
+    identity: EncoderIdentity
+    encoder: Callable[[], Encoder]
+    """A function, because a run on a file of features may have no encoder to load."""
+    file: FeatureFile | None = None
+
+
+class InputSource(ABC, Generic[Photo]):
+    """`Photo` is what it keeps of a new photo until its batch is full."""
+
+    def __init__(self, setup: InputSetup) -> None:
+        self.setup = setup
+
+    @cached_property
+    def encoder(self) -> Encoder:
+        return self.setup.encoder()
+
+    @abstractmethod
+    def extract(self, captions: CaptionSet, splits: Sequence[str]) -> CaptionSet:
+        """Checks these splits' inputs and fills the caches. Leaves out unreadable photos."""
+
+    @abstractmethod
+    def columns(self, images: Sequence[CaptionedImage]) -> ImageTable: ...
+
+    def table(self, images: Sequence[CaptionedImage]) -> ImageTable:
+        """It follows `extract`."""
+        if not self.setup.data.shuffle_features:
+            return self.columns(images)
+        log.warning("Features are shuffled among images. This is a control, not a model to use.")
+        return self.columns(images).shuffled(SHUFFLE_SEED)
+
+    @abstractmethod
+    def load(self) -> int | None:
+        """Loads what new photos need. Returns the side down to which a JPEG may be decoded."""
+
+    @abstractmethod
+    def preprocess(self, image: Image.Image, source: ImageSource) -> Photo:
+        """All that can fail for one new photo."""
+
+    @abstractmethod
+    def batch(self, photos: Sequence[Photo]) -> ImageBatch: ...
+
+
+class EncoderSource(InputSource[Tensor]):
+    """Features and patches from the encoder's cache, features from a file, or plain pixels."""
+
+    def __init__(self, setup: InputSetup, needs: Set[Need], grid: int) -> None:
+        super().__init__(setup)
+        self.needs, self.grid = needs, grid
+
+    @cached_property
+    def _features(self) -> FeatureStore | None:
+        extracts = "features" in self.needs and not self.setup.file
+        return FeatureStore(self.encoder) if extracts else None
+
+    @cached_property
+    def _maps(self) -> MapStore | None:
+        return MapStore(self.encoder, self._features) if "patches" in self.needs else None
+
+    @property
+    def location(self) -> Path:
+        """Of the extracted inputs."""
+        store, file = self._features or self._maps, self.setup.file
+        return file.path if file else store.folder if store else Path(self.setup.data.root or "")
+
+    def extract(self, captions: CaptionSet, splits: Sequence[str]) -> CaptionSet:
+        if file := self.setup.file:
+            self._require_fit(file)
+            for split in splits:
+                file.table(captions.require(split))  # It names the images that it lacks.
+        if "pixels" in self.needs:
+            captions = self._readable(captions, splits)
+        for store in filter(None, (self._maps, self._features)):
+            captions = store.readable(captions, splits)
+        return captions
+
+    def columns(self, images: Sequence[CaptionedImage]) -> ImageTable:
+        paths, file = [image.path for image in images], self.setup.file
+        extracted = self._features.features(paths) if self._features else None
+        pixels = Column.of_objects(paths, lambda chosen: self._decode(chosen.tolist()))
+        return ImageTable(
+            features=feature_column(*file.table(images)) if file else extracted,
+            patches=self._maps.patches(paths, self.grid) if self._maps else None,
+            pixels=pixels if "pixels" in self.needs else None,
+        )
+
+    def load(self) -> int | None:
+        return self.encoder.least_side
+
+    def preprocess(self, image: Image.Image, source: ImageSource) -> Tensor:
+        return self.encoder.pixels(image)
+
+    def batch(self, photos: Sequence[Tensor]) -> ImageBatch:
+        read = {"pixels": torch.stack(list(photos))} if "pixels" in self.needs else {}
+        if self.needs & {"features", "patches"}:
+            features_BD, maps_BCHW = self.encoder.encode(photos)
+            read |= {"features": features_BD} if "features" in self.needs else {}
+        if "patches" in self.needs:
+            # Rounded as the cache rounds, so that `caption` says what `eval` scored.
+            read["patches"] = pooled_patches(compact(maps_BCHW), self.grid)
+        return ImageBatch(torch.arange(len(photos)), regions=(), **read)
+
+    def _readable(self, captions: CaptionSet, splits: Sequence[str]) -> CaptionSet:
+        paths, broken = [x.path for split in splits for x in captions.require(split)], set()
+        photo_keys(paths)  # It names those that are missing.
+        for batch in in_batches(paths, 100, "opening photos", "photos"):
+            for path in batch:
+                try:
+                    self.encoder.preprocess(path)
+                except ImageError as error:
+                    log.error("%s It is left out.", error)
+                    broken.add(path)
+        return captions.keeping(lambda image: image.path not in broken)
+
+    def _decode(self, paths: list[Path]) -> Tensor:
+        (pixels,) = in_workers(self.encoder.preprocess, [paths], ahead=False)
+        return torch.stack(pixels)
+
+    def _require_fit(self, file: FeatureFile) -> None:
+        identity = self.setup.identity
+        if file.is_foreign and "patches" in self.needs:
+            raise PhicapError(
+                f"{file.path} is not from phicap's weights, and model.attention needs the patches "
+                "that go with it. Drop one of them."
+            )
+        if file.width != identity.width:
+            raise PhicapError(
+                f"{file.path}: its features are {file.width:,} wide, but {identity.name} makes "
+                f"{identity.width:,}.\nSet encoder= to the one that made them: vgg16 for "
+                "Karpathy's, or external for one that phicap does not have."
+            )
+        if file.is_foreign and identity.checksum != FOREIGN:
+            raise PhicapError(f"{file.path} is from other weights than the run was trained on.")
+
+
+def identity_of_features(file: FeatureFile | None, encoder: Encoder) -> EncoderIdentity:
+    """That of `encoder`, unless the file's features are known not to be its."""
+    identity = encoder.identity
+    if identity.checksum == FOREIGN:
+        if file is None:
+            raise PhicapError(
+                f"encoder={identity.name} encodes no photos. It needs data.features=FILE, and a "
+                "model that reads whole-image features."
+            )
+        return identity.model_copy(update={"width": file.width})
+    if file is None or not file.is_foreign:
+        return identity
+    log.info("%s is not from phicap's weights: the run will not caption photos.", file.path)
+    return identity.model_copy(update={"checksum": FOREIGN})

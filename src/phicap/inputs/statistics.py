@@ -1,0 +1,26 @@
+"""The mean and deviation of the training inputs, by which a model standardises its own."""
+
+import torch
+from torch import Tensor
+
+from phicap.inputs.batch import Column
+
+ROWS_PER_PASS = 1024
+IMAGES_SAMPLED = 256
+
+
+def feature_statistics(features: Column[Tensor]) -> tuple[Tensor, Tensor]:
+    total, squares = torch.zeros(2, features.matrix.shape[1], dtype=torch.float64)
+    for start in range(0, len(features), ROWS_PER_PASS):
+        block = features[range(len(features))[start : start + ROWS_PER_PASS]].double()
+        total += block.sum(0)
+        squares += block.square().sum(0)
+    mean = total / len(features)
+    return mean.float(), (squares / len(features) - mean.square()).clamp(min=0).sqrt().float()
+
+
+def channel_statistics(column: Column[Tensor], dim: int) -> tuple[Tensor, Tensor]:
+    """Of each channel along `dim`, over a sample of the images."""
+    sample = column[range(0, len(column), 1 + len(column) // IMAGES_SAMPLED)]
+    std, mean = torch.std_mean(sample.movedim(dim, -1).flatten(0, -2), dim=0, correction=0)
+    return mean, std

@@ -1,0 +1,1 @@
+"""Composing configs and launching sweeps. Only this package knows Hydra."""

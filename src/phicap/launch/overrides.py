@@ -1,0 +1,179 @@
+"""KEY=VALUE arguments. Paths among them never pass through Hydra's grammar."""
+
+import os
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+from hydra import compose, initialize_config_module
+from hydra.core.global_hydra import GlobalHydra
+from hydra.core.override_parser.overrides_parser import OverridesParser
+from hydra.core.override_parser.types import Quote, QuotedString
+from hydra.errors import HydraException, MissingConfigException, OverrideParseException
+from omegaconf import DictConfig, OmegaConf
+from omegaconf.errors import OmegaConfBaseException
+
+from phicap.errors import PhicapError, first_line
+from phicap.launch.plugin_configs import config_folders
+from phicap.utils.settings import flatten, unknown_key, with_values
+
+CONFIGS, SEARCH_PATH = "phicap.configs", "hydra.searchpath"
+PATH_KEYS = (
+    "data.root",
+    "data.captions",
+    "data.images",
+    "data.features",
+    "data.image_column",  # Not paths, but as free in their spelling.
+    "data.caption_column",
+    "data.split_column",
+    "data.table",
+    "data.regions",
+    "data.region_images",
+    "data.phrases",
+    "encoder.weights",
+    "model.swell.reuse",
+    "init_from",
+    "run_dir",
+)
+OVERRIDE = re.compile(r"\+{0,2}[A-Za-z_][\w.]*=")
+HYDRAS_WORDS = ("null", "true", "false", "inf", "nan")
+QUOTED = re.compile(r"""(['"])(.*)\1""")
+
+
+def separate(arguments: Sequence[str]) -> tuple[list[str], list[str]]:
+    """Files, then overrides. A file that exists is a file, even if it is called `lr=0.1`."""
+    files: list[str] = []
+    overrides: list[str] = []
+    for argument in arguments:
+        is_override = OVERRIDE.match(argument) and not os.path.lexists(argument)
+        (overrides if is_override else files).append(argument)
+    return files, overrides
+
+
+def take_paths(overrides: Sequence[str]) -> tuple[dict[str, str | None], list[str]]:
+    """The overrides that set paths, by key, and the rest."""
+    paths: dict[str, str | None] = {}
+    rest = []
+    for override in overrides:
+        key, equals, value = override.partition("=")
+        if not equals and not key.startswith("~"):
+            raise PhicapError(f"Expected KEY=VALUE, such as data=flickr8k, but got {override!r}.")
+        if key.lstrip("+") not in PATH_KEYS:
+            rest.append(override)
+        elif not value:  # Mostly a shell variable that was not set.
+            raise PhicapError(f"{key}= names no path. Give one, or null for the default.")
+        else:
+            quoted = QUOTED.fullmatch(value)  # As Hydra's users are used to writing it.
+            path = os.path.expanduser(quoted[2] if quoted else value)
+            paths[key.lstrip("+")] = None if value == "null" else path
+    return paths, rest
+
+
+def override_values(overrides: Sequence[str]) -> dict[str, Any]:
+    """Overrides for a stored run, by dotted key."""
+    paths, rest = take_paths(overrides)
+    with hydra_errors(rest):
+        parsed = OverridesParser.create().parse_overrides(rest)
+    values: dict[str, Any] = {}
+    for override in parsed:
+        if override.is_sweep_override():
+            raise PhicapError(f"{override.input_line}: give one value. Only `train -m` sweeps.")
+        value = override.value()
+        values[override.key_or_group] = getattr(value, "text", value)  # Quoted strings are wrapped.
+    return values | paths
+
+
+def compose_config(overrides: Sequence[str]) -> dict[str, Any]:
+    paths, rest = take_paths(overrides)
+    with hydra_errors(rest):
+        return plain_config(_compose(rest), paths)
+
+
+def plain_config(config: DictConfig, paths: dict[str, str | None]) -> dict[str, Any]:
+    values: Any = OmegaConf.to_container(config, resolve=True, throw_on_missing=True)
+    for section in ("data", "encoder", "chunker", "text", "model", "search", "train"):
+        if not isinstance(values.get(section), dict):
+            raise PhicapError(f"{section} is a group of keys. Set one, as in {section}.KEY=VALUE.")
+    if "swell" not in values["model"]:  # In a sweep over models, only some have one.
+        paths = {key: path for key, path in paths.items() if key != "model.swell.reuse"}
+    return with_values(values, paths)
+
+
+@contextmanager
+def hydra_errors(overrides: Sequence[str]) -> Iterator[None]:
+    """Rewords Hydra's errors. Its advice for an unknown key, to add it with +, is wrong here."""
+    try:
+        yield
+    except MissingConfigException as error:
+        group, _, name = str(error.missing_cfg_file).rpartition("/")
+        choices = f" Choose from: {', '.join(error.options)}." if error.options else ""
+        raise PhicapError(f"Unknown {group}={name}.{choices}") from error
+    except OverrideParseException as error:
+        raise PhicapError(f"Cannot read {error.override!r}: {first_line(error)}") from error
+    except (HydraException, OmegaConfBaseException) as error:
+        if unknown := re.search(r"Could not override '([^']+)'", str(error)):
+            fix = "`phicap train --show-config` lists the keys."
+            raise unknown_key(unknown[1], _known_keys(overrides), fix) from error
+        if sweep := re.search(r"Ambiguous value for argument '(.+)'", str(error)):
+            raise PhicapError(f"{sweep[1]}: give one value, or sweep with `train -m`.") from error
+        raise PhicapError(first_line(error)) from error
+
+
+@contextmanager
+def own_hydra() -> Iterator[Any]:
+    """Hydra's one instance is put aside meanwhile, since the caller may be a Hydra application."""
+    callers, GlobalHydra.instance().hydra = GlobalHydra.instance().hydra, None
+    try:
+        with initialize_config_module(CONFIGS, job_name="phicap", version_base="1.3"):
+            hydra = GlobalHydra.instance().hydra
+            assert hydra
+            yield hydra
+    finally:
+        GlobalHydra.instance().hydra = callers
+
+
+def with_plugin_configs(overrides: Sequence[str]) -> list[str]:
+    """The plug-ins' folders follow any that the user has put on Hydra's search path."""
+    if not (folders := [f"file://{folder}" for folder in dict.fromkeys(config_folders())]):
+        return list(overrides)
+    given = [x for x in overrides if x.startswith(f"{SEARCH_PATH}=")]
+    paths = [*override_values(given).get(SEARCH_PATH, []), *folders]
+    return [*(x for x in overrides if x not in given), f"{SEARCH_PATH}={as_value(paths)}"]
+
+
+def as_overrides(config: Mapping[str, Any]) -> list[str]:
+    """What a user would type for these values."""
+    return [
+        f"{key}={as_value(value, key.lstrip('+') in PATH_KEYS)}"
+        for key, value in flatten(config).items()
+    ]
+
+
+def as_value(value: object, is_path: bool = False) -> str:
+    if isinstance(value, list | tuple):
+        return f"[{','.join(map(as_value, value))}]"
+    if not isinstance(value, str | os.PathLike):
+        return "null" if value is None else str(value)
+    text = str(os.fspath(value))
+    if text.lower() not in HYDRAS_WORDS and re.fullmatch(r"[A-Za-z_/][\w./-]*", text, re.ASCII):
+        return text
+    if is_path:
+        return text and f"'{text}'"
+    return QuotedString(text.replace("${", r"\${"), Quote.single).with_quotes()
+
+
+def _compose(overrides: Sequence[str]) -> DictConfig:
+    with own_hydra():
+        return compose("config", with_plugin_configs(overrides))
+
+
+def _known_keys(overrides: Sequence[str]) -> list[str]:
+    """They depend on the groups that were chosen. Of a sweep's choices, the first is taken."""
+    groups = ("data", "encoder", "chunker", "model", "experiment")
+    chosen = [text.partition(",")[0] for text in overrides if text.partition("=")[0] in groups]
+    try:
+        config = _compose(chosen)
+    except HydraException:
+        config = _compose([])
+    return [*groups, *flatten(plain_config(config, {}))]

@@ -1,0 +1,36 @@
+"""The `data.*` keys that `score` and `compare` take, as `train` does."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from phicap.data.references import References
+from phicap.data.settings import DataSettings
+from phicap.errors import PhicapError
+from phicap.launch.overrides import compose_config, override_values
+from phicap.utils.settings import parse_settings, unknown_key
+
+
+def data_keys(overrides: Sequence[str]) -> dict[str, Any]:
+    """By their names within `data`. A choice of data set is not among them."""
+    known = [f"data.{key}" for key in DataSettings.model_fields if key not in ("name", "scenes")]
+    values = override_values(overrides)
+    for key in values:
+        if key not in ("data", *known) and not key.startswith("data.scenes."):
+            raise unknown_key(key, known, "Only data= and data.* go with this command.")
+    return {key.removeprefix("data."): value for key, value in values.items() if key in known}
+
+
+def named_references(file: Path | None, overrides: Sequence[str]) -> References | None:
+    """None if neither a file nor a data set is named."""
+    keys, names_a_set = data_keys(overrides), any(x.startswith("data=") for x in overrides)
+    if file and (names_a_set or "root" in keys or ("captions" in keys and not file.is_dir())):
+        raise PhicapError(
+            "--references and data=, data.root or data.captions name two things. Drop one."
+        )
+    if file:
+        return References.read(file, keys)
+    if not (names_a_set or keys.keys() & {"root", "captions"}):
+        return None
+    config = compose_config(["data=custom", *overrides])
+    return References.of(parse_settings(DataSettings, config["data"], "data"))

@@ -1,0 +1,142 @@
+"""`phicap train -m`: Hydra's sweeper and launcher, with a run folder for each job."""
+
+import logging
+import shutil
+import traceback
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from hydra.core.hydra_config import HydraConfig
+from omegaconf import DictConfig
+
+from phicap.errors import PhicapError, first_line
+from phicap.launch.overrides import (
+    as_value,
+    hydra_errors,
+    own_hydra,
+    plain_config,
+    take_paths,
+    with_plugin_configs,
+)
+from phicap.launch.submitit_jobs import LOST, NO_SCORE, own_launchers, tasks_as_ranks, with_requeues
+from phicap.runs.folder import RunFolder, new_folder
+from phicap.utils import ranks
+from phicap.utils.files import explained, read_json, write_json
+
+if TYPE_CHECKING:
+    from phicap.pipelines.train import Outcome
+
+Train = Callable[[dict[str, Any], Sequence[str]], "Outcome"]
+"""Trains one job, given its config and its overrides. It may be sent to another machine."""
+# A job may run on another machine, so it reports through a file in the sweep's folder.
+REPORTS = ".jobs"
+KILLED = "it was stopped from outside: cancelled, or out of time or memory"
+UNBEGUN = "it was cancelled, or failed, before it began"
+
+log = logging.getLogger(__name__)
+
+
+class Sweep(NamedTuple):
+    folder: Path
+    runs: list[Path]
+    failed: list[str]
+    unreadable: int
+
+
+def sweep(
+    overrides: Sequence[str], train: Train, set_up: Callable[[], None] = lambda: None
+) -> Sweep:
+    """`run_dir` names the sweep's folder, and the jobs are numbered inside it.
+
+    `set_up` is called first in each job's process.
+    """
+    if max(ranks.launched()[1], ranks.srun_tasks()) > 1:
+        raise PhicapError(
+            "-m does not go with torchrun, or with several tasks of srun. For a sweep whose jobs "
+            "have several GPUs, start it once, and add hydra/launcher=slurm_4gpu."
+        )
+    paths, rest = take_paths(overrides)
+    root = Path(paths.get("run_dir") or new_folder("sweep"))
+    if RunFolder(root).started:
+        raise PhicapError(f"{root} is a run. With -m, run_dir names a folder for all the jobs.")
+    for folder in (REPORTS, LOST):
+        shutil.rmtree(root / folder, ignore_errors=True)
+
+    def job(config: DictConfig) -> float:
+        set_up()
+        return _run_job(config, root, paths, train)
+
+    arguments = [*with_plugin_configs(with_requeues(rest)), f"hydra.sweep.dir={as_value(root)}"]
+    log.info("The sweep's runs go to %s.", root)
+    try:
+        # Not `@hydra.main`, whose command line fails on Python 3.14, and which exits on errors.
+        with hydra_errors(rest), own_hydra() as hydra, own_launchers():
+            hydra.multirun("config", job, arguments)
+    except PhicapError:  # The overrides themselves are wrong.
+        if not paths.get("run_dir") and not any(root.glob("*/*")):
+            shutil.rmtree(root)  # It was made above, and no job has written to it.
+        raise
+    return _summarize(root)
+
+
+def _run_job(
+    config: DictConfig, root: Path, paths: Mapping[str, str | None], train: Train
+) -> float:
+    """Returns the validation CIDEr-D, which Hydra's sweepers can optimise."""
+    log_file = tasks_as_ranks()
+    about = HydraConfig.get()
+    overrides = list(about.overrides.task)
+    paths = {**paths, "run_dir": str(root / str(about.job.num))}
+    command = [*overrides, *(f"{x}={y or 'null'}" for x, y in paths.items())]
+
+    def report(**facts: Any) -> None:
+        if ranks.launched()[0] == 0:
+            (root / REPORTS).mkdir(exist_ok=True)
+            facts |= {"number": about.job.num, "log": log_file, "overrides": overrides}
+            write_json(root / REPORTS / f"{about.job.num}.json", facts)
+
+    log.info("Job %s (%s)", about.job.num, " ".join(overrides))
+    report(error=KILLED)
+    try:
+        with ranks.joined(), hydra_errors(overrides):
+            values = plain_config(config, dict(paths))
+            if values["device"] == "auto" and _has_gpus(about.launcher):
+                values["device"] = "cuda"  # Or a driver that is too old would mean the CPU.
+            outcome = train(values, command)
+            score = ranks.on_first(lambda: outcome.cider)
+    except (Exception, SystemExit) as error:  # Whatever it is, the other jobs go on.
+        if log_file and isinstance(error, SystemExit):
+            raise  # submitit leaves this way once it has requeued the job.
+        logging.getLogger("phicap").error("%s", explained(error) or traceback.format_exc().strip())
+        report(error=explained(error) or f"{type(error).__name__}: {first_line(error)}")
+        return NO_SCORE
+    report(cider=score, unreadable=outcome.unreadable)
+    return NO_SCORE if score is None else score
+
+
+def _has_gpus(launcher: Any) -> bool:
+    counts = (launcher.get(key) for key in ("gpus_per_node", "gpus_per_task"))
+    return any(counts) or "gpu" in str(launcher.get("gres"))
+
+
+def _summarize(root: Path) -> Sweep:
+    reports = sorted(map(read_json, root.glob(f"{REPORTS}/*.json")), key=lambda job: job["number"])
+    for job in reports:
+        own = [x for x in job["overrides"] if any(x not in other["overrides"] for other in reports)]
+        job["name"] = f"{job['number']} ({' '.join(own)})" if own else str(job["number"])
+    logs = {job["log"] for job in reports}
+    lost = map(read_json, sorted(root.glob(f"{LOST}/*.json")))
+    reports += [job | {"error": UNBEGUN} for job in lost if job["log"] not in logs]
+    for job in reports:
+        if "error" in job:
+            where = f" Its log is {job['log']}" if job["log"] else ""
+            cause = job["error"].splitlines()[0].rstrip(".:")
+            log.info("Job %s failed: %s.%s", job["name"], cause, where)
+        elif job["cider"] is not None:
+            log.info("Job %s: validation CIDEr-D %.1f", job["name"], job["cider"])
+    if failed := [job["name"] for job in reports if "error" in job]:
+        log.error("%d of %d jobs failed: %s.", len(failed), len(reports), ", ".join(failed))
+    done = [job for job in reports if "error" not in job]
+    runs = [root / str(job["number"]) for job in done]
+    return Sweep(root, runs, failed, sum(job["unreadable"] for job in done))

@@ -1,0 +1,33 @@
+"""Scores that users add."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Sequence
+
+from phicap.errors import PhicapError
+from phicap.metrics import METRICS, SPICE_SCORES
+from phicap.utils.registry import Registry
+
+OTHER_FIGURES = (
+    *("unique", "seen", "length", "words", "dangling", "repeating", "images", "signature"),
+    *("rarest_used", "commonest_unused", *(f"bleu_{n}_no_bp" for n in (1, 2, 3, 4))),
+)
+
+
+class Metric(ABC):
+    @abstractmethod
+    def score(
+        self, captions: Sequence[str], references: Sequence[Sequence[str]]
+    ) -> Sequence[float]:
+        """A number for each image, given the texts as written. Their mean is reported."""
+
+
+PLUGIN_METRICS: Registry[Metric] = Registry("metric", Metric, {})
+
+
+def load_metrics(names: Iterable[str]) -> dict[str, Metric]:
+    names = [names] if isinstance(names, str) else list(names)
+    if taken := sorted({*METRICS, *SPICE_SCORES, *OTHER_FIGURES}.intersection(names)):
+        raise PhicapError(
+            f"{taken[0]} is one of phicap's own figures. Name only plug-ins' metrics."
+        )
+    return {name: PLUGIN_METRICS.find(name)() for name in names}

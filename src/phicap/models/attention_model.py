@@ -1,0 +1,72 @@
+"""What the models that can attend to an image's patches share."""
+
+from typing import Annotated, Self
+
+from pydantic import Field, PositiveInt, model_validator
+
+from phicap.errors import PhicapError
+from phicap.inputs.batch import ImageBatch, ImageTable, Need
+from phicap.inputs.statistics import channel_statistics
+from phicap.models.base import InputShape
+from phicap.models.settings import ModelSettings
+from phicap.models.word_model import DecoderModel
+from phicap.nn.attention import PatchInput
+from phicap.nn.lstm_decoder import LSTMSettings
+from phicap.nn.step_decoder import EncodedImages
+from phicap.nn.trainable import Example
+from phicap.utils.settings import Length, Probability, Width
+
+
+class AttentionSettings(ModelSettings):
+    width: Width
+    max_length: Length
+    label_smoothing: Probability
+    tie_embeddings: bool
+    attention_grid: Annotated[int, Field(ge=2, le=64)]
+    attention_heads: PositiveInt
+
+    @property
+    def needs(self) -> set[Need]:
+        return {"features", "patches"}
+
+    @property
+    def grid(self) -> int:
+        return self.attention_grid
+
+    @model_validator(mode="after")
+    def _heads_divide_the_width(self) -> Self:
+        if "patches" in self.needs and self.width % (heads := self.attention_heads):
+            raise PhicapError(
+                f"model.attention_heads={heads} must divide model.width={self.width}."
+            )
+        return self
+
+    def patch_input(self, shape: InputShape) -> PatchInput | None:
+        sizes = shape.channels, self.width, self.attention_heads
+        return PatchInput(*sizes, self.feature_dropout) if "patches" in self.needs else None
+
+
+class AttentionLSTMSettings(AttentionSettings, LSTMSettings):
+    """For LSTM decoders, to which attention is an option."""
+
+    attention: bool
+
+    @property
+    def needs(self) -> set[Need]:
+        return {"features", "patches"} if self.attention else {"features"}
+
+
+class AttentionModel(DecoderModel[Example]):
+    patch_input: PatchInput | None
+    """A subclass makes it last, because checkpoints know the weights by their order."""
+
+    def encode(self, images: ImageBatch) -> EncodedImages:
+        if self.patch_input is None:
+            return super().encode(images)
+        features_BD = self.feature_input(images.features)
+        return EncodedImages(features_BD, self.patch_input(images.patches), images.index)
+
+    def standardise(self, images: ImageTable) -> None:
+        super().standardise(images)
+        if self.patch_input and images.patches:
+            self.patch_input.channels.standardise(*channel_statistics(images.patches, dim=2))

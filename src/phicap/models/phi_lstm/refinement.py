@@ -1,0 +1,117 @@
+"""Phrase refinement (section V-C): trimming a caption's phrases to what the phrase decoder says."""
+
+import logging
+import time
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from typing import TYPE_CHECKING, Any
+
+import torch
+
+from phicap.chunking.pair import Pair, Units, phrases_of
+from phicap.decoding.word_search import PrimedDecoder
+from phicap.inputs.batch import ImageBatch
+from phicap.models.base import TrainingSetup
+from phicap.models.phi_lstm.search import propose_phrases
+from phicap.models.phi_lstm.settings import PhiSearchSettings
+from phicap.nn.trainable import Loss, Trainable
+from phicap.runs.folder import RunFolder
+from phicap.training.examples import Split, Splits
+from phicap.training.loop import fit
+from phicap.training.stage import Stage
+from phicap.utils.devices import memory_set_by
+from phicap.utils.progress import shared_batches
+
+if TYPE_CHECKING:
+    from phicap.models.phi_lstm.model import PhiLSTM
+
+log = logging.getLogger(__name__)
+
+
+def refine(pair: Pair, generated: Sequence[Sequence[str]]) -> Pair:
+    """Algorithm 1. Trimmed words go back into the sentence, as does a phrase of one word."""
+    first_words = {phrase[0] for phrase in generated}  # Gs
+    last_words = {phrase[-1] for phrase in generated}  # Ge
+    tokens, spans = pair.tokens, []
+    for start, end in pair.spans:
+        while start < end and tokens[start] not in first_words:
+            start += 1
+        while start < end and tokens[end - 1] not in last_words:
+            end -= 1
+        spans.append((start, end))
+    return Pair.from_spans(tokens, spans)
+
+
+@dataclass(frozen=True)
+class Changes:
+    phrases: int
+    trimmed: int
+    restored: int
+    """Phrases that went back into the sentence whole."""
+
+    @classmethod
+    def between(cls, before: Sequence[Pair], after: Sequence[Pair]) -> "Changes":
+        phrases, left = (sum(len(pair.spans) for pair in pairs) for pairs in (before, after))
+        same = sum(len({*old.spans} & {*new.spans}) for old, new in zip(before, after, strict=True))
+        return cls(phrases, trimmed=left - same, restored=phrases - left)
+
+
+class PhraseStage(Trainable[Units]):
+    """The phrase decoder on its own. The whole model goes on from what is learnt here."""
+
+    def __init__(self, model: "PhiLSTM") -> None:
+        super().__init__()
+        self.feature_input, self.patch_input = model.feature_input, model.patch_input
+        self.decoder, self.encode, self.examples = (
+            model.phrase_decoder,
+            model.encode,
+            model.examples,
+        )
+        self.settings, self.vocabulary = model.settings, model.vocabulary
+
+    def forward(self, images: ImageBatch, captions: Sequence[Units]) -> Loss:
+        phrases, owners = phrases_of(captions)
+        if not phrases:
+            return Loss({"phrases": 0 * self.decoder.start.sum()}, 1, {"phrases": 0})
+        hidden_SK = self.decoder(self.encode(images), phrases, self.decoder.ids([owners]))
+        bits = self.decoder.log2_loss(hidden_SK, phrases, self.settings.label_smoothing)
+        return Loss({"phrases": bits}, len(hidden_SK))
+
+    def run(
+        self, splits: Splits, training: TrainingSetup, run: RunFolder
+    ) -> tuple[Splits, dict[str, Any]]:
+        """The validation pairs are refined too, so that their loss measures what is trained."""
+        log.info("Refinement: training the phrase decoder alone.")
+        settings = training.train.model_copy(update={"epochs": self.settings.refine_epochs})
+        stage, search = Stage(run, "refinement"), training.search
+        fit(self, *self.examples(splits), None, settings, stage.curves.log_epoch, stage)
+        assert isinstance(search, PhiSearchSettings)
+        started = time.monotonic()
+        train = self.refined(splits.train, search)
+        changes = Changes.between(splits.train.pairs, train.pairs)
+        log.info(
+            "Refinement trimmed %d of %d phrases, and put %d back into their sentences (%.0f s).",
+            *(changes.trimmed, changes.phrases, changes.restored, time.monotonic() - started),
+        )
+        return Splits(train, self.refined(splits.val, search)), {"refinement": asdict(changes)}
+
+    def refined(self, split: Split, search: PhiSearchSettings) -> Split:
+        generated = self.phrase_ends(split, search)
+        owned = zip(split.pairs, split.owners, strict=True)
+        return split._replace(pairs=[refine(pair, generated[image]) for pair, image in owned])
+
+    @torch.no_grad()
+    def phrase_ends(self, split: Split, search: PhiSearchSettings) -> list[list[tuple[str, str]]]:
+        """The first and last words of each image's phrases: all that Algorithm 1 reads."""
+
+        def ends(images: Sequence[int]) -> list[list[tuple[str, str]]]:
+            encoded = self.encode(split.images[images].to(self.decoder.start.device))
+            primed = PrimedDecoder(self.decoder, self.decoder.begin(encoded))
+            beams = propose_phrases(primed, search, self.settings.max_phrase_length)
+            word = self.vocabulary.decode
+            return [list({(word(x.ids[:1]), word(x.ids[-1:])) for x in beam}) for beam in beams]
+
+        self.eval()
+        images, size = range(len(split.images)), search.images_per_batch
+        with memory_set_by("search.beams_per_batch", search.beams_per_batch):
+            return shared_batches(ends, images, size, "generating phrases", "images")

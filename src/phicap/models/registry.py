@@ -1,0 +1,42 @@
+"""The models, by name."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from phicap.errors import PhicapError
+from phicap.models.base import CaptionModel, InputShape
+from phicap.models.settings import ModelSettings, SearchSettings
+from phicap.text.vocabulary import Vocabulary
+from phicap.utils.registry import Registry
+from phicap.utils.settings import parse_settings
+
+MODELS: Registry[CaptionModel[Any]] = Registry(
+    "model",
+    CaptionModel,
+    {
+        "flat": f"{__package__}.flat:FlatLSTM",
+        "phi_lstm": f"{__package__}.phi_lstm.model:PhiLSTM",
+        "swell_shrink": f"{__package__}.swell_shrink.shrink:SwellShrink",
+        "transformer": f"{__package__}.transformer:Transformer",
+    },
+)
+
+
+def parse_model(config: Mapping[str, Any]) -> tuple[ModelSettings, SearchSettings]:
+    """The `model` and `search` sections, whose keys depend on the model."""
+    kind = MODELS.find(config["model"].get("name"))
+    settings = parse_settings(kind.Settings, config["model"], "model")
+    search = parse_settings(kind.Search, config["search"], "search")
+    if search.consensus and "features" not in settings.needs:
+        inputs = " and ".join(sorted(settings.needs & {"patches", "pixels", "regions"}))
+        raise PhicapError(
+            f"search.consensus compares whole images, and model={settings.name} reads only "
+            f"{inputs}."
+        )
+    return settings, search
+
+
+def build_model(
+    settings: ModelSettings, vocabulary: Vocabulary, shape: InputShape
+) -> CaptionModel[Any]:
+    return MODELS.find(settings.name)(settings, vocabulary, shape)

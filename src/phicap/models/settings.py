@@ -1,0 +1,57 @@
+"""The keys that every model has, and what a caller may ask of its captions."""
+
+from dataclasses import dataclass
+from typing import Annotated, Generic, Self, TypeVar
+
+from pydantic import Field, NonNegativeFloat, PositiveInt
+
+from phicap.decoding.beam import PruneBy
+from phicap.inputs.batch import Need
+from phicap.utils.settings import BeamWidth, Probability, Settings
+
+
+class ModelSettings(Settings):
+    """The config's `model` section."""
+
+    name: str
+    standardise: bool
+    feature_dropout: Probability
+
+    @property
+    def needs(self) -> set[Need]:
+        """Which fields of an `ImageBatch` the model reads."""
+        return {"features"}
+
+    @property
+    def grid(self) -> int:
+        """How many patches a side it reads at most, if it needs patches."""
+        return 8
+
+    def resolved(self) -> Self:
+        """With what it takes over from another run, so that the stored config is true."""
+        return self
+
+
+class SearchSettings(Settings):
+    """The config's `search` section."""
+
+    bs: BeamWidth
+    prune_by: PruneBy
+    length_exponent: Annotated[float, Field(ge=0, le=4)]
+    beams_per_batch: PositiveInt
+    consensus: NonNegativeFloat
+
+    @property
+    def images_per_batch(self) -> int:
+        """So many that search takes about the same memory at any beam width."""
+        return max(1, self.beams_per_batch // self.bs)
+
+
+Search = TypeVar("Search", bound=SearchSettings, covariant=True)
+
+
+@dataclass(frozen=True)
+class CaptionOptions(Generic[Search]):
+    search: Search
+    include: tuple[str, ...] = ()
+    """Phrases that every caption must hold, for a model that has `max_included_words`."""

@@ -1,0 +1,222 @@
+"""Training the swell, from annotated regions or from captions alone."""
+
+import logging
+from collections.abc import Sequence, Set
+from dataclasses import dataclass, replace
+from itertools import islice
+from pathlib import Path
+from typing import Any, ClassVar
+
+import torch
+from torch import Tensor
+
+from phicap.chunking.cache import cached_pairs
+from phicap.chunking.chunkers.base import load_chunker
+from phicap.chunking.pair import few_phrases
+from phicap.data.annotations import load_annotations
+from phicap.data.captions import CaptionedImage, CaptionSet
+from phicap.data.photo_ids import photo_ids
+from phicap.data.regions import BoxedImage, Region
+from phicap.data.settings import DataSettings
+from phicap.errors import PhicapError
+from phicap.inputs.batch import Column, ImageTable
+from phicap.inputs.encoders.base import Encoder
+from phicap.inputs.maps import MapStore
+from phicap.inputs.statistics import channel_statistics
+from phicap.metrics.dense import dense_scores
+from phicap.models.base import TrainingSetup
+from phicap.models.swell_shrink.alignment import Aligner, phrases_to_align
+from phicap.models.swell_shrink.cache import swelled
+from phicap.models.swell_shrink.settings import SwellSettings
+from phicap.models.swell_shrink.swell import DenseCaptioner
+from phicap.models.swell_shrink.swell_folder import SwellFolder
+from phicap.nn.trainable import Trainable
+from phicap.runs.folder import RunFolder
+from phicap.text.tokens import tokenize
+from phicap.text.vocabulary import Vocabulary
+from phicap.training.examples import Examples
+from phicap.training.loop import Figures, fit
+from phicap.training.settings import TrainSettings
+from phicap.training.stage import Stage
+from phicap.training.transfer import carry_over
+from phicap.utils.devices import memory_set_by
+from phicap.utils.progress import shared_batches
+
+WHOLE_IMAGE = (0.0, 0.0, 1.0, 1.0)
+VALIDATION_IMAGES, VALIDATION_SHARE = 1000, 20
+
+log = logging.getLogger(__name__)
+
+
+class _SwellTrainSettings(TrainSettings):
+    section: ClassVar[str] = "model.swell"
+
+
+@dataclass(frozen=True)
+class Boxed:
+    images: list[BoxedImage]
+    maps: Column[Tensor]
+
+    @property
+    def regions(self) -> list[list[Region]]:
+        return [image.regions for image in self.images]
+
+    @property
+    def phrases(self) -> list[list[str]]:
+        return [[region.text for region in regions] for regions in self.regions]
+
+    def examples(self, labels: list[Any]) -> Examples:
+        return Examples.one_an_image(labels, ImageTable(maps=self.maps))
+
+
+class SwellTraining:
+    """Building it checks the input. Then `extract` makes the feature maps, and `run` trains."""
+
+    def __init__(
+        self,
+        captions: CaptionSet,
+        data: DataSettings,
+        training: TrainingSetup,
+        settings: SwellSettings,
+        encoder: Encoder,
+        start: RunFolder | None = None,
+    ) -> None:
+        """With `start`, it fine-tunes that run's swell."""
+        self.training, self.settings, self.encoder = training, settings, encoder
+        self.start = SwellFolder.of(start) if start else None
+        if settings.labels == "captions" and data.regions:
+            raise PhicapError("model.swell.labels=captions ignores data.regions. Drop one of them.")
+        annotations = load_annotations(data, captions) if settings.labels == "auto" else None
+        self.annotated = annotations is not None
+        train_images, val_images = captions.splits["train"], captions.splits["val"]
+        images = annotations.images if annotations else self._phrased(train_images + val_images)
+
+        val_ids, test_ids = photo_ids(val_images), photo_ids(captions.splits["test"])
+        images = [image for image in images if not image.photo_ids & test_ids]
+        train = [image for image in images if not image.photo_ids & val_ids]
+        copies_merged = {x.photo_ids: x for x in images if x.photo_ids & val_ids}
+        val = list(copies_merged.values())[:VALIDATION_IMAGES]
+        if not val:  # The two data sets share no validation photo.
+            count = min(1 + len(train) // VALIDATION_SHARE, VALIDATION_IMAGES)
+            train, val = train[:-count], train[-count:]
+        texts = (tokenize(region.text) for image in train for region in image.regions)
+        self.vocabulary = Vocabulary.count(texts, training.text.min_count)
+        if not self.vocabulary.words:
+            raise PhicapError(
+                f"The swell has {len(train):,} images with phrases to train on, and in those no "
+                f"word is seen {training.text.min_count} times (text.min_count)."
+            )
+        if self.start:
+            self.vocabulary = self.start.vocabulary().extended(self.vocabulary)
+        self.record: dict[str, Any] = {
+            "labels": "annotated" if annotations else "model-labelled",
+            "images": len(train),
+            "regions": sum(len(image.regions) for image in train),
+            "dropped": annotations.dropped if annotations else 0,
+        }
+        log.info(
+            "The swell has %(regions)d %(labels)s regions of %(images)d training images. "
+            "%(dropped)d with no area or word were dropped.",
+            self.record,
+        )
+        self._images = train, val
+
+    def extract(self, broken: Set[Path] = frozenset()) -> None:
+        """`broken` are the photos that have been named as unreadable already."""
+        store = MapStore(self.encoder)
+        paths = [x.path for images in self._images for x in images if x.path not in broken]
+        broken = broken | store.fill(paths)
+        kept = [[x for x in images if x.path not in broken] for images in self._images]
+        if not all(kept):
+            raise PhicapError("The swell is left with no photos to train or to validate on.")
+        self.train, self.val = (Boxed(x, store.maps([y.path for y in x])) for x in kept)
+
+    def run(self, folder: RunFolder) -> dict[str, Any]:
+        """Saves the swell, and returns what the run's record keeps of it."""
+        statistics = channel_statistics(self.train.maps, dim=1)
+        train, val = self.train, self.val
+        if not self.annotated:
+            log.info("Alignment: finding where each phrase of the captions lies.")
+            aligner = Aligner(self.settings, self.vocabulary, self.encoder.map_shape()[0])
+            aligner.input.standardise(*statistics)
+            aligner.prepare(train.phrases)
+            examples = train.examples(train.phrases), val.examples(val.phrases)
+            self._fit(aligner, *examples, self.settings.align.epochs, folder, "alignment")
+            train, val = self._labelled(aligner, train), self._labelled(aligner, val)
+
+        log.info("The swell: training the dense captioner.")
+        swell = DenseCaptioner(self.settings, self.vocabulary, self.encoder.map_shape())
+        swell.input.standardise(*statistics)
+        swell.decoder.prepare([swell.words(region) for each in train.regions for region in each])
+        trained_on = {each for image in train.images for each in image.photo_ids}
+        if self.start:
+            new_words = self.vocabulary.size - self.start.vocabulary().size
+            carry_over(swell, self.start.weights(), new_words)
+            trained_on |= self.start.photo_ids()
+        examples = train.examples(train.regions), val.examples(val.regions)
+        best = self._fit(swell, *examples, self.settings.epochs, folder, "swell")
+        SwellFolder.of(folder).save(swell, trained_on)
+        return self.record | {"best": best} | (self._scores(swell) if self.annotated else {})
+
+    def _phrased(self, images: Sequence[CaptionedImage]) -> list[BoxedImage]:
+        """Until they are aligned, the captions' phrases lie on the whole image."""
+        texts = [caption for image in images for caption in image.captions]
+        chunked = cached_pairs(load_chunker(self.training.chunker, self.encoder.device), texts)
+        if warning := few_phrases(chunked):
+            log.warning("%s.", warning)
+        pairs, phrased = iter(chunked), []
+        for image in images:
+            regions = [
+                Region(text, WHOLE_IMAGE)
+                for pair in islice(pairs, len(image.captions))
+                for text in phrases_to_align(pair, self.settings.align.verbs)
+            ]
+            phrased += [BoxedImage(image.path, regions, photo_ids([image]))] if regions else []
+        return phrased
+
+    def _labelled(self, aligner: Aligner, split: Boxed) -> Boxed:
+        def label(images: Sequence[int]) -> list[list[Region]]:
+            return aligner.label(split.maps[images], [phrases[at] for at in images])
+
+        phrases, size = split.phrases, self.settings.batch_size
+        with memory_set_by("model.swell.batch_size", size):
+            regions = shared_batches(label, range(len(phrases)), size, "boxing", "images")
+        pairs = zip(split.images, regions, strict=True)
+        return replace(split, images=[replace(image, regions=found) for image, found in pairs])
+
+    def _fit(
+        self,
+        part: Trainable[Any],
+        train: Examples,
+        val: Examples,
+        epochs: int,
+        folder: RunFolder,
+        name: str,
+    ) -> Figures:
+        # Apart from `train`'s optimiser, so that a sweep over that leaves the swell as it is.
+        settings = _SwellTrainSettings(
+            epochs=epochs,
+            batch_size=self.settings.batch_size,
+            optimizer="adamw",
+            learning_rate=self.settings.learning_rate,
+            schedule="one_cycle",
+            weight_decay=0.01,
+            beta1=0.9,
+            halve_every=epochs,
+            max_gradient_norm=5,
+            max_gradient_value=None,
+            monitor="loss",
+            patience=None,
+            precision=self.training.train.precision,
+            checkpoint_minutes=self.training.train.checkpoint_minutes,
+        )
+        part, stage = part.to(self.encoder.device), Stage(folder, name)
+        return fit(part, train, val, None, settings, stage.curves.log_epoch, stage)
+
+    @torch.no_grad()
+    def _scores(self, swell: DenseCaptioner) -> dict[str, float | None]:
+        table = swelled(swell, self.encoder, [image.path for image in self.val.images], "swelling")
+        scores = dense_scores(table[range(len(table))], self.val.regions)
+        shown = ", ".join(f"{name} {x:.1f}" for name, x in scores.items() if x is not None)
+        log.info("The swell, on %d validation images: %s.", len(table), shown)
+        return scores

@@ -1,0 +1,99 @@
+"""Models that search with step decoders, and the simplest of them: one decoder, word by word."""
+
+from abc import abstractmethod
+from collections.abc import Iterator, Sequence
+from typing import Any, ClassVar
+
+import torch
+from pydantic import NonNegativeInt
+from torch import Tensor
+
+from phicap.chunking.pair import Pair
+from phicap.decoding.beam import Hypothesis, best_first
+from phicap.decoding.no_repeat import NoRepeatSearch
+from phicap.decoding.word_search import PrimedDecoder, WordSearch
+from phicap.inputs.batch import ImageBatch
+from phicap.models.base import Beam, CaptionModel
+from phicap.models.settings import CaptionOptions, SearchSettings
+from phicap.nn.step_decoder import EncodedImages, StepDecoder
+from phicap.nn.trainable import Example, Loss
+from phicap.text.caption import Caption
+
+Words = tuple[int, ...]
+
+
+class DecoderModel(CaptionModel[Example]):
+    """Its search takes the decoders as arguments, so an ensemble can hand it mixed ones."""
+
+    def encode(self, images: ImageBatch) -> EncodedImages:
+        return EncodedImages(self.feature_input(images.features))
+
+    @abstractmethod
+    def prime(self, images: ImageBatch) -> list[PrimedDecoder]: ...
+
+    @abstractmethod
+    def search(
+        self, decoders: Sequence[PrimedDecoder], images: ImageBatch, options: CaptionOptions[Any]
+    ) -> Sequence[Beam]: ...
+
+    def generate(self, images: ImageBatch, options: CaptionOptions[Any]) -> Sequence[Beam]:
+        return self.search(self.prime(images), images, options)
+
+
+class WordSearchSettings(SearchSettings):
+    no_repeat_ngram_size: NonNegativeInt
+    no_repeat_content_words: bool
+
+
+class WordModel(DecoderModel[Words]):
+    """A subclass only makes `self.decoder`. Its settings need `max_length`."""
+
+    Search: ClassVar[type[SearchSettings]] = WordSearchSettings
+    decoder: StepDecoder
+
+    def example(self, pair: Pair) -> Words:
+        return self.vocabulary.encode(pair.tokens[: self.settings.max_length])
+
+    def prepare(self, examples: Sequence[Words]) -> None:
+        if getattr(self.settings, "prior_bias", True):
+            self.decoder.start_at_prior(examples)
+
+    def forward(self, images: ImageBatch, captions: Sequence[Words]) -> Loss:
+        rows = torch.arange(len(images), device=self.device)
+        hidden_SK = self.decoder(self.encode(images), captions, rows)
+        smoothing = getattr(self.settings, "label_smoothing", 0)
+        return Loss(
+            {"words": self.decoder.log2_loss(hidden_SK, captions, smoothing)}, len(hidden_SK)
+        )
+
+    def scores(self, images: ImageBatch, captions: Sequence[Words], rows: Tensor) -> Tensor:
+        hidden_SK = self.decoder(self.encode(images), captions, rows)
+        tokens_N = self.decoder.ids([len(words) + 1] for words in captions)
+        return self.decoder.log2_likelihoods(hidden_SK, captions) / tokens_N
+
+    def prime(self, images: ImageBatch) -> list[PrimedDecoder]:
+        return [PrimedDecoder(self.decoder, self.decoder.begin(self.encode(images)))]
+
+    def search(
+        self, decoders: Sequence[PrimedDecoder], images: ImageBatch, options: CaptionOptions[Any]
+    ) -> Sequence[Beam]:
+        return list(map(self._captions, self._beams(decoders[0], options.search)))
+
+    def beam_examples(
+        self, images: ImageBatch, search: WordSearchSettings
+    ) -> list[list[tuple[str, Words]]]:
+        beams = self._beams(self.prime(images)[0], search)
+        return [[(self.vocabulary.decode(x.ids), tuple(x.ids)) for x in beam] for beam in beams]
+
+    def _beams(self, primed: PrimedDecoder, search: WordSearchSettings) -> list[list[Hypothesis]]:
+        lengths, prior_weight = (1, self.settings.max_length), getattr(search, "prior_weight", 0)
+        words = WordSearch(primed.decoder, search.bs, lengths, prior_weight)
+        said_once = self.vocabulary.content_ids if search.no_repeat_content_words else []
+        guarded = NoRepeatSearch(words, search.no_repeat_ngram_size, said_once)
+        beams = guarded.run(primed.start, search.prune_by)
+        return [best_first(beam, search.length_exponent) for beam in beams]
+
+    def _captions(self, beam: list[Hypothesis]) -> Iterator[Caption]:
+        for found in beam:
+            text = self.vocabulary.decode(found.ids)
+            yield Caption(text, found.score, sentence=text)

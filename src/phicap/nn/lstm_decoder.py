@@ -1,0 +1,136 @@
+"""The LSTM decoder of phi-LSTM's Eq. 1 to 7. That model has two, and the flat baseline one.
+
+Shapes: B images, N sequences, T steps of the longest, S steps of all sequences end to end,
+D features, K width, G = 4K gates.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+from torch.nn.utils.rnn import PackedSequence, pack_padded_sequence
+
+from phicap.nn import fast_cpu
+from phicap.nn.attention import Attention
+from phicap.nn.step_decoder import DecoderState, EncodedImages, Sequences, StepDecoder
+from phicap.nn.tied_embedding import TiedEmbedding
+from phicap.utils.settings import Probability, Settings, Width
+
+
+class LSTMSettings(Settings):
+    width: Width
+    dropout: Probability
+    image_every_step: bool
+    prior_bias: bool
+
+
+class LSTMDecoder(StepDecoder):
+    def __init__(
+        self,
+        settings: LSTMSettings,
+        vocabulary_size: int,
+        feature_width: int,
+        attention: bool = False,
+        tied: bool = False,
+    ) -> None:
+        super().__init__()
+        self.settings, width = settings, settings.width
+        self.image = nn.Linear(feature_width, width)  # Wi and bi of Eq. 1
+        self.context = nn.Linear(feature_width, width) if settings.image_every_step else None
+        self.start = nn.Parameter(torch.randn(width))  # xs
+        self.embedding = nn.Embedding(vocabulary_size, width)  # We
+        self.lstm = nn.LSTM(width, width)  # W, U and b of Eq. 2 to 5
+        self.output = nn.Linear(width, vocabulary_size)  # before Eq. 8's softmax
+        if tied:
+            self.embedding = TiedEmbedding(self.output)
+        self.dropout = fast_cpu.Dropout(settings.dropout)
+        self.attention = Attention(width) if attention else None
+
+    def prepare(self, sequences: Sequences) -> None:
+        if self.settings.prior_bias:
+            self.start_at_prior(sequences)
+
+    def forward(self, encoded: EncodedImages, sequences: Sequences, images: Tensor) -> Tensor:
+        words_SK = self.embedding(self.ids(sequences))
+        return self.read(encoded, words_SK, list(map(len, sequences)), images)
+
+    def read(
+        self, encoded: EncodedImages, inputs_SK: Tensor, lengths: Sequence[int], images: Tensor
+    ) -> Tensor:
+        """`forward`, over vectors in place of words. A sequence of length L gives L + 1 states."""
+        # Not `[images]`, whose gradient is summed in an order that varies between runs.
+        image_NK, context_NK = (
+            each.to(inputs_SK.dtype).index_select(0, images) for each in self._project(encoded)
+        )
+        t = self.ids(range(-1, length + 1) for length in lengths)
+        owners = (t == -1).cumsum(0) - 1
+
+        x = inputs_SK.new_empty(len(t), self.settings.width)  # Eq. 1
+        x[t == -1] = image_NK
+        x[t == 0] = self.start + context_NK
+        x[t >= 1] = inputs_SK + context_NK.index_select(0, owners[t >= 1])
+
+        h = unroll(self.lstm, self.dropout(x), [length + 2 for length in lengths])  # Eq. 2 to 7
+        return self._attend(h[t >= 0], encoded, images[owners[t >= 0]])
+
+    def begin(self, encoded: EncodedImages) -> DecoderState:
+        image_BK, context_BK = self._project(encoded)
+        w, _, b_input, b_hidden = self.lstm.parameters()
+        h, c = lstm_cell(functional.linear(image_BK, w, b_input + b_hidden), 0 * image_BK)
+        # From here on, an image only adds the same sums to the gates at each step.
+        gate_sums = replace(encoded, features=functional.linear(context_BK, w, b_input + b_hidden))
+        state = DecoderState(h, self.ids([range(len(h))]), gate_sums, memory=(h, c))
+        return self.step(state, self.start.expand_as(h))
+
+    def step(self, state: DecoderState, inputs_NK: Tensor) -> DecoderState:
+        rows = torch.arange(len(inputs_NK), device=inputs_NK.device)
+        return self.advance(state, rows, inputs_NK, rows)
+
+    def advance(
+        self, state: DecoderState, rows: Tensor, table: Tensor, ids: Tensor
+    ) -> DecoderState:
+        """Hypotheses share their parents and words, so each of those is multiplied only once."""
+        (h, c), (w, u, _, _), encoded = state.memory, self.lstm.parameters(), state.encoded
+        parents, of_parent = rows.unique(return_inverse=True)
+        words, of_word = ids.unique(return_inverse=True)
+        recurrent = torch.addmm(encoded.features[state.images[parents]], h[parents], u.T)
+        sums_NG = recurrent.index_select(0, of_parent)
+        sums_NG += (table[words] @ w.T).index_select(0, of_word)
+        (h, c), images = lstm_cell(sums_NG, c.index_select(0, rows)), state.images[rows]
+        return DecoderState(self._attend(h, encoded, images), images, encoded, memory=(h, c))
+
+    def _project(self, encoded: EncodedImages) -> tuple[Tensor, Tensor]:
+        """The image as the first input and, unlike the paper, what it adds to every other."""
+        image_BK = self.image(encoded.features)
+        return image_BK, self.context(encoded.features) if self.context else 0 * image_BK.detach()
+
+    def _attend(self, h: Tensor, encoded: EncodedImages, images: Tensor) -> Tensor:
+        return (
+            self.attention(h, encoded.keys_values, encoded.index[images]) if self.attention else h
+        )
+
+
+def lstm_cell(sums_NG: Tensor, c: Tensor) -> tuple[Tensor, Tensor]:
+    """One step of `nn.LSTM`, given Wx + Uh + b of all four gates."""
+    i, f, u, o = sums_NG.chunk(4, dim=1)
+    i, f, o, u = i.sigmoid(), f.sigmoid(), o.sigmoid(), u.tanh()  # Eq. 2 to 5
+    c = torch.addcmul(f * c, i, u)  # Eq. 6
+    return o * c.tanh(), c  # Eq. 7
+
+
+def unroll(lstm: nn.LSTM, inputs_SK: Tensor, lengths: Sequence[int]) -> Tensor:
+    """The hidden state after each input, for sequences that lie end to end."""
+    lengths_N = torch.tensor(lengths)
+    rows_NT = (lengths_N.cumsum(0) - lengths_N)[:, None] + torch.arange(max(lengths))
+    packed = pack_padded_sequence(rows_NT, lengths_N, batch_first=True, enforce_sorted=False)
+    rows_S = packed.data.to(inputs_SK.device)
+    inputs = PackedSequence(inputs_SK.index_select(0, rows_S), packed.batch_sizes)
+    if fast_cpu.applies(inputs_SK):
+        hidden_SK = fast_cpu.lstm(lstm, inputs)
+    else:
+        # Autocast has given cuDNN's LSTM float16 whatever it was asked for, and that overflows.
+        with torch.autocast(inputs_SK.device.type, enabled=False):
+            hidden_SK = lstm(inputs.to(next(lstm.parameters()).dtype))[0].data
+    return hidden_SK.to(inputs_SK.dtype).index_select(0, rows_S.argsort())

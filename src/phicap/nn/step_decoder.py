@@ -1,0 +1,138 @@
+"""A decoder that predicts one word at a time, be it an LSTM, a Transformer or your own.
+
+Shapes: B images, N sequences or hypotheses, T steps of the longest, S steps of all sequences end
+to end, D features, K width, V vocabulary.
+"""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import chain
+from typing import Self
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from phicap.inputs.batch import nothing
+from phicap.nn.fast_cpu import round_up
+from phicap.nn.tied_embedding import TiedEmbedding
+from phicap.text.vocabulary import END
+
+BITS_PER_NAT = 1 / math.log(2)
+IGNORED = -100  # By `cross_entropy`.
+Sequences = Sequence[Sequence[int]]
+
+
+@dataclass(frozen=True)
+class EncodedImages:
+    """What a decoder is conditioned on."""
+
+    features: Tensor
+    """(B, D)"""
+    keys_values: Tensor = field(default_factory=nothing)
+    """For attention: those of each distinct image's patches."""
+    index: Tensor = field(default_factory=nothing)
+    """(B): each row's place among the distinct images."""
+
+    def __len__(self) -> int:
+        return len(self.features)
+
+
+@dataclass(frozen=True)
+class DecoderState:
+    """During search, a row for each hypothesis."""
+
+    hidden: Tensor
+    """(N, K), from which the next word is predicted."""
+    images: Tensor
+    """(N): each hypothesis's row of `encoded`."""
+    encoded: EncodedImages
+    memory: tuple[Tensor, ...] = ()
+    """Whatever else a hypothesis carries, such as an LSTM's cell. Each is (N, …)."""
+
+    def select(self, rows: Tensor) -> Self:
+        hidden, images, *memory = (x[rows] for x in (self.hidden, self.images, *self.memory))
+        return replace(self, hidden=hidden, images=images, memory=tuple(memory))
+
+
+class StepDecoder(nn.Module, ABC):
+    """A subclass makes these three layers, and has `forward`, `begin` and `step`."""
+
+    embedding: nn.Embedding | TiedEmbedding
+    output: nn.Linear
+    dropout: nn.Module
+
+    @abstractmethod
+    def forward(self, encoded: EncodedImages, sequences: Sequences, images: Tensor, /) -> Tensor:
+        """Teacher forcing: the states (S, K) before each word and before each end token.
+
+        `images` (N) gives each sequence's row of `encoded`.
+        """
+
+    @abstractmethod
+    def begin(self, encoded: EncodedImages, /) -> DecoderState:
+        """A row for each image, ready for its first word."""
+
+    @abstractmethod
+    def step(self, state: DecoderState, inputs_NK: Tensor, /) -> DecoderState:
+        """The state after one more embedded word."""
+
+    @property
+    def embeddings(self) -> Tensor:
+        return self.embedding.weight
+
+    def advance(
+        self, state: DecoderState, rows: Tensor, table: Tensor, ids: Tensor
+    ) -> DecoderState:
+        """One step from each of `rows`, on the row of `table` that `ids` gives for it."""
+        return self.step(state.select(rows), table[ids])
+
+    def log2_probs(self, hidden_NK: Tensor, prior_weight: float = 0) -> Tensor:
+        """Eq. 8: the next word's distribution (N, V). `prior_weight` favours common words."""
+        bias_V = self.output.bias * (1 + prior_weight)
+        return (
+            functional.linear(hidden_NK, self.output.weight, bias_V)
+            .log_softmax(1)
+            .mul_(BITS_PER_NAT)
+        )
+
+    def log2_loss(self, hidden_SK: Tensor, sequences: Sequences, smoothing: float = 0) -> Tensor:
+        """-Σ log₂ p of the sequences' words and end tokens. Only training smooths the labels."""
+        added = round_up(len(hidden_SK), 32) - len(hidden_SK)
+        nats = functional.cross_entropy(
+            self.output(functional.pad(self.dropout(hidden_SK), (0, 0, 0, added))),
+            functional.pad(self.targets(sequences), (0, added), value=IGNORED),
+            reduction="sum",
+            label_smoothing=smoothing * self.training,
+        )
+        return nats * BITS_PER_NAT
+
+    def log2_likelihoods(self, hidden_SK: Tensor, sequences: Sequences) -> Tensor:
+        """Of each whole sequence (N), with its end token."""
+        logits_SV = self.output(self.dropout(hidden_SK))
+        nats_S = functional.cross_entropy(logits_SV, self.targets(sequences), reduction="none")
+        owners_S = self.ids([at] * (len(words) + 1) for at, words in enumerate(sequences))
+        return nats_S.new_zeros(len(sequences)).index_add(0, owners_S, nats_S) * -BITS_PER_NAT
+
+    @torch.no_grad()
+    def start_at_prior(self, sequences: Sequences) -> None:
+        """Starts the output at the words' frequencies, which spares it learning them."""
+        counts = self.targets(sequences).bincount(minlength=self.output.out_features) + 1
+        self.output.bias.copy_((counts / counts.sum()).log())
+
+    def ids(self, sequences: Iterable[Iterable[int]]) -> Tensor:
+        """`sequences` end to end, on this decoder's device."""
+        ids = list(chain.from_iterable(sequences))
+        return torch.tensor(ids, dtype=torch.long, device=self.output.weight.device)
+
+    def targets(self, sequences: Sequences) -> Tensor:
+        return self.ids((*sequence, END) for sequence in sequences)
+
+    def shifted(self, sequences: Sequences) -> tuple[Tensor, Tensor]:
+        """Padded inputs (N, T), which start with the end token, and a mask of the real ones."""
+        longest = max(map(len, sequences))
+        padded = self.ids((END, *x, *[END] * (longest - len(x))) for x in sequences)
+        lengths_N1 = self.ids([map(len, sequences)])[:, None]
+        return padded.view(len(sequences), -1), self.ids([range(longest + 1)]) <= lengths_N1

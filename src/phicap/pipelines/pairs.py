@@ -1,0 +1,42 @@
+"""From captions to the pairs that a model learns (phi-LSTM paper, sections V and VI-C)."""
+
+import logging
+import math
+from sys import intern
+from typing import Any
+
+from phicap.chunking.cache import cached_pairs
+from phicap.chunking.chunkers.base import Chunker
+from phicap.chunking.pair import Pair, few_phrases
+from phicap.models.base import CaptionModel
+from phicap.text.vocabulary import TextSettings
+
+MOST_CUT = 0.05
+
+log = logging.getLogger(__name__)
+
+
+def caption_pairs(
+    texts: list[str], model: CaptionModel[Any], chunker: Chunker | None, text: TextSettings
+) -> list[Pair]:
+    tokenize = model.vocabulary.tokenize
+    if chunker:
+        pairs = cached_pairs(chunker, texts)
+        for at, each in enumerate(texts):
+            if tokenize.name != "alphanumeric" and (tokens := tokenize(each)) != pairs[at].tokens:
+                pairs[at] = pairs[at].retokenized(tokens, tokenize.widths(each))
+    else:
+        pairs = [Pair.from_spans(list(map(intern, tokenize(each)))) for each in texts]
+    if text.rare_words == "drop":
+        return [pair.keeping(model.vocabulary.__contains__) for pair in pairs]
+    return pairs
+
+
+def warn_of_unusual(pairs: list[Pair], model: CaptionModel[Any]) -> None:
+    if model.reads_phrases and (warning := few_phrases(pairs)):
+        log.warning("%s.", warning)
+    longest = getattr(model.settings, "max_length", math.inf)
+    if (cut := sum(len(pair.units) > longest for pair in pairs) / len(pairs)) > MOST_CUT:
+        log.warning(
+            "%.0f%% of the captions lose their end at model.max_length=%d.", 100 * cut, longest
+        )

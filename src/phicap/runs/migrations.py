@@ -1,0 +1,25 @@
+"""Reading the configs of earlier releases, by the tables in `configs/migrations.yaml`."""
+
+import copy
+from collections.abc import Mapping
+from typing import Any
+
+from phicap.utils.settings import read_config
+
+MIGRATIONS = read_config("migrations")
+DEFAULTS_VERSION = max(MIGRATIONS["changed_defaults"])
+
+
+def with_added_keys(config: Mapping[str, Any]) -> dict[str, Any]:
+    of_model = MIGRATIONS["added_keys_by_model"].get(str(config["model"].get("name")), {})
+    filled = copy.deepcopy(dict(config))
+    for key, added in [*MIGRATIONS["added_keys"].items(), *of_model.items()]:
+        stored = filled.setdefault(key, copy.deepcopy(added))
+        if isinstance(stored, dict) and isinstance(added, dict):
+            stored.update({name: value for name, value in added.items() if name not in stored})
+    return filled
+
+
+def is_newer_default(key: str, value: object, defaults_version: int) -> bool:
+    changes = MIGRATIONS["changed_defaults"].items()
+    return any(value in new.get(key, ()) for version, new in changes if version > defaults_version)

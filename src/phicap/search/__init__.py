@@ -1,1 +1,0 @@
-"""Batched beam search. It knows tensors, not models."""

@@ -1,0 +1,35 @@
+"""Carrying an earlier run's weights over into a new model, for fine-tuning."""
+
+from collections.abc import Mapping
+
+import torch
+from torch import Tensor, nn
+
+from phicap.errors import PhicapError, some
+from phicap.nn.tied_embedding import SCALE
+
+ATTENTION = {"attention", "patch_input"}
+
+
+@torch.no_grad()
+def carry_over(model: nn.Module, weights: Mapping[str, Tensor], new_words: int) -> None:
+    """The new words' ids follow the old ones', and their rows keep their starting values."""
+    state, weights = model.state_dict(), dict(weights)
+    for name in state.keys() - weights.keys():  # Tied embeddings may be untied.
+        if (output := name.replace(".embedding.", ".output.")) in weights:
+            weights[name] = SCALE * weights[output]
+    # Attention only adds to a decoder's state, so it may be taken up or left behind.
+    unlike = [x for x in state.keys() ^ weights.keys() if not ATTENTION & set(x.split("."))]
+    for name in state.keys() & weights.keys():
+        new, old = state[name], weights[name]
+        if new.shape == old.shape:
+            new.copy_(old)
+        elif new.shape[1:] == old.shape[1:] and len(new) - len(old) == new_words:
+            new[: len(old)] = old
+        else:
+            unlike.append(name)
+    if unlike:
+        raise PhicapError(
+            f"The run of init_from has another shape, in {some(sorted(unlike), 1)}. "
+            "Leave model.width and the model's other sizes as they are in its config.yaml."
+        )

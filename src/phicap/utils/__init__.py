@@ -1,0 +1,1 @@
+"""What all parts share: files, devices, ranks, progress, limits and the registry."""

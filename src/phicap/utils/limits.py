@@ -1,0 +1,30 @@
+"""Input past these is refused at once. `docs/own-data.md` lists them for users."""
+
+from phicap.errors import PhicapError
+
+GB = 10**9
+MAX_PIXELS = 256_000_000  # A phone's largest photo has 200 million.
+MAX_SIDE = 65_535  # JPEG's own limit. Resizing a longer strip would take gigabytes.
+MAX_CAPTION_CHARACTERS = 10_000
+MAX_CAPTION_FILE_BYTES = 1 * GB
+MAX_FILE_BYTES = 2 * GB  # Of a photo, or of any other text file.
+MAX_FEATURE_BYTES = 16 * GB
+MAX_BEAM = 1000
+MAX_WIDTH = 8192
+MAX_WORDS = 2000
+MAX_INCLUDED_WORDS = 20
+MAX_CAPTIONS_OF_AN_IMAGE = 50
+MAX_REPORT_PHOTOS = 10_000
+
+
+def require_caption(text: str, place: object) -> None:
+    if len(text) > MAX_CAPTION_CHARACTERS:
+        raise PhicapError(
+            f"{place}: a caption has {len(text):,} characters, and the limit is "
+            f"{MAX_CAPTION_CHARACTERS:,}. It starts {text[:40]!r}."
+        )
+
+
+def require_size(size: int, limit: int, what: object) -> None:
+    if size > limit:
+        raise PhicapError(f"{what} takes {size:,} bytes, and the limit is {limit // GB} GB.")

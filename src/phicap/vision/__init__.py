@@ -1,1 +1,0 @@
-"""Frozen encoders, and the features that they make."""

@@ -1,1 +1,0 @@
-"""One module for each value of `encoder`. Each names its class `ENCODER`."""
