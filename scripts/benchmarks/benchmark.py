@@ -1,9 +1,9 @@
 """Times phicap, tutorial baselines and a large matrix product on the same CPU cores.
 
-    python scripts/benchmarks/benchmarks/benchmark.py data=flickr8k data.root=FOLDER [--only JOB…]
+    python scripts/benchmarks/benchmark.py data=flickr8k data.root=FOLDER [--only JOB…]
 
 On two cores it takes about 18 minutes once the features are cached. It needs Linux and, for
-pycocoevalcap, Java. Run nothing else meanwhile. docs/speed.md explains the table.
+pycocoevalcap, Java. Run nothing else meanwhile. A job under 25 seconds is repeated, and its median counts.
 """
 
 import argparse

@@ -1,6 +1,6 @@
 """Trains with one rank and then with two, of one thread each, and times the checkpoints.
 
-    python scripts/benchmarks/benchmarks/benchmark_cluster.py data=flickr8k data.root=FOLDER
+    python scripts/benchmarks/benchmark_cluster.py data=flickr8k data.root=FOLDER
 
 Each run is timed from its launch to its exit. The caches are filled first. Run nothing else
 meanwhile.

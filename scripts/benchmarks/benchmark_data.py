@@ -1,6 +1,6 @@
 """Times reading, the start of training and captioning, at two sizes, on generated data.
 
-    python scripts/benchmarks/benchmarks/benchmark_data.py [--images 123000] [--photos 5000]
+    python scripts/benchmarks/benchmark_data.py [--images 123000] [--photos 5000]
 
 Each job runs in a process of its own, from its start, at the full size and at a tenth. It takes
 about six minutes, and 1 GB in the temporary folder. Run nothing else meanwhile.

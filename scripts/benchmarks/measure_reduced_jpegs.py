@@ -1,6 +1,6 @@
 """Scores a model on validation photos of 12 megapixels, decoded whole and reduced.
 
-    python scripts/benchmarks/benchmarks/measure_reduced_jpegs.py data=flickr8k data.root=FOLDER
+    python scripts/benchmarks/measure_reduced_jpegs.py data=flickr8k data.root=FOLDER
 
 The photos are enlarged one at a time. On one core it takes a second a photo.
 """
