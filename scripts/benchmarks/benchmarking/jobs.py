@@ -126,7 +126,7 @@ def search(setting: Setting, name: str, **beams: int) -> Work:
     def operations() -> int:
         with FlopCounterMode(display=False) as counter:
             caption_all(model, run.search, features)
-        return counter.get_total_flops()
+        return int(counter.get_total_flops())
 
     return Work(lambda: caption_all(model, run.search, features), operations)
 

@@ -92,7 +92,8 @@ def prepare(
     _check(settings, setup)
     if path := setup.data.phrases:
         imported = DenseCapSource(setup, path)
-        return PreparedInputs(imported.extract(captions, splits), path, lambda _: imported)
+        imported.extract(captions, [x for x in splits if x != "test"])  # Training needs no others.
+        return PreparedInputs(captions, path, lambda _: imported)
 
     encoder, reuse, start = setup.encoder(), settings.swell.reuse, training.init_from
     start = RunFolder(reuse) if reuse else start if start and "swell" in start.record() else None
