@@ -3,7 +3,10 @@
     python scripts/benchmarks/benchmark.py data=flickr8k data.root=FOLDER [--only JOB…]
 
 On two cores it takes about 18 minutes once the features are cached. It needs Linux and, for
-pycocoevalcap, Java. Run nothing else meanwhile. A job under 25 seconds is repeated, and its median counts.
+pycocoevalcap, Java. Run nothing else meanwhile.
+
+Each side has a process of its own. A job under 25 seconds is repeated, and its median counts. The
+"share" is that of a large matrix product's rate, counting only products that the job must do.
 """
 
 import argparse
