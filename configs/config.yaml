@@ -21,6 +21,8 @@ data:
   captions: null           # the caption file, where it is not at its usual place under the root
   images: null             # the image folder, likewise
   features: null           # in place of extraction: an .npz, a folder of .npy, or vgg_feats.mat
+  also: []                 # more data sets' folders, whose training images are added: [A, B]
+  text: null               # a file of captions that have no photo, for the text stage
   image_column: null       # a table's columns, where their names are not among the usual ones
   caption_column: null
   split_column: null
@@ -74,6 +76,12 @@ train:
   monitor: cider        # what picks the best epoch: validation `cider`, or `loss`, which is quicker
   patience: 5           # stop after this many epochs without a new best; null never stops early
   checkpoint_minutes: 5  # between saves within an epoch
+
+text_stage:  # a first stage, on the photos' captions and those of data.text together
+  epochs: 2
+  batch_size: 300
+  learning_rate: 0.004
+  weight_decay: 0.05
 
 self_critical:  # a last stage, in which CIDEr-D rewards the captions of the model's own beam
   epochs: 0

@@ -17,10 +17,13 @@ added_keys:
     regions: null
     region_images: null
     phrases: null
+    also: []
+    text: null
   encoder: {hub: false, revision: null, batch_size: 16, reduce_jpegs: false, precision: float32}
   search: {beams_per_batch: 4096, consensus: 0.0}
   text: {tokenizer: alphanumeric, keep_case: false, keep_punctuation: false}
   train: {precision: auto, beta1: 0.9, halve_every: 10, max_gradient_value: null, checkpoint_minutes: 5.0}
+  text_stage: {epochs: 2, batch_size: 300, learning_rate: 0.004, weight_decay: 0.05}
   self_critical: {epochs: 0, batch_size: 32, captions: 5, learning_rate: 0.0002}
 
 added_keys_by_model:

@@ -22,6 +22,7 @@ from phicap.launch.overrides import (
     override_values,
 )
 from phicap.launch.references import data_keys, named_references
+from phicap.metrics.chair import ChairFiles
 from phicap.metrics.plugin import PLUGIN_METRICS
 from phicap.metrics.tokenizers import TOKENIZERS
 from phicap.pipelines.score import Results
@@ -77,13 +78,16 @@ def evaluate(
     *,
     spice: bool = False,
     metrics: Sequence[str] = (),
+    instances: Iterable[StrPath] | StrPath = (),
+    synonyms: StrPath | None = None,
 ) -> dict[str, Any]:
     """Captions a split with a finished run, and returns the figures of `phicap eval --json`."""
     from phicap.pipelines.evaluate import evaluate as evaluate_run
 
     with _job():
         values = override_values(_overrides(overrides))
-        return evaluate_run(_path(run), _split(split), values, spice, metrics)[0]
+        chair = _chair(instances, synonyms)
+        return evaluate_run(_path(run), _split(split), values, spice, metrics, chair)[0]
 
 
 def score(
@@ -94,6 +98,8 @@ def score(
     meteor: bool = True,
     spice: bool = False,
     metrics: Sequence[str] = (),
+    instances: Iterable[StrPath] | StrPath = (),
+    synonyms: StrPath | None = None,
 ) -> dict[str, Any]:
     """Scores any system's captions, given by image, in COCO's results format or as a file.
 
@@ -102,7 +108,8 @@ def score(
     with _errors():
         if not (known := _references(references, overrides)):
             raise PhicapError('Give the references, or overrides such as {"data": "flickr8k"}.')
-        return score_results(_results(results), known, spice, metrics, meteor)[0]
+        chair = _chair(instances, synonyms)
+        return score_results(_results(results), known, spice, metrics, meteor, chair)[0]
 
 
 def compare(
@@ -116,6 +123,8 @@ def compare(
     spice: bool = False,
     metrics: Sequence[str] = (),
     report: StrPath | None = None,
+    instances: Iterable[StrPath] | StrPath = (),
+    synonyms: StrPath | None = None,
 ) -> Comparison:
     """A table of runs, sweeps and results files, with intervals and paired tests."""
     from phicap.pipelines.compare import compare as compare_systems
@@ -123,10 +132,11 @@ def compare(
     with _errors():
         known, keys = _references(references, overrides), data_keys(_overrides(overrides))
         page, split = _path(report) if report else None, split and _split(split)
-        paths = _paths(systems)
-        return compare_systems(paths, known, split, resamples, meteor, spice, page, keys, metrics)[
-            0
-        ]
+        paths, chair = _paths(systems), _chair(instances, synonyms)
+        table, _ = compare_systems(
+            paths, known, split, resamples, meteor, spice, page, keys, metrics, chair
+        )
+        return table
 
 
 @overload
@@ -270,6 +280,10 @@ def _path(path: StrPath) -> Path:
 
 def _paths(paths: Iterable[StrPath] | StrPath) -> list[Path]:
     return list(map(_path, [paths] if isinstance(paths, str | os.PathLike) else paths))
+
+
+def _chair(instances: Iterable[StrPath] | StrPath, synonyms: StrPath | None) -> ChairFiles | None:
+    return ChairFiles.given(_paths(instances), _path(synonyms) if synonyms else None)
 
 
 def _split(split: str) -> str:

@@ -38,6 +38,7 @@ def run(options: Namespace) -> int:
     from phicap.cli.output import print_json
     from phicap.launch.overrides import separate
     from phicap.launch.references import data_keys, named_references
+    from phicap.metrics.chair import ChairFiles
     from phicap.pipelines.compare import compare
 
     paths, overrides = separate(options.arguments)
@@ -51,6 +52,7 @@ def run(options: Namespace) -> int:
         options.report,
         data_keys(overrides),
         options.metric,
+        ChairFiles.given(options.instances, options.synonyms),
     )
     if options.json:
         print_json(asdict(table))

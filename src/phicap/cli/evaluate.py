@@ -32,6 +32,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(options: Namespace) -> int:
     from phicap.cli.output import print_json, print_metrics
     from phicap.launch.overrides import override_values, separate
+    from phicap.metrics.chair import ChairFiles
     from phicap.pipelines.evaluate import evaluate
     from phicap.runs.folder import newest_run
 
@@ -42,8 +43,11 @@ def run(options: Namespace) -> int:
     if not runs:
         log.info("Taking the newest run, %s.", path)
     values = override_values(overrides)
+    chair = ChairFiles.given(options.instances, options.synonyms)
     with as_rank() as prints:
-        metrics, unreadable = evaluate(path, options.split, values, options.spice, options.metric)
+        metrics, unreadable = evaluate(
+            path, options.split, values, options.spice, options.metric, chair
+        )
     if prints:
         (print_json if options.json else print_metrics)(metrics)
     return 1 if unreadable else 0

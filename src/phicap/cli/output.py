@@ -4,7 +4,7 @@ import json
 from collections.abc import Mapping
 from typing import Any
 
-from phicap.metrics import METRICS, SPICE_SCORES
+from phicap.metrics import CHAIR_SCORES, METRICS, SPICE_SCORES
 from phicap.metrics.plugin import OTHER_FIGURES
 
 FIGURES = {"unique": "unique %", "seen": "seen %", "length": "length", "words": "words"}
@@ -18,7 +18,7 @@ def print_json(value: object) -> None:
 
 def print_metrics(metrics: Mapping[str, Any]) -> None:
     added = {key: key for key in metrics if key not in (*METRICS, *SPICE_SCORES, *OTHER_FIGURES)}
-    for key, name in (METRICS | {"spice": "SPICE"} | added | FIGURES).items():
+    for key, name in (METRICS | {"spice": "SPICE"} | added | CHAIR_SCORES | FIGURES).items():
         if key in metrics:
             print(f"{name:<9}{_number(metrics[key]):>6}{_aside(key, metrics)}")
     if "dangling" in metrics:

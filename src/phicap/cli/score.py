@@ -28,10 +28,13 @@ def run(options: Namespace) -> int:
     from phicap.cli.output import print_json, print_metrics
     from phicap.errors import PhicapError
     from phicap.launch.references import named_references
+    from phicap.metrics.chair import ChairFiles
     from phicap.pipelines.score import Results, score
 
     if not (references := named_references(options.references, options.overrides)):
         raise PhicapError("Name the reference captions: --references FILE, or data= and data.root.")
-    metrics, left_out = score(Results(options.results), references, options.spice, options.metric)
+    chair = ChairFiles.given(options.instances, options.synonyms)
+    results = Results(options.results)
+    metrics, left_out = score(results, references, options.spice, options.metric, chair=chair)
     (print_json if options.json else print_metrics)(metrics)
     return 1 if left_out else 0

@@ -31,6 +31,8 @@ class DataSettings(Settings):
     regions: Path | None
     region_images: Path | None
     phrases: Path | None
+    text: Path | None
+    also: list[Path]
     scenes: SceneSettings | None = None  # Only `configs/data/scenes.yaml` has it.
 
     @model_validator(mode="before")
@@ -44,6 +46,12 @@ class DataSettings(Settings):
             if root and path and is_there and not Path(path).exists():
                 values[key] = Path(root, path)
         return values
+
+    @field_validator("also", mode="before")
+    @classmethod
+    def _one_or_several(cls, paths: Any) -> Any:
+        listed = paths if isinstance(paths, list) else [] if paths is None else [paths]
+        return [Path(str(path)).expanduser() for path in listed]
 
     @field_validator("encoding")
     @classmethod

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from phicap.data.also import joined
 from phicap.data.assembly import assemble
 from phicap.data.captions import CaptionSet
 from phicap.data.discovery import discover, read_with_siblings
@@ -15,6 +16,7 @@ from phicap.data.settings import DataSettings
 from phicap.data.split_lists import FLICKR8K_LISTS
 from phicap.errors import PhicapError, some
 from phicap.utils.files import cache_folder
+from phicap.utils.settings import parse_settings, read_config
 
 TOKENS = "Flickr8k.token.txt"
 DEEPEST_CAPTIONS = 3  # Archives unpack into a folder of their own, and some twice over.
@@ -52,6 +54,19 @@ LAYOUTS = {
 
 
 def load_captions(settings: DataSettings) -> CaptionSet:
+    captions = _load(settings)
+    for root in settings.also:
+        if not root.exists():
+            raise PhicapError(f"data.also names {root}, but there is no such file or folder.")
+        # As a user's own, but with no images set aside by chance.
+        keys = {"name": "custom", "root": root, "val_share": 0, "test_share": 0}
+        keys |= {"skip_missing": settings.skip_missing}
+        other = parse_settings(DataSettings, read_config("config")["data"] | keys, "data")
+        captions = joined(captions, _load(other))
+    return captions
+
+
+def _load(settings: DataSettings) -> CaptionSet:
     if settings.scenes is not None:
         if settings.captions or settings.images:
             raise PhicapError(

@@ -114,6 +114,10 @@ class ImageTable:
         }
         return ImageBatch(torch.from_numpy(index), **read)
 
+    def first(self, images: int) -> Self:
+        columns = {name: x for name, x in vars(self).items() if x}
+        return replace(self, **{x: replace(y, rows=y.rows[:images]) for x, y in columns.items()})
+
     def shuffled(self, seed: int) -> Self:
         """A control, which leaves a model only the language prior."""
         return replace(self, **{name: x.shuffled(seed) for name, x in vars(self).items() if x})

@@ -6,11 +6,11 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Protocol
+from typing import Any, Protocol
 
 import torch
 from safetensors.torch import load_file
-from torch import Tensor
+from torch import Tensor, nn
 
 from phicap.errors import PhicapError, first_line
 
@@ -98,6 +98,18 @@ def read_weights(path: Path) -> dict[str, Tensor]:
         raise PhicapError(
             f"{path} is neither a .safetensors file nor a state dict saved by torch."
         ) from error
+
+
+def built_from(kind: Any, config: Any, weights: dict[str, Tensor]) -> nn.Module:
+    """A model of transformers. Not by `load_state_dict`: its layers' names differ by release."""
+    network: nn.Module
+    with quietly():
+        network, report = kind.from_pretrained(
+            None, config=config, state_dict=weights, output_loading_info=True
+        )
+    if report["missing_keys"]:
+        raise RuntimeError(f"Missing: {report['missing_keys']}")
+    return network
 
 
 @contextmanager

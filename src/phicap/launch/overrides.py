@@ -31,6 +31,7 @@ PATH_KEYS = (
     "data.regions",
     "data.region_images",
     "data.phrases",
+    "data.text",
     "encoder.weights",
     "model.swell.reuse",
     "init_from",

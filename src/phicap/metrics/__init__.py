@@ -9,6 +9,7 @@ METRICS = {
     "rouge_l": "ROUGE-L",
     "cider": "CIDEr-D",
 }
+CHAIR_SCORES = {"chair_s": "CHAIRs", "chair_i": "CHAIRi"}
 # Computed only on request, because SPICE is slow.
 SPICE_SCORES = {
     "spice": "SPICE",

@@ -9,6 +9,7 @@ import numpy as np
 from phicap import __version__
 from phicap.errors import PhicapError
 from phicap.metrics import SPICE_SCORES
+from phicap.metrics.chair import Chair
 from phicap.metrics.java import MetricError
 from phicap.metrics.meteor import meteor_counts
 from phicap.metrics.ngrams import ReferenceNgrams
@@ -29,7 +30,9 @@ class Scorer:
         references: Sequence[Sequence[str]],
         tokenizer: str = "ptb",
         added: Mapping[str, Metric] | None = None,
+        chair: Chair | None = None,
     ) -> None:
+        self._chair = chair
         self._added, self._as_written = added or {}, references
         self.tokenizer, self._tokenize = tokenizer, TOKENIZERS[tokenizer]
         if warning := unfit(tokenizer, [text for texts in references for text in texts]):
@@ -71,6 +74,7 @@ class Scorer:
                     cider=overlap.cider,
                     spice=None if tuples is None else tuples[system],
                     added={name: self._added_scores(name, systems[system]) for name in self._added},
+                    chair=self._chair.counts(systems[system]) if self._chair else None,
                 )
             )
         return statistics
@@ -82,7 +86,9 @@ class Scorer:
         return (
             f"phicap:{__version__}|pycocoevalcap:{version('pycocoevalcap')}"
             f"|tokenizer:{self.tokenizer}|split:{split}|images:{len(counts)}|references:{spread}"
-        ) + ("" if standard_split else "|standard_split:no")
+            + (f"|chair:{self._chair.signature}" if self._chair else "")
+            + ("" if standard_split else "|standard_split:no")
+        )
 
     def _added_scores(self, name: str, captions: Sequence[str]) -> Array:
         scores = np.asarray(self._added[name].score(captions, self._as_written), float)

@@ -27,6 +27,8 @@ class Statistics:
     """A column for each of `SPICE_SCORES`. NaN leaves an image out of that column's mean."""
     added: dict[str, Array] = field(default_factory=dict)
     """The plug-ins' metrics, which are reported as they are."""
+    chair: Array | None = None
+    """The mentions of absent objects, and all mentions."""
 
     def scores(self) -> dict[str, float | None]:
         """Times 100. METEOR is None if it could not run."""
@@ -52,6 +54,10 @@ class Statistics:
             # A sample with no such image scores 0. A set with none has no such score.
             means = times_drawn @ np.nan_to_num(self.spice) / np.maximum(times_drawn @ known, 1)
             scores |= {key: means[:, n] for n, key in enumerate(SPICE_SCORES) if known[:, n].any()}
+        if self.chair is not None:
+            absent, mentions = (times_drawn @ self.chair).T
+            scores["chair_s"] = shares @ (self.chair[:, 0] > 0)
+            scores["chair_i"] = absent / np.maximum(mentions, 1)
         scores |= {f"bleu_{n + 1}_no_bp": unpenalised[:, n] for n in range(4)}
         added = {name: shares @ values for name, values in self.added.items()}
         return {name: 100 * values for name, values in scores.items()} | added

@@ -9,6 +9,7 @@ from typing import Any
 from phicap.data.references import Matched, References
 from phicap.data.settings import DataSettings
 from phicap.errors import PhicapError, some
+from phicap.metrics.chair import ChairFiles
 from phicap.metrics.significance import bootstrap
 from phicap.pipelines.score import Results, match, scorer_for
 from phicap.reports.comparison import Comparison, Row
@@ -39,6 +40,7 @@ def compare(
     report: Path | None = None,
     data_keys: Mapping[str, Any] | None = None,
     metrics: Sequence[str] = (),
+    chair: ChairFiles | None = None,
 ) -> tuple[Comparison, bool]:
     """Also returns whether everything named was compared.
 
@@ -62,7 +64,7 @@ def compare(
     known = references or _runs_references(sources, data_keys or {})
     matches = [match(Results(system.results), known) for system in systems]
     _require_same_images(systems, matches)
-    scorer = scorer_for(matches[0], known, metrics)
+    scorer = scorer_for(matches[0], known, metrics, chair)
     statistics = iter(
         scorer.statistics([list(m.captions.values()) for m in matches], meteor, spice)
     )

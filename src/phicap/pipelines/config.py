@@ -15,7 +15,7 @@ from phicap.models.self_critical import SelfCriticalSettings
 from phicap.models.settings import ModelSettings, SearchSettings
 from phicap.pipelines.sizing import sized_settings
 from phicap.text.vocabulary import TextSettings
-from phicap.training.settings import TrainSettings
+from phicap.training.settings import TextStageSettings, TrainSettings
 from phicap.utils.registry import plugins
 from phicap.utils.settings import Settings, flatten, parse_settings, with_values
 
@@ -28,6 +28,7 @@ class Config(Settings):
     model: SerializeAsAny[ModelSettings]
     search: SerializeAsAny[SearchSettings]
     train: TrainSettings
+    text_stage: TextStageSettings
     self_critical: SelfCriticalSettings
     metrics: list[str]
     seed: Annotated[int, Field(ge=0, lt=2**63)]
@@ -68,4 +69,5 @@ class Config(Settings):
         """As a run keeps it: with absolute paths, so that `eval` works from any folder."""
         values = self.model_dump()
         paths = {key: value for key, value in flatten(values).items() if isinstance(value, Path)}
-        return with_values(values, {key: str(path.resolve()) for key, path in paths.items()})
+        also = {"data.also": [str(path.resolve()) for path in self.data.also]}
+        return with_values(values, {x: str(path.resolve()) for x, path in paths.items()} | also)

@@ -29,8 +29,10 @@ CAPTIONS_CHUNKED = 500
 READERS = 4
 
 
-def training_vocabulary(captions: CaptionSet, text: TextSettings) -> Vocabulary:
-    tokens = map(text.tokenize, captions.captions("train"))
+def training_vocabulary(
+    captions: CaptionSet, text: TextSettings, text_only: Sequence[str] = ()
+) -> Vocabulary:
+    tokens = map(text.tokenize, chain(captions.captions("train"), text_only))
     return Vocabulary.count(tokens, text.min_count, text.tokenize)
 
 

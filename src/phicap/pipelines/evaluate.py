@@ -13,6 +13,7 @@ from phicap.errors import PhicapError, some
 from phicap.inference.trained import TrainedRun, overridden_config, stored_config
 from phicap.inputs.batch import ImageTable
 from phicap.metrics import METRICS, SPICE_SCORES
+from phicap.metrics.chair import Chair, ChairFiles
 from phicap.metrics.faults import faults
 from phicap.metrics.novelty import novelty, word_use
 from phicap.metrics.plugin import load_metrics
@@ -31,7 +32,7 @@ from phicap.utils.progress import shared_batches
 from phicap.utils.settings import flatten, parse_settings
 
 DATA_KEYS = (
-    *("root", "captions", "images", "features", "shuffle_features", "skip_missing"),
+    *("root", "captions", "images", "features", "shuffle_features", "skip_missing", "also"),
     *("image_column", "caption_column", "split_column", "table", "encoding", "score_tokenizer"),
 )
 OVERRIDABLE = tuple(f"data.{key}" for key in DATA_KEYS)
@@ -45,12 +46,15 @@ def evaluate(
     overrides: Mapping[str, Any],
     spice: bool = False,
     metrics: Sequence[str] = (),
+    chair: ChairFiles | None = None,
 ) -> tuple[dict[str, Any], int]:
     """Returns the scores, and how many photos were left out as unreadable."""
     run = TrainedRun.load(path, overrides, OVERRIDABLE)
     data, added_metrics = run.data, load_metrics(metrics)
     listed = load_captions(data)
     listed.require(split)
+    if chair:  # So that a bad file shows before the captioning.
+        Chair(chair, listed.splits[split])
     if run.search.consensus and split == "train":
         log.warning("With search.consensus, each training image is ranked by its own references.")
     if not listed.comparable:
@@ -68,8 +72,12 @@ def evaluate(
             name += (
                 f"-data={cache_key(listed.fingerprint(split), fingerprints.of_split(split))[:8]}"
             )
-        references = [image.captions for image in kept]
-        scorer = Scorer(references, data.score_tokenizer, added_metrics) if references[0] else None
+        references, objects = [x.captions for x in kept], Chair(chair, kept) if chair else None
+        scorer = (
+            Scorer(references, data.score_tokenizer, added_metrics, objects)
+            if references[0]
+            else None
+        )
         figures = measured(scorer, captions, split, texts, spice)
         try:
             save_results(run.folder, name, kept, texts, figures)

@@ -131,6 +131,7 @@ def open_run(
             changed[f"content of the {split} split's {kind}"] = had != read["inputs"][split].get(
                 kind
             )
+    changed["content of data.text"] = record.get("text") != read["text"]
     changed["vocabulary"] = folder.vocabulary().words != vocabulary.words
     changed["encoder"] = not folder.encoder().same_as(encoder)
     if what := next((name for name, differs in changed.items() if differs), None):

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from phicap.data.readers.coco import Captioned
 from phicap.data.references import Matched, References
 from phicap.errors import some
+from phicap.metrics.chair import Chair, ChairFiles
 from phicap.metrics.plugin import load_metrics
 from phicap.metrics.scores import Scorer
 
@@ -29,10 +30,11 @@ def score(
     spice: bool = False,
     metrics: Sequence[str] = (),
     meteor: bool = True,
+    chair: ChairFiles | None = None,
 ) -> tuple[dict[str, Any], int]:
     """Returns the scores, and how many results were left out for having no reference."""
     matched = match(results, references)
-    scorer = scorer_for(matched, references, metrics)
+    scorer = scorer_for(matched, references, metrics, chair)
     figures = {
         **scorer.scores(list(matched.captions.values()), spice, meteor),
         "images": len(matched.captions),
@@ -51,7 +53,9 @@ def match(results: Results, references: References) -> Matched:
     return matched
 
 
-def scorer_for(matched: Matched, references: References, metrics: Sequence[str]) -> Scorer:
+def scorer_for(
+    matched: Matched, references: References, metrics: Sequence[str], chair: ChairFiles | None
+) -> Scorer:
     covered = len(matched.captions)
     log.info(
         "Scoring %d of the %d images in %s.",
@@ -63,5 +67,6 @@ def scorer_for(matched: Matched, references: References, metrics: Sequence[str])
         log.warning(
             "CIDEr-D means little on so few images: it weighs words by their rarity among them."
         )
-    texts = [references.images[place].captions for place in matched.captions]
-    return Scorer(texts, references.tokenizer, load_metrics(metrics))
+    images = [references.images[place] for place in matched.captions]
+    texts, objects = [x.captions for x in images], Chair(chair, images) if chair else None
+    return Scorer(texts, references.tokenizer, load_metrics(metrics), objects)

@@ -13,6 +13,7 @@ from phicap.models.base import PreparedInputs, TrainingSetup
 from phicap.models.registry import MODELS
 from phicap.pipelines.config import Config
 from phicap.pipelines.fingerprints import Fingerprints
+from phicap.pipelines.text_only import text_only
 from phicap.runs.folder import RunFolder
 from phicap.utils.devices import pick_device
 
@@ -53,4 +54,5 @@ def fill_cache(config: Config) -> tuple[int, int, Path]:
         chunker = load_chunker(config.chunker, config.device)
         for split in TRAINED_SPLITS:
             cached_pairs(chunker, captions.captions(split))
+        cached_pairs(chunker, [text for group in text_only(config, listed) for text in group])
     return len(captions.images), len(listed.images) - len(captions.images), location

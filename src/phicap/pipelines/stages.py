@@ -55,6 +55,11 @@ def fit_stages(
         log.info("Kept the weights of epoch %d.", best["epoch"])
         return best
 
+    if config.data.text:
+        log.info("The text stage: the photos' captions, and those of data.text.")
+        fit_stage("text", model, *model.examples(splits), config.text_stage.for_loop(config.train))
+        log.info("The main stage: the photos' captions alone.")
+        splits = splits._replace(train=splits.train.first(len(captions.require("train"))))
     best = fit_stage("model", model, *model.examples(splits), config.train)
     if (settings := config.self_critical).epochs:
         before, weights = best.get("val_cider") or val_cider(), copy.deepcopy(model.state_dict())

@@ -31,6 +31,7 @@ from phicap.pipelines.fingerprints import Fingerprints
 from phicap.pipelines.pairs import caption_pairs, warn_of_unusual
 from phicap.pipelines.setup import TRAINED_SPLITS, input_setup, prepare_inputs
 from phicap.pipelines.stages import fit_stages
+from phicap.pipelines.text_only import text_only, with_text_only
 from phicap.runs.folder import PROBE, RunFolder, new_folder
 from phicap.runs.probe import require_probed_features, save_probe
 from phicap.runs.provenance import describe_start
@@ -40,6 +41,7 @@ from phicap.training.settings import product_type
 from phicap.training.transfer import carry_over
 from phicap.utils import ranks
 from phicap.utils.devices import describe_device, memory_set_by, pick_device, require_own_gpu
+from phicap.utils.files import cache_key
 from phicap.utils.settings import flatten
 
 log = logging.getLogger(__name__)
@@ -73,7 +75,9 @@ def train(config: Config, command: Sequence[str] = ()) -> Outcome:
     added_metrics, listed = load_metrics(config.metrics), listed or load_captions(config.data)
     attends = "patches" in config.model.needs
     earlier = earlier_run(config.init_from, attends) if config.init_from else None
-    vocabulary = _vocabulary(listed, config, earlier)
+    groups = text_only(config, listed)
+    unpaired = [text for group in groups for text in group]
+    vocabulary = _vocabulary(listed, unpaired, config, earlier)
 
     setup = input_setup(config, fingerprints := Fingerprints(listed, config.data, config.model))
     shape = InputShape(setup.identity.width, setup.encoder().map_shape()[0] if attends else 0)
@@ -92,14 +96,16 @@ def train(config: Config, command: Sequence[str] = ()) -> Outcome:
     train_pairs, val_pairs = (
         caption_pairs(captions.captions(x), model, chunker, config.text) for x in TRAINED_SPLITS
     )
+    text_pairs = caption_pairs(unpaired, model, chunker, config.text)
     warn_of_unusual(train_pairs, model)
-    model.prepare([model.example(pair) for pair in train_pairs])
+    model.prepare([model.example(pair) for pair in train_pairs + text_pairs])
     if earlier:
         carry_over(model, earlier.weights(), new_words)
     scorer = Scorer([x.captions for x in val_images], config.data.score_tokenizer, added_metrics)
     read: dict[str, Any] = {
         "data": {split: listed.fingerprint(split) for split in listed.splits},
         "inputs": {split: fingerprints.of_split(split) for split in listed.splits},
+        "text": cache_key(groups) if groups else None,
         "channels": shape.channels,
         "plugins": config.plugins(),
     }
@@ -137,6 +143,9 @@ def train(config: Config, command: Sequence[str] = ()) -> Outcome:
             model.standardise(splits.train.images)
         if config.search.consensus:
             keep_neighbours(folder, captions, splits.train.images)
+        if groups:
+            both = with_text_only(splits.train, captions, groups, text_pairs, config)
+            splits = splits._replace(train=both)
         generator = reranked(model.to(device), config.search, folder)
         torch.manual_seed(config.seed)  # So that a reused swell gives what a trained one gave.
         summary = fit_stages(model, generator, splits, captions, scorer, config, folder)
@@ -175,14 +184,16 @@ def _sized(config: Config, captions: CaptionSet) -> Config:
     return sized
 
 
-def _vocabulary(captions: CaptionSet, config: Config, earlier: RunFolder | None) -> Vocabulary:
+def _vocabulary(
+    captions: CaptionSet, unpaired: Sequence[str], config: Config, earlier: RunFolder | None
+) -> Vocabulary:
     """Also says what was read."""
     for problem in captions.problems:
         log.info("%s.", problem)
     if not captions.comparable:
         log.warning("%s. The splits are by %s.", NOT_STANDARD, captions.split_by)
     sizes = len(captions.require("train")), len(captions.require("val"))
-    own = training_vocabulary(captions, config.text)
+    own = training_vocabulary(captions, config.text, unpaired)
     log.info(
         "Read %d training and %d validation images, and %d words, from %s.",
         *(*sizes, len(own.words), some(list(captions.files))),

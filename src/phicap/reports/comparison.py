@@ -5,12 +5,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from phicap.metrics import METRICS, SPICE_SCORES
+from phicap.metrics import CHAIR_SCORES, METRICS, SPICE_SCORES
 from phicap.metrics.plugin import OTHER_FIGURES
 from phicap.metrics.significance import Estimate
 from phicap.text.notebook import table_html
 
-SHOWN = ("bleu_1", "bleu_4", "meteor", "rouge_l", "cider", "spice")
+SHOWN = ("bleu_1", "bleu_4", "meteor", "rouge_l", "cider", "spice", *CHAIR_SCORES)
 LEVEL = 0.05
 LATEX = {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
 LATEX |= {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "±": r"$\pm$"}
@@ -69,7 +69,7 @@ class Comparison:
         return table_html(self.cells(), below=[self.legend(), self.signature])
 
     def cells(self) -> list[list[str]]:
-        known, scored = METRICS | SPICE_SCORES, self.rows[0].scores
+        known, scored = METRICS | SPICE_SCORES | CHAIR_SCORES, self.rows[0].scores
         metrics = [name for name in SHOWN if name in scored]
         metrics += [name for name in scored if name not in (*known, *OTHER_FIGURES)]
         lines = [["system", "seeds", *(known.get(name, name) for name in metrics)]]

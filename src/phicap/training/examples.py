@@ -1,5 +1,6 @@
 """A split's captions, ready for a model's loss."""
 
+from bisect import bisect_left
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -22,6 +23,10 @@ class Split(NamedTuple):
     @classmethod
     def of(cls, listed: Sequence[CaptionedImage], pairs: list[Pair], images: ImageTable) -> "Split":
         return cls(pairs, [row for row, x in enumerate(listed) for _ in x.captions], images)
+
+    def first(self, images: int) -> "Split":
+        count = bisect_left(self.owners, images)
+        return Split(self.pairs[:count], self.owners[:count], self.images.first(images))
 
 
 class Splits(NamedTuple):

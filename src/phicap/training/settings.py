@@ -31,6 +31,22 @@ class TrainSettings(Settings):
     checkpoint_minutes: NonNegativeFloat
 
 
+class TextStageSettings(Settings):
+    epochs: PositiveInt
+    batch_size: PositiveInt
+    learning_rate: PositiveFloat
+    weight_decay: NonNegativeFloat
+
+    def for_loop(self, train: TrainSettings) -> TrainSettings:
+        return _TextLoop.model_validate(
+            train.model_dump() | self.model_dump() | {"monitor": "loss"}
+        )
+
+
+class _TextLoop(TrainSettings):
+    section = "text_stage"
+
+
 def product_type(settings: TrainSettings, device: torch.device) -> torch.dtype:
     """Without instructions for it, bfloat16 is many times slower than float32."""
     if settings.precision != "auto":

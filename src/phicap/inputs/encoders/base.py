@@ -79,6 +79,10 @@ class Encoder(nn.Module, ABC):
         """Features (B, D) and, for attention and regions, the last map (B, C, H, W)."""
         return self.network(pixels), None
 
+    def embed_texts(self, texts: Sequence[str]) -> Tensor:
+        """Unit vectors (N, D) in the features' space, for an encoder that has a text tower."""
+        raise PhicapError(f"encoder={self.settings.name} knows no words. siglip_base does.")
+
     @property
     def network(self) -> nn.Module:
         if not self.built:
@@ -164,6 +168,7 @@ ENCODERS: Registry[Encoder] = Registry(
         "hub": f"{__package__}.hub:Hub",
         "pixels": f"{__package__}.pixels:Pixels",
         "resnet50": f"{__package__}.resnet50:ResNet50",
+        "siglip_base": f"{__package__}.siglip_base:SigLIPBase",
         "vgg16": f"{__package__}.vgg16:VGG16",
     },
 )

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 
 from phicap.inputs.encoders.base import Encoder
-from phicap.inputs.weights import HubFile, quietly
+from phicap.inputs.weights import HubFile, built_from
 
 
 class DINOv2Small(Encoder):
@@ -20,15 +20,7 @@ class DINOv2Small(Encoder):
 
         # Spelled out, so that a weights file is all that an offline machine needs.
         config = Dinov2Config(hidden_size=384, num_attention_heads=6, image_size=518, patch_size=14)
-        # Not `load_state_dict`: the layers' names differ between releases of transformers.
-        with quietly():
-            transformer, report = Dinov2Model.from_pretrained(
-                None, config=config, state_dict=weights, output_loading_info=True
-            )
-        if report["missing_keys"]:
-            raise RuntimeError(f"Missing: {report['missing_keys']}")
-        network: nn.Module = transformer
-        return network
+        return built_from(Dinov2Model, config, weights)
 
     def forward(self, pixels: Tensor) -> tuple[Tensor, Tensor]:
         tokens_BTK: Tensor = self.network(pixels).last_hidden_state

@@ -1,0 +1,1 @@
+name: siglip_base
