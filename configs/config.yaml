@@ -13,7 +13,7 @@ defaults:
 seed: 0
 device: auto   # auto (CUDA, then MPS, then CPU), cpu, cuda, cuda:N or mps
 run_dir: null  # null makes a new folder under runs/; an unfinished run's folder resumes it
-init_from: null  # a run to fine-tune, or `bundled`; its model and encoder become the defaults
+init_from: null  # a run to fine-tune, `everyday` or `bundled`; it sets the model and encoder
 metrics: []    # plug-ins' metrics to add to the validation scores, as in metrics=[NAME]
 
 data:

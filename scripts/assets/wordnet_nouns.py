@@ -11,7 +11,7 @@ from wordfreq import word_frequency, zipf_frequency
 
 from phicap.text.inflection import with_article
 
-# WordNet's lexicographer files. People are left out, so that no job or origin is guessed from looks.
+# WordNet's lexicographer files. People are left out, so no job or origin is guessed from looks.
 ANIMAL, ARTIFACT, FOOD, OBJECT, PLANT = CONCRETE = 5, 6, 13, 17, 20
 # With all their kinds. The first would fit any photo, and the rest are never a caption's subject.
 BARRED = ("representation", "drug", "microorganism", "taxonomic_group", "particle", "hominid")

@@ -16,13 +16,13 @@ import tempfile
 from pathlib import Path
 
 from phicap.data.sources import load_captions
-from phicap.inference.captioner import PHOTO_MODEL
 from phicap.launch.inherit import with_inherited
 from phicap.launch.overrides import compose_config
 from phicap.metrics import METRICS
 from phicap.pipelines.config import Config
 from phicap.pipelines.evaluate import evaluate
 from phicap.pipelines.train import train
+from phicap.runs.shipped import PHOTO_MODEL
 
 VALIDATION_IMAGES = 100
 SHOWN = ("bleu_4", "cider")

@@ -83,11 +83,13 @@ def evaluate(
 ) -> dict[str, Any]:
     """Captions a split with a finished run, and returns the figures of `phicap eval --json`."""
     from phicap.pipelines.evaluate import evaluate as evaluate_run
+    from phicap.runs.shipped import run_path
 
     with _job():
         values = override_values(_overrides(overrides))
+        path = run_path(run) if isinstance(run, str) else _path(run)
         chair = _chair(instances, synonyms)
-        return evaluate_run(_path(run), _split(split), values, spice, metrics, chair)[0]
+        return evaluate_run(path, _split(split), values, spice, metrics, chair)[0]
 
 
 def score(

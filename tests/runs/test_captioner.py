@@ -8,10 +8,10 @@ import torch
 from PIL import Image
 
 from phicap import Captioner, ImageError, PhicapError
-from phicap.inference.captioner import PHOTO_MODEL
 from phicap.metrics.scores import Scorer
 from phicap.pipelines.fine_tuning import bundled_model
 from phicap.runs.folder import FORMAT_VERSION
+from phicap.runs.shipped import PHOTO_MODEL
 from tests.helpers import few_scenes, flickr8k, needs_shared
 
 STORED = Path(__file__).with_name("stored")

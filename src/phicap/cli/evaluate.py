@@ -8,7 +8,6 @@ examples:
 
 import logging
 from argparse import ArgumentParser, Namespace
-from pathlib import Path
 
 from phicap.cli.job import as_rank
 from phicap.cli.options import add_metric_options
@@ -35,11 +34,12 @@ def run(options: Namespace) -> int:
     from phicap.metrics.chair import ChairFiles
     from phicap.pipelines.evaluate import evaluate
     from phicap.runs.folder import newest_run
+    from phicap.runs.shipped import run_path
 
     runs, overrides = separate(options.arguments)
     if len(runs) > 1:
         raise PhicapError(f"`eval` takes one run, but got {len(runs)}: {', '.join(runs)}.")
-    path = Path(runs[0]) if runs else newest_run()
+    path = run_path(runs[0]) if runs else newest_run()
     if not runs:
         log.info("Taking the newest run, %s.", path)
     values = override_values(overrides)

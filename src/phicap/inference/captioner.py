@@ -1,5 +1,6 @@
 """Captioning images from Python."""
 
+import logging
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import nullcontext
@@ -19,19 +20,34 @@ from phicap.inference.options import phrases_to_include, with_alternatives
 from phicap.inference.trained import TrainedRun
 from phicap.inputs.batch import ImageBatch
 from phicap.inputs.encoders.base import parse_encoder
+from phicap.inputs.encoders.dinov2_small import DINOv2Small
+from phicap.inputs.weights import checksum
 from phicap.inputs.workers import in_workers
 from phicap.models.settings import CaptionOptions
+from phicap.runs.shipped import EVERYDAY, PHOTO_MODEL, run_path
 from phicap.text.caption import Caption, Phrase, SubCaption
-from phicap.utils.files import BUNDLED
 from phicap.utils.limits import MAX_CAPTIONS_OF_AN_IMAGE
 
-PHOTO_MODEL = BUNDLED / "photo_model"
 _LOADING = Lock()
+
+log = logging.getLogger(__name__)
 
 
 class _Photo(NamedTuple):
     size: Size
     preprocessed: object
+
+
+def default_run(overrides: Mapping[str, Any]) -> Path:
+    """A call that brings the former default's encoder still gets that model."""
+    file = overrides.get("encoder.weights")
+    if file and checksum(Path(file).expanduser()) == DINOv2Small.published_checksum():
+        log.warning(
+            "encoder.weights is DINOv2's file, so this is the older model, `bundled`. "
+            "Drop it to get `everyday`, which knows far more."
+        )
+        return PHOTO_MODEL
+    return EVERYDAY
 
 
 class Captioner:
@@ -46,11 +62,11 @@ class Captioner:
     def load(
         cls, run: str | os.PathLike[str] | None = None, overrides: Mapping[str, Any] | None = None
     ) -> "Captioner":
-        """Loads a run folder or, by default, the bundled photo model.
+        """Loads a run folder or a shipped model: "everyday", the default, or "bundled".
 
         `overrides` takes the keys of `phicap caption`: `{"search.bs": 5, "device": "cpu"}`.
         """
-        path = PHOTO_MODEL if run is None else Path(run).expanduser()
+        path = default_run(overrides or {}) if run is None else run_path(run)
         return cls(TrainedRun.load(path, overrides or {}))
 
     @property

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import Field, SerializeAsAny
+from pydantic import Field, SerializeAsAny, field_validator
 
 from phicap.chunking.chunkers.base import ChunkerSettings, parse_chunker
 from phicap.data.captions import CaptionSet
@@ -14,6 +14,7 @@ from phicap.models.registry import parse_model
 from phicap.models.self_critical import SelfCriticalSettings
 from phicap.models.settings import ModelSettings, SearchSettings
 from phicap.pipelines.sizing import sized_settings
+from phicap.runs.folder import RunFolder
 from phicap.text.vocabulary import TextSettings
 from phicap.training.settings import TextStageSettings, TrainSettings
 from phicap.utils.registry import plugins
@@ -34,9 +35,16 @@ class Config(Settings):
     seed: Annotated[int, Field(ge=0, lt=2**63)]
     device: str
     run_dir: Path | None
-    init_from: Annotated[Literal["bundled"] | Path | None, Field(union_mode="left_to_right")]
+    init_from: Annotated[
+        Literal["bundled", "everyday"] | Path | None, Field(union_mode="left_to_right")
+    ]
     automatic: Annotated[tuple[str, ...], Field(exclude=True)] = ()
     """The keys that were `auto`. They hold stand-ins until `sized` has seen the data."""
+
+    @field_validator("init_from")
+    @classmethod
+    def _a_users_own_run(cls, run: str | Path | None) -> str | Path | None:
+        return Path(run) if run == "everyday" and RunFolder(Path(run)).started else run
 
     @classmethod
     def parse(cls, values: Mapping[str, Any]) -> "Config":

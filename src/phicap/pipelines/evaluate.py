@@ -25,6 +25,7 @@ from phicap.models.settings import SearchSettings
 from phicap.pipelines.fingerprints import Fingerprints
 from phicap.runs.folder import NEIGHBOURS, PLACE_KEYS, PROBE, RunFolder
 from phicap.runs.probe import require_probed_features
+from phicap.runs.shipped import SHIPPED
 from phicap.text.tokens import tokenize
 from phicap.utils import ranks
 from phicap.utils.files import cache_key, read_json, write_json
@@ -79,6 +80,8 @@ def evaluate(
             else None
         )
         figures = measured(scorer, captions, split, texts, spice)
+        if scorer and path in SHIPPED.values():  # The package is no place for results.
+            return figures
         try:
             save_results(run.folder, name, kept, texts, figures)
         except OSError as error:

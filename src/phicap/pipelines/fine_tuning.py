@@ -3,12 +3,12 @@
 from pathlib import Path
 
 from phicap.errors import PhicapError
-from phicap.inference.captioner import PHOTO_MODEL
 from phicap.inference.trained import stored_config
 from phicap.inputs.identity import EncoderIdentity
 from phicap.models.registry import parse_model
 from phicap.pipelines.config import Config
 from phicap.runs.folder import RunFolder
+from phicap.runs.shipped import PHOTO_MODEL, run_path
 
 WITHOUT_ATTENTION = PHOTO_MODEL.with_name("photo_model_without_attention")
 """Most of what the photo model knows of an image lies in its attention, and is lost with it."""
@@ -20,7 +20,7 @@ def bundled_model(attention: bool) -> Path:
 
 def earlier_run(init_from: str | Path, attention: bool = True) -> RunFolder:
     """`attention` says whether the new run has it."""
-    folder = RunFolder(bundled_model(attention) if init_from == "bundled" else Path(init_from))
+    folder = RunFolder(bundled_model(attention) if init_from == "bundled" else run_path(init_from))
     folder.require_finished()
     stored_config(folder)  # Names the file, if it is damaged.
     if folder.members() != [folder]:
