@@ -53,6 +53,9 @@ search:
   length_exponent: 0.7   # the beam's winner has the best log probability / length^this
   beams_per_batch: 4096  # hypotheses searched at once, over all the images of a batch
   consensus: 0.0         # rerank the beam by the captions of like training images; try 1.5
+  consensus_by: neighbours     # or by a `regression` on them, with which a run holds no caption
+  consensus_word_penalty: 0.0  # what each word costs a caption there
+  open_vocabulary: false       # name things from the noun bank; for phi-LSTM on siglip_base
 
 text:
   min_count: 5         # words seen less often in training are not in the vocabulary
@@ -78,7 +81,7 @@ train:
   checkpoint_minutes: 5  # between saves within an epoch
 
 text_stage:  # a first stage, on the photos' captions and those of data.text together
-  epochs: 2
+  epochs: 2  # with 0, the text serves only the vocabulary and consensus
   batch_size: 300
   learning_rate: 0.004
   weight_decay: 0.05

@@ -20,7 +20,12 @@ added_keys:
     also: []
     text: null
   encoder: {hub: false, revision: null, batch_size: 16, reduce_jpegs: false, precision: float32}
-  search: {beams_per_batch: 4096, consensus: 0.0}
+  search:
+    beams_per_batch: 4096
+    consensus: 0.0
+    consensus_by: neighbours
+    consensus_word_penalty: 0.0
+    open_vocabulary: false
   text: {tokenizer: alphanumeric, keep_case: false, keep_punctuation: false}
   train: {precision: auto, beta1: 0.9, halve_every: 10, max_gradient_value: null, checkpoint_minutes: 5.0}
   text_stage: {epochs: 2, batch_size: 300, learning_rate: 0.004, weight_decay: 0.05}

@@ -22,6 +22,6 @@ search:
   bs: 8                    # the sentence beam; paper: 20
   threshold_log2: -1.6     # T, on a phrase's mean log₂ probability; null keeps every phrase
   length_exponent: 1.1     # the beam's winner has the best log probability / M^this; paper: 1
-  ban_repeated: entity     # what a caption may not repeat: also last_word, phrase; paper: nothing
+  ban_repeated: entity     # what a caption may not repeat: also noun, last_word, phrase; paper: nothing
   keep_function_words: true  # where a phrase is indicated, keep words such as "front"; paper: false
   keep_bare_words: false   # there, keep every word that ends no candidate

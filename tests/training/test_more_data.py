@@ -80,9 +80,7 @@ def test_a_synthetic_image_shows_a_pair_of_words_that_no_photo_does():
 
     made, shown = both[[len(pairs)]], torch.tensor([[1.0, 0, 0, 0, 0, 1]])
     torch.testing.assert_close(made.features, shown, atol=0.2, rtol=0)
-    torch.testing.assert_close(
-        made.patches[0], torch.cat([shown - 1, shown + 1]), atol=0.2, rtol=0
-    )
+    torch.testing.assert_close(made.patches[0], torch.cat([shown - 1, shown + 1]), atol=0.2, rtol=0)
     assert len(both) == len(pairs) + 1 and len(both.first(3)) == 3
     assert torch.equal(both[[5, 0]].patches, photos[[5, 0]].patches)
 

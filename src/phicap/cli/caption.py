@@ -1,9 +1,10 @@
 """Caption images.
 
 examples:
-  phicap caption photo.jpg                   with the bundled photo model
+  phicap caption photo.jpg                   with the model that ships, `everyday`
   phicap caption photo.jpg --explain         and the phrases that the model weighed
   phicap caption photo.jpg --include "a red ball"
+  phicap caption photo.jpg --words my-words.txt
   phicap caption holiday/ --run runs/my-run --report holiday.html
 """
 
@@ -16,6 +17,7 @@ from typing import Any
 
 from phicap.errors import ImageError, PhicapError
 from phicap.text.caption import Caption, Phrase
+from phicap.text.notebook import confidence_note
 from phicap.utils.limits import MAX_REPORT_PHOTOS
 
 log = logging.getLogger(__name__)
@@ -28,7 +30,7 @@ def add_arguments(parser: ArgumentParser) -> None:
         metavar="IMAGE | FOLDER | KEY=VALUE",
         help="what to caption, and overrides such as search.bs=5",
     )
-    parser.add_argument("--run", help="a run folder (default: the bundled photo model)")
+    parser.add_argument("--run", help="a run folder, `everyday` (the default) or `bundled`")
     parser.add_argument(
         "--sub-captions",
         action="store_true",
@@ -40,6 +42,9 @@ def add_arguments(parser: ArgumentParser) -> None:
         default=[],
         metavar="PHRASE",
         help="for phi-LSTM: write the caption around this phrase; may be repeated",
+    )
+    parser.add_argument(
+        "--words", type=Path, metavar="FILE", help="more things that it may name, one on each line"
     )
     parser.add_argument(
         "--count", type=int, default=1, metavar="N", help="up to N distinct captions an image"
@@ -55,6 +60,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(options: Namespace) -> int:
     from tqdm import tqdm
 
+    from phicap.data.words import read_words
     from phicap.inference.captioner import Captioner
     from phicap.launch.overrides import override_values, separate
     from phicap.utils.devices import limit_threads
@@ -67,6 +73,7 @@ def run(options: Namespace) -> int:
         from phicap.reports.page import require_writable
 
         require_writable(options.report)
+    words = read_words(options.words) if options.words else ()
     limit_threads()
     captioner = Captioner.load(options.run, override_values(overrides))
     images, errors = _find_images(names)
@@ -75,7 +82,9 @@ def run(options: Namespace) -> int:
 
     sources = (image for batch in in_batches(images, 1, "captioning", "images") for image in batch)
     sub_captions = options.sub_captions or bool(options.report and captioner.reads_regions)
-    results = captioner.stream(sources, sub_captions, include=options.include, count=options.count)
+    results = captioner.stream(
+        sources, sub_captions, include=options.include, count=options.count, words=words
+    )
     done, reported = 0, []
     for result, image in zip(results, images, strict=True):
         if isinstance(result, ImageError):
@@ -91,8 +100,7 @@ def run(options: Namespace) -> int:
     if reported:
         from phicap.reports.captions_page import write_captions_page
 
-        model = options.run or "phicap's bundled photo model"
-        write_captions_page(options.report, model, reported, errors)
+        write_captions_page(options.report, captioner.name, reported, errors)
         log.info("Wrote %s.", options.report)
     return 0 if not errors else 1 if done else 2
 
@@ -129,6 +137,10 @@ def _print(image: str, caption: Caption, options: Namespace) -> None:
         return
     for each in (caption, *caption.alternatives):
         print(f"{image}\t{each.text}")
+    if caption.confidence is not None and options.explain:
+        print(f"  {confidence_note(caption)}")
+    elif caption.unsure:  # Not on standard output, where scripts read two columns.
+        log.warning("%s: %s.", image, confidence_note(caption))
     if options.explain and caption.size and not caption.candidates:
         for phrase in caption.phrases:
             print(f"  {phrase.confidence:6.2f}  {_box(phrase)}  {phrase.text}")

@@ -5,7 +5,8 @@ its own. Agreement is CIDEr with each n-gram matched once at most, which makes i
 Shapes: M training images, B images, N captions, D features, G n-grams.
 """
 
-from collections.abc import Iterable, Iterator, Sequence
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import chain
 
 import numpy as np
@@ -23,11 +24,83 @@ SHARPNESS, NOISE = 2, 1
 """Two images' captions covary by e^(SHARPNESS × (cosine - 1)), and an image's own add NOISE."""
 
 
-class Neighbours:
+class Reranker(ABC):
+    """A subclass expects, of each image, the mean TF-IDF vector of its references."""
+
+    _mean: Tensor
+    _std: Tensor
+    _columns: dict[str, int]
+    _images: int
+    _images_G: np.ndarray
+    """How many of the training images have each n-gram."""
+
+    @abstractmethod
+    def agreements(self, features_BD: Tensor, texts: Sequence[Sequence[str]]) -> list[np.ndarray]:
+        """Of each image's texts."""
+
+    def rerank(
+        self,
+        features_BD: Tensor,
+        beams: Iterable[Iterable[Caption]],
+        weight: float,
+        word_penalty: float = 0,
+    ) -> Iterator[Iterator[Caption]]:
+        """By each caption's score, plus `weight` times its agreement, less a penalty for each word."""
+        lists = list(map(list, beams))
+        found = self.agreements(features_BD, [[x.text for x in beam] for beam in lists])
+        for captions, agreements in zip(lists, found, strict=True):
+            scores = np.array([x.score - word_penalty * len(x.text.split()) for x in captions])
+            order = np.argsort(-scores - weight * agreements, kind="stable")
+            yield iter([captions[at] for at in order])
+
+    def _agreement(
+        self, texts: Sequence[str], expected: Callable[[np.ndarray], np.ndarray]
+    ) -> np.ndarray:
+        """`expected` gives that vector's entries in the columns that are asked for."""
+        own: dict[str, int] = {}
+        counts, orders = self._count(texts, own)
+        columns = np.array([self._columns.get(gram, -1) for gram in own], int)
+        known = columns >= 0
+        vectors = self._weighted(counts, orders, np.where(known, self._images_G[columns], 1))
+        found: np.ndarray = 10 / ORDERS * (vectors @ (expected(columns.clip(0)) * known))
+        return found
+
+    def _directions(self, features: Tensor) -> Tensor:
+        standardised = (features.float() - self._mean) / self._std
+        return functional.normalize(standardised.nan_to_num(0, 0, 0))
+
+    def _weighted(
+        self, counts_NG: sparse.csr_array, orders_G: np.ndarray, images_G: np.ndarray
+    ) -> sparse.csr_array:
+        """TF-IDF over its length in each order. A repeat adds only to the length."""
+        entries = counts_NG.tocoo()
+        rows, columns = entries.row, entries.col
+        values = np.log(self._images / images_G[columns])
+        groups = rows * ORDERS + orders_G[columns]
+        norms = np.sqrt(np.bincount(groups, (entries.data * values) ** 2))[groups]
+        return sparse.csr_array((values / norms.clip(1e-9), (rows, columns)), counts_NG.shape)
+
+    @staticmethod
+    def _count(
+        texts: Iterable[str], columns: dict[str, int]
+    ) -> tuple[sparse.csr_array, np.ndarray]:
+        """Gives each n-gram one of `columns`. Also returns their orders, from 0."""
+        found, ends = [], [0]
+        for words in map(tokenize, texts):
+            for size in range(1, ORDERS + 1):
+                grams = (" ".join(words[at : at + size]) for at in range(len(words) - size + 1))
+                found += [columns.setdefault(gram, len(columns)) for gram in grams]
+            ends.append(len(found))
+        counts = sparse.csr_array((np.ones(len(found)), found, ends), (len(ends) - 1, len(columns)))
+        counts.sum_duplicates()
+        return counts, np.array([gram.count(" ") for gram in columns], int)
+
+
+class Neighbours(Reranker):
     def __init__(self, features_MD: Tensor, captions: Sequence[Sequence[str]]) -> None:
         self._std, self._mean = torch.std_mean(features_MD.float(), dim=0, correction=0)
         self._directions_MD = self._directions(features_MD)
-        self._columns: dict[str, int] = {}
+        self._columns, self._images = {}, len(features_MD)
         counts_NG, orders_G = self._count(chain.from_iterable(captions), self._columns)
         sizes_M = np.array([len(texts) for texts in captions])
         owners_N = np.arange(len(sizes_M)).repeat(sizes_M)
@@ -35,18 +108,7 @@ class Neighbours:
         self._images_G = ((mean_MN @ counts_NG) > 0).sum(axis=0)
         self._said_MG = mean_MN @ self._weighted(counts_NG, orders_G, self._images_G)
 
-    def rerank(
-        self, features_BD: Tensor, beams: Iterable[Iterable[Caption]], weight: float
-    ) -> Iterator[Iterator[Caption]]:
-        """By each caption's score, plus `weight` times its agreement."""
-        lists = list(map(list, beams))
-        found = self.agreements(features_BD, [[x.text for x in beam] for beam in lists])
-        for captions, agreements in zip(lists, found, strict=True):
-            merits = np.array([x.score for x in captions]) + weight * agreements
-            yield iter([captions[at] for at in np.argsort(-merits, kind="stable")])
-
     def agreements(self, features_BD: Tensor, texts: Sequence[Sequence[str]]) -> list[np.ndarray]:
-        """Of each image's texts."""
         cosines_BM = self._directions(features_BD) @ self._directions_MD.T
         nearest = zip(*cosines_BM.topk(min(NEIGHBOURS, cosines_BM.shape[1])), texts, strict=True)
         return [
@@ -66,41 +128,4 @@ class Neighbours:
 
     def agreement(self, texts: Sequence[str], images: np.ndarray, shares: np.ndarray) -> np.ndarray:
         """Each text's mean CIDEr against these training images, which count by their `shares`."""
-        own: dict[str, int] = {}
-        counts, orders = self._count(texts, own)
-        columns = np.array([self._columns.get(gram, -1) for gram in own], int)
-        known = columns >= 0
-        said = shares @ self._said_MG[images][:, columns.clip(0)] * known
-        vectors = self._weighted(counts, orders, np.where(known, self._images_G[columns], 1))
-        found: np.ndarray = 10 / ORDERS * (vectors @ said)
-        return found
-
-    def _directions(self, features: Tensor) -> Tensor:
-        standardised = (features.float() - self._mean) / self._std
-        return functional.normalize(standardised.nan_to_num(0, 0, 0))
-
-    def _weighted(
-        self, counts_NG: sparse.csr_array, orders_G: np.ndarray, images_G: np.ndarray
-    ) -> sparse.csr_array:
-        """TF-IDF over its length in each order. A repeat adds only to the length."""
-        entries = counts_NG.tocoo()
-        rows, columns = entries.row, entries.col
-        values = np.log(len(self._directions_MD) / images_G[columns])
-        groups = rows * ORDERS + orders_G[columns]
-        norms = np.sqrt(np.bincount(groups, (entries.data * values) ** 2))[groups]
-        return sparse.csr_array((values / norms.clip(1e-9), (rows, columns)), counts_NG.shape)
-
-    @staticmethod
-    def _count(
-        texts: Iterable[str], columns: dict[str, int]
-    ) -> tuple[sparse.csr_array, np.ndarray]:
-        """Gives each n-gram one of `columns`. Also returns their orders, from 0."""
-        found, ends = [], [0]
-        for words in map(tokenize, texts):
-            for size in range(1, ORDERS + 1):
-                grams = (" ".join(words[at : at + size]) for at in range(len(words) - size + 1))
-                found += [columns.setdefault(gram, len(columns)) for gram in grams]
-            ends.append(len(found))
-        counts = sparse.csr_array((np.ones(len(found)), found, ends), (len(ends) - 1, len(columns)))
-        counts.sum_duplicates()
-        return counts, np.array([gram.count(" ") for gram in columns], int)
+        return self._agreement(texts, lambda columns: shares @ self._said_MG[images][:, columns])

@@ -14,6 +14,7 @@ from PIL import Image
 
 from phicap.data.images import ImageSource, open_reduced
 from phicap.data.regions import Region, coverage
+from phicap.data.words import checked_words
 from phicap.errors import ImageError, PhicapError
 from phicap.inference.boxes import Size, scaled, with_boxes
 from phicap.inference.options import phrases_to_include, with_alternatives
@@ -24,7 +25,7 @@ from phicap.inputs.encoders.dinov2_small import DINOv2Small
 from phicap.inputs.weights import checksum
 from phicap.inputs.workers import in_workers
 from phicap.models.settings import CaptionOptions
-from phicap.runs.shipped import EVERYDAY, PHOTO_MODEL, run_path
+from phicap.runs.shipped import EVERYDAY, PHOTO_MODEL, SHIPPED, run_path
 from phicap.text.caption import Caption, Phrase, SubCaption
 from phicap.utils.limits import MAX_CAPTIONS_OF_AN_IMAGE
 
@@ -70,6 +71,11 @@ class Captioner:
         return cls(TrainedRun.load(path, overrides or {}))
 
     @property
+    def name(self) -> str:
+        path = self._run.folder.path
+        return next((f"phicap's {x} model" for x, y in SHIPPED.items() if y == path), str(path))
+
+    @property
     def reads_regions(self) -> bool:
         """Whether it is a swell-shrink run, which has sub-captions and can summarize phrases."""
         return "regions" in self._needs
@@ -81,13 +87,15 @@ class Captioner:
         *,
         include: Iterable[str] | str = (),
         count: int = 1,
+        words: Iterable[str] | str = (),
     ) -> list[Caption]:
         """A caption for each path or Pillow image. Raises `ImageError` if one cannot be read.
 
         It contains every phrase of `include`, and has up to `count` - 1 `alternatives`.
+        `words` are further things that it may name.
         """
         captions = []
-        for result in self.stream(images, sub_captions, include=include, count=count):
+        for result in self.stream(images, sub_captions, include=include, count=count, words=words):
             if isinstance(result, ImageError):
                 raise result
             captions.append(result)
@@ -100,11 +108,17 @@ class Captioner:
         *,
         include: Iterable[str] | str = (),
         count: int = 1,
+        words: Iterable[str] | str = (),
     ) -> Iterator[Caption | ImageError]:
         """Yields each image's caption, or its error, in order and as it is made."""
         if not 1 <= count <= MAX_CAPTIONS_OF_AN_IMAGE:
             raise PhicapError(f"Ask for 1 to {MAX_CAPTIONS_OF_AN_IMAGE} captions, not {count}.")
-        options = CaptionOptions(self._run.search, phrases_to_include(self._run.model, include))
+        included, nouns = phrases_to_include(self._run.model, include), checked_words(words)
+        if nouns and not self._run.search.open_vocabulary:
+            raise PhicapError(
+                "Words can be added only with search.open_vocabulary=true, which `everyday` has."
+            )
+        options = CaptionOptions(self._run.search, included, words=nouns)
         if sub_captions:
             self._require_regions("Sub-captions need")
         sources = iter([images] if isinstance(images, str | os.PathLike | Image.Image) else images)

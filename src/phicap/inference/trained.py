@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import cache
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -15,10 +15,10 @@ from phicap.inputs.feature_files.base import FeatureFile
 from phicap.inputs.identity import FOREIGN
 from phicap.inputs.source import InputSetup, InputSource
 from phicap.models.base import CaptionGenerator, CaptionModel, InputShape
-from phicap.models.consensus import reranked
 from phicap.models.ensemble import Ensemble
 from phicap.models.registry import build_model, parse_model
 from phicap.models.settings import SearchSettings
+from phicap.models.wrappers import wrapped
 from phicap.runs.folder import CONFIG, RunFolder
 from phicap.runs.probe import check_probe
 from phicap.utils.devices import pick_device
@@ -63,16 +63,20 @@ class TrainedRun:
 
     def generator(self) -> CaptionGenerator:
         joined = Ensemble(self.members) if len(self.members) > 1 else self.model
-        return reranked(joined, self.search, self.folder)
+        return wrapped(joined, self.search, self.folder, self.encoder)
 
     def source(
         self, file: FeatureFile | None = None, data: DataSettings | None = None
     ) -> InputSource[Any]:
         """`file` is `data.features`, opened. New photos need none."""
-        setup = InputSetup(data or self.data, self.folder.encoder(), cache(self.encoder), file)
+        setup = InputSetup(data or self.data, self.folder.encoder(), self.encoder, file)
         return self.model.input_source(self.model.settings, setup, self.folder)
 
     def encoder(self) -> Encoder:
+        return self._encoder
+
+    @cached_property
+    def _encoder(self) -> Encoder:
         """Only the one that made the features that the run was trained on."""
         if (identity := self.folder.encoder()).checksum == FOREIGN:
             raise PhicapError(

@@ -33,6 +33,11 @@ def parse_model(config: Mapping[str, Any]) -> tuple[ModelSettings, SearchSetting
             f"search.consensus compares whole images, and model={settings.name} reads only "
             f"{inputs}."
         )
+    if search.open_vocabulary and kind.max_included_words is CaptionModel.max_included_words:
+        raise PhicapError(
+            f"search.open_vocabulary writes around a given noun, which model={settings.name} "
+            "cannot. phi_lstm can."
+        )
     return settings, search
 
 

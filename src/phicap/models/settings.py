@@ -1,7 +1,7 @@
 """The keys that every model has, and what a caller may ask of its captions."""
 
 from dataclasses import dataclass
-from typing import Annotated, Generic, Self, TypeVar
+from typing import Annotated, Generic, Literal, Self, TypeVar
 
 from pydantic import Field, NonNegativeFloat, PositiveInt
 
@@ -40,6 +40,9 @@ class SearchSettings(Settings):
     length_exponent: Annotated[float, Field(ge=0, le=4)]
     beams_per_batch: PositiveInt
     consensus: NonNegativeFloat
+    consensus_by: Literal["neighbours", "regression"]
+    consensus_word_penalty: NonNegativeFloat
+    open_vocabulary: bool
 
     @property
     def images_per_batch(self) -> int:
@@ -55,3 +58,7 @@ class CaptionOptions(Generic[Search]):
     search: Search
     include: tuple[str, ...] = ()
     """Phrases that every caption must hold, for a model that has `max_included_words`."""
+    exclude: frozenset[str] = frozenset()
+    """For such a model too: words of its vocabulary that it may not say."""
+    words: tuple[str, ...] = ()
+    """The user's additions to the noun bank."""

@@ -56,6 +56,10 @@ class Config(Settings):
         parts = {"chunker": parse_chunker(values["chunker"]), "model": model, "search": search}
         return parse_settings(cls, {**values, **parts, "encoder": parse_encoder(values["encoder"])})
 
+    @property
+    def has_text_stage(self) -> bool:
+        return bool(self.data.text and self.text_stage.epochs)
+
     def resolved(self) -> "Config":
         return self.model_copy(update={"model": self.model.resolved()})
 

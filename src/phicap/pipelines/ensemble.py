@@ -38,7 +38,7 @@ def make_ensemble(paths: Sequence[Path], into: Path) -> int:
         (place := ensemble.member(at).path).mkdir(parents=True)
         for name in (files.CONFIG, files.WEIGHTS):
             shutil.copyfile(member.path / name, place / name)
-    for name in (files.VOCABULARY, files.PROBE, files.NEIGHBOURS):
+    for name in (files.VOCABULARY, files.PROBE, files.NEIGHBOURS, files.REGRESSION):
         if (first.path / name).exists():
             shutil.copyfile(first.path / name, into / name)
     if (first.path / files.SWELL).exists():

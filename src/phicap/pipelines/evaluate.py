@@ -9,6 +9,7 @@ from typing import Any
 from phicap.data.captions import NOT_STANDARD, CaptionedImage, CaptionSet
 from phicap.data.settings import DataSettings
 from phicap.data.sources import load_captions
+from phicap.data.text_only import read_text_only
 from phicap.errors import PhicapError, some
 from phicap.inference.trained import TrainedRun, overridden_config, stored_config
 from phicap.inputs.batch import ImageTable
@@ -19,11 +20,12 @@ from phicap.metrics.novelty import novelty, word_use
 from phicap.metrics.plugin import load_metrics
 from phicap.metrics.scores import Scorer
 from phicap.models.base import CaptionGenerator
-from phicap.models.consensus import keep_neighbours
+from phicap.models.consensus import consensus_file
 from phicap.models.registry import parse_model
 from phicap.models.settings import SearchSettings
 from phicap.pipelines.fingerprints import Fingerprints
-from phicap.runs.folder import NEIGHBOURS, PLACE_KEYS, PROBE, RunFolder
+from phicap.pipelines.text_only import keep_consensus
+from phicap.runs.folder import PLACE_KEYS, PROBE, RunFolder
 from phicap.runs.probe import require_probed_features
 from phicap.runs.shipped import SHIPPED
 from phicap.text.tokens import tokenize
@@ -33,7 +35,7 @@ from phicap.utils.progress import shared_batches
 from phicap.utils.settings import flatten, parse_settings
 
 DATA_KEYS = (
-    *("root", "captions", "images", "features", "shuffle_features", "skip_missing", "also"),
+    *("root", "captions", "images", "features", "shuffle_features", "skip_missing", "also", "text"),
     *("image_column", "caption_column", "split_column", "table", "encoding", "score_tokenizer"),
 )
 OVERRIDABLE = tuple(f"data.{key}" for key in DATA_KEYS)
@@ -125,12 +127,14 @@ def _split_images(
 def _caption_split(
     run: TrainedRun, given: Fingerprints, split: str
 ) -> tuple[CaptionSet, list[str]]:
-    if run.search.consensus and not (run.folder.path / NEIGHBOURS).exists():
+    if run.search.consensus and not (path := consensus_file(run.folder, run.search)).exists():
         if not given.captions.captions("train") or _other_inputs(run, given, "train"):
             raise PhicapError("search.consensus needs the training split that the run had.")
         shuffled = run.folder.config()["data"]["shuffle_features"]
         as_trained = run.data.model_copy(update={"shuffle_features": shuffled})
-        keep_neighbours(run.folder, *_split_images(run, given, "train", as_trained))
+        text = as_trained.text
+        groups = read_text_only(text, as_trained.encoding, given.captions) if text else []
+        keep_consensus(path, *_split_images(run, given, "train", as_trained), groups)
     generator, (captions, images) = run.generator(), _split_images(run, given, split)
     return captions, caption_all(generator, run.search, images)
 

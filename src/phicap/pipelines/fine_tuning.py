@@ -8,7 +8,7 @@ from phicap.inputs.identity import EncoderIdentity
 from phicap.models.registry import parse_model
 from phicap.pipelines.config import Config
 from phicap.runs.folder import RunFolder
-from phicap.runs.shipped import PHOTO_MODEL, run_path
+from phicap.runs.shipped import EVERYDAY, PHOTO_MODEL, run_path
 
 WITHOUT_ATTENTION = PHOTO_MODEL.with_name("photo_model_without_attention")
 """Most of what the photo model knows of an image lies in its attention, and is lost with it."""
@@ -23,7 +23,7 @@ def earlier_run(init_from: str | Path, attention: bool = True) -> RunFolder:
     folder = RunFolder(bundled_model(attention) if init_from == "bundled" else run_path(init_from))
     folder.require_finished()
     stored_config(folder)  # Names the file, if it is damaged.
-    if folder.members() != [folder]:
+    if folder.members() != [folder] and folder.path != EVERYDAY:  # It gives its first member.
         raise PhicapError(f"init_from={init_from} is an ensemble. Fine-tune its runs one by one.")
     return folder
 

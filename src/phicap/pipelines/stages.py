@@ -55,7 +55,7 @@ def fit_stages(
         log.info("Kept the weights of epoch %d.", best["epoch"])
         return best
 
-    if config.data.text:
+    if config.has_text_stage:
         log.info("The text stage: the photos' captions, and those of data.text.")
         fit_stage("text", model, *model.examples(splits), config.text_stage.for_loop(config.train))
         log.info("The main stage: the photos' captions alone.")

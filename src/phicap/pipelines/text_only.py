@@ -1,8 +1,9 @@
-"""The training split of the text stage: the photos' captions, and then those of `data.text`."""
+"""Adding the captions of `data.text` to the photos', for the text stage and for consensus."""
 
 from collections import Counter
 from collections.abc import Sequence
 from itertools import accumulate, pairwise
+from pathlib import Path
 
 from phicap.chunking.cache import cached_pairs
 from phicap.chunking.chunkers.base import load_chunker
@@ -13,8 +14,10 @@ from phicap.data.text_only import read_text_only
 from phicap.errors import PhicapError
 from phicap.inputs.batch import Column, ImageTable
 from phicap.inputs.synthetic import with_synthetic
+from phicap.models.consensus import write_consensus
 from phicap.pipelines.config import Config
 from phicap.training.examples import Split
+from phicap.utils import ranks
 
 Groups = Sequence[Sequence[str]]
 """Each image's captions."""
@@ -45,6 +48,14 @@ def with_text_only(
         )
         owners = [row for row, group in enumerate(groups, first) for _ in group]
     return Split(photos.pairs + pairs, photos.owners + owners, images)
+
+
+def keep_consensus(path: Path, captions: CaptionSet, photos: ImageTable, groups: Groups) -> None:
+    """Images without a photo count too, with their synthetic features."""
+    own, table = [x.captions for x in captions.require("train")], ImageTable(photos.features)
+    table = with_synthetic(table, own, groups) if groups else table
+    features_MD = table[range(len(table))].features
+    ranks.on_first(lambda: write_consensus(path, features_MD, [*own, *groups]))
 
 
 def _phrases_of_others(groups: Groups, config: Config) -> list[list[Region]]:

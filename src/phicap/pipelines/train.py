@@ -15,13 +15,15 @@ from phicap.data.captions import NOT_STANDARD, CaptionSet
 from phicap.data.sources import load_captions
 from phicap.errors import DivergedError, PhicapError, some
 from phicap.inputs.identity import FOREIGN
+from phicap.inputs.noun_bank import require_siglip
 from phicap.metrics.java import warn_without_java
 from phicap.metrics.plugin import load_metrics
 from phicap.metrics.scores import Scorer
 from phicap.models.base import InputShape
-from phicap.models.consensus import keep_neighbours, reranked
+from phicap.models.consensus import consensus_file
 from phicap.models.registry import build_model
 from phicap.models.self_critical import takes_self_critical
+from phicap.models.wrappers import wrapped
 from phicap.pipelines import resume
 from phicap.pipelines.config import Config
 from phicap.pipelines.describe import training_vocabulary
@@ -31,7 +33,7 @@ from phicap.pipelines.fingerprints import Fingerprints
 from phicap.pipelines.pairs import caption_pairs, warn_of_unusual
 from phicap.pipelines.setup import TRAINED_SPLITS, input_setup, prepare_inputs
 from phicap.pipelines.stages import fit_stages
-from phicap.pipelines.text_only import text_only, with_text_only
+from phicap.pipelines.text_only import keep_consensus, text_only, with_text_only
 from phicap.runs.folder import PROBE, RunFolder, new_folder
 from phicap.runs.probe import require_probed_features, save_probe
 from phicap.runs.provenance import describe_start
@@ -86,11 +88,15 @@ def train(config: Config, command: Sequence[str] = ()) -> Outcome:
         model = build_model(config.model, vocabulary, shape)
     if config.self_critical.epochs and not takes_self_critical(model):
         raise PhicapError(f"model={config.model.name} has no `scores` for self-critical training.")
+    if config.search.open_vocabulary:
+        require_siglip(setup.identity)
     chunker = load_chunker(config.chunker, device) if model.reads_phrases else None
     if earlier:
         require_alike(earlier, config, setup.identity)
         new_words = vocabulary.size - earlier.vocabulary().size
-        carry_over(model, earlier.weights(), new_words)  # Only so that a misfit shows at once.
+        carry_over(
+            model, earlier.members()[0].weights(), new_words
+        )  # Only so that a misfit shows at once.
     captions, _, source_for = prepare_inputs(config, setup, listed, init_from=earlier)
     train_images, val_images = captions.require("train"), captions.require("val")
     train_pairs, val_pairs = (
@@ -100,7 +106,7 @@ def train(config: Config, command: Sequence[str] = ()) -> Outcome:
     warn_of_unusual(train_pairs, model)
     model.prepare([model.example(pair) for pair in train_pairs + text_pairs])
     if earlier:
-        carry_over(model, earlier.weights(), new_words)
+        carry_over(model, earlier.members()[0].weights(), new_words)
     scorer = Scorer([x.captions for x in val_images], config.data.score_tokenizer, added_metrics)
     read: dict[str, Any] = {
         "data": {split: listed.fingerprint(split) for split in listed.splits},
@@ -142,11 +148,13 @@ def train(config: Config, command: Sequence[str] = ()) -> Outcome:
         if config.model.standardise:
             model.standardise(splits.train.images)
         if config.search.consensus:
-            keep_neighbours(folder, captions, splits.train.images)
-        if groups:
+            keep_consensus(
+                consensus_file(folder, config.search), captions, splits.train.images, groups
+            )
+        if config.has_text_stage:
             both = with_text_only(splits.train, captions, groups, text_pairs, config)
             splits = splits._replace(train=both)
-        generator = reranked(model.to(device), config.search, folder)
+        generator = wrapped(model.to(device), config.search, folder, setup.encoder)
         torch.manual_seed(config.seed)  # So that a reused swell gives what a trained one gave.
         summary = fit_stages(model, generator, splits, captions, scorer, config, folder)
         texts = caption_all(generator, config.search, splits.val.images)

@@ -47,6 +47,7 @@ RESUME = "resume"
 SWELL = "swell"
 MEMBERS = "members"
 NEIGHBOURS = "neighbours.safetensors"
+REGRESSION = "consensus.safetensors"
 SELF_CRITICAL = "self_critical"
 # Where a run lies, and how it is fitted to a machine, do not make it another run.
 PLACE_KEYS = (
@@ -84,7 +85,7 @@ class RunFolder:
     def vacant(self) -> bool:
         """Whether it holds nothing that a run would overwrite. A job's log may lie there."""
         names = [CONFIG, VOCABULARY, WEIGHTS, HISTORY, STEPS, TENSORBOARD, PROBE, TRAINED_ON]
-        names += [SWELL, MEMBERS, NEIGHBOURS]
+        names += [SWELL, MEMBERS, NEIGHBOURS, REGRESSION]
         if self.path.exists() and not self.path.is_dir():
             return False
         resume = [path for path in self.path.glob(f"{RESUME}/*") if path.name != "lock"]
@@ -247,7 +248,8 @@ class RunFolder:
         self, config: Mapping[str, Any], vocabulary: Vocabulary, encoder: EncoderIdentity
     ) -> None:
         """Also clears what an unfinished run left."""
-        for path in [*self.checkpoints(), *(self.path / x for x in (PROBE, STEPS, NEIGHBOURS))]:
+        names = PROBE, STEPS, NEIGHBOURS, REGRESSION
+        for path in [*self.checkpoints(), *(self.path / name for name in names)]:
             path.unlink(missing_ok=True)
         shutil.rmtree(self.path / TENSORBOARD, ignore_errors=True)
         record = {"format_version": FORMAT_VERSION, "phicap": __version__, "finished": False}

@@ -56,6 +56,10 @@ class Caption:
     sub_captions: tuple[SubCaption, ...] = ()
     alternatives: tuple["Caption", ...] = ()
     """Further captions, on request. Each has a phrase or else a word that none before it has."""
+    confidence: float | None = None
+    """The probability that it is right, from a run that has been calibrated."""
+    unsure: bool | None = None
+    """Whether the confidence is under that run's threshold."""
 
     def _repr_html_(self) -> str:
         return caption_html(self)

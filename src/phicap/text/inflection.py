@@ -16,6 +16,11 @@ def with_article(noun: str) -> str:
     return f"{article(noun)} {noun}"
 
 
+def is_plural(phrase: str) -> bool:
+    is_one = phrase.lower().startswith(("a ", "an ")) or phrase.endswith(("ss", "us", "is"))
+    return phrase.endswith("s") and not is_one
+
+
 def singulars(noun: str) -> Iterator[str]:
     """The noun itself, and then all that it could be the plural of. Most of those are no words."""
     yield noun

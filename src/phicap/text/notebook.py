@@ -27,4 +27,9 @@ def table_html(
 def caption_html(caption: "Caption") -> str:
     rows = [(x.text, f"{x.score:.2f}", x.fate) for x in caption.candidates or caption.phrases]
     texts = [each.text for each in (caption, *caption.alternatives)]
-    return table_html([("phrase", "score", "fate"), *rows], above=texts)
+    notes = [] if caption.confidence is None else [confidence_note(caption)]
+    return table_html([("phrase", "score", "fate"), *rows], above=texts, below=notes)
+
+
+def confidence_note(caption: "Caption") -> str:
+    return f"{'unsure, ' if caption.unsure else ''}confidence {caption.confidence:.2f}"

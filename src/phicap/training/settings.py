@@ -3,7 +3,7 @@
 from typing import Any, ClassVar, Literal
 
 import torch
-from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
+from pydantic import NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 from torch import optim
 from torch.optim import lr_scheduler
 
@@ -32,7 +32,7 @@ class TrainSettings(Settings):
 
 
 class TextStageSettings(Settings):
-    epochs: PositiveInt
+    epochs: NonNegativeInt
     batch_size: PositiveInt
     learning_rate: PositiveFloat
     weight_decay: NonNegativeFloat

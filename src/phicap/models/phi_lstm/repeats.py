@@ -7,15 +7,17 @@ Shapes: B images, P kept phrases of an image.
 
 import math
 from collections import defaultdict
-from collections.abc import Iterator
-from itertools import permutations
+from collections.abc import Iterator, Sequence
+from itertools import chain, combinations, pairwise, permutations
 
 import torch
 from torch import Tensor
 
 from phicap.decoding.beam import Hypothesis
+from phicap.metrics.faults import repeats
 from phicap.models.phi_lstm.settings import BanRepeated
 from phicap.text.function_words import FUNCTION_WORDS
+from phicap.text.inflection import singulars
 from phicap.text.vocabulary import Vocabulary
 
 # "A young boy" and "a little boy" are one boy.
@@ -60,6 +62,21 @@ def two_entities(phrases: list[Hypothesis], vocabulary: Vocabulary) -> Iterator[
         has_plural = bool({f"{noun}s", f"{noun}es", IRREGULAR_PLURALS.get(noun)} & last_words)
         shown = [x for x in places if has_plural or phrases[x].log_prob >= LIKELY]
         yield from ((x, y) for x, y in permutations(shown, 2) if _contrast(words[x], words[y]))
+
+
+def repeats_a_noun(units: Sequence[Sequence[str]]) -> bool:
+    """As in "a vase with a vase of flowers", or by a pronoun: "a cat sitting on top of it".
+
+    "A pizza on a pizza pan" names two things.
+    """
+    heads = [x for unit in units for x, y in pairwise([*unit, "of"]) if y == "of"]
+    for words in (heads, *units):
+        forms = [set(singulars(word)) for word in words if word not in FUNCTION_WORDS]
+        if any(x & y for x, y in combinations(forms, 2)):
+            return True
+    words = list(chain.from_iterable(units))
+    is_alone = len(things := [x for x in units if len(x) > 1]) == 1 and "with" not in words
+    return repeats(words) or (is_alone and things[0] == units[0] and words[-1] in ("it", "them"))
 
 
 def _contrast(first: list[str], second: list[str]) -> bool:

@@ -15,7 +15,7 @@ from torch.nn.utils.rnn import pad_sequence
 from phicap.chunking.pair import Units
 from phicap.decoding.beam import IMPOSSIBLE, Choices, Hypothesis, beam_search, best_first
 from phicap.decoding.word_search import PrimedDecoder, WordSearch
-from phicap.models.phi_lstm.repeats import banned_after
+from phicap.models.phi_lstm.repeats import banned_after, repeats_a_noun
 from phicap.models.phi_lstm.settings import MIN_PHRASE_LENGTH, PhiSearchSettings, PhiSettings
 from phicap.nn.step_decoder import DecoderState
 from phicap.text.caption import Caption, Phrase
@@ -117,8 +117,8 @@ class SentenceSearch:
         self.banned_after_BPP = banned_after(
             candidates.kept, candidates.last_words_BP, settings.ban_repeated, vocabulary
         )
-        # A determiner is left out: it would only begin the phrase that is indicated.
-        known = filter(vocabulary.__contains__, FUNCTION_WORDS - DETERMINERS)
+        # A determiner would only begin the indicated phrase, and "other" only end "each other".
+        known = filter(vocabulary.__contains__, FUNCTION_WORDS - DETERMINERS - {"other"})
         self.function_words = tokens_BP.new_tensor(vocabulary.encode(known))
 
     @classmethod
@@ -190,12 +190,17 @@ class SentenceSearch:
         kept, first = self.candidates.kept[image], self.first_phrase_id
         return tuple(tuple(kept[x - first].ids) if x >= first else (x,) for x in sentence.ids)
 
+    def _words(self, image: int, sentence: Hypothesis) -> list[list[str]]:
+        return [self.vocabulary.decode(ids).lower().split() for ids in self._units(image, sentence)]
+
     def _captions(self, image: int, beam: list[Hypothesis]) -> Iterator[Caption]:
         offered = {tuple(phrase.ids) for phrase in self.candidates.kept[image]}
         proposed = [
             Phrase(self.vocabulary.decode(x.ids), x.score, tuple(x.ids) in offered, False)
             for x in self.candidates.proposed[image]
         ]
+        if self.settings.ban_repeated == "noun":
+            beam = [x for x in beam if not repeats_a_noun(self._words(image, x))] or beam
         for sentence in best_first(beam, self.settings.length_exponent):
             yield self._caption(image, sentence, proposed)
 

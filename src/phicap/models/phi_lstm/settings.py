@@ -9,7 +9,7 @@ from phicap.models.settings import SearchSettings
 from phicap.utils.settings import BeamWidth, Length
 
 MIN_PHRASE_LENGTH = 2
-BanRepeated = Literal["entity", "last_word", "phrase", "nothing"]
+BanRepeated = Literal["noun", "entity", "last_word", "phrase", "nothing"]
 
 
 class PhiSettings(AttentionLSTMSettings):

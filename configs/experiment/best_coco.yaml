@@ -1,0 +1,19 @@
+# @package _global_
+# The best phi-LSTM found on the validation split of a COCO subset: see docs/results.md.
+# `model=flat` and `model=transformer` get the same training and search, as its controls.
+defaults:
+  - override /data: coco
+  - override /encoder: siglip_base
+
+model:
+  label_smoothing: 0.1
+  tie_embeddings: true
+
+search:
+  bs: 20
+  consensus: 1.5
+
+train:
+  epochs: 12
+  weight_decay: 0.5
+  monitor: loss

@@ -1,0 +1,109 @@
+"""Rebuilds the default model, `everyday`, and the noun bank.
+
+    python scripts/assets/build_everyday.py --coco FOLDER --text FILE --instances FILE
+
+It needs `pip install wordfreq`, and WordNet 3.0's files, as in Debian's `wordnet-base`. If it is
+stopped, the same command goes on. On two cores it takes about an hour and a half.
+"""
+
+import logging
+import shutil
+import tempfile
+from argparse import ArgumentParser, Namespace, RawTextHelpFormatter
+from pathlib import Path
+
+import numpy as np
+import torch
+from noun_bank import build_noun_bank
+from scipy.optimize import minimize
+from torch.nn import functional
+
+import phicap
+from phicap.data.sources import load_captions
+from phicap.data.text_only import read_text_only
+from phicap.inference.trained import TrainedRun
+from phicap.inputs.noun_bank import NOUNS, NounBank
+from phicap.inputs.text_cache import embedded_texts
+from phicap.metrics.chair import Chair, ChairFiles
+from phicap.metrics.scores import Scorer
+from phicap.models.confidence import Calibration, is_right
+from phicap.models.consensus import consensus_file
+from phicap.pipelines.text_only import keep_consensus
+from phicap.runs.folder import WEIGHTS, RunFolder
+from phicap.runs.shipped import EVERYDAY
+from phicap.utils.progress import in_batches
+from phicap.utils.settings import with_values
+from phicap.utils.tensors import write_tensors
+
+MAX_BYTES = 40_000_000
+COMMON = {"experiment": "best_coco", "text.min_count": 15, "text_stage.batch_size": 200}
+# They err differently, since only the first has a text stage. `init_from` takes that one.
+MEMBERS = {"text": {"train.epochs": 9}, "photos": {"text_stage.epochs": 0, "seed": 1}}
+SEARCH = {"search.consensus_by": "regression", "search.open_vocabulary": True}
+THRESHOLD = 0.5
+LOCAL_PATHS = {"data.root": "data/coco", "data.text": None, "run_dir": None}
+
+
+def main(options: Namespace) -> None:
+    data = {"data.root": options.coco, "data.text": options.text}
+    runs = [
+        phicap.train(COMMON | data | own | {"run_dir": options.runs / name})
+        for name, own in MEMBERS.items()
+    ]
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = RunFolder(phicap.ensemble(runs, Path(scratch, "everyday")))
+        folder.write_config(with_values(folder.config(), SEARCH))
+        for member in folder.members():  # Before calibration, so that it sees what ships.
+            write_tensors(member.path / WEIGHTS, {x: y.half() for x, y in member.weights().items()})
+        run = TrainedRun.load(folder.path, {})
+        captions = load_captions(run.data)
+        groups = read_text_only(options.text, None, captions)
+        if options.wordnet:
+            texts = [text for group in groups for text in group]
+            build_noun_bank(options.wordnet, texts, run.encoder(), NOUNS)
+        photos = run.source().table(captions.require("train"))
+        keep_consensus(consensus_file(folder, run.search), captions, photos, groups)
+        chair = ChairFiles([options.instances], options.synonyms)
+        folder.note(calibration=calibrated(run, chair).model_dump())
+        _ship(folder)
+
+
+def calibrated(run: TrainedRun, chair: ChairFiles) -> Calibration:
+    """By maximum likelihood, on the validation photos."""
+    images = load_captions(run.data).require("val")
+    table, generator = run.source().table(images), run.generator()
+    batches = in_batches(range(len(images)), 32, "captioning", "images")
+    texts = [x.text for rows in batches for x in generator.caption(table[rows], run.search)]
+    ciders = Scorer([image.captions for image in images]).each_cider(texts)
+    signs = 2 * is_right(ciders, Chair(chair, images).counts(texts)[:, 0]) - 1
+
+    directions = functional.normalize(table[range(len(images))].features)
+    own = (embedded_texts(run.encoder(), texts) * directions).sum(1)
+    best = (directions @ NounBank.read().embeddings_ND.T).amax(1)
+    inputs = torch.stack([own, best, torch.ones_like(own)], dim=1).double().numpy()
+    fit = minimize(lambda x: np.logaddexp(0, -signs * (inputs @ x)).sum(), np.zeros(3))
+    caption, noun, bias = fit.x.round(3).tolist()
+    return Calibration(caption=caption, noun=noun, bias=bias, threshold=THRESHOLD)
+
+
+def _ship(folder: RunFolder) -> None:
+    (folder.path / "neighbours.safetensors").unlink(missing_ok=True)  # It holds captions.
+    for each in (folder, *folder.members()):
+        each.write_config(with_values(each.config(), LOCAL_PATHS))
+    size = sum(x.stat().st_size for place in (folder.path, NOUNS) for x in place.rglob("*"))
+    if size > MAX_BYTES:
+        raise SystemExit(f"It takes {size:,} bytes, and at most {MAX_BYTES:,} are allowed.")
+    shutil.copytree(folder.path, EVERYDAY, dirs_exist_ok=True)
+    print(f"Wrote {EVERYDAY}. With the noun bank it takes {size / 1e6:.1f} MB.")
+
+
+if __name__ == "__main__":
+    parser = ArgumentParser(description=__doc__, formatter_class=RawTextHelpFormatter)
+    for flag in ("--coco", "--text", "--instances"):
+        parser.add_argument(flag, type=Path, required=True)
+    parser.add_argument("--synonyms", type=Path, help="CHAIR's word list, in place of its download")
+    parser.add_argument("--wordnet", type=Path, help="its folder; without it, the bank is kept")
+    parser.add_argument("--runs", type=Path, default=Path("runs/everyday"))
+    logging.basicConfig(format="%(message)s")
+    logging.getLogger("phicap").setLevel(logging.INFO)
+    main(parser.parse_args())

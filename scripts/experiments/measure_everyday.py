@@ -1,0 +1,108 @@
+"""How right a run is about everyday photos: its scores, inventions, nouns and confidence.
+
+    python scripts/experiments/measure_everyday.py --coco FOLDER --instances FILE --things FOLDER
+
+The folder of things has photos, and a `names.tsv` with the words that count as naming each.
+"""
+
+import csv
+import json
+import logging
+from argparse import ArgumentParser, Namespace, RawTextHelpFormatter
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from scipy.stats import mannwhitneyu
+
+from phicap import Caption, Captioner
+from phicap.data.sources import load_captions
+from phicap.inference.trained import TrainedRun
+from phicap.launch.overrides import override_values
+from phicap.metrics.chair import Chair, ChairFiles
+from phicap.metrics.scores import Scorer
+from phicap.metrics.statistics import Array
+from phicap.models.confidence import is_right
+from phicap.runs.shipped import run_path
+from phicap.text.inflection import singulars
+from phicap.text.tokens import tokenize
+from phicap.utils.progress import in_batches
+
+
+def on_coco(options: Namespace, overrides: dict[str, Any]) -> dict[str, Any]:
+    keys = {"data.name": "coco", "data.root": options.coco}
+    run = TrainedRun.load(run_path(options.run), overrides | keys, tuple(keys))
+    source, generator = run.source(), run.generator()
+    images = source.extract(load_captions(run.data), [options.split]).require(options.split)
+    table, batches = (
+        source.table(images),
+        in_batches(range(len(images)), 32, "captioning", "images"),
+    )
+    captions = [x for rows in batches for x in generator.caption(table[rows], run.search)]
+    texts = [caption.text for caption in captions]
+    chair = Chair(ChairFiles([options.instances], options.synonyms), images)
+    scorer = Scorer([image.captions for image in images], chair=chair)
+    scores, invented = scorer.scores(texts), chair.counts(texts)[:, 0]
+    empty = [at for at, present in enumerate(chair.present) if "person" not in present]
+    _save(options, options.split, [x.path for x in images], captions)
+    return {
+        **{key: scores[key] for key in ("bleu_4", "meteor", "cider", "chair_s")},
+        "photos_without_people": len(empty),
+        "chair_s_without_people": 100 * np.mean(invented[empty] > 0),
+        "invented_people": 100 * np.mean(["person" in chair.named(texts[at]) for at in empty]),
+        **_of_confidence(captions, is_right(scorer.each_cider(texts), invented)),
+    }
+
+
+def _of_confidence(captions: Sequence[Caption], right: Array) -> dict[str, float]:
+    if captions[0].confidence is None:
+        return {}
+    confidences, is_good = np.array([x.confidence for x in captions]), right > 0
+    unsure = np.array([bool(x.unsure) for x in captions])
+    pairs = is_good.sum() * (~is_good).sum()
+    return {
+        "right": 100 * right.mean(),
+        "mean_confidence": 100 * confidences.mean(),
+        "confidence_auc": mannwhitneyu(confidences[is_good], confidences[~is_good])[0] / pairs,
+        "unsure": 100 * unsure.mean(),
+        "right_of_the_unsure": 100 * right[unsure].sum() / max(1, unsure.sum()),
+    }
+
+
+def on_things(options: Namespace, overrides: dict[str, Any]) -> dict[str, Any]:
+    with (options.things / "names.tsv").open(encoding="utf-8") as file:
+        names = {x["image"]: x["words"].split() for x in csv.DictReader(file, delimiter="\t")}
+    paths = [options.things / name for name in names]
+    captions = Captioner.load(options.run, overrides).caption(paths)
+    _save(options, "things", paths, captions)
+    named = [
+        any(form in words for word in tokenize(caption.text) for form in singulars(word))
+        for caption, words in zip(captions, names.values(), strict=True)
+    ]
+    return {"things_named": 100 * np.mean(named)}
+
+
+def _save(options: Namespace, name: str, paths: list[Path], captions: list[Caption]) -> None:
+    if options.captions:
+        both = zip(paths, captions, strict=True)
+        rows = [{"image": str(x), "caption": y.text, "confidence": y.confidence} for x, y in both]
+        options.captions.mkdir(exist_ok=True)
+        (options.captions / f"{name}.json").write_text(json.dumps(rows, indent=1))
+
+
+if __name__ == "__main__":
+    parser = ArgumentParser(description=__doc__, formatter_class=RawTextHelpFormatter)
+    parser.add_argument("overrides", nargs="*", metavar="search.KEY=VALUE")
+    parser.add_argument("--run", default="everyday")
+    parser.add_argument("--split", choices=["val", "test"], default="val")
+    for flag in ("--coco", "--instances", "--synonyms", "--things"):
+        parser.add_argument(flag, type=Path)
+    parser.add_argument("--captions", type=Path, help="a folder to write the captions to")
+    given = parser.parse_args()
+    if bool(given.coco) != bool(given.instances) or not (given.coco or given.things):
+        parser.error("Give --coco with --instances, or --things, or all three.")
+    logging.basicConfig(format="%(message)s")
+    for measure in [on_coco] * bool(given.coco) + [on_things] * bool(given.things):
+        for key, value in measure(given, override_values(given.overrides)).items():
+            print(f"{key:<24}{'n/a' if value is None else f'{value:.2f}'}")

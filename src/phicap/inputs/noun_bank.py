@@ -1,0 +1,106 @@
+"""Nouns with their SigLIP embeddings, of which a photo can pick one without any training.
+
+Shapes: N nouns, D features.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Literal, NamedTuple, Self, cast
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from phicap.errors import PhicapError
+from phicap.inputs.encoders.base import Encoder
+from phicap.inputs.encoders.siglip_base import WEIGHTS
+from phicap.inputs.identity import EncoderIdentity
+from phicap.inputs.text_cache import embedded_texts
+from phicap.text.function_words import DETERMINERS
+from phicap.text.inflection import is_plural, singulars, with_article
+from phicap.utils.files import BUNDLED, read_text, write_bytes
+from phicap.utils.tensors import read_tensors, write_tensors
+
+NOUNS = BUNDLED / "nouns"
+LOGIT_SCALE = 117.3  # SigLIP's own, from cosines to nats.
+USERS_PRIOR_QUANTILE = 0.95
+Kind = Literal["thing", "person", "picture"]
+"""A person is only looked for, never named. A picture is a whole image that is no photo."""
+
+
+def require_siglip(identity: EncoderIdentity) -> None:
+    if identity.checksum != WEIGHTS.checksum:
+        raise PhicapError(
+            "search.open_vocabulary needs encoder=siglip_base with its published weights, which "
+            f"embedded the nouns. This run has {identity.name}."
+        )
+
+
+class Noun(NamedTuple):
+    phrase: str
+    """With its article, if it takes one."""
+    kind: Kind
+    log_prior: float
+    """Without it, a rare word that SigLIP half knows would often beat the everyday one."""
+
+    @property
+    def prompt(self) -> str:
+        return self.phrase if self.kind == "picture" else f"a photo of {self.phrase}"
+
+    @property
+    def bare(self) -> str:
+        first, _, rest = self.phrase.partition(" ")
+        return (rest if rest and first.lower() in DETERMINERS else self.phrase).lower()
+
+
+@dataclass(frozen=True)
+class NounBank:
+    nouns: Sequence[Noun]
+    embeddings_ND: Tensor
+
+    @classmethod
+    def read(cls, folder: Path = NOUNS) -> Self:
+        rows = (line.split("\t") for line in read_text(folder / "nouns.tsv").splitlines()[1:])
+        nouns = [Noun(phrase, cast(Kind, kind), float(prior)) for phrase, kind, prior in rows]
+        stored, _ = read_tensors(folder / "siglip_base.safetensors")
+        return cls(nouns, functional.normalize(stored["levels"] * stored["steps"] + stored["mean"]))
+
+    def write(self, folder: Path) -> None:
+        """At one byte a number."""
+        lines = ["noun\tkind\tlog_prior", *(f"{x}\t{y}\t{z:.2f}" for x, y, z in self.nouns)]
+        write_bytes(folder / "nouns.tsv", "".join(f"{line}\n" for line in lines).encode())
+        centred_ND = self.embeddings_ND - (mean_D := self.embeddings_ND.mean(0))
+        steps_D = centred_ND.abs().amax(0) / 127
+        levels_ND = (centred_ND / steps_D).round().to(torch.int8)
+        stored = {"levels": levels_ND, "steps": steps_D, "mean": mean_D}
+        write_tensors(folder / "siglip_base.safetensors", stored)
+
+    def with_words(self, words: Sequence[str], encoder: Encoder) -> "NounBank":
+        """A user's words count as common ones."""
+        prior = float(self.log_priors_N.nan_to_num(neginf=-99).quantile(USERS_PRIOR_QUANTILE))
+        added = [Noun(self._as_phrase(word), "thing", prior) for word in words]
+        embeddings = embedded_texts(encoder, [noun.prompt for noun in added])
+        return NounBank([*self.nouns, *added], torch.cat([self.embeddings_ND, embeddings]))
+
+    def find(self, word: str) -> int | None:
+        return next((self._places[x] for x in singulars(word.lower()) if x in self._places), None)
+
+    def log_posteriors(self, cosines_N: Tensor) -> Tensor:
+        return (LOGIT_SCALE * cosines_N + self.log_priors_N).log_softmax(0)
+
+    @cached_property
+    def log_priors_N(self) -> Tensor:
+        return torch.tensor([noun.log_prior for noun in self.nouns])
+
+    @cached_property
+    def _places(self) -> dict[str, int]:
+        return {noun.bare: at for at, noun in enumerate(self.nouns)}
+
+    def _as_phrase(self, word: str) -> str:
+        """A name and a plural take no article, and the user may have typed one."""
+        if word.lower() in self._places:
+            return self.nouns[self._places[word.lower()]].phrase
+        is_whole = is_plural(word) or word.istitle() or word.split()[0].lower() in DETERMINERS
+        return word if is_whole else with_article(word)
