@@ -11,7 +11,8 @@ model:
 
 search:
   bs: 20
-  consensus: 1.5
+  consensus: 2.0
+  consensus_word_penalty: 0.04
 
 train:
   epochs: 12

@@ -38,7 +38,11 @@ from phicap.utils.tensors import write_tensors
 MAX_BYTES = 40_000_000
 COMMON = {"experiment": "best_coco", "text.min_count": 15, "text_stage.batch_size": 200}
 # They err differently, since only the first has a text stage. `init_from` takes that one.
-MEMBERS = {"text": {"train.epochs": 9}, "photos": {"text_stage.epochs": 0, "seed": 1}}
+MEMBERS: dict[str, dict[str, float]] = {
+    "text": {"train.epochs": 4, "train.learning_rate": 0.002},
+    "photos-1": {"text_stage.epochs": 0, "seed": 1},
+    "photos-2": {"text_stage.epochs": 0, "seed": 2},
+}
 SEARCH = {"search.consensus_by": "regression", "search.open_vocabulary": True}
 THRESHOLD = 0.5
 LOCAL_PATHS = {"data.root": "data/coco", "data.text": None, "run_dir": None}

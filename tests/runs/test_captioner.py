@@ -93,6 +93,8 @@ def test_the_bundled_models_are_small_and_hold_no_absolute_path():
 @needs_shared
 def test_the_bundled_model_sees_what_is_in_validation_photos():
     images = flickr8k().splits["val"][:32]
-    texts = [result.text for result in Captioner.load().caption(image.path for image in images)]
+    texts = [
+        result.text for result in Captioner.load("bundled").caption(image.path for image in images)
+    ]
     scorer = Scorer([image.captions for image in images])
     assert scorer.cider(texts) > max(40, 2 * scorer.cider(texts[::-1]))

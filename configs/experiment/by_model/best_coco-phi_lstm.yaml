@@ -1,2 +1,4 @@
 # @package _global_
 model: {attention: true}
+
+search: {ban_repeated: noun}

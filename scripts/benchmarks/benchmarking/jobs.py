@@ -175,7 +175,7 @@ def extraction(setting: Setting) -> Work:
 def first_caption(setting: Setting) -> Work:
     photo = setting.scratch / "0.jpg"
     if not setting.baseline:
-        return Work(lambda: _call("-m", "phicap", "caption", photo, "device=cpu"))
+        return Work(lambda: _call("-m", "phicap", "caption", photo, "--run=bundled", "device=cpu"))
     folder = fetch(DINOv2Small.source.repository, DINOv2Small.source.revision)
     return Work(lambda: _call(Path(__file__).with_name("encode_photo.py"), folder, photo))
 

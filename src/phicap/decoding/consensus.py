@@ -45,7 +45,7 @@ class Reranker(ABC):
         weight: float,
         word_penalty: float = 0,
     ) -> Iterator[Iterator[Caption]]:
-        """By each caption's score, plus `weight` times its agreement, less a penalty for each word."""
+        """By a caption's score, plus `weight` times its agreement, less a penalty for each word."""
         lists = list(map(list, beams))
         found = self.agreements(features_BD, [[x.text for x in beam] for beam in lists])
         for captions, agreements in zip(lists, found, strict=True):

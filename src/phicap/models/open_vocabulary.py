@@ -121,11 +121,8 @@ class OpenVocabulary(CaptionGenerator):
         first, last = phrases[0] if is_person else noun.phrase, phrases[-1]
         links = len(caption.text.split()) - len(f"{first} {last}".split())
         is_framed = caption.text.startswith(first) and caption.text.endswith(last)
-        return (
-            is_framed
-            and tokenize(caption.text).count(tokenize(noun.bare)[-1]) == 1
-            and 0 < links <= MOST_LINKING_WORDS
-        )
+        is_said_once = tokenize(caption.text).count(tokenize(noun.bare)[-1]) == 1
+        return is_framed and is_said_once and 0 < links <= MOST_LINKING_WORDS
 
 
 def _says(caption: Caption, noun: Noun) -> bool:

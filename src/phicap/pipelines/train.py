@@ -94,9 +94,8 @@ def train(config: Config, command: Sequence[str] = ()) -> Outcome:
     if earlier:
         require_alike(earlier, config, setup.identity)
         new_words = vocabulary.size - earlier.vocabulary().size
-        carry_over(
-            model, earlier.members()[0].weights(), new_words
-        )  # Only so that a misfit shows at once.
+        weights = earlier.members()[0].weights()
+        carry_over(model, weights, new_words)  # Only so that a misfit shows at once.
     captions, _, source_for = prepare_inputs(config, setup, listed, init_from=earlier)
     train_images, val_images = captions.require("train"), captions.require("val")
     train_pairs, val_pairs = (
@@ -106,7 +105,7 @@ def train(config: Config, command: Sequence[str] = ()) -> Outcome:
     warn_of_unusual(train_pairs, model)
     model.prepare([model.example(pair) for pair in train_pairs + text_pairs])
     if earlier:
-        carry_over(model, earlier.members()[0].weights(), new_words)
+        carry_over(model, weights, new_words)
     scorer = Scorer([x.captions for x in val_images], config.data.score_tokenizer, added_metrics)
     read: dict[str, Any] = {
         "data": {split: listed.fingerprint(split) for split in listed.splits},
