@@ -44,6 +44,7 @@ added_keys_by_model:
     model: {<<: *attention, kappa: balanced, grounding: 0.5, refine: false, refine_epochs: 3}
     search: {keep_bare_words: false, keep_function_words: false}
   swell_shrink:
+    model: {swell: {queries: 2000}}
     search: {<<: *guards, prior_weight: 0.0}
   transformer:
     model: {tie_embeddings: false, attention_grid: 8, attention_heads: 4}

@@ -34,6 +34,7 @@ model:
     max_regions: 40       # boxes that get a phrase
     beam: 5
     distinct: true        # boxes that overlap never share a phrase
+    queries: 2000         # with encoder=owlvit_base: how many of the captions' phrases it looks for
     align:                # of the captions' phrases, where no regions are annotated
       epochs: 3
       verbs: true         # a noun phrase takes the verb after it along

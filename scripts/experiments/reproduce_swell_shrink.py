@@ -12,17 +12,21 @@ from argparse import Namespace
 
 from reproduction import command
 from reproduction.swell_shrink.page import write_page
+from reproduction.swell_shrink.plan import PAPER, TABLE_2
 from reproduction.swell_shrink.work import run_all
 
 
 def reproduce(options: Namespace) -> None:
     seeds = range(1, options.seeds + 1)
-    files = run_all(options.overrides, seeds, options.runs, options.split, options.jobs)
+    systems = list(TABLE_2 if options.table_2 else PAPER)
+    files = run_all(systems, options.overrides, seeds, options.runs, options.split, options.jobs)
     write_page(options.page, files, options.split, options.overrides, options.note)
 
 
 def main() -> int:
-    return command.run(command.parser(__doc__, "runs/swell-shrink-tables", seeds=1), reproduce)
+    parser = command.parser(__doc__, "runs/swell-shrink-tables", seeds=1)
+    parser.add_argument("--table-2", action="store_true", help="only its four summarizers")
+    return command.run(parser, reproduce)
 
 
 if __name__ == "__main__":

@@ -11,6 +11,7 @@ import torch
 
 from phicap import Caption, Captioner
 from phicap.decoding.consensus import Neighbours
+from phicap.decoding.consensus_regression import Regression
 from tests.helpers import TINY, few_scenes, run_cli
 
 
@@ -79,6 +80,25 @@ def test_any_run_takes_consensus_and_then_captions_without_its_data(run):
     assert [x.text for x in captioner.caption(photos)] == reranked != plain
     Path("moved/neighbours.safetensors").write_bytes(b"x")
     assert "damaged" in run_cli("caption", photos[0], "--run=moved", on).err
+
+
+def test_a_regression_ranks_as_neighbours_do_and_keeps_no_ngram_of_one_image():
+    torch.manual_seed(0)
+    texts = ["a black dog", "a red car", "two tall trees"]
+    captions = [[f"{texts[at % 3]} secret{at}"] for at in range(60)]
+    stored = Regression.fit(
+        Neighbours(torch.eye(3).repeat(20, 1) + torch.rand(60, 3) / 9, captions)
+    )
+    agreements = Regression(stored).agreements(torch.eye(3), [texts] * 3)
+    assert [x.argmax() for x in agreements] == [0, 1, 2]
+    assert b"secret" not in stored["ngrams"].numpy().tobytes()
+
+
+def test_a_word_penalty_favours_the_shorter_of_two_like_captions():
+    neighbours = Neighbours(torch.eye(2), [["A dog."], ["A car."]])
+    beam = [Caption("tall green trees", -1, ""), Caption("trees", -1.1, "")]
+    firsts = [next(next(neighbours.rerank(torch.eye(2)[:1], [beam], 1, x))) for x in (0.04, 0.06)]
+    assert firsts == beam
 
 
 def test_swell_shrink_says_that_it_cannot(swell_run):

@@ -6,7 +6,7 @@ import torch
 
 from phicap import CaptionOptions
 from phicap.decoding.beam import Hypothesis
-from phicap.models.phi_lstm.repeats import banned_after
+from phicap.models.phi_lstm.repeats import banned_after, repeats_a_noun
 from phicap.models.phi_lstm.search import Candidates, above_threshold
 from phicap.text.vocabulary import Vocabulary
 from tests.helpers import FEATURE_WIDTH, batch_of, tiny_model
@@ -186,3 +186,31 @@ def test_the_threshold_spares_the_best_phrase_of_each_last_word():
     phrases = [Hypothesis(ids, 2 * score, 2) for ids, score in scored]
     assert [p.ids for p in above_threshold(phrases, -1.6)] == [[2, 5], [3, 5], [2, 6]]
     assert above_threshold(phrases, None) == phrases
+
+
+@pytest.mark.parametrize(
+    ("units", "expected"),
+    [
+        ("a vase|with|a vase of flowers", True),
+        ("a bedroom|with|two beds|and|a bed", True),
+        ("a close up of a vase|with|a close up of a flower", True),
+        ("a cat|sitting|on|top|of|it", True),
+        ("a pizza|on|a pizza pan", False),
+        ("a table|with|a cat|on|it", False),
+    ],
+)
+def test_the_noun_guard(units, expected):
+    assert repeats_a_noun([unit.split() for unit in units.split("|")]) == expected
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_an_excluded_word_is_in_no_caption_or_phrase(seed):
+    model, search = tiny_model("search.threshold_log2=null", words="a b c d e f", seed=seed)
+    images = batch_of(torch.randn(5, FEATURE_WIDTH))
+
+    def said(excluded):
+        beams = model.generate(images, CaptionOptions(search, (), frozenset(excluded)))
+        return {word for beam in beams for caption in beam for word in caption.text.split()}
+
+    banned = sorted(said(()))[:2]
+    assert said(banned) and said(banned).isdisjoint(banned)

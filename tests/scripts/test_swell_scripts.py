@@ -32,6 +32,11 @@ def test_the_tables_hold_what_eval_gives_and_one_swell_serves_all(monkeypatch):
     assert row in Path("r/README.md").read_text(encoding="utf-8")
     assert json.loads(Path(run, "run.json").read_text())["swell"]["labels"] == "annotated"
 
+    monkeypatch.setattr(sys, "argv", [*sys.argv, "--table-2"])
+    assert reproduce_swell_shrink.main() == 0
+    page = Path("r/README.md").read_text(encoding="utf-8")
+    assert row in page and "--table-2" in page and "Table 3" not in page
+
 
 def test_each_claim_is_one_that_the_papers_figures_make():
     for system, rivals in plan.CLAIMS.values():

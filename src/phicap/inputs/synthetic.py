@@ -28,7 +28,7 @@ MOST_WORDS, MOST_PHOTOS, ROWS_PER_PASS = 4096, 20_000, 256
 def with_synthetic(photos: ImageTable, captions: Captions, text_only: Captions) -> ImageTable:
     """`photos`, which have these `captions`, and then an image for each of `text_only`."""
     sample = np.arange(0, len(photos), 1 + len(photos) // MOST_PHOTOS)
-    words_MV, words_NV = _tf_idf([captions[at] for at in sample], text_only)
+    words_MV, words_NV = _tf_idf([captions[at] for at in sample.tolist()], text_only)
     nearest_N = _nearest(words_NV, words_MV)
     bases = np.concatenate([np.arange(len(photos)), sample[nearest_N]])
     unmoved = sparse.csr_array((len(photos), words_MV.shape[1]), dtype=np.float32)

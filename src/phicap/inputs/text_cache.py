@@ -27,12 +27,12 @@ def embedded_texts(encoder: Encoder, texts: Sequence[str]) -> Tensor:
             yield dict(zip(places, rows, strict=True))
 
     def start(missing: int) -> Make:
-        log.info("Embedding %d words with %s, once.", missing, encoder.identity.name)
+        log.info("Embedding %d texts with %s, once.", missing, encoder.identity.name)
         return make
 
     folder = cache_folder("texts") / f"{encoder.identity.name}-{encoder_key(encoder)}"
     store = RowStore(folder, np.dtype(("<f4", (encoder.width,))), "rows.f32")
     keys = [hashlib.blake2b(text.encode(), digest_size=KEY_BYTES).digest() for text in texts]
-    store.fill(keys, start, "embedding words")
+    store.fill(keys, start, "embedding")
     matrix, rows = store.table(keys)
     return torch.from_numpy(np.asarray(matrix[rows]))

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, Protocol, cast
 
 import torch
 from safetensors.torch import load_file
@@ -67,17 +67,26 @@ class TorchvisionFile:
         return self.path
 
 
-def download(source: Download, encoder: str) -> Path:
+def download(source: Download, encoder: str, then: str = "pass encoder.weights=FILE") -> Path:
     try:
         path = source.fetch()
     except Exception as error:  # Each HTTP library has errors of its own.
         raise PhicapError(
             f"Cannot download the weights of {encoder}: {first_line(error)}\n"
-            f"Fetch {source.url} on a machine that is online, and pass encoder.weights=FILE."
+            f"Fetch {source.url} on a machine that is online, and {then}."
         ) from error
     if checksum(path) != source.checksum:
         raise PhicapError(f"{path.resolve()} is damaged. Delete it, to have it downloaded again.")
     return path
+
+
+def beside_weights(source: HubFile, weights: Path | None, encoder: str) -> Path:
+    """A tokenizer's file. On a machine that is offline, it lies beside `encoder.weights`."""
+    if not (weights and (file := weights.with_name(source.name)).exists()):
+        return download(source, encoder, f"put it beside encoder.weights as {source.name}")
+    if checksum(file) != source.checksum:
+        raise PhicapError(f"{file} is not that of {encoder}, which is at {source.url}.")
+    return file
 
 
 def checksum(path: Path) -> str:
@@ -102,14 +111,13 @@ def read_weights(path: Path) -> dict[str, Tensor]:
 
 def built_from(kind: Any, config: Any, weights: dict[str, Tensor]) -> nn.Module:
     """A model of transformers. Not by `load_state_dict`: its layers' names differ by release."""
-    network: nn.Module
     with quietly():
         network, report = kind.from_pretrained(
             None, config=config, state_dict=weights, output_loading_info=True
         )
     if report["missing_keys"]:
         raise RuntimeError(f"Missing: {report['missing_keys']}")
-    return network
+    return cast(nn.Module, network)
 
 
 @contextmanager

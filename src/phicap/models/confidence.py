@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+import numpy as np
 from scipy.special import expit
 
 from phicap.metrics.statistics import Array
@@ -14,7 +15,7 @@ LEAST_CIDER = 0.4
 
 def is_right(ciders: Array, invented: Array) -> Array:
     """What calibration counts as right: no invented COCO object, and a CIDEr-D of 40 or more."""
-    return ((ciders >= LEAST_CIDER) & (invented == 0)).astype(float)
+    return np.where((ciders >= LEAST_CIDER) & (invented == 0), 1.0, 0.0)
 
 
 class Calibration(Settings):

@@ -13,11 +13,16 @@ DEFAULTS_VERSION = max(MIGRATIONS["changed_defaults"])
 def with_added_keys(config: Mapping[str, Any]) -> dict[str, Any]:
     of_model = MIGRATIONS["added_keys_by_model"].get(str(config["model"].get("name")), {})
     filled = copy.deepcopy(dict(config))
-    for key, added in [*MIGRATIONS["added_keys"].items(), *of_model.items()]:
-        stored = filled.setdefault(key, copy.deepcopy(added))
-        if isinstance(stored, dict) and isinstance(added, dict):
-            stored.update({name: value for name, value in added.items() if name not in stored})
+    _fill(filled, MIGRATIONS["added_keys"])
+    _fill(filled, of_model)
     return filled
+
+
+def _fill(config: dict[str, Any], added: Mapping[str, Any]) -> None:
+    for key, value in added.items():
+        stored = config.setdefault(key, copy.deepcopy(value))
+        if isinstance(stored, dict) and isinstance(value, dict):
+            _fill(stored, value)
 
 
 def is_newer_default(key: str, value: object, defaults_version: int) -> bool:

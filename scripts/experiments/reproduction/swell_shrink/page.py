@@ -26,13 +26,20 @@ def write_page(
     run, seeds = RunFolder(files[plan.GREEDY][0].parent), len(files[plan.GREEDY])
     config, swell = Config.parse(run.config()), run.record()["swell"]
     rows, signature = _scored(config, files, split)
+    is_whole = PAPER.keys() <= files.keys()
+    flags = [] if is_whole else ["--table-2"]
+    read = (
+        f"a detector that looks for {swell['queries']:,} phrases"
+        if "queries" in swell
+        else f"trained on {swell['regions']:,} {swell['labels']} regions"
+    )
     parts = [
         f"# The swell-shrink paper's experiments on {config.data.name}",
-        written_by("reproduce_swell_shrink.py", overrides, seeds, split),
+        written_by("experiments/reproduce_swell_shrink.py", [*overrides, *flags], seeds, split),
         wrap(
-            f"The encoder is `{config.encoder.name}`. All systems read one swell, trained on "
-            f"{swell['regions']:,} {swell['labels']} regions, and have the same size, optimiser "
-            f"and epochs, and no `model.shortcut`. Figures are of the {split} split"
+            f"The encoder is `{config.encoder.name}`. All systems read one swell, {read}, and "
+            "have the same size, optimiser and epochs, and no `model.shortcut`. Figures are of the "
+            f"{split} split"
             + (f", as the mean ± deviation over {seeds} seeds. " if seeds > 1 else ", one seed. ")
             + "The paper's are in brackets. They are of COCO, with VGG-16 and Visual Genome's "
             f"regions, so compare the gaps, not the scores. {escape_markdown(note)}"
@@ -46,7 +53,7 @@ def write_page(
         ),
         table(["Claim", "The paper, CIDEr-D", "CIDEr-D", "BLEU-4"], _claims(rows)),
         "## Summarizers (Table 2)",
-        "Search is greedy unless a row says otherwise, here and below.",
+        "Search is greedy unless a row says otherwise.",
         table(
             ["", *(METRICS[figure] for figure in plan.TABLE_2_FIGURES)],
             (
@@ -54,6 +61,24 @@ def write_page(
                 for system, (name, _) in plan.TABLE_2.items()
             ),
         ),
+        "## Convergence",
+        "Each run keeps the epoch that validated best. The loss is in bits a token.",
+        table(
+            ["", f"Best epoch of {config.train.epochs}", "Validation loss"],
+            ([x, *_best(files[y])] for y, (x, _) in plan.TABLE_2.items() if y.beam == 1),
+        ),
+    ]
+    parts += _tables_3_and_4(rows) if is_whole else []
+    write_bytes(path, ("\n\n".join(parts) + "\n").encode())
+
+
+def _best(files: Sequence[Path]) -> list[str]:
+    best = [RunFolder(file.parent).record()["best"] for file in files]
+    return [", ".join(str(x["epoch"]) for x in best), over_seeds([x["val_loss"] for x in best], 3)]
+
+
+def _tables_3_and_4(rows: Rows) -> list[str]:
+    return [
         "## Number and order of regions (Table 3)",
         "SF is salient first, AF adjacent first, and Inv the inverse of either.",
         _by_count(rows, {name: [ordered(x, k) for k in COUNTS] for x, name in ORDERS.items()}),
@@ -66,7 +91,6 @@ def write_page(
             },
         ),
     ]
-    write_bytes(path, ("\n\n".join(parts) + "\n").encode())
 
 
 def _scored(config: Config, files: Mapping[System, list[Path]], split: str) -> tuple[Rows, str]:
@@ -83,6 +107,8 @@ def _scored(config: Config, files: Mapping[System, list[Path]], split: str) -> t
 
 def _claims(rows: Rows) -> Iterator[list[str]]:
     for text, (system, rivals) in plan.CLAIMS.items():
+        if not rows.keys() >= {system, *rivals}:
+            continue
         gap = PAPER[system]["cider"] - max(PAPER[rival]["cider"] for rival in rivals)
         line = [text, f"{gap:+.1f}"]
         for figure in ("cider", "bleu_4"):

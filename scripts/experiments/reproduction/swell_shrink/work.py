@@ -20,11 +20,16 @@ PLANNED = (*FIXED, "seed", "run_dir", *(f"model.{key}" for key in Model._fields)
 
 
 def run_all(
-    overrides: Sequence[str], seeds: Sequence[int], runs: Path, split: str, at_once: int
+    systems: Sequence[System],
+    overrides: Sequence[str],
+    seeds: Sequence[int],
+    runs: Path,
+    split: str,
+    at_once: int,
 ) -> dict[System, list[Path]]:
     """Each system's results file, for each seed."""
     refuse(overrides, PLANNED)
-    models = list(dict.fromkeys(system.model for system in PAPER))
+    models = list(dict.fromkeys(system.model for system in systems))
     jobs = [(model, seed) for seed in seeds for model in models]
     folders = [runs / "-".join(map(str, model)) / f"seed{seed}" for model, seed in jobs]
     swell = take_paths(overrides)[0].get("model.swell.reuse")
@@ -37,7 +42,7 @@ def run_all(
         swell = swell or str(folder)
     # The first job goes alone: it trains the swell, or at least fills the cache with its regions.
     done = [tasks[0][1](), *in_processes(tasks[1:], at_once)]
-    return {system: [files[system] for files in done if system in files] for system in PAPER}
+    return {system: [files[system] for files in done if system in files] for system in systems}
 
 
 def _run(model: Model, values: dict[str, Any], split: str) -> dict[System, Path]:

@@ -166,6 +166,7 @@ ENCODERS: Registry[Encoder] = Registry(
         "dinov2_small": f"{__package__}.dinov2_small:DINOv2Small",
         "external": f"{__package__}.external:External",
         "hub": f"{__package__}.hub:Hub",
+        "owlvit_base": f"{__package__}.owlvit_base:OwlViTBase",
         "pixels": f"{__package__}.pixels:Pixels",
         "resnet50": f"{__package__}.resnet50:ResNet50",
         "siglip_base": f"{__package__}.siglip_base:SigLIPBase",

@@ -8,9 +8,8 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from phicap.errors import PhicapError
 from phicap.inputs.encoders.base import Encoder
-from phicap.inputs.weights import HubFile, built_from, checksum, download, read_weights
+from phicap.inputs.weights import HubFile, beside_weights, built_from, read_weights
 from phicap.utils.devices import without_tf32
 
 WEIGHTS = HubFile(
@@ -48,12 +47,7 @@ class SigLIPBase(Encoder):
         from transformers import SiglipTextConfig, SiglipTextModel
 
         weights = self.settings.weights
-        if weights and (file := weights.with_name(TOKENIZER.name)).exists():
-            if checksum(file) != TOKENIZER.checksum:
-                raise PhicapError(f"{file} is not SigLIP's. That is at {TOKENIZER.url}.")
-        else:
-            file = download(TOKENIZER, self.settings.name)
-        tokenizer = Tokenizer.from_file(str(file))
+        tokenizer = Tokenizer.from_file(str(beside_weights(TOKENIZER, weights, self.settings.name)))
         tokenizer.enable_truncation(TOKENS)
         tokenizer.enable_padding(pad_id=tokenizer.token_to_id(PAD), length=TOKENS)
         with torch.random.fork_rng(devices=[]):

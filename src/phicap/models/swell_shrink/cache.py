@@ -1,4 +1,4 @@
-"""The cache of swelled regions: one table for each dense captioner and encoder."""
+"""The cache of swelled regions: one table for each swell and encoder."""
 
 import hashlib
 from collections.abc import Sequence
@@ -15,7 +15,7 @@ from phicap.inputs.digests import photo_keys
 from phicap.inputs.encoders.base import Encoder
 from phicap.inputs.maps import MapStore
 from phicap.inputs.row_store import Make, RowStore
-from phicap.models.swell_shrink.swell import DenseCaptioner
+from phicap.models.swell_shrink.swell_folder import Swell
 from phicap.text.vocabulary import Vocabulary
 from phicap.utils.devices import memory_set_by
 from phicap.utils.files import cache_folder, cache_key
@@ -23,9 +23,7 @@ from phicap.utils.files import cache_folder, cache_key
 VERSION = 1  # Raise it when the path from feature map to regions changes.
 
 
-def swelled(
-    swell: DenseCaptioner, encoder: Encoder, paths: Sequence[Path], label: str
-) -> Column[Regions]:
+def swelled(swell: Swell, encoder: Encoder, paths: Sequence[Path], label: str) -> Column[Regions]:
     settings = swell.settings
     region = np.dtype(
         [
@@ -44,7 +42,8 @@ def swelled(
             for row, regions in zip(rows, swell.swell(maps[places]), strict=True):
                 for at, found in enumerate(regions):
                     words = [*swell.words(found), *[0] * settings.max_length][: settings.max_length]
-                    row[at] = (words, found.box, found.confidence, found.code)
+                    code = 0 if found.code is None else found.code
+                    row[at] = (words, found.box, found.confidence, code)
             return dict(zip(places, rows, strict=True))
 
         return partial(map, make)

@@ -40,6 +40,7 @@ class SwellSettings(LSTMSettings):
     max_regions: Count
     beam: Annotated[int, Field(ge=1, le=20)]
     distinct: bool
+    queries: Annotated[int, Field(ge=1, le=100_000)]
     align: AlignmentSettings
 
 

@@ -1,13 +1,16 @@
-"""Where the shrink's regions come from: a new swell, an earlier run's, or DenseCap's file."""
+"""Where the shrink's regions come from: a new or earlier swell, a detector, or DenseCap's file."""
 
 import logging
 from collections.abc import Sequence
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
 from PIL import Image
 from torch import Tensor
 
+from phicap.chunking.cache import cached_pairs
+from phicap.chunking.chunkers.base import load_chunker
 from phicap.data.captions import CaptionedImage, CaptionSet
 from phicap.data.images import ImageSource
 from phicap.data.photo_ids import photo_ids
@@ -15,13 +18,16 @@ from phicap.data.readers.densecap import DenseCapFile
 from phicap.data.regions import Region
 from phicap.errors import ImageError, PhicapError
 from phicap.inputs.batch import Column, ImageBatch, ImageTable
+from phicap.inputs.encoders.base import Encoder
+from phicap.inputs.encoders.owlvit_base import OwlViTBase
 from phicap.inputs.maps import MapStore, compact, expand
 from phicap.inputs.source import EncoderSource, InputSetup, InputSource
 from phicap.models.base import PreparedInputs, TrainingSetup
+from phicap.models.swell_shrink.alignment import phrases_to_align
 from phicap.models.swell_shrink.cache import swelled
+from phicap.models.swell_shrink.detector import Detector
 from phicap.models.swell_shrink.settings import ShrinkSettings
-from phicap.models.swell_shrink.swell import DenseCaptioner
-from phicap.models.swell_shrink.swell_folder import SwellFolder
+from phicap.models.swell_shrink.swell_folder import Swell, SwellFolder
 from phicap.models.swell_shrink.swell_training import SwellTraining
 from phicap.runs.folder import RunFolder
 from phicap.utils import ranks
@@ -30,7 +36,7 @@ log = logging.getLogger(__name__)
 
 
 class SwellSource(EncoderSource):
-    def __init__(self, setup: InputSetup, swell: DenseCaptioner) -> None:
+    def __init__(self, setup: InputSetup, swell: Swell) -> None:
         super().__init__(setup, {"regions"}, grid=0)
         self.swell = swell
 
@@ -102,7 +108,7 @@ def prepare(
     swell_training = None
     if reuse:  # So that a damaged one shows at once.
         of_run(settings, setup, RunFolder(reuse))
-    else:
+    elif not isinstance(encoder, OwlViTBase):
         swell_training = SwellTraining(
             captions, setup.data, training, settings.swell, encoder, start
         )
@@ -110,13 +116,41 @@ def prepare(
     if swell_training:
         swell_training.extract({x.path for x in captions.images} - {x.path for x in kept.images})
 
+    def make(run: RunFolder) -> Any:
+        if reuse:
+            return _copy(settings, setup, run)
+        if swell_training:
+            return swell_training.run(run)
+        return _fit_detector(kept.require("train"), settings, training, encoder, run)
+
     def source(run: RunFolder) -> InputSource[Any]:
         if "swell" not in ranks.on_first(run.record):  # Or an earlier job has finished it.
-            record = swell_training.run(run) if swell_training else _copy(settings, setup, run)
+            record = make(run)
             ranks.on_first(lambda: run.note(swell=record))
         return of_run(settings, setup, run)
 
     return PreparedInputs(kept, store.folder, source)
+
+
+def _fit_detector(
+    images: Sequence[CaptionedImage],
+    settings: ShrinkSettings,
+    training: TrainingSetup,
+    encoder: Encoder,
+    run: RunFolder,
+) -> dict[str, Any]:
+    """Its phrases come with and without their verbs. Returns its record."""
+    texts = [text for image in images for text in image.captions]
+    pairs = iter(cached_pairs(load_chunker(training.chunker, encoder.device), texts))
+    groups, verbs = (islice(pairs, len(x.captions)) for x in images), settings.swell.align.verbs
+    said = [
+        {x for pair in group for x in phrases_to_align(pair, False) + phrases_to_align(pair, verbs)}
+        for group in groups
+    ]
+    maps = MapStore(encoder).maps([image.path for image in images])
+    detector = Detector.fitted(said, maps, settings.swell, encoder)
+    SwellFolder.of(run).save(detector, photo_ids(images))
+    return {"images": len(images), "queries": len(detector.vocabulary.words)}
 
 
 def _copy(settings: ShrinkSettings, setup: InputSetup, run: RunFolder) -> Any:
@@ -137,6 +171,12 @@ def _check(settings: ShrinkSettings, setup: InputSetup) -> None:
         raise PhicapError(
             f"model.k={settings.k}, but the swell gives {most} regions at most. Train one with "
             "higher model.swell.max_regions and model.swell.proposals."
+        )
+    is_detector = not data.phrases and isinstance(setup.encoder(), OwlViTBase)
+    if is_detector and (data.regions or "region_vectors" in settings.needs):
+        raise PhicapError(
+            "With encoder=owlvit_base, the swell is a pretrained detector. It goes with neither "
+            "data.regions nor model.arrangement=summary_first."
         )
     if data.features:
         log.info("data.features is not used: regions come from the photos.")

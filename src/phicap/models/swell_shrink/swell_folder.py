@@ -5,6 +5,8 @@ from collections.abc import Collection
 import torch
 
 from phicap.inputs.encoders.base import Encoder
+from phicap.inputs.encoders.owlvit_base import OwlViTBase
+from phicap.models.swell_shrink.detector import Detector
 from phicap.models.swell_shrink.settings import SwellSettings
 from phicap.models.swell_shrink.swell import DenseCaptioner
 from phicap.runs.folder import SWELL, VOCABULARY, RunFolder
@@ -12,6 +14,7 @@ from phicap.utils import ranks
 from phicap.utils.files import read_json, write_json
 
 PHOTOS = "photos.json"
+Swell = DenseCaptioner | Detector
 
 
 class SwellFolder(RunFolder):
@@ -21,9 +24,13 @@ class SwellFolder(RunFolder):
     def of(cls, run: RunFolder) -> "SwellFolder":
         return cls(run.path / SWELL)
 
-    def load(self, settings: SwellSettings, encoder: Encoder) -> DenseCaptioner:
+    def load(self, settings: SwellSettings, encoder: Encoder) -> Swell:
         with torch.random.fork_rng(devices=[]):
-            swell = DenseCaptioner(settings, self.vocabulary(), encoder.map_shape())
+            swell: Swell = (
+                Detector(settings, self.vocabulary())
+                if isinstance(encoder, OwlViTBase)
+                else DenseCaptioner(settings, self.vocabulary(), encoder.map_shape())
+            )
         self.load_into(swell)
         return swell.to(encoder.device).eval()
 
@@ -34,10 +41,10 @@ class SwellFolder(RunFolder):
             raise self.damaged(PHOTOS, "it is not a list of ids")
         return frozenset(ids)
 
-    def save(self, swell: DenseCaptioner, photo_ids: Collection[str]) -> None:
+    def save(self, swell: Swell, photo_ids: Collection[str]) -> None:
         ranks.on_first(lambda: self._write(swell, photo_ids))
 
-    def _write(self, swell: DenseCaptioner, photo_ids: Collection[str]) -> None:
+    def _write(self, swell: Swell, photo_ids: Collection[str]) -> None:
         self.path.mkdir(exist_ok=True)
         self.write_weights(swell.state_dict())
         write_json(self.path / VOCABULARY, swell.vocabulary.words, indent=0)

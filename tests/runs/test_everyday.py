@@ -1,0 +1,165 @@
+"""The default model, as it ships. These tests download SigLIP."""
+
+import json
+import shutil
+from pathlib import Path
+
+import matplotlib.cbook
+import numpy as np
+import pytest
+import torch
+from PIL import Image, ImageDraw
+
+from phicap import Captioner, PhicapError
+from phicap.data.words import read_words
+from phicap.inference.captioner import default_run
+from phicap.inputs.encoders.base import load_encoder
+from phicap.inputs.encoders.dinov2_small import DINOv2Small
+from phicap.inputs.encoders.siglip_base import WEIGHTS
+from phicap.inputs.noun_bank import NOUNS, Noun, NounBank
+from phicap.runs.shipped import EVERYDAY, PHOTO_MODEL, run_path
+from tests.helpers import SHARED, contents, encoder_settings, needs_shared, run_cli
+
+PORTRAIT = matplotlib.cbook.get_sample_data("grace_hopper.jpg", asfileobj=False)
+PEOPLE = {"man", "woman", "person", "people", "boy", "girl", "child"}
+
+
+@pytest.fixture(scope="module")
+def everyday():
+    return Captioner.load()
+
+
+@pytest.fixture(scope="module")
+def siglip():
+    return load_encoder(encoder_settings("siglip_base"), torch.device("cpu"))
+
+
+def page_of_text():
+    page = Image.new("RGB", (420, 560), "white")
+    line = "The committee met on Tuesday, and agreed to put the matter off again."
+    ImageDraw.Draw(page).multiline_text((20, 20), "\n".join([line] * 30), "black", font_size=12)
+    return page
+
+
+def test_siglip_matches_a_photo_with_texts_as_transformers_does(siglip):
+    from transformers import AutoModel, AutoTokenizer
+
+    texts, name = ["a woman in a uniform", "Two dogs, running."], WEIGHTS.repository
+    tokenizer = AutoTokenizer.from_pretrained(name, revision=WEIGHTS.revision)
+    ids = tokenizer(texts, padding="max_length", return_tensors="pt").input_ids
+    pixels = siglip.preprocess(PORTRAIT)
+    with torch.no_grad():
+        theirs = AutoModel.from_pretrained(name, revision=WEIGHTS.revision)(ids, pixels[None])
+    direction = torch.nn.functional.normalize(siglip.encode([pixels])[0])
+    torch.testing.assert_close(direction, theirs.image_embeds, atol=1e-4, rtol=0)
+    torch.testing.assert_close(siglip.embed_texts(texts), theirs.text_embeds, atol=1e-4, rtol=0)
+
+
+def test_the_banks_embeddings_are_those_of_its_nouns(siglip):
+    bank = NounBank.read()
+    places = [0, bank.find("violins"), len(bank.nouns) - 1]
+    fresh = siglip.embed_texts([bank.nouns[at].prompt for at in places])
+    assert len(bank.nouns) > 5000 and bank.nouns[places[1]].phrase == "a violin"
+    assert ((fresh * bank.embeddings_ND[places]).sum(1) > 0.999).all()
+
+
+def test_a_bank_comes_back_as_it_was_written():
+    nouns = [Noun("an owl", "thing", -3.25), Noun("a man", "person", -np.inf)] * 2
+    bank = NounBank(nouns, torch.nn.functional.normalize(torch.randn(4, 16)))
+    bank.write(Path())
+    read = NounBank.read(Path())
+    assert read.nouns == nouns
+    torch.testing.assert_close(read.embeddings_ND, bank.embeddings_ND, atol=0.01, rtol=0)
+
+
+def test_what_ships_is_small_and_holds_no_caption_or_path():
+    files = [x for folder in (EVERYDAY, NOUNS) for x in folder.rglob("*") if x.is_file()]
+    assert sum(file.stat().st_size for file in files) <= 40_000_000
+    assert not [x for x in files if x.name.startswith(("captions", "neighbours"))]
+    texts = [x.read_text() for x in files if x.suffix in (".yaml", ".json")]
+    assert not any(": /" in text or '"/' in text for text in texts)
+
+
+def test_a_portrait_shows_a_person_and_each_phrase_has_a_box(everyday):
+    (caption,) = everyday.caption(PORTRAIT, count=3)
+    assert PEOPLE & set(caption.text.split()) and 0 < caption.confidence < 1
+    assert caption.phrases and all(phrase.box for phrase in caption.phrases)
+    assert len({x.text for x in (caption, *caption.alternatives)}) == 3
+
+
+def test_what_is_no_photo_is_unsure_or_rightly_described(everyday):
+    noise = np.random.default_rng(0).integers(0, 256, (300, 300, 3), np.uint8)
+    pictures = [Image.new("RGB", (300, 200)), Image.fromarray(noise), page_of_text()]
+    for caption, word in zip(everyday.caption(pictures), ["black", "noise", "text"], strict=True):
+        assert (caption.unsure or word in caption.text) and not PEOPLE & set(caption.text.split())
+
+
+@needs_shared
+def test_things_that_coco_lacks_are_named(everyday):
+    known = {"n01443537": "goldfish", "n01518878": "ostrich"}
+    captions = everyday.caption(SHARED / f"things/{name}.jpg" for name in known)
+    assert all(word in x.text for word, x in zip(known.values(), captions, strict=True))
+
+
+def test_a_users_word_is_said_only_where_it_fits():
+    Path("w.txt").write_text("Grace Hopper\nsnowmobile\n")
+    before = contents(EVERYDAY)
+    (line,) = run_cli("caption", PORTRAIT, "--words", "w.txt", "--json").lines
+    assert "Grace Hopper" in line["caption"] and "snowmobile" not in line["caption"]
+    assert line["unsure"] == (line["confidence"] < 0.5) and contents(EVERYDAY) == before
+
+
+def test_an_included_phrase_outranks_the_bank(everyday):
+    assert "a red ball" in everyday.caption(page_of_text(), include="a red ball")[0].text
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "kayak\nred panda\n",
+        "\ufeffkayak\r\n\r\n  red   panda \r\nkayak",
+        "kayak, red panda",
+        'My list\nWord;\n"kayak";\nred panda;\n',
+        "# things\n- kayak\n2. red panda",
+    ],
+)
+def test_words_as_people_save_them(text):
+    Path("w.txt").write_text(text, encoding="utf-8", newline="")
+    assert read_words(Path("w.txt")) == ("kayak", "red panda")
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [("\n \n", "holds no words"), ("word " * 40, "more than"), (None, "the limit is")],
+)
+def test_unusable_words_are_refused(text, message):
+    Path("w.txt").write_text(text or "\n".join(f"thing {n}" for n in range(100_001)))
+    with pytest.raises(PhicapError, match=message):
+        read_words(Path("w.txt"))
+
+
+def test_only_siglip_runs_take_words(tiny_run):
+    with pytest.raises(PhicapError, match="open_vocabulary"):
+        Captioner.load(tiny_run).caption([], words=["kayak"])
+    with pytest.raises(PhicapError, match="siglip_base"):
+        Captioner.load(tiny_run, {"search.open_vocabulary": True})
+
+
+def test_a_call_with_dinov2s_file_still_gets_the_older_model(caplog):
+    assert default_run({}) == default_run({"encoder.weights": WEIGHTS.fetch()}) == EVERYDAY
+    assert default_run({"encoder.weights": DINOv2Small.source.fetch()}) == PHOTO_MODEL
+    assert "older model" in caplog.text
+
+
+def test_a_users_run_keeps_its_name(tiny_run):
+    assert run_path("everyday") == EVERYDAY
+    shutil.copytree(tiny_run, "everyday")
+    assert run_path("everyday") == Path("everyday")
+
+
+def test_it_can_be_fine_tuned(no_java):
+    few = ["data.scenes.train=4", "data.scenes.val=2", "data.scenes.test=1", "train.epochs=1"]
+    result = run_cli("train", "init_from=everyday", *few, "run_dir=r")
+    assert result.status == 0, result.err
+    words = json.loads((EVERYDAY / "vocabulary.json").read_text())
+    assert json.loads(Path("r/vocabulary.json").read_text())[: len(words)] == words
