@@ -1,0 +1,101 @@
+data:
+  name: coco
+  root: data/coco
+  captions: null
+  images: null
+  features: null
+  shuffle_features: false
+  image_column: null
+  caption_column: null
+  split_column: null
+  table: null
+  encoding: null
+  score_tokenizer: ptb
+  val_share: 0.1
+  test_share: 0.1
+  skip_missing: false
+  regions: null
+  region_images: null
+  phrases: null
+  text: null
+  also: []
+  scenes: null
+encoder:
+  name: siglip_base
+  weights: null
+  hub: false
+  revision: null
+  batch_size: 16
+  reduce_jpegs: true
+  precision: float32
+chunker:
+  name: builtin
+text:
+  min_count: 15
+  rare_words: unknown
+  tokenizer: words
+  keep_case: false
+  keep_punctuation: false
+model:
+  width: 256
+  dropout: 0.3
+  image_every_step: true
+  prior_bias: true
+  name: phi_lstm
+  standardise: true
+  feature_dropout: 0.2
+  max_length: 20
+  label_smoothing: 0.1
+  tie_embeddings: true
+  attention_grid: 8
+  attention_heads: 4
+  attention: true
+  max_phrase_length: 7
+  kappa: balanced
+  grounding: 0.5
+  refine: false
+  refine_epochs: 3
+search:
+  bs: 20
+  prune_by: mean
+  length_exponent: 1.1
+  beams_per_batch: 4096
+  consensus: 2.0
+  consensus_by: regression
+  consensus_word_penalty: 0.04
+  open_vocabulary: true
+  bp: 20
+  threshold_log2: -1.6
+  ban_repeated: noun
+  keep_bare_words: false
+  keep_function_words: true
+train:
+  epochs: 4
+  batch_size: 300
+  optimizer: adamw
+  learning_rate: 0.002
+  schedule: one_cycle
+  weight_decay: 0.5
+  max_gradient_norm: 5.0
+  monitor: loss
+  patience: 5
+  precision: auto
+  beta1: 0.9
+  halve_every: 10
+  max_gradient_value: null
+  checkpoint_minutes: 5.0
+text_stage:
+  epochs: 2
+  batch_size: 200
+  learning_rate: 0.004
+  weight_decay: 0.05
+self_critical:
+  epochs: 0
+  batch_size: 32
+  captions: 5
+  learning_rate: 0.0002
+metrics: []
+seed: 0
+device: auto
+run_dir: null
+init_from: null
