@@ -16,21 +16,25 @@ import numpy as np
 import torch
 from noun_bank import build_noun_bank
 from scipy.optimize import minimize
-from torch.nn import functional
 
 import phicap
 from phicap.data.sources import load_captions
 from phicap.data.text_only import read_text_only
 from phicap.inference.trained import TrainedRun
+from phicap.inputs.batch import ImageTable
 from phicap.inputs.noun_bank import NOUNS, NounBank
-from phicap.inputs.text_cache import embedded_texts
 from phicap.metrics.chair import Chair, ChairFiles
 from phicap.metrics.scores import Scorer
-from phicap.models.confidence import Calibration, is_right
+from phicap.metrics.statistics import Array
+from phicap.models.confidence import Calibration, Evidence, is_right
 from phicap.models.consensus import consensus_file
+from phicap.models.open_vocabulary import OpenVocabulary
+from phicap.models.settings import CaptionOptions
 from phicap.pipelines.text_only import keep_consensus
 from phicap.runs.folder import WEIGHTS, RunFolder
 from phicap.runs.shipped import EVERYDAY
+from phicap.text.inflection import singulars
+from phicap.text.tokens import tokenize
 from phicap.utils.progress import in_batches
 from phicap.utils.settings import with_values
 from phicap.utils.tensors import write_tensors
@@ -43,7 +47,11 @@ MEMBERS: dict[str, dict[str, float]] = {
     "photos-1": {"text_stage.epochs": 0, "seed": 1},
     "photos-2": {"text_stage.epochs": 0, "seed": 2},
 }
-SEARCH = {"search.consensus_by": "regression", "search.open_vocabulary": True}
+SEARCH = {
+    "search.consensus_by": "regression",
+    "search.consensus": 1.0,
+    "search.open_vocabulary": True,
+}
 THRESHOLD = 0.5
 LOCAL_PATHS = {"data.root": "data/coco", "data.text": None, "run_dir": None}
 
@@ -62,10 +70,11 @@ def main(options: Namespace) -> None:
         run = TrainedRun.load(folder.path, {})
         captions = load_captions(run.data)
         groups = read_text_only(options.text, None, captions)
+        photos = run.source().table(captions.require("train"))
         if options.wordnet:
             texts = [text for group in groups for text in group]
-            build_noun_bank(options.wordnet, texts, run.encoder(), NOUNS)
-        photos = run.source().table(captions.require("train"))
+            features = ImageTable(photos.features)[range(len(photos))].features
+            build_noun_bank(options.wordnet, texts, features, run.encoder(), NOUNS)
         keep_consensus(consensus_file(folder, run.search), captions, photos, groups)
         chair = ChairFiles([options.instances], options.synonyms)
         folder.note(calibration=calibrated(run, chair).model_dump())
@@ -73,21 +82,31 @@ def main(options: Namespace) -> None:
 
 
 def calibrated(run: TrainedRun, chair: ChairFiles) -> Calibration:
-    """By maximum likelihood, on the validation photos."""
-    images = load_captions(run.data).require("val")
+    """On the validation photos."""
+    images, options = load_captions(run.data).require("val"), CaptionOptions(run.search)
     table, generator = run.source().table(images), run.generator()
+    assert isinstance(generator, OpenVocabulary)
     batches = in_batches(range(len(images)), 32, "captioning", "images")
-    texts = [x.text for rows in batches for x in generator.caption(table[rows], run.search)]
+    with torch.no_grad():
+        readings = [x for rows in batches for x in generator.readings(table[rows], options)]
+    texts, nouns = [x.beam[0].text for x in readings], NounBank.read().nouns
     ciders = Scorer([image.captions for image in images]).each_cider(texts)
-    signs = 2 * is_right(ciders, Chair(chair, images).counts(texts)[:, 0]) - 1
+    said = [{x for y in tokenize(" ".join(each.captions)) for x in singulars(y)} for each in images]
+    is_said = [nouns[x.noun].bare.split()[-1] in y for x, y in zip(readings, said, strict=True)]
+    invented = Chair(chair, images).counts(texts)[:, 0]
+    return Calibration(
+        caption=_logistic([x.of_caption for x in readings], is_right(ciders, invented)),
+        noun=_logistic([x.of_noun for x in readings], np.array(is_said, float)),
+        threshold=THRESHOLD,
+    )
 
-    directions = functional.normalize(table[range(len(images))].features)
-    own = (embedded_texts(run.encoder(), texts) * directions).sum(1)
-    best = (directions @ NounBank.read().embeddings_ND.T).amax(1)
-    inputs = torch.stack([own, best, torch.ones_like(own)], dim=1).double().numpy()
+
+def _logistic(evidence: list[Evidence], labels: Array) -> tuple[float, float, float]:
+    """By maximum likelihood."""
+    inputs, signs = np.array([(*x, 1) for x in evidence]), 2 * labels - 1
     fit = minimize(lambda x: np.logaddexp(0, -signs * (inputs @ x)).sum(), np.zeros(3))
-    caption, noun, bias = fit.x.round(3).tolist()
-    return Calibration(caption=caption, noun=noun, bias=bias, threshold=THRESHOLD)
+    first, second, bias = fit.x.round(3).tolist()
+    return first, second, bias
 
 
 def _ship(folder: RunFolder) -> None:

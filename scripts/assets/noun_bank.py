@@ -28,7 +28,10 @@ PICTURES = (
 )
 
 
-def build_noun_bank(wordnet: Path, texts: Sequence[str], encoder: Encoder, into: Path) -> None:
+def build_noun_bank(
+    wordnet: Path, texts: Sequence[str], photos_MD: torch.Tensor, encoder: Encoder, into: Path
+) -> None:
+    """`photos_MD` are the features of everyday photos."""
     phrases = concrete_nouns(wordnet, texts)
     things = [Noun(x, "thing", 0) for x in phrases]
     things = [
@@ -43,7 +46,8 @@ def build_noun_bank(wordnet: Path, texts: Sequence[str], encoder: Encoder, into:
         *(Noun(phrase, "picture", common) for phrase in PICTURES),
     ]
     into.mkdir(exist_ok=True)
-    NounBank(nouns, embedded_texts(encoder, [noun.prompt for noun in nouns])).write(into)
+    embeddings_ND = embedded_texts(encoder, [noun.prompt for noun in nouns])
+    NounBank(nouns, embeddings_ND, torch.nn.functional.normalize(photos_MD).mean(0)).write(into)
     head = (wordnet / "data.noun").read_text().splitlines()
     licence = (line.strip().partition(" ")[2] for line in head if line.startswith(" "))
     write_bytes(into / "LICENSE-WordNet", "".join(f"{line}\n" for line in licence).encode())

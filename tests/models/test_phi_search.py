@@ -201,16 +201,3 @@ def test_the_threshold_spares_the_best_phrase_of_each_last_word():
 )
 def test_the_noun_guard(units, expected):
     assert repeats_a_noun([unit.split() for unit in units.split("|")]) == expected
-
-
-@pytest.mark.parametrize("seed", range(3))
-def test_an_excluded_word_is_in_no_caption_or_phrase(seed):
-    model, search = tiny_model("search.threshold_log2=null", words="a b c d e f", seed=seed)
-    images = batch_of(torch.randn(5, FEATURE_WIDTH))
-
-    def said(excluded):
-        beams = model.generate(images, CaptionOptions(search, (), frozenset(excluded)))
-        return {word for beam in beams for caption in beam for word in caption.text.split()}
-
-    banned = sorted(said(()))[:2]
-    assert said(banned) and said(banned).isdisjoint(banned)

@@ -65,7 +65,7 @@ def test_the_banks_embeddings_are_those_of_its_nouns(siglip):
 
 def test_a_bank_comes_back_as_it_was_written():
     nouns = [Noun("an owl", "thing", -3.25), Noun("a man", "person", -np.inf)] * 2
-    bank = NounBank(nouns, torch.nn.functional.normalize(torch.randn(4, 16)))
+    bank = NounBank(nouns, torch.nn.functional.normalize(torch.randn(4, 16)), torch.randn(16))
     bank.write(Path())
     read = NounBank.read(Path())
     assert read.nouns == nouns

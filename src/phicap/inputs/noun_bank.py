@@ -26,6 +26,7 @@ from phicap.utils.tensors import read_tensors, write_tensors
 NOUNS = BUNDLED / "nouns"
 LOGIT_SCALE = 117.3  # SigLIP's own, from cosines to nats.
 USERS_PRIOR_QUANTILE = 0.95
+HUBNESS = 0.4  # A noun that matches all photos, such as "dog", loses this share of that match.
 Kind = Literal["thing", "person", "picture"]
 """A person is only looked for, never named. A picture is a whole image that is no photo."""
 
@@ -59,13 +60,16 @@ class Noun(NamedTuple):
 class NounBank:
     nouns: Sequence[Noun]
     embeddings_ND: Tensor
+    usual_D: Tensor
+    """The mean direction of everyday photos."""
 
     @classmethod
     def read(cls, folder: Path = NOUNS) -> Self:
         rows = (line.split("\t") for line in read_text(folder / "nouns.tsv").splitlines()[1:])
         nouns = [Noun(phrase, cast(Kind, kind), float(prior)) for phrase, kind, prior in rows]
         stored, _ = read_tensors(folder / "siglip_base.safetensors")
-        return cls(nouns, functional.normalize(stored["levels"] * stored["steps"] + stored["mean"]))
+        embeddings_ND = functional.normalize(stored["levels"] * stored["steps"] + stored["mean"])
+        return cls(nouns, embeddings_ND, stored["usual"])
 
     def write(self, folder: Path) -> None:
         """At one byte a number."""
@@ -74,7 +78,7 @@ class NounBank:
         centred_ND = self.embeddings_ND - (mean_D := self.embeddings_ND.mean(0))
         steps_D = centred_ND.abs().amax(0) / 127
         levels_ND = (centred_ND / steps_D).round().to(torch.int8)
-        stored = {"levels": levels_ND, "steps": steps_D, "mean": mean_D}
+        stored = {"levels": levels_ND, "steps": steps_D, "mean": mean_D, "usual": self.usual_D}
         write_tensors(folder / "siglip_base.safetensors", stored)
 
     def with_words(self, words: Sequence[str], encoder: Encoder) -> "NounBank":
@@ -82,13 +86,24 @@ class NounBank:
         prior = float(self.log_priors_N.nan_to_num(neginf=-99).quantile(USERS_PRIOR_QUANTILE))
         added = [Noun(self._as_phrase(word), "thing", prior) for word in words]
         embeddings = embedded_texts(encoder, [noun.prompt for noun in added])
-        return NounBank([*self.nouns, *added], torch.cat([self.embeddings_ND, embeddings]))
+        joined_ND = torch.cat([self.embeddings_ND, embeddings])
+        return NounBank([*self.nouns, *added], joined_ND, self.usual_D)
 
     def find(self, word: str) -> int | None:
         return next((self._places[x] for x in singulars(word.lower()) if x in self._places), None)
 
     def log_posteriors(self, cosines_N: Tensor) -> Tensor:
-        return (LOGIT_SCALE * cosines_N + self.log_priors_N).log_softmax(0)
+        special_N = cosines_N - HUBNESS * (self.embeddings_ND @ self.usual_D)
+        return (LOGIT_SCALE * special_N + self.log_priors_N).log_softmax(0)
+
+    def likeness(self, first: int, second: int) -> float:
+        """Their cosine, without what all the prompts share."""
+        pair_2D = self.embeddings_ND[[first, second]] - self._mean_D
+        return float(functional.cosine_similarity(pair_2D[0], pair_2D[1], dim=0))
+
+    @cached_property
+    def _mean_D(self) -> Tensor:
+        return self.embeddings_ND.mean(0)
 
     @cached_property
     def log_priors_N(self) -> Tensor:

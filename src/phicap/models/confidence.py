@@ -1,4 +1,4 @@
-"""How likely a caption is to be right, from how well SigLIP matches it to its photo."""
+"""How likely a caption is to be right, by logistic regression."""
 
 from dataclasses import replace
 
@@ -11,6 +11,7 @@ from phicap.text.caption import Caption
 from phicap.utils.settings import Probability, Settings, parse_settings
 
 LEAST_CIDER = 0.4
+Evidence = tuple[float, float]
 
 
 def is_right(ciders: Array, invented: Array) -> Array:
@@ -19,11 +20,12 @@ def is_right(ciders: Array, invented: Array) -> Array:
 
 
 class Calibration(Settings):
-    """A logistic regression on the caption's cosine, and on that of the bank's best noun."""
+    """Each regression has two weights and a bias. The second weighs SigLIP's match."""
 
-    caption: float
-    noun: float
-    bias: float
+    caption: tuple[float, float, float]
+    """For the model's own captions. The first weighs their consensus."""
+    noun: tuple[float, float, float]
+    """For a noun of the bank, which is right if a reference has it. The first weighs its nats."""
     threshold: Probability
 
     @classmethod
@@ -31,6 +33,6 @@ class Calibration(Settings):
         stored = run.record().get("calibration")
         return parse_settings(cls, stored, "calibration") if stored else None
 
-    def judged(self, caption: Caption, cosine: float, noun_cosine: float) -> Caption:
-        confidence = float(expit(self.caption * cosine + self.noun * noun_cosine + self.bias))
+    def judged(self, caption: Caption, evidence: Evidence, of_noun: bool) -> Caption:
+        confidence = float(expit(np.dot(self.noun if of_noun else self.caption, (*evidence, 1))))
         return replace(caption, confidence=confidence, unsure=confidence < self.threshold)

@@ -1,138 +1,144 @@
 """Naming things that no training caption names, with SigLIP's text tower and a bank of nouns.
 
-The photo picks a noun. If "a photo of" that noun matches it clearly better than the model's own
-caption does, the model writes a new caption around the noun. That match also gives the confidence.
+The photo picks a noun. If that clearly beats the model's own caption, it takes the place of the
+most similar phrase in one of the model's sentences: "a bird" becomes "a goose".
 Shapes: B images, N nouns, D features.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import lru_cache
 from typing import Any, NamedTuple
 
-import torch
 from torch import Tensor
 from torch.nn import functional
 
 from phicap.inputs.batch import ImageBatch
 from phicap.inputs.encoders.base import Encoder
 from phicap.inputs.noun_bank import Noun, NounBank
-from phicap.metrics.faults import repeats
 from phicap.models.base import Beam, CaptionGenerator
-from phicap.models.confidence import Calibration
+from phicap.models.confidence import Calibration, Evidence
+from phicap.models.consensus import Consensus
 from phicap.models.settings import CaptionOptions
 from phicap.text.caption import Caption, Phrase
 from phicap.text.inflection import is_plural, singulars
 from phicap.text.tokens import tokenize
 
-MARGIN = 0.01
-"""By how much the noun's cosine must beat the own caption's."""
-TOLERANCE = 0.02
-"""By how much the new caption's may fall short of the noun's. A longer text mostly does."""
+HEAD_START = 0.01
+"""The model's second caption comes first if its cosine with the photo is so much higher."""
+COMMON_WORDS = 1000
+"""The model has seen enough of its commonest words to say them where they fit."""
+AGREEMENT_WEIGHT, POSTERIOR_WEIGHT, MARGIN = 0.1, 0.04, -0.005
+"""With these, a noun wins on about 6% of COCO's validation photos."""
+USERS_MARGIN = -0.02
+"""A user asked for their word, so its cosine need only come near the caption's."""
+LEAST_LIKENESS = 0.3
 LEAST_SUPPORT = 1.0
-"""Any other noun in it lies so many deviations above the photo's mean cosine with the bank."""
-SYNONYMOUS = 0.87
-BEAM, WORD_PENALTY, MOST_LINKING_WORDS = 40, 0.1, 4
-# A model with nothing more to say about a strange photo runs on with these.
-FILLERS = frozenset("there that which it them him her other another be been top close".split())
+"""A sentence's other nouns lie so many deviations above the photo's mean cosine with the bank."""
+# A model with nothing to say about a strange photo runs on with these.
+FILLERS = frozenset({"close", "it", "that", "there"})
 
 
-class _Photo(NamedTuple):
-    image: ImageBatch
-    direction_D: Tensor
-    bank: NounBank
-    cosines_N: Tensor
+class Reading(NamedTuple):
+    """What the model and the bank make of one photo."""
+
+    beam: list[Caption]
+    noun: int
+    noun_wins: bool
+    support_N: Tensor
+    of_caption: Evidence
+    of_noun: Evidence
 
 
 class OpenVocabulary(CaptionGenerator):
-    def __init__(
-        self,
-        model: CaptionGenerator,
-        writer: CaptionGenerator,
-        encoder: Encoder,
-        calibration: Calibration | None,
-    ) -> None:
-        """`writer` is `model` without its reranking, which knows nothing of the new nouns."""
+    def __init__(self, model: Consensus, encoder: Encoder, calibration: Calibration | None) -> None:
         super().__init__()
-        self.model, self.writer, self.vocabulary = model, writer, model.vocabulary
-        self.embed, self.calibration, bank = encoder.embed_texts, calibration, NounBank.read()
+        self.model, self.vocabulary, self.calibration = model, model.vocabulary, calibration
+        self.embed, bank = encoder.embed_texts, NounBank.read()
         self.bank = lru_cache(1)(lambda words: bank.with_words(words, encoder) if words else bank)
-        self.nouns = {x: at for x in self.vocabulary.words if (at := bank.find(x)) is not None}
-        self.shipped = len(bank.nouns)
+        self.shipped, common = len(bank.nouns), self.vocabulary.words[:COMMON_WORDS]
+        self.common = [at for word in common if (at := bank.find(word)) is not None] or [0]
 
     def generate(self, images: ImageBatch, options: CaptionOptions[Any]) -> Sequence[Beam]:
-        bank, beams = self.bank(options.words), self.model.generate(images, options)
-        directions_BD, found = functional.normalize(images.features.cpu()), []
-        for at, (beam, direction_D) in enumerate(zip(map(list, beams), directions_BD, strict=True)):
-            photo = _Photo(images[at : at + 1], direction_D, bank, bank.embeddings_ND @ direction_D)
-            cosine = self._cosine(beam[0], photo)
-            if not options.include and (named := self._named(photo, beam[0], cosine, options)):
-                beam, cosine = [*named[0], *beam], named[1]
+        bank, beams = self.bank(options.words), []
+        for reading in self.readings(images, options):
+            is_named = reading.noun_wins and not options.include
+            first, *rest = [*_with_noun(reading, bank), *reading.beam] if is_named else reading.beam
             if self.calibration:
-                beam[0] = self.calibration.judged(beam[0], cosine, float(photo.cosines_N.max()))
-            found.append(beam)
-        return found
+                evidence = reading.of_noun if is_named else reading.of_caption
+                first = self.calibration.judged(first, evidence, is_named)
+            beams.append([first, *rest])
+        return beams
 
     def heatmaps(self, image: ImageBatch, phrases: Sequence[str]) -> Tensor | None:
         return self.model.heatmaps(image, phrases)
 
-    def _cosine(self, caption: Caption, photo: _Photo) -> float:
-        return float(self.embed([caption.text]) @ photo.direction_D)
+    def readings(self, images: ImageBatch, options: CaptionOptions[Any]) -> Iterator[Reading]:
+        bank, beams = self.bank(options.words), self.model.generate(images, options)
+        for features_D, beam in zip(images.features.cpu(), map(list, beams), strict=True):
+            yield self._reading(features_D, beam, bank)
 
-    def _named(
-        self, photo: _Photo, own: Caption, own_cosine: float, options: CaptionOptions[Any]
-    ) -> tuple[list[Caption], float] | None:
-        """Captions with the photo's noun, and the first one's cosine, if they beat the `own`."""
-        nats_N = photo.bank.log_posteriors(photo.cosines_N)
-        at = int(nats_N.argmax())
-        noun, cosine = photo.bank.nouns[at], float(photo.cosines_N[at])
-        # A user asked for their word, so it need only come near.
-        margin = -TOLERANCE if at >= self.shipped else MARGIN
-        if cosine < own_cosine + margin or _says(own, noun):
-            return None
-        plain = _plain(noun, float(nats_N[at]) / math.log(2), own)
-        written = self._around(at, photo, options) if noun.kind == "thing" else []
-        if written and (found := self._cosine(written[0], photo)) >= cosine - TOLERANCE:
-            return [*written, plain], found
-        return [plain, *written], cosine
+    def _reading(self, features_D: Tensor, beam: list[Caption], bank: NounBank) -> Reading:
+        direction_D = functional.normalize(features_D, dim=0)
+        own, *others = self.embed([x.text for x in beam[:2]]) @ direction_D
+        if others and others[0] > own + HEAD_START:
+            own, beam = others[0], [beam[1], beam[0], *beam[2:]]
+        text, cosines_N = beam[0].text, bank.embeddings_ND @ direction_D
+        nats_N = bank.log_posteriors(cosines_N)
+        agreement = float(self.model.reranker.agreements(features_D[None], [[text]])[0][0])
+        at, nats = int(nats_N.argmax()), float(nats_N.max())
 
-    def _around(self, at: int, photo: _Photo, options: CaptionOptions[Any]) -> list[Caption]:
-        """Short sentences that add to the noun only what the photo supports."""
-        bank, (std, mean) = photo.bank, torch.std_mean(photo.cosines_N)
-        noun, is_other_N = bank.nouns[at], bank.embeddings_ND @ bank.embeddings_ND[at] < SYNONYMOUS
-        allowed = (is_other_N & (photo.cosines_N >= mean + LEAST_SUPPORT * std)).tolist()
-        # An unknown word has no number, so the model cannot make its verb agree.
-        verbs = {"is", "has"} if is_plural(noun.phrase) else {"are", "have"}
-        words = {word for word, place in self.nouns.items() if not allowed[place]} | FILLERS | verbs
-        known = frozenset(filter(self.vocabulary.__contains__, words - {*tokenize(noun.phrase)}))
-        search = options.search.model_copy(update={"bs": BEAM})
-        (beam,) = self.writer.generate(photo.image, CaptionOptions(search, (noun.phrase,), known))
-        simple = [caption for caption in beam if self._is_simple(caption, noun, bank)]
-        return sorted(simple, key=lambda x: WORD_PENALTY * len(x.text.split()) - x.score)
-
-    def _is_simple(self, caption: Caption, noun: Noun, bank: NounBank) -> bool:
-        """The noun or a person, a few linking words, and a second thing."""
-        phrases = [phrase.text for phrase in caption.phrases]
-        others = [x.split()[-1] for x in phrases if not x.lower().endswith(noun.bare)]
-        if len(others) != 1 or others[0] not in self.nouns or repeats(tokenize(caption.text)):
-            return False
-        is_person = bank.nouns[self.nouns[others[0]]].kind == "person"
-        first, last = phrases[0] if is_person else noun.phrase, phrases[-1]
-        links = len(caption.text.split()) - len(f"{first} {last}".split())
-        is_framed = caption.text.startswith(first) and caption.text.endswith(last)
-        is_said_once = tokenize(caption.text).count(tokenize(noun.bare)[-1]) == 1
-        return is_framed and is_said_once and 0 < links <= MOST_LINKING_WORDS
+        # It should match better than the caption, and than the nouns that the model knows well.
+        lead = 2 * cosines_N[at] - own - cosines_N[self.common].max()
+        wins = lead + POSTERIOR_WEIGHT * nats - AGREEMENT_WEIGHT * agreement > MARGIN
+        wins |= at >= self.shipped and bool(cosines_N[at] - own > USERS_MARGIN)
+        mean, std = cosines_N.mean(), cosines_N.std()
+        support_N, is_new = (cosines_N - mean) / std, not _says(text, bank.nouns[at])
+        evidence = (agreement, float((own - mean) / std)), (nats, float(support_N[at]))
+        return Reading(beam, at, bool(wins) and is_new, support_N, *evidence)
 
 
-def _says(caption: Caption, noun: Noun) -> bool:
-    words = tokenize(caption.text)
+def _says(text: str, noun: Noun) -> bool:
+    words = tokenize(text)
     return all(any(x in singulars(word) for word in words) for x in tokenize(noun.bare))
 
 
-def _plain(noun: Noun, score: float, own: Caption) -> Caption:
-    """The noun's own prompt. Its score is the noun's log₂ probability among the bank's."""
-    phrase = Phrase(noun.phrase, score, kept=True, used=True)
-    sentence = noun.prompt.replace(noun.phrase, noun.phrase.split()[-1])
-    unused = (replace(x, used=False) for x in own.candidates if x.text != noun.phrase)
-    return Caption(noun.prompt, score, sentence, (phrase,), (phrase, *unused))
+def _with_noun(reading: Reading, bank: NounBank) -> Iterator[Caption]:
+    """The sentences that take the noun, and then its own prompt, such as "a photo of an owl"."""
+    noun, log2_posterior = bank.nouns[reading.noun], reading.of_noun[0] / math.log(2)
+    phrase = Phrase(noun.phrase, log2_posterior, kept=True, used=True)
+    for caption in reading.beam if noun.kind == "thing" else ():
+        if old := _replaceable(caption, reading, bank):
+            phrases = tuple(phrase if x is old else x for x in caption.phrases)
+            text = f" {caption.text} ".replace(f" {old.text} ", f" {noun.phrase} ", 1).strip()
+            yield _rewritten(caption, text, phrases)
+    yield replace(_rewritten(reading.beam[0], noun.prompt, (phrase,)), score=log2_posterior)
+
+
+def _replaceable(caption: Caption, reading: Reading, bank: NounBank) -> Phrase | None:
+    """The phrase that is most like the noun, if the photo supports all the others."""
+    noun, found = bank.nouns[reading.noun], (bank.find(x.text.split()[-1]) for x in caption.phrases)
+    heads = {x: at for x, at in zip(caption.phrases, found, strict=True) if at is not None}
+    is_known = len(heads) == len(caption.phrases)
+    if not is_known or FILLERS & {*tokenize(caption.text)} or _says(caption.text, noun):
+        return None
+    likenesses = {
+        phrase: bank.likeness(at, reading.noun)
+        for phrase, at in heads.items()
+        if bank.nouns[at].kind == "thing" and is_plural(phrase.text) == is_plural(noun.phrase)
+    }
+    best = max(likenesses, key=likenesses.__getitem__, default=None)
+    if best is None or likenesses[best] < LEAST_LIKENESS:
+        return None
+    others = [at for phrase, at in heads.items() if phrase is not best]
+    return best if all(reading.support_N[at] >= LEAST_SUPPORT for at in others) else None
+
+
+def _rewritten(caption: Caption, text: str, phrases: tuple[Phrase, ...]) -> Caption:
+    sentence, candidates = f" {text} ", {x.text: replace(x, used=False) for x in caption.candidates}
+    for phrase in phrases:
+        sentence = sentence.replace(f" {phrase.text} ", f" {phrase.text.split()[-1]} ", 1)
+        candidates[phrase.text] = phrase
+    ranked = tuple(sorted(candidates.values(), key=lambda phrase: -phrase.score))
+    return Caption(text, caption.score, sentence.strip(), phrases, ranked)

@@ -27,7 +27,7 @@ def parse_model(config: Mapping[str, Any]) -> tuple[ModelSettings, SearchSetting
     kind = MODELS.find(config["model"].get("name"))
     settings = parse_settings(kind.Settings, config["model"], "model")
     search = parse_settings(kind.Search, config["search"], "search")
-    if search.consensus and "features" not in settings.needs:
+    if search.needs_consensus and "features" not in settings.needs:
         inputs = " and ".join(sorted(settings.needs & {"patches", "pixels", "regions"}))
         raise PhicapError(
             f"search.consensus compares whole images, and model={settings.name} reads only "

@@ -45,6 +45,10 @@ class SearchSettings(Settings):
     open_vocabulary: bool
 
     @property
+    def needs_consensus(self) -> bool:
+        return bool(self.consensus) or self.open_vocabulary
+
+    @property
     def images_per_batch(self) -> int:
         """So many that search takes about the same memory at any beam width."""
         return max(1, self.beams_per_batch // self.bs)
@@ -58,7 +62,5 @@ class CaptionOptions(Generic[Search]):
     search: Search
     include: tuple[str, ...] = ()
     """Phrases that every caption must hold, for a model that has `max_included_words`."""
-    exclude: frozenset[str] = frozenset()
-    """For such a model too: words of its vocabulary that it may not say."""
     words: tuple[str, ...] = ()
     """The user's additions to the noun bank."""

@@ -13,11 +13,10 @@ from phicap.runs.folder import RunFolder
 def wrapped(
     model: CaptionGenerator, search: SearchSettings, run: RunFolder, encoder: Callable[[], Encoder]
 ) -> CaptionGenerator:
-    reranked = Consensus(model, search, run) if search.consensus else model
     if not search.open_vocabulary:
-        return reranked
+        return Consensus(model, search, run) if search.consensus else model
     from phicap.models.confidence import Calibration  # These bring SciPy.
     from phicap.models.open_vocabulary import OpenVocabulary
 
     require_siglip(run.encoder())
-    return OpenVocabulary(reranked, model, encoder(), Calibration.of(run))
+    return OpenVocabulary(Consensus(model, search, run), encoder(), Calibration.of(run))

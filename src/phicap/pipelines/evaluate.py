@@ -127,7 +127,7 @@ def _split_images(
 def _caption_split(
     run: TrainedRun, given: Fingerprints, split: str
 ) -> tuple[CaptionSet, list[str]]:
-    if run.search.consensus and not (path := consensus_file(run.folder, run.search)).exists():
+    if run.search.needs_consensus and not (path := consensus_file(run.folder, run.search)).exists():
         if not given.captions.captions("train") or _other_inputs(run, given, "train"):
             raise PhicapError("search.consensus needs the training split that the run had.")
         shuffled = run.folder.config()["data"]["shuffle_features"]

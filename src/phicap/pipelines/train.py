@@ -146,7 +146,7 @@ def train(config: Config, command: Sequence[str] = ()) -> Outcome:
         # Anew for fine-tuning: by the earlier run's spread, a new domain's photos look alike.
         if config.model.standardise:
             model.standardise(splits.train.images)
-        if config.search.consensus:
+        if config.search.needs_consensus:
             keep_consensus(
                 consensus_file(folder, config.search), captions, splits.train.images, groups
             )

@@ -60,7 +60,7 @@ search:
   prune_by: mean
   length_exponent: 1.1
   beams_per_batch: 4096
-  consensus: 2.0
+  consensus: 1.0
   consensus_by: regression
   consensus_word_penalty: 0.04
   open_vocabulary: true

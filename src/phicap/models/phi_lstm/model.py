@@ -11,7 +11,6 @@ import torch
 from torch import Tensor, nn
 
 from phicap.chunking.pair import Pair, Units, abbreviated, phrases_of
-from phicap.decoding.exclusion import excluding
 from phicap.decoding.word_search import PrimedDecoder
 from phicap.inputs.batch import ImageBatch
 from phicap.models.attention_model import AttentionModel
@@ -121,8 +120,6 @@ class PhiLSTM(AttentionModel[Units]):
     def search(
         self, decoders: Sequence[PrimedDecoder], images: ImageBatch, options: CaptionOptions[Any]
     ) -> Sequence[Beam]:
-        ids = self.vocabulary.encode(options.exclude)
-        decoders = [excluding(decoder, ids) for decoder in decoders]
         if options.include:
             return ConstrainedSearch(decoders, self.settings, options, self.vocabulary).captions()
         return SentenceSearch.of(
