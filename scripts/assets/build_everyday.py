@@ -101,12 +101,13 @@ def calibrated(run: TrainedRun, chair: ChairFiles) -> Calibration:
     )
 
 
-def _logistic(evidence: list[Evidence], labels: Array) -> tuple[float, float, float]:
+def _logistic(evidence: list[Evidence], labels: Array) -> tuple[float, ...]:
     """By maximum likelihood."""
     inputs, signs = np.array([(*x, 1) for x in evidence]), 2 * labels - 1
-    fit = minimize(lambda x: np.logaddexp(0, -signs * (inputs @ x)).sum(), np.zeros(3))
-    first, second, bias = fit.x.round(3).tolist()
-    return first, second, bias
+    fit = minimize(
+        lambda x: np.logaddexp(0, -signs * (inputs @ x)).sum(), np.zeros(inputs.shape[1])
+    )
+    return tuple(fit.x.round(3).tolist())
 
 
 def _ship(folder: RunFolder) -> None:

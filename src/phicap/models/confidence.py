@@ -1,8 +1,10 @@
 """How likely a caption is to be right, by logistic regression."""
 
 from dataclasses import replace
+from typing import Annotated
 
 import numpy as np
+from pydantic import Field
 from scipy.special import expit
 
 from phicap.metrics.statistics import Array
@@ -11,7 +13,7 @@ from phicap.text.caption import Caption
 from phicap.utils.settings import Probability, Settings, parse_settings
 
 LEAST_CIDER = 0.4
-Evidence = tuple[float, float]
+Evidence = tuple[float, ...]
 
 
 def is_right(ciders: Array, invented: Array) -> Array:
@@ -20,12 +22,12 @@ def is_right(ciders: Array, invented: Array) -> Array:
 
 
 class Calibration(Settings):
-    """Each regression has two weights and a bias. The second weighs SigLIP's match."""
+    """Each regression has its weights, and then its bias."""
 
-    caption: tuple[float, float, float]
-    """For the model's own captions. The first weighs their consensus."""
-    noun: tuple[float, float, float]
-    """For a noun of the bank, which is right if a reference has it. The first weighs its nats."""
+    caption: Annotated[Evidence, Field(min_length=3, max_length=3)]
+    """For the model's own captions, on their consensus and on SigLIP's match."""
+    noun: Annotated[Evidence, Field(min_length=2, max_length=2)]
+    """For a noun of the bank, on its log posterior. It is right if a reference has it."""
     threshold: Probability
 
     @classmethod

@@ -95,7 +95,7 @@ class OpenVocabulary(CaptionGenerator):
         wins |= at >= self.shipped and bool(cosines_N[at] - own > USERS_MARGIN)
         mean, std = cosines_N.mean(), cosines_N.std()
         support_N, is_new = (cosines_N - mean) / std, not _says(text, bank.nouns[at])
-        evidence = (agreement, float((own - mean) / std)), (nats, float(support_N[at]))
+        evidence = (agreement, float((own - mean) / std)), (nats,)
         return Reading(beam, at, bool(wins) and is_new, support_N, *evidence)
 
 

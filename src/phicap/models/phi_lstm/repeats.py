@@ -8,7 +8,7 @@ Shapes: B images, P kept phrases of an image.
 import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from itertools import chain, combinations, pairwise, permutations
+from itertools import chain, combinations, dropwhile, pairwise, permutations
 
 import torch
 from torch import Tensor
@@ -20,6 +20,7 @@ from phicap.text.function_words import FUNCTION_WORDS
 from phicap.text.inflection import singulars
 from phicap.text.vocabulary import Vocabulary
 
+FRAME = frozenset("a an black and white close up photo picture image of".split())
 # "A young boy" and "a little boy" are one boy.
 VAGUE = FUNCTION_WORDS | {"young", "little"}
 IRREGULAR_PLURALS = {"man": "men", "woman": "women", "child": "children", "person": "people"}
@@ -67,7 +68,7 @@ def two_entities(phrases: list[Hypothesis], vocabulary: Vocabulary) -> Iterator[
 def repeats_a_noun(units: Sequence[Sequence[str]]) -> bool:
     """As in "a vase with a vase of flowers", or by a pronoun: "a cat sitting on top of it".
 
-    "A pizza on a pizza pan" names two things.
+    "A close up" names the photo, so it may only come first. "A pizza on a pizza pan" is fine.
     """
     heads = [x for unit in units for x, y in pairwise([*unit, "of"]) if y == "of"]
     for words in (heads, *units):
@@ -75,8 +76,10 @@ def repeats_a_noun(units: Sequence[Sequence[str]]) -> bool:
         if any(x & y for x, y in combinations(forms, 2)):
             return True
     words = list(chain.from_iterable(units))
-    is_alone = len(things := [x for x in units if len(x) > 1]) == 1 and "with" not in words
-    return repeats(words) or (is_alone and things[0] == units[0] and words[-1] in ("it", "them"))
+    named = list(dropwhile(FRAME.issuperset, units))
+    is_alone = [len(x) > 1 for x in named] == [True] + [False] * (len(named) - 1)
+    dangles = is_alone and "with" not in words and words[-1] in ("it", "them", "him", "her")
+    return repeats(words) or dangles or ("close", "up") in pairwise(words[2:])
 
 
 def _contrast(first: list[str], second: list[str]) -> bool:
