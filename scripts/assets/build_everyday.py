@@ -52,7 +52,7 @@ SEARCH = {
     "search.consensus": 1.0,
     "search.open_vocabulary": True,
 }
-THRESHOLD = 0.5
+THRESHOLD = 0.6
 LOCAL_PATHS = {"data.root": "data/coco", "data.text": None, "run_dir": None}
 
 

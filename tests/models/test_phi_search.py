@@ -6,7 +6,7 @@ import torch
 
 from phicap import CaptionOptions
 from phicap.decoding.beam import Hypothesis
-from phicap.models.phi_lstm.repeats import banned_after, repeats_a_noun
+from phicap.models.phi_lstm.repeats import banned_after, lacks_a_noun, repeats_a_noun
 from phicap.models.phi_lstm.search import Candidates, above_threshold
 from phicap.text.vocabulary import Vocabulary
 from tests.helpers import FEATURE_WIDTH, batch_of, tiny_model
@@ -198,9 +198,13 @@ def test_the_threshold_spares_the_best_phrase_of_each_last_word():
         ("a close|up|of|a bike|parked|in|front|of|it", True),
         ("a toilet|in|a close up of a bathroom", True),
         ("a close up of a toilet|in|a bathroom", False),
+        ("a close up of a cat|is|looking|at|the camera", True),
+        ("a close up of a cat|that|is|looking|at|the camera", False),
+        ("a horse|standing|in|front", True),
         ("a pizza|on|a pizza pan", False),
         ("a table|with|a cat|on|it", False),
     ],
 )
 def test_the_noun_guard(units, expected):
-    assert repeats_a_noun([unit.split() for unit in units.split("|")]) == expected
+    units = [unit.split() for unit in units.split("|")]
+    assert (repeats_a_noun(units) or lacks_a_noun(units)) == expected

@@ -10,13 +10,14 @@ import pytest
 import torch
 from PIL import Image, ImageDraw
 
-from phicap import Captioner, PhicapError
+from phicap import Caption, Captioner, PhicapError, Phrase
 from phicap.data.words import read_words
 from phicap.inference.captioner import default_run
 from phicap.inputs.encoders.base import load_encoder
 from phicap.inputs.encoders.dinov2_small import DINOv2Small
 from phicap.inputs.encoders.siglip_base import WEIGHTS
 from phicap.inputs.noun_bank import NOUNS, Noun, NounBank
+from phicap.models.open_vocabulary import Reading, _with_noun
 from phicap.runs.shipped import EVERYDAY, PHOTO_MODEL, run_path
 from tests.helpers import SHARED, contents, encoder_settings, needs_shared, run_cli
 
@@ -82,7 +83,7 @@ def test_what_ships_is_small_and_holds_no_caption_or_path():
 
 def test_a_portrait_shows_a_person_and_each_phrase_has_a_box(everyday):
     (caption,) = everyday.caption(PORTRAIT, count=3)
-    assert PEOPLE & set(caption.text.split()) and 0 < caption.confidence < 1
+    assert {*PEOPLE, "admiral"} & set(caption.text.split()) and 0 < caption.confidence < 1
     assert caption.phrases and all(phrase.box for phrase in caption.phrases)
     assert len({x.text for x in (caption, *caption.alternatives)}) == 3
 
@@ -102,11 +103,30 @@ def test_things_that_coco_lacks_are_named(everyday):
 
 
 def test_a_users_word_is_said_only_where_it_fits():
-    Path("w.txt").write_text("Grace Hopper\nsnowmobile\n")
+    Path("w.txt").write_text("rear admiral\nsnowmobile\n")
     before = contents(EVERYDAY)
     (line,) = run_cli("caption", PORTRAIT, "--words", "w.txt", "--json").lines
-    assert "Grace Hopper" in line["caption"] and "snowmobile" not in line["caption"]
-    assert line["unsure"] == (line["confidence"] < 0.5) and contents(EVERYDAY) == before
+    assert "a rear admiral" in line["caption"] and "snowmobile" not in line["caption"]
+    assert line["unsure"] == (line["confidence"] < 0.6) and contents(EVERYDAY) == before
+
+
+def test_a_noun_replaces_the_phrase_most_like_it_if_the_photo_supports_the_others():
+    bank = NounBank.read()
+
+    def caption(text, *phrases):
+        used = tuple(Phrase(x, -1, True, True) for x in phrases)
+        return Caption(text, -1, "", used, used)
+
+    beam = [
+        caption("a bird on a bench", "a bird", "a bench"),
+        caption("two birds in the grass", "two birds", "the grass"),
+        caption("a white bird is standing in the grass", "a white bird", "the grass"),
+    ]
+    support = 2.0 * (torch.arange(len(bank.nouns)) == bank.find("grass"))
+    first, last = _with_noun(Reading(beam, bank.find("goose"), True, support, (), (-0.1,)), bank)
+    assert (first.text, last.text) == ("a goose is standing in the grass", "a photo of a goose")
+    assert first.sentence == "goose is standing in grass"
+    assert [x.text for x in first.candidates if not x.used] == ["a white bird"]
 
 
 def test_an_included_phrase_outranks_the_bank(everyday):

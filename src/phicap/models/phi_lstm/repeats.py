@@ -8,7 +8,7 @@ Shapes: B images, P kept phrases of an image.
 import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from itertools import chain, combinations, dropwhile, pairwise, permutations
+from itertools import chain, combinations, dropwhile, pairwise, permutations, takewhile
 
 import torch
 from torch import Tensor
@@ -21,6 +21,7 @@ from phicap.text.inflection import singulars
 from phicap.text.vocabulary import Vocabulary
 
 FRAME = frozenset("a an black and white close up photo picture image of".split())
+POINTERS = frozenset("it them him her front top".split())
 # "A young boy" and "a little boy" are one boy.
 VAGUE = FUNCTION_WORDS | {"young", "little"}
 IRREGULAR_PLURALS = {"man": "men", "woman": "women", "child": "children", "person": "people"}
@@ -66,20 +67,23 @@ def two_entities(phrases: list[Hypothesis], vocabulary: Vocabulary) -> Iterator[
 
 
 def repeats_a_noun(units: Sequence[Sequence[str]]) -> bool:
-    """As in "a vase with a vase of flowers", or by a pronoun: "a cat sitting on top of it".
-
-    "A close up" names the photo, so it may only come first. "A pizza on a pizza pan" is fine.
-    """
+    """As in "a vase with a vase of flowers". "A pizza on a pizza pan" names two things."""
     heads = [x for unit in units for x, y in pairwise([*unit, "of"]) if y == "of"]
     for words in (heads, *units):
         forms = [set(singulars(word)) for word in words if word not in FUNCTION_WORDS]
         if any(x & y for x, y in combinations(forms, 2)):
             return True
-    words = list(chain.from_iterable(units))
-    named = list(dropwhile(FRAME.issuperset, units))
+    return repeats(list(chain.from_iterable(units)))
+
+
+def lacks_a_noun(units: Sequence[Sequence[str]]) -> bool:
+    """As in "a cat on top of it". Nor is a close-up a thing that can sit, or be sat in."""
+    words, named = list(chain.from_iterable(units)), list(dropwhile(FRAME.issuperset, units))
     is_alone = [len(x) > 1 for x in named] == [True] + [False] * (len(named) - 1)
-    dangles = is_alone and "with" not in words and words[-1] in ("it", "them", "him", "her")
-    return repeats(words) or dangles or ("close", "up") in pairwise(words[2:])
+    points_nowhere = is_alone and "with" not in words and words[-1] in POINTERS
+    is_framed = "of" in takewhile(FRAME.__contains__, words)
+    has_verb = any(y in ("is", "are") and x not in ("that", "who") for x, y in pairwise(words))
+    return points_nowhere or (is_framed and has_verb) or ("close", "up") in pairwise(words[2:])
 
 
 def _contrast(first: list[str], second: list[str]) -> bool:

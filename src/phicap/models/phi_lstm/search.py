@@ -15,7 +15,7 @@ from torch.nn.utils.rnn import pad_sequence
 from phicap.chunking.pair import Units
 from phicap.decoding.beam import IMPOSSIBLE, Choices, Hypothesis, beam_search, best_first
 from phicap.decoding.word_search import PrimedDecoder, WordSearch
-from phicap.models.phi_lstm.repeats import banned_after, repeats_a_noun
+from phicap.models.phi_lstm.repeats import banned_after, lacks_a_noun, repeats_a_noun
 from phicap.models.phi_lstm.settings import MIN_PHRASE_LENGTH, PhiSearchSettings, PhiSettings
 from phicap.nn.step_decoder import DecoderState
 from phicap.text.caption import Caption, Phrase
@@ -200,7 +200,8 @@ class SentenceSearch:
             for x in self.candidates.proposed[image]
         ]
         if self.settings.ban_repeated == "noun":
-            beam = [x for x in beam if not repeats_a_noun(self._words(image, x))] or beam
+            both = ((x, self._words(image, x)) for x in beam)
+            beam = [x for x, y in both if not (repeats_a_noun(y) or lacks_a_noun(y))] or beam
         for sentence in best_first(beam, self.settings.length_exponent):
             yield self._caption(image, sentence, proposed)
 
