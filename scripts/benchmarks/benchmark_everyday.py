@@ -28,7 +28,8 @@ def smolvlm() -> Callable[[str], str]:
     ends = [*processor.tokenizer.convert_tokens_to_ids([".", "<end_of_utterance>"])]
 
     def caption(path: str) -> str:
-        inputs = processor(prompt, images=[Image.open(path).convert("RGB")], return_tensors="pt")
+        photo = Image.open(path).convert("RGB")
+        inputs = processor(text=prompt, images=[photo], return_tensors="pt")
         (ids,) = model.generate(**inputs, max_new_tokens=60, eos_token_id=ends)
         return str(processor.decode(ids[inputs["input_ids"].shape[1] :]))
 
