@@ -54,7 +54,7 @@ def build_noun_bank(
 
 
 def _log_frequency(noun: str) -> float:
-    return zipf_frequency(noun, "en") * math.log(10) - COMPOUND_NATS * (" " in noun)
+    return float(zipf_frequency(noun, "en")) * math.log(10) - COMPOUND_NATS * (" " in noun)
 
 
 @torch.no_grad()

@@ -66,7 +66,7 @@ def concrete_nouns(folder: Path, texts: Sequence[str]) -> list[str]:
     def is_used(lemma: str) -> bool:
         if "_" in lemma:
             return grams[lemma] + grams[f"{lemma}s"] >= LEAST_COMPOUND_COUNT
-        return zipf_frequency(lemma, "en") >= LEAST_ZIPF
+        return float(zipf_frequency(lemma, "en")) >= LEAST_ZIPF
 
     return [
         (with_article if _is_countable(lemma, kinds, grams) else str)(lemma.replace("_", " "))
