@@ -31,7 +31,7 @@ from phicap.models.consensus import consensus_file
 from phicap.models.open_vocabulary import OpenVocabulary
 from phicap.models.settings import CaptionOptions
 from phicap.pipelines.text_only import keep_consensus
-from phicap.runs.folder import WEIGHTS, RunFolder
+from phicap.runs.folder import NEIGHBOURS, WEIGHTS, RunFolder
 from phicap.runs.shipped import EVERYDAY
 from phicap.text.inflection import singulars
 from phicap.text.tokens import tokenize
@@ -111,7 +111,7 @@ def _logistic(evidence: list[Evidence], labels: Array) -> tuple[float, ...]:
 
 
 def _ship(folder: RunFolder) -> None:
-    (folder.path / "neighbours.safetensors").unlink(missing_ok=True)  # It holds captions.
+    (folder.path / NEIGHBOURS).unlink(missing_ok=True)  # It holds captions.
     for each in (folder, *folder.members()):
         each.write_config(with_values(each.config(), LOCAL_PATHS))
     size = sum(x.stat().st_size for place in (folder.path, NOUNS) for x in place.rglob("*"))

@@ -93,13 +93,17 @@ class NounBank:
         return next((self._places[x] for x in singulars(word.lower()) if x in self._places), None)
 
     def log_posteriors(self, cosines_N: Tensor) -> Tensor:
-        special_N = cosines_N - HUBNESS * (self.embeddings_ND @ self.usual_D)
+        special_N = cosines_N - HUBNESS * self._usual_cosines_N
         return (LOGIT_SCALE * special_N + self.log_priors_N).log_softmax(0)
 
     def likeness(self, first: int, second: int) -> float:
         """Their cosine, without what all the prompts share."""
         pair_2D = self.embeddings_ND[[first, second]] - self._mean_D
         return float(functional.cosine_similarity(pair_2D[0], pair_2D[1], dim=0))
+
+    @cached_property
+    def _usual_cosines_N(self) -> Tensor:
+        return self.embeddings_ND @ self.usual_D
 
     @cached_property
     def _mean_D(self) -> Tensor:
