@@ -56,6 +56,9 @@ search:
   consensus_by: neighbours     # or by a `regression` on them, with which a run holds no caption
   consensus_word_penalty: 0.0  # what each word costs a caption there
   open_vocabulary: false       # name things from the noun bank; for phi-LSTM on siglip_base
+  check: false                 # drop the phrases that a detector cannot find in the photo
+  check_threshold: 0.3         # the least support that a phrase needs there
+  check_weight: 1.0            # of the log₂ support of a caption's weakest phrase, in its score
 
 text:
   min_count: 5         # words seen less often in training are not in the vocabulary

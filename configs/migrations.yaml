@@ -26,6 +26,9 @@ added_keys:
     consensus_by: neighbours
     consensus_word_penalty: 0.0
     open_vocabulary: false
+    check: false
+    check_threshold: 0.3
+    check_weight: 1.0
   text: {tokenizer: alphanumeric, keep_case: false, keep_punctuation: false}
   train: {precision: auto, beta1: 0.9, halve_every: 10, max_gradient_value: null, checkpoint_minutes: 5.0}
   text_stage: {epochs: 2, batch_size: 300, learning_rate: 0.004, weight_decay: 0.05}

@@ -15,8 +15,8 @@ from tests.helpers import ROOT, TINY
 
 # Each part imports only those before it.
 LAYERS = (
-    "errors utils text data chunking inputs metrics nn decoding runs training models inference "
-    "reports pipelines launch api testing cli"
+    "errors utils text data chunking inputs checking metrics nn decoding runs training models "
+    "inference reports pipelines launch api testing cli"
 ).split()
 SOURCES = ["pyproject.toml", "README.md", "LICENSE", "configs", "src/phicap"]
 PIP_OPTIONS = ["--quiet", "--no-deps", "--no-build-isolation", "--no-index"]

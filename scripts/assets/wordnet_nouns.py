@@ -38,7 +38,7 @@ class Synset(NamedTuple):
 
 def concrete_nouns(folder: Path, texts: Sequence[str]) -> list[str]:
     """Each with its article, if it takes one. `texts` show which compounds people use."""
-    synsets = dict(_synsets(folder / "data.noun"))
+    synsets = dict(read_synsets(folder / "data.noun"))
 
     @cache
     def is_barred(offset: str) -> bool:
@@ -76,9 +76,9 @@ def concrete_nouns(folder: Path, texts: Sequence[str]) -> list[str]:
     ]
 
 
-def _synsets(path: Path) -> Iterator[tuple[str, Synset]]:
+def read_synsets(path: Path) -> Iterator[tuple[str, Synset]]:
     """The format is in WordNet's manual page, wndb(5)."""
-    for line in _lines(path):
+    for line in lines(path):
         head, _, gloss = line.partition("|")
         offset, file, _, count, *rest = head.split()
         lemmas, pointers = rest[: 2 * int(count, 16) : 2], rest[2 * int(count, 16) + 1 :]
@@ -90,9 +90,9 @@ def _uses(folder: Path) -> tuple[Counter[str], Counter[str]]:
     """Each word's senses and tagged uses in any part of speech, and its concrete tagged uses."""
     uses, concrete = Counter[str](), Counter[str]()
     for part in ("noun", "verb", "adj", "adv"):
-        for lemma, _, senses, *_ in map(str.split, _lines(folder / f"index.{part}")):
+        for lemma, _, senses, *_ in map(str.split, lines(folder / f"index.{part}")):
             uses[lemma] += int(senses) if part != "verb" else 1
-    for key, _, count in map(str.split, _lines(folder / "cntlist.rev")):
+    for key, _, count in map(str.split, lines(folder / "cntlist.rev")):
         lemma, _, sense = key.partition("%")
         uses[lemma] += int(count)
         concrete[lemma] += int(count) * (int(sense.split(":")[1]) in CONCRETE)
@@ -115,6 +115,6 @@ def _is_countable(lemma: str, files: list[int], grams: Counter[str]) -> bool:
     return ARTIFACT in files or share >= LEAST_PLURAL_SHARE
 
 
-def _lines(path: Path) -> list[str]:
+def lines(path: Path) -> list[str]:
     """Without the licence, which is indented."""
     return [line for line in path.read_text().splitlines() if not line.startswith(" ")]

@@ -42,7 +42,7 @@ def on_coco(options: Namespace, overrides: dict[str, Any]) -> dict[str, Any]:
     captions = [x for rows in batches for x in generator.caption(table[rows], run.search)]
     texts = [caption.text for caption in captions]
     chair = Chair(ChairFiles([options.instances], options.synonyms), images)
-    scorer = Scorer([image.captions for image in images], chair=chair)
+    scorer = Scorer([image.captions for image in images], image_metrics=[chair])
     scores, invented = scorer.scores(texts), chair.counts(texts)[:, 0]
     empty = [at for at, present in enumerate(chair.present) if "person" not in present]
     _save(options, options.split, [x.path for x in images], captions)

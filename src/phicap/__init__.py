@@ -5,9 +5,11 @@ from typing import TYPE_CHECKING
 
 from phicap.errors import ImageError, PhicapError
 from phicap.text.caption import Caption, Phrase, SubCaption
+from phicap.text.checked import CheckedCaption, CheckedPhrase
 
 if TYPE_CHECKING:
     from phicap.api import (
+        check,
         chunk,
         compare,
         describe_data,
@@ -40,6 +42,8 @@ __all__ = [
     "CaptionModel",
     "CaptionOptions",
     "Captioner",
+    "CheckedCaption",
+    "CheckedPhrase",
     "Chunker",
     "DecoderState",
     "EncodedImages",
@@ -59,6 +63,7 @@ __all__ = [
     "Vocabulary",
     "WordModel",
     "__version__",
+    "check",
     "chunk",
     "compare",
     "describe_data",

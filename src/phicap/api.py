@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, overload
+from typing import TYPE_CHECKING, Any, TypedDict, Unpack, overload
 
 from phicap.chunking.chunkers.base import CHUNKERS, chunk_captions
 from phicap.chunking.pair import Pair
@@ -22,13 +22,14 @@ from phicap.launch.overrides import (
     override_values,
 )
 from phicap.launch.references import data_keys, named_references
-from phicap.metrics.chair import ChairFiles
+from phicap.metrics.extras import Extras
 from phicap.metrics.plugin import PLUGIN_METRICS
 from phicap.metrics.tokenizers import TOKENIZERS
 from phicap.pipelines.score import Results
 from phicap.pipelines.score import score as score_results
 from phicap.reports.comparison import Comparison
 from phicap.text.caption import Caption
+from phicap.text.checked import CheckedCaption
 from phicap.utils import ranks
 from phicap.utils.files import explained
 from phicap.utils.limits import MAX_REPORT_PHOTOS, require_caption
@@ -36,11 +37,27 @@ from phicap.utils.registry import Registry
 from phicap.utils.settings import flatten, with_values
 
 if TYPE_CHECKING:
+    from phicap.data.images import ImageSource
     from phicap.pipelines.train import Outcome
 
 StrPath = str | os.PathLike[str]
 Overrides = Mapping[str, Any] | None
 """The command line's KEY=VALUE pairs, as in `{"model": "flat", "train.epochs": 2}`."""
+
+
+class ScoreOptions(TypedDict, total=False):
+    """The flags that `eval`, `score` and `compare` share."""
+
+    meteor: bool
+    spice: bool
+    metrics: Sequence[str]
+    instances: Iterable[StrPath] | StrPath
+    synonyms: StrPath | None
+    image_score: bool
+    images: StrPath | None
+    image_model: StrPath | None
+    check: bool
+    human: bool
 
 
 def train(config: Overrides = None) -> Path:
@@ -76,10 +93,8 @@ def evaluate(
     split: str = "test",
     overrides: Overrides = None,
     *,
-    spice: bool = False,
-    metrics: Sequence[str] = (),
-    instances: Iterable[StrPath] | StrPath = (),
-    synonyms: StrPath | None = None,
+    count: int = 1,
+    **scores: Unpack[ScoreOptions],
 ) -> dict[str, Any]:
     """Captions a split with a finished run, and returns the figures of `phicap eval --json`."""
     from phicap.pipelines.evaluate import evaluate as evaluate_run
@@ -88,30 +103,24 @@ def evaluate(
     with _job():
         values = override_values(_overrides(overrides))
         path = run_path(run) if isinstance(run, str) else _path(run)
-        chair = _chair(instances, synonyms)
-        return evaluate_run(path, _split(split), values, spice, metrics, chair)[0]
+        return evaluate_run(path, _split(split), values, _extras(scores), count)[0]
 
 
 def score(
     results: StrPath | Mapping[Any, str] | Sequence[Mapping[str, Any]],
     references: StrPath | Mapping[Any, Sequence[str] | str] | None = None,
     overrides: Overrides = None,
-    *,
-    meteor: bool = True,
-    spice: bool = False,
-    metrics: Sequence[str] = (),
-    instances: Iterable[StrPath] | StrPath = (),
-    synonyms: StrPath | None = None,
+    **scores: Unpack[ScoreOptions],
 ) -> dict[str, Any]:
     """Scores any system's captions, given by image, in COCO's results format or as a file.
 
     `references` are by image too, or a file, or else the data set that `overrides` names.
     """
     with _errors():
-        if not (known := _references(references, overrides)):
+        known, extras = _references(references, overrides), _extras(scores)
+        if not (known or extras.needs_no_references):
             raise PhicapError('Give the references, or overrides such as {"data": "flickr8k"}.')
-        chair = _chair(instances, synonyms)
-        return score_results(_results(results), known, spice, metrics, meteor, chair)[0]
+        return score_results(_results(results), known, extras)[0]
 
 
 def compare(
@@ -121,12 +130,8 @@ def compare(
     *,
     split: str | None = None,
     resamples: int = 1000,
-    meteor: bool = True,
-    spice: bool = False,
-    metrics: Sequence[str] = (),
     report: StrPath | None = None,
-    instances: Iterable[StrPath] | StrPath = (),
-    synonyms: StrPath | None = None,
+    **scores: Unpack[ScoreOptions],
 ) -> Comparison:
     """A table of runs, sweeps and results files, with intervals and paired tests."""
     from phicap.pipelines.compare import compare as compare_systems
@@ -134,11 +139,45 @@ def compare(
     with _errors():
         known, keys = _references(references, overrides), data_keys(_overrides(overrides))
         page, split = _path(report) if report else None, split and _split(split)
-        paths, chair = _paths(systems), _chair(instances, synonyms)
-        table, _ = compare_systems(
-            paths, known, split, resamples, meteor, spice, page, keys, metrics, chair
-        )
-        return table
+        paths, extras = _paths(systems), _extras(scores)
+        return compare_systems(paths, known, split, resamples, extras, page, keys)[0]
+
+
+@overload
+def check(source: "ImageSource", caption: str, **options: Any) -> CheckedCaption: ...
+@overload
+def check(
+    source: "ImageSource | Iterable[ImageSource]",
+    caption: list[str] | None = None,
+    **options: Any,
+) -> list[CheckedCaption]: ...
+def check(  # type: ignore[misc]
+    source: "ImageSource | Iterable[ImageSource]",
+    caption: str | list[str] | None = None,
+    *,
+    images: StrPath | None = None,
+    run: StrPath | None = None,
+    report: StrPath | None = None,
+    overrides: Overrides = None,
+) -> CheckedCaption | list[CheckedCaption]:
+    """Looks for a caption's noun phrases in its photo. Lists of both give a list.
+
+    `source` may also be a results file, whose photos are in the folder `images`. Photos that come
+    without captions get those of `run`.
+    """
+    from phicap.pipelines.check import check_given
+    from phicap.reports.check_page import write_check_page
+    from phicap.reports.page import require_writable
+
+    with _job(shared=False):
+        if report:
+            require_writable(_path(report))
+        texts = None if caption is None else _texts(caption, "The captions")
+        folder, values = _path(images) if images else None, override_values(_overrides(overrides))
+        checked = check_given(source, texts, folder, run, values)
+        if report:
+            write_check_page(_path(report), checked, [])
+    return checked[0] if isinstance(caption, str) and len(checked) == 1 else checked
 
 
 @overload
@@ -284,8 +323,12 @@ def _paths(paths: Iterable[StrPath] | StrPath) -> list[Path]:
     return list(map(_path, [paths] if isinstance(paths, str | os.PathLike) else paths))
 
 
-def _chair(instances: Iterable[StrPath] | StrPath, synonyms: StrPath | None) -> ChairFiles | None:
-    return ChairFiles.given(_paths(instances), _path(synonyms) if synonyms else None)
+def _extras(options: ScoreOptions) -> Extras:
+    given: dict[str, Any] = dict(options)
+    for name in given.keys() - ScoreOptions.__annotations__:
+        raise TypeError(f"Unexpected keyword argument {name!r}.")
+    files = {name: _path(given[name]) for name in ("synonyms", "images") if given.get(name)}
+    return Extras(**given | files | {"instances": _paths(given.get("instances", ()))})
 
 
 def _split(split: str) -> str:

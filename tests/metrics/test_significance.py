@@ -3,12 +3,13 @@ import pytest
 
 from phicap.metrics.scores import Scorer
 from phicap.metrics.significance import bootstrap
-from phicap.metrics.statistics import Statistics
+from phicap.metrics.statistics import Overlaps, Statistics
 from tests.metrics.awkward import awkward_captions
 
 
 def system(per_image):
-    return Statistics(np.ones((len(per_image), 9)), None, per_image, per_image)
+    images = len(per_image)
+    return Statistics(images, Overlaps(np.ones((images, 9)), None, per_image, per_image))
 
 
 def test_a_samples_scores_are_those_of_the_images_drawn():

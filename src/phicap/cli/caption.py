@@ -9,12 +9,12 @@ examples:
 """
 
 import logging
-import os
 from argparse import ArgumentParser, Namespace
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
+from phicap.cli.photos import find_images
 from phicap.errors import ImageError, PhicapError
 from phicap.text.caption import Caption, Phrase
 from phicap.text.notebook import confidence_note
@@ -76,7 +76,7 @@ def run(options: Namespace) -> int:
     words = read_words(options.words) if options.words else ()
     limit_threads()
     captioner = Captioner.load(options.run, override_values(overrides))
-    images, errors = _find_images(names)
+    images, errors = find_images(names)
     if options.report and len(images) > MAX_REPORT_PHOTOS:
         raise PhicapError(f"A report holds {MAX_REPORT_PHOTOS:,} photos, not {len(images):,}.")
 
@@ -103,25 +103,6 @@ def run(options: Namespace) -> int:
         write_captions_page(options.report, captioner.name, reported, errors)
         log.info("Wrote %s.", options.report)
     return 0 if not errors else 1 if done else 2
-
-
-def _find_images(names: list[str]) -> tuple[list[str], list[str]]:
-    """Also returns the errors, which it has logged."""
-    from phicap.data.folders import images_in
-
-    images, errors = [], []
-    for name in names:
-        unlisted: list[OSError] = []
-        found = [name]
-        if os.path.isdir(name):
-            found = [str(Path(name, file)) for file in images_in(Path(name), unlisted.append)]
-        images += found
-        errors += [f"Cannot list {error.filename}: {error.strerror}." for error in unlisted]
-        if not found and not unlisted:
-            errors.append(f"There are no images in {name}.")
-    for error in errors:
-        log.error("%s", error)
-    return images, errors
 
 
 def _print(image: str, caption: Caption, options: Namespace) -> None:

@@ -10,7 +10,7 @@ examples:
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from phicap.cli.options import add_metric_options
+from phicap.cli.options import add_metric_options, extras_in
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -22,7 +22,6 @@ def add_arguments(parser: ArgumentParser) -> None:
         help="of the runs; default: test if all have been scored on it, else val",
     )
     parser.add_argument("--resamples", type=int, default=1000, metavar="N", help="default: 1000")
-    parser.add_argument("--no-meteor", action="store_true", help="skip METEOR, which is slow")
     add_metric_options(parser)
     parser.add_argument(
         "--report", type=Path, metavar="FILE.html", help="also write a page, with curves and images"
@@ -38,7 +37,6 @@ def run(options: Namespace) -> int:
     from phicap.cli.output import print_json
     from phicap.launch.overrides import separate
     from phicap.launch.references import data_keys, named_references
-    from phicap.metrics.chair import ChairFiles
     from phicap.pipelines.compare import compare
 
     paths, overrides = separate(options.arguments)
@@ -47,12 +45,9 @@ def run(options: Namespace) -> int:
         named_references(options.references, overrides),
         options.split,
         options.resamples,
-        not options.no_meteor,
-        options.spice,
+        extras_in(options),
         options.report,
         data_keys(overrides),
-        options.metric,
-        ChairFiles.given(options.instances, options.synonyms),
     )
     if options.json:
         print_json(asdict(table))

@@ -10,7 +10,7 @@ import logging
 from argparse import ArgumentParser, Namespace
 
 from phicap.cli.job import as_rank
-from phicap.cli.options import add_metric_options
+from phicap.cli.options import add_metric_options, extras_in
 from phicap.errors import PhicapError
 
 log = logging.getLogger(__name__)
@@ -24,6 +24,13 @@ def add_arguments(parser: ArgumentParser) -> None:
         help="a run folder (default: the newest under runs/), and overrides",
     )
     parser.add_argument("--split", choices=["train", "val", "test"], default="test")
+    parser.add_argument(
+        "--count",
+        type=int,
+        default=1,
+        metavar="N",
+        help="write up to N captions, and add diversity",
+    )
     add_metric_options(parser)
     parser.add_argument("--json", action="store_true", help="print one JSON object")
 
@@ -31,7 +38,6 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(options: Namespace) -> int:
     from phicap.cli.output import print_json, print_metrics
     from phicap.launch.overrides import override_values, separate
-    from phicap.metrics.chair import ChairFiles
     from phicap.pipelines.evaluate import evaluate
     from phicap.runs.folder import newest_run
     from phicap.runs.shipped import run_path
@@ -43,10 +49,9 @@ def run(options: Namespace) -> int:
     if not runs:
         log.info("Taking the newest run, %s.", path)
     values = override_values(overrides)
-    chair = ChairFiles.given(options.instances, options.synonyms)
     with as_rank() as prints:
         metrics, unreadable = evaluate(
-            path, options.split, values, options.spice, options.metric, chair
+            path, options.split, values, extras_in(options), options.count
         )
     if prints:
         (print_json if options.json else print_metrics)(metrics)

@@ -8,7 +8,18 @@ import sys
 from collections.abc import Sequence
 
 from phicap import __version__
-from phicap.cli import caption, chunk, compare, data, ensemble, evaluate, features, score, train
+from phicap.cli import (
+    caption,
+    check,
+    chunk,
+    compare,
+    data,
+    ensemble,
+    evaluate,
+    features,
+    score,
+    train,
+)
 from phicap.cli.job import set_up_process
 from phicap.errors import PhicapError
 
@@ -16,6 +27,7 @@ COMMANDS = {
     "train": train,
     "eval": evaluate,
     "caption": caption,
+    "check": check,
     "chunk": chunk,
     "data": data,
     "features": features,

@@ -4,7 +4,7 @@ import json
 from collections.abc import Mapping
 from typing import Any
 
-from phicap.metrics import CHAIR_SCORES, METRICS, SPICE_SCORES
+from phicap.metrics import METRICS, ON_REQUEST, SPICE_SCORES
 from phicap.metrics.plugin import OTHER_FIGURES
 
 FIGURES = {"unique": "unique %", "seen": "seen %", "length": "length", "words": "words"}
@@ -17,10 +17,13 @@ def print_json(value: object) -> None:
 
 
 def print_metrics(metrics: Mapping[str, Any]) -> None:
-    added = {key: key for key in metrics if key not in (*METRICS, *SPICE_SCORES, *OTHER_FIGURES)}
-    for key, name in (METRICS | {"spice": "SPICE"} | added | CHAIR_SCORES | FIGURES).items():
+    human = metrics["human"] if isinstance(metrics.get("human"), dict) else {}
+    known = (*METRICS, *SPICE_SCORES, *OTHER_FIGURES, *["human"] * bool(human))
+    added = {key: key for key in metrics if key not in known}
+    for key, name in (METRICS | {"spice": "SPICE"} | added | ON_REQUEST | FIGURES).items():
         if key in metrics:
-            print(f"{name:<9}{_number(metrics[key]):>6}{_aside(key, metrics)}")
+            beside = f"  human {_number(human[key]):>5}" if key in human else ""
+            print(f"{name:<9}{_number(metrics[key]):>6}{beside}{_aside(key, metrics)}")
     if "dangling" in metrics:
         print("; ".join(f"{metrics[key]:.1f}% {fault}" for key, fault in FAULTS.items()))
     for key, name in WORD_LISTS.items():

@@ -8,12 +8,13 @@ examples:
   phicap score results.json --references captions_val2017.json
   phicap score results.json --references reports.csv data.caption_column=findings
   phicap score results.json data=flickr8k data.root=FOLDER
+  phicap score results.json --images FOLDER --check      with no references
 """
 
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from phicap.cli.options import add_metric_options
+from phicap.cli.options import add_metric_options, extras_in
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -26,15 +27,10 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(options: Namespace) -> int:
     from phicap.cli.output import print_json, print_metrics
-    from phicap.errors import PhicapError
     from phicap.launch.references import named_references
-    from phicap.metrics.chair import ChairFiles
     from phicap.pipelines.score import Results, score
 
-    if not (references := named_references(options.references, options.overrides)):
-        raise PhicapError("Name the reference captions: --references FILE, or data= and data.root.")
-    chair = ChairFiles.given(options.instances, options.synonyms)
-    results = Results(options.results)
-    metrics, left_out = score(results, references, options.spice, options.metric, chair=chair)
+    references = named_references(options.references, options.overrides)
+    metrics, left_out = score(Results(options.results), references, extras_in(options))
     (print_json if options.json else print_metrics)(metrics)
     return 1 if left_out else 0

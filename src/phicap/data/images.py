@@ -2,7 +2,7 @@
 
 import io
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, nullcontext, suppress
 
 import numpy as np
@@ -34,6 +34,11 @@ if Image.MAX_IMAGE_PIXELS is not None:
     Image.MAX_IMAGE_PIXELS = max(Image.MAX_IMAGE_PIXELS, MAX_PIXELS)
 # Likewise for one chunk of a PNG's text, where editors keep their history. The total stays limited.
 PngImagePlugin.MAX_TEXT_CHUNK = max(PngImagePlugin.MAX_TEXT_CHUNK, PngImagePlugin.MAX_TEXT_MEMORY)
+
+
+def as_sources(images: ImageSource | Iterable[ImageSource]) -> Iterable[ImageSource]:
+    """One image, or several."""
+    return [images] if isinstance(images, str | os.PathLike | Image.Image) else images
 
 
 def open_image(source: ImageSource) -> Image.Image:

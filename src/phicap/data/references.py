@@ -27,13 +27,16 @@ class Matched:
     captions: dict[int, str]
     """By the image's place among the references."""
     unmatched: list[str]
+    alternatives: list[tuple[str, ...]]
+    """In the order of `captions`."""
 
 
 class References:
     def __init__(self, captions: CaptionSet, tokenizer: ScoreTokenizer = "ptb") -> None:
         self.files, self.tokenizer = captions.files, tokenizer
         self._whole = captions
-        captions = captions.keeping(lambda image: bool(image.captions))
+        if any(image.captions for image in captions.images) or NO_SPLIT not in captions.splits:
+            captions = captions.keeping(lambda image: bool(image.captions))
         self.source, self.images = captions.source, captions.images
         self.comparable = captions.comparable
         self._splits = [split for split, images in captions.splits.items() for _ in images]
@@ -73,13 +76,20 @@ class References:
             data.score_tokenizer,
         )
 
+    @classmethod
+    def none_for(cls, path: Path, results: Sequence[Captioned] | None = None) -> "References":
+        """The results' own images, for the scores that need no references."""
+        listed = {str(x.image_id).strip(): x for x in results or read_results(path)}
+        images = [CaptionedImage(x.file_name or y, Path(y), (), y) for y, x in listed.items()]
+        return cls(CaptionSet(path, {NO_SPLIT: images}, [], files=(str(path),)))
+
     @property
     def fingerprints(self) -> dict[str, str]:
         return {split: self._whole.fingerprint(split) for split in SPLITS}
 
     def match(self, path: Path, results: Sequence[Captioned] | None = None) -> Matched:
         """Where `results` are given, `path` only names them in messages."""
-        captions: dict[int, str] = {}
+        captions: dict[int, Captioned] = {}
         unmatched, repeated = [], []
         results = read_results(path) if results is None else results
         names = [str(result.image_id).strip() for result in results]
@@ -92,7 +102,7 @@ class References:
             elif place in captions:
                 repeated.append(name)
             else:
-                captions[place] = result.caption
+                captions[place] = result
         if repeated:
             raise PhicapError(
                 f"{path} has more than one caption for: {some(list(dict.fromkeys(repeated)))}. "
@@ -103,7 +113,9 @@ class References:
             raise PhicapError(
                 f"No image_id of {path} ({some(unmatched, 1)}) is in {self.source} ({known})."
             )
-        return Matched(dict(sorted(captions.items())), unmatched)
+        captions = dict(sorted(captions.items()))
+        texts = {place: result.caption for place, result in captions.items()}
+        return Matched(texts, unmatched, [result.alternatives for result in captions.values()])
 
     def split_of(self, matched: Matched) -> str:
         found = {self._splits[place] for place in matched.captions}

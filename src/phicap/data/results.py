@@ -4,7 +4,8 @@ import logging
 from pathlib import Path
 
 from phicap.data.formats import BINARY_READERS, from_json, read_listing
-from phicap.data.readers.coco import EXPECTED, Captioned, read_coco_results
+from phicap.data.names import clean_name
+from phicap.data.readers.coco import EXPECTED, Captioned, alternatives_in, read_coco_results
 from phicap.data.readers.columns import ColumnNames
 from phicap.errors import PhicapError
 from phicap.utils.files import parse_json, read_text
@@ -27,11 +28,25 @@ def read_results(path: Path) -> list[Captioned]:
     log.info("Read results from %s.", listing.described)
     for line in listing.notes:
         log.warning("%s: %s.", path, line)
+    alternatives = _alternatives(text, path)
     return [
-        Captioned(image_id=image.name if image.coco_id is None else image.coco_id, caption=caption)
+        Captioned(
+            image_id=image.name if image.coco_id is None else image.coco_id,
+            caption=caption,
+            file_name=image.name,
+            alternatives=alternatives.get(image.name, ()),
+        )
         for image in listing.images
         for caption in image.captions or [""]
     ]
+
+
+def _alternatives(text: str, path: Path) -> dict[str, tuple[str, ...]]:
+    """By image, in the lines of `phicap caption --json --count N`."""
+    lines = enumerate(text.split("\n"), 1)
+    own = ((n, x) for n, x in lines if x.startswith('{"image": ') and '"alternatives": ' in x)
+    records = ((f"{path}, line {n}", parse_json(line, path, n)) for n, line in own)
+    return {clean_name(str(x["image"])): alternatives_in(x, place) for place, x in records}
 
 
 def _is_cocos(content: object) -> bool:

@@ -12,12 +12,12 @@ from typing import Any, NamedTuple
 
 from PIL import Image
 
-from phicap.data.images import ImageSource, open_reduced
+from phicap.data.images import ImageSource, as_sources, open_reduced
 from phicap.data.regions import Region, coverage
 from phicap.data.words import checked_words
 from phicap.errors import ImageError, PhicapError
 from phicap.inference.boxes import Size, scaled, with_boxes
-from phicap.inference.options import phrases_to_include, with_alternatives
+from phicap.inference.options import phrases_to_include, require_count, with_alternatives
 from phicap.inference.trained import TrainedRun
 from phicap.inputs.batch import ImageBatch
 from phicap.inputs.encoders.base import parse_encoder
@@ -27,7 +27,6 @@ from phicap.inputs.workers import in_workers
 from phicap.models.settings import CaptionOptions
 from phicap.runs.shipped import EVERYDAY, PHOTO_MODEL, SHIPPED, run_path
 from phicap.text.caption import Caption, Phrase, SubCaption
-from phicap.utils.limits import MAX_CAPTIONS_OF_AN_IMAGE
 
 _LOADING = Lock()
 
@@ -111,8 +110,7 @@ class Captioner:
         words: Iterable[str] | str = (),
     ) -> Iterator[Caption | ImageError]:
         """Yields each image's caption, or its error, in order and as it is made."""
-        if not 1 <= count <= MAX_CAPTIONS_OF_AN_IMAGE:
-            raise PhicapError(f"Ask for 1 to {MAX_CAPTIONS_OF_AN_IMAGE} captions, not {count}.")
+        require_count(count)
         included, nouns = phrases_to_include(self._run.model, include), checked_words(words)
         if nouns and not self._run.search.open_vocabulary:
             raise PhicapError(
@@ -121,7 +119,7 @@ class Captioner:
         options = CaptionOptions(self._run.search, included, words=nouns)
         if sub_captions:
             self._require_regions("Sub-captions need")
-        sources = iter([images] if isinstance(images, str | os.PathLike | Image.Image) else images)
+        sources = iter(as_sources(images))
         size = parse_encoder(self._run.config["encoder"]).batch_size
         batches = iter(lambda: list(islice(sources, size)), [])
         for batch in in_workers(self._open, batches, ahead=False):
@@ -164,6 +162,8 @@ class Captioner:
     def _captions(
         self, photos: list[_Photo], options: CaptionOptions[Any], count: int, sub_captions: bool
     ) -> Iterator[Caption]:
+        if not photos:
+            return
         images = self._source.batch([photo.preprocessed for photo in photos])
         by_phrases = self._run.model.reads_phrases
         captions = with_alternatives(self._generator, images, options, count, by_phrases)

@@ -11,6 +11,7 @@ from phicap.models.base import CaptionGenerator, CaptionModel
 from phicap.models.settings import CaptionOptions
 from phicap.text.caption import Caption
 from phicap.text.tokens import has_words, tokenize
+from phicap.utils.limits import MAX_CAPTIONS_OF_AN_IMAGE
 
 # Most of a beam's sentences share their phrases.
 BEAMS_PER_CAPTION = 12
@@ -34,6 +35,11 @@ def phrases_to_include(model: CaptionModel[Any], include: Iterable[str] | str) -
             f"{model.max_included_words} at most."
         )
     return kept
+
+
+def require_count(count: int) -> None:
+    if not 1 <= count <= MAX_CAPTIONS_OF_AN_IMAGE:
+        raise PhicapError(f"Ask for 1 to {MAX_CAPTIONS_OF_AN_IMAGE} captions, not {count}.")
 
 
 def with_alternatives(

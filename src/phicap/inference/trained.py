@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import torch
 
@@ -18,11 +18,14 @@ from phicap.models.base import CaptionGenerator, CaptionModel, InputShape
 from phicap.models.ensemble import Ensemble
 from phicap.models.registry import build_model, parse_model
 from phicap.models.settings import SearchSettings
-from phicap.models.wrappers import wrapped
+from phicap.models.wrappers import checked, checker_for, wrapped
 from phicap.runs.folder import CONFIG, RunFolder
 from phicap.runs.probe import check_probe
 from phicap.utils.devices import pick_device
 from phicap.utils.settings import flatten, parse_settings, unknown_key, with_values
+
+if TYPE_CHECKING:
+    from phicap.checking.checker import Checker
 
 # Training fixed all else. Besides these, every key under `search` may change.
 OVERRIDABLE = (
@@ -63,17 +66,27 @@ class TrainedRun:
 
     def generator(self) -> CaptionGenerator:
         joined = Ensemble(self.members) if len(self.members) > 1 else self.model
-        return wrapped(joined, self.search, self.folder, self.encoder)
+        return wrapped(joined, self.search, self.folder, self.encoder, self._checker)
 
     def source(
         self, file: FeatureFile | None = None, data: DataSettings | None = None
     ) -> InputSource[Any]:
         """`file` is `data.features`, opened. New photos need none."""
+        return checked(self.models_source(file, data), self._checker)
+
+    def models_source(
+        self, file: FeatureFile | None = None, data: DataSettings | None = None
+    ) -> InputSource[Any]:
+        """Without what only `search.check` reads."""
         setup = InputSetup(data or self.data, self.folder.encoder(), self.encoder, file)
         return self.model.input_source(self.model.settings, setup, self.folder)
 
     def encoder(self) -> Encoder:
         return self._encoder
+
+    @cached_property
+    def _checker(self) -> "Checker | None":
+        return checker_for(self.search, self.model.device)
 
     @cached_property
     def _encoder(self) -> Encoder:

@@ -19,7 +19,7 @@ T = TypeVar("T")
 Need = Literal["features", "patches", "pixels", "regions", "boxes", "region_vectors"]
 """The last two say that a model reads more of its regions than their phrases."""
 Regions = Sequence[Sequence[Region]]
-TENSORS = ("index", "features", "pixels", "maps", "patches")
+TENSORS = ("index", "features", "pixels", "maps", "patches", "detections")
 nothing = partial(torch.empty, 0)
 
 
@@ -42,6 +42,8 @@ class ImageBatch:
     """(U, P, C), row by row."""
     regions: Regions = ()
     """Each distinct image's, the most confident first."""
+    detections: Tensor = field(default_factory=nothing)
+    """(B, C, H, W): the detector's maps, for `search.check`."""
 
     @classmethod
     def of_regions(cls, regions: Regions) -> Self:
@@ -52,11 +54,11 @@ class ImageBatch:
 
     def __getitem__(self, rows: slice | list[int]) -> "ImageBatch":
         distinct, index = self.index[rows].unique(return_inverse=True)
-        by_row = (x[rows] if len(x) else x for x in (self.features, self.pixels, self.maps))
-        features, pixels, maps = by_row
+        by_row = self.features, self.pixels, self.maps, self.detections
+        features, pixels, maps, detections = (x[rows] if len(x) else x for x in by_row)
         patches = self.patches[distinct] if len(self.patches) else self.patches
         regions = [self.regions[image] for image in distinct.tolist()] if self.regions else ()
-        return ImageBatch(index, features, pixels, maps, patches, regions)
+        return ImageBatch(index, features, pixels, maps, patches, regions, detections)
 
     def to(self, device: torch.device | str) -> Self:
         return replace(self, **{name: getattr(self, name).to(device) for name in TENSORS})
@@ -101,6 +103,7 @@ class ImageTable:
     maps: Column[Tensor] | None = None
     patches: Column[Tensor] | None = None
     regions: Column[Regions] | None = None
+    detections: Column[Tensor] | None = None
 
     def __len__(self) -> int:
         return len(next(filter(None, vars(self).values()), ()))

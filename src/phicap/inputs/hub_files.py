@@ -2,39 +2,98 @@
 
 import hashlib
 import logging
+from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
+from typing import Any, Self
 
-from phicap.errors import PhicapError, first_line
-from phicap.inputs.weights import checksum
+import torch
+
+from phicap.errors import PhicapError, first_line, some
+from phicap.inputs.weights import checksum, quietly
+from phicap.utils.files import read_json
 
 CONFIGS = ("config.json", "preprocessor_config.json", "processor_config.json")
 WEIGHTS = ("model*.safetensors", "pytorch_model*.bin")  # The first that there is.
+TOKENIZERS = (
+    *("tokenizer*", "vocab.*", "merges.txt", "spiece.model", "*_tokens*.json"),
+    *("chat_template.*", "generation_config.json"),
+)
+SAFELY = {"trust_remote_code": False, "local_files_only": True}
 
 log = logging.getLogger(__name__)
 
 
-def fetch(name: str, revision: str | None) -> Path:
+@dataclass(frozen=True)
+class HubModel:
+    """A model that reads or writes text. Loading it never runs code that came with it."""
+
+    name: str
+    folder: Path
+
+    @classmethod
+    def find(cls, name: str, key: str, revision: str | None = None) -> Self:
+        """`name` is a folder's, or else one on the hub. `key` is how the user gave it."""
+        if (local := Path(name).expanduser()).is_dir():
+            return cls(name, local)
+        return cls(name, fetch(name, revision, TOKENIZERS, f"{key} {name}", "give its folder"))
+
+    @cached_property
+    def checksum(self) -> str:
+        return folder_checksum(self.folder)
+
+    def config(self) -> dict[str, Any]:
+        return dict(read_json(self.folder / CONFIGS[0]))
+
+    def load(self, kind: Any, **options: Any) -> Any:
+        try:
+            with quietly(), torch.random.fork_rng(devices=[]):
+                return kind.from_pretrained(self.folder, **SAFELY, **options)
+        except Exception as error:  # transformers raises nearly anything for another kind.
+            cause = first_line(error).partition(". ")[0].rstrip(".")
+            raise PhicapError(f"Cannot load {self.name} as {kind.__name__}: {cause}.") from error
+
+    def load_model(self, kind: Any) -> Any:
+        """In float32. transformers would fill what a file lacks with random numbers."""
+        model, report = self.load(kind, output_loading_info=True, dtype=torch.float32)
+        if missing := sorted(report["missing_keys"]):
+            raise PhicapError(f"{self.name} lacks weights that its model needs: {some(missing)}.")
+        return model
+
+
+def fetch(
+    name: str,
+    revision: str | None,
+    also: Sequence[str] = (),
+    what: str = "",
+    then: str = "pass encoder.weights=FOLDER",
+) -> Path:
     """The cached folder, which is named for its commit. Goes online only if there is none."""
     from huggingface_hub import snapshot_download, try_to_load_from_cache
 
     with suppress(ValueError):  # The download says what is wrong with the name.
         config = try_to_load_from_cache(name, CONFIGS[0], revision=revision)
         cached = Path(config).parent if isinstance(config, str) else None
-        # Another program may have fetched the model without its preprocessing.
-        if cached and _is_whole(cached) and _has_preprocessing(cached):
+        # Another program may have fetched the model without its preprocessing or tokenizer.
+        if (
+            cached
+            and _is_whole(cached)
+            and (_has_tokenizer if also else _has_preprocessing)(cached)
+        ):
             return cached
     log.info("Downloading %s, once.", name)
     try:
         for weights in WEIGHTS:
-            patterns = [*CONFIGS, "*.index.json", weights]
+            patterns = [*CONFIGS, *also, "*.index.json", weights]
             folder = Path(snapshot_download(name, revision=revision, allow_patterns=patterns))
             if _is_whole(folder):
                 break
     except Exception as error:  # Each HTTP library has errors of its own.
         raise PhicapError(
-            f"Cannot download encoder.name={name}: {first_line(error)}\nCheck the name, or fetch "
-            "the model on a machine that is online, and pass encoder.weights=FOLDER."
+            f"Cannot download {what or f'encoder.name={name}'}: {first_line(error)}\nCheck the "
+            f"name, or fetch the model on a machine that is online, and {then}."
         ) from error
     return folder
 
@@ -56,6 +115,10 @@ def _weights(folder: Path) -> list[Path]:
 def _has_preprocessing(folder: Path) -> bool:
     is_timms = b"pretrained_cfg" in (folder / CONFIGS[0]).read_bytes()
     return is_timms or any((folder / name).is_file() for name in CONFIGS[1:])
+
+
+def _has_tokenizer(folder: Path) -> bool:
+    return any((folder / x).is_file() for x in ("tokenizer.json", "tokenizer_config.json"))
 
 
 def _is_whole(folder: Path) -> bool:

@@ -9,7 +9,17 @@ METRICS = {
     "rouge_l": "ROUGE-L",
     "cider": "CIDEr-D",
 }
-CHAIR_SCORES = {"chair_s": "CHAIRs", "chair_i": "CHAIRi"}
+ON_REQUEST = {
+    "chair_s": "CHAIRs",
+    "chair_i": "CHAIRi",
+    "image_score": "Image",
+    "ref_image_score": "RefImage",
+    "supported": "Supported",
+    "mbleu": "mBLEU",
+    "distinct_1": "Div-1",
+    "distinct_2": "Div-2",
+}
+LOWER_IS_BETTER = ("chair_s", "chair_i", "mbleu")
 # Computed only on request, because SPICE is slow.
 SPICE_SCORES = {
     "spice": "SPICE",

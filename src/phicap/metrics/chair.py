@@ -17,7 +17,7 @@ import numpy as np
 from phicap.data.captions import CaptionedImage
 from phicap.data.instances import read_instances
 from phicap.errors import PhicapError, first_line, some
-from phicap.metrics.statistics import Array
+from phicap.metrics.statistics import Array, as_mean
 from phicap.text.inflection import singulars
 from phicap.utils.files import cache_folder, cache_key, read_text, write_bytes
 
@@ -40,12 +40,6 @@ class ChairFiles(NamedTuple):
     instances: Sequence[Path]
     synonyms: Path | None = None
 
-    @classmethod
-    def given(cls, instances: Sequence[Path], synonyms: Path | None) -> "ChairFiles | None":
-        if synonyms and not instances:
-            raise PhicapError("CHAIR's synonyms go with the images' objects: add --instances FILE.")
-        return cls(instances, synonyms) if instances else None
-
 
 class Chair:
     def __init__(self, files: ChairFiles, images: Sequence[CaptionedImage]) -> None:
@@ -61,11 +55,9 @@ class Chair:
                 f"{path} has no words for these classes: {some(unknown)}. Each line holds a "
                 "class's name and then its synonyms, with commas between."
             )
-        self.signature = cache_key(self._classes)[:8]
-        self.present = [
-            {*map(self._classes.get, classes), *(x for y in image.captions for x in self.named(y))}
-            for classes, image in zip(annotated, images, strict=True)
-        ]
+        self.signature = f"chair:{cache_key(self._classes)[:8]}"
+        self._annotated = [{self._classes[name] for name in names} for names in annotated]
+        self.present = self._present([image.captions for image in images])
 
     def named(self, caption: str) -> list[str]:
         """The class of each mention of an object."""
@@ -83,10 +75,20 @@ class Chair:
             words = [word for word in words if word != "seat"]
         return [self._classes[word] for word in words if word in self._classes]
 
-    def counts(self, captions: Sequence[str]) -> Array:
+    def counts(self, captions: Sequence[str], present: Sequence[set[str]] = ()) -> Array:
         """For each image: the mentions of absent objects, and all mentions."""
-        both = zip(map(self.named, captions), self.present, strict=True)
-        return np.array([(sum(x not in present for x in y), len(y)) for y, present in both], float)
+        both = zip(map(self.named, captions), present or self.present, strict=True)
+        return np.array([(sum(x not in shown for x in y), len(y)) for y, shown in both], float)
+
+    def ratios(
+        self, captions: Sequence[str], references: Sequence[Sequence[str]]
+    ) -> dict[str, Array]:
+        counts = self.counts(captions, self._present(references))
+        return {"chair_s": as_mean(counts[:, 0] > 0), "chair_i": counts}
+
+    def _present(self, references: Sequence[Sequence[str]]) -> list[set[str]]:
+        both = zip(self._annotated, references, strict=True)
+        return [annotated.union(*map(self.named, texts)) for annotated, texts in both]
 
 
 def _download() -> Path:

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
 
 from phicap.errors import PhicapError
-from phicap.metrics import CHAIR_SCORES, METRICS, SPICE_SCORES
+from phicap.metrics import METRICS, SPICE_SCORES
 from phicap.utils.registry import Registry
 
 OTHER_FIGURES = (
@@ -26,9 +26,9 @@ PLUGIN_METRICS: Registry[Metric] = Registry("metric", Metric, {})
 
 def load_metrics(names: Iterable[str]) -> dict[str, Metric]:
     names = [names] if isinstance(names, str) else list(names)
-    if taken := sorted(
-        {*METRICS, *SPICE_SCORES, *CHAIR_SCORES, *OTHER_FIGURES}.intersection(names)
-    ):
+    # A plug-in keeps a name that it had before one of phicap's scores on request took it.
+    own = {*METRICS, *SPICE_SCORES, *OTHER_FIGURES, "chair_s", "chair_i"}
+    if taken := sorted(own.intersection(names)):
         raise PhicapError(
             f"{taken[0]} is one of phicap's own figures. Name only plug-ins' metrics."
         )

@@ -26,7 +26,7 @@ def bootstrap(
     groups: Sequence[Sequence[Statistics]], samples: int, seed: int = 0
 ) -> list[dict[str, Estimate]]:
     """Each group is one system's seeds. All are scored on the same samples of images."""
-    images = len(groups[0][0].cider)
+    images = groups[0][0].images
     rng = np.random.default_rng(seed)
     passes: list[list[dict[str, Array]]] = [[] for _ in groups]
     for start in range(0, samples, SAMPLES_PER_PASS):
@@ -38,17 +38,18 @@ def bootstrap(
 
     whole = [_by_seed(group, np.ones((1, images))) for group in groups]
     estimates: list[dict[str, Estimate]] = [{} for _ in groups]
-    for name in whole[0]:
-        sampled = [np.concatenate([scores[name] for scores in each]) for each in passes]
-        for row, found in enumerate(estimates):
-            seeds = whole[row][name]
-            low, high = np.percentile(sampled[row], [2.5, 97.5])
-            gap = float(seeds.mean() - whole[0][name].mean())
+    for row, found in enumerate(estimates):
+        for name, seeds in whole[row].items():
+            sampled, p = np.concatenate([scores[name] for scores in passes[row]]), None
+            low, high = np.percentile(sampled, [2.5, 97.5])
+            if row and name in whole[0]:
+                first = np.concatenate([scores[name] for scores in passes[0]])
+                p = _p_value(float(seeds.mean() - whole[0][name].mean()), sampled - first)
             found[name] = Estimate(
                 mean=float(seeds.mean()),
                 std=float(seeds.std(ddof=1)) if len(seeds) > 1 else None,
                 interval=(float(low), float(high)),
-                p=_p_value(gap, sampled[row] - sampled[0]) if row else None,
+                p=p,
             )
     return estimates
 

@@ -1,22 +1,25 @@
 """Each image's share in every score, from which any sample of images can be scored at once."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from phicap.metrics import METRICS, SPICE_SCORES
 from phicap.metrics.meteor import meteor_from_counts
 
 Array = NDArray[np.float64]
 
+BLEU_COUNTS = 9
 # pycocoevalcap adds these to BLEU's numerators and denominators.
 TINY, SMALL = 1e-15, 1e-9
 
 
 @dataclass(frozen=True)
-class Statistics:
-    """One row for each image."""
+class Overlaps:
+    """With the references. One row for each image."""
 
     bleu: Array
     """Matched 1- to 4-grams, all 1- to 4-grams, and the closest reference's length."""
@@ -25,25 +28,10 @@ class Statistics:
     cider: Array
     spice: Array | None = None
     """A column for each of `SPICE_SCORES`. NaN leaves an image out of that column's mean."""
-    added: dict[str, Array] = field(default_factory=dict)
-    """The plug-ins' metrics, which are reported as they are."""
-    chair: Array | None = None
-    """The mentions of absent objects, and all mentions."""
-
-    def scores(self) -> dict[str, float | None]:
-        """Times 100. METEOR is None if it could not run."""
-        found = self.sample_scores(np.ones((1, len(self.cider))))
-        return dict.fromkeys(METRICS) | {name: float(value[0]) for name, value in found.items()}
 
     def sample_scores(self, times_drawn: Array) -> dict[str, Array]:
-        """The scores of each row of `times_drawn` (samples, images).
-
-        CIDEr-D keeps the document frequencies of the whole set.
-        """
-        counts = times_drawn @ self.bleu
-        precisions = (counts[:, :4] + TINY) / (counts[:, 4:8] + SMALL)
-        unpenalised = precisions.cumprod(axis=1) ** (1 / np.arange(1, 5))
-        penalty = np.exp(np.minimum(0, 1 - (counts[:, 8] + SMALL) / (counts[:, 4] + TINY)))
+        """CIDEr-D keeps the document frequencies of the whole set."""
+        unpenalised, penalty = _bleu(times_drawn @ self.bleu)
         shares = times_drawn / times_drawn.sum(axis=1, keepdims=True)
         scores = {f"bleu_{n + 1}": unpenalised[:, n] * penalty for n in range(4)}
         if self.meteor is not None:
@@ -54,10 +42,65 @@ class Statistics:
             # A sample with no such image scores 0. A set with none has no such score.
             means = times_drawn @ np.nan_to_num(self.spice) / np.maximum(times_drawn @ known, 1)
             scores |= {key: means[:, n] for n, key in enumerate(SPICE_SCORES) if known[:, n].any()}
-        if self.chair is not None:
-            absent, mentions = (times_drawn @ self.chair).T
-            scores["chair_s"] = shares @ (self.chair[:, 0] > 0)
-            scores["chair_i"] = absent / np.maximum(mentions, 1)
-        scores |= {f"bleu_{n + 1}_no_bp": unpenalised[:, n] for n in range(4)}
+        return scores | {f"bleu_{n + 1}_no_bp": unpenalised[:, n] for n in range(4)}
+
+
+@dataclass(frozen=True)
+class Statistics:
+    images: int
+    overlaps: Overlaps | None
+    """None without references."""
+    ratios: dict[str, Array] = field(default_factory=dict)
+    """Scores that are one column's sum over the other's."""
+    mutual_bleu: Array | None = None
+    added: dict[str, Array] = field(default_factory=dict)
+    """The plug-ins' metrics, which are reported as they are."""
+
+    @property
+    def cider(self) -> Array:
+        assert self.overlaps
+        return self.overlaps.cider
+
+    def scores(self) -> dict[str, float | None]:
+        """Times 100. METEOR is None if it could not run."""
+        found = self.sample_scores(np.ones((1, self.images)))
+        usual = dict.fromkeys(METRICS if self.overlaps else ())
+        return usual | {name: float(value[0]) for name, value in found.items()}
+
+    def sample_scores(self, times_drawn: Array) -> dict[str, Array]:
+        """The scores of each row of `times_drawn` (samples, images)."""
+        scores = self.overlaps.sample_scores(times_drawn) if self.overlaps else {}
+        for name, parts in self.ratios.items():
+            above, below = (times_drawn @ parts).T
+            scores[name] = above / np.maximum(below, SMALL)
+        if self.mutual_bleu is not None:
+            unpenalised, penalty = _bleu(times_drawn @ self.mutual_bleu)
+            scores["mbleu"] = unpenalised[:, 3] * penalty
+        shares = times_drawn / times_drawn.sum(axis=1, keepdims=True)
         added = {name: shares @ values for name, values in self.added.items()}
         return {name: 100 * values for name, values in scores.items()} | added
+
+
+def as_mean(values: ArrayLike) -> Array:
+    """The `ratios` of a score that is the images' mean."""
+    column = np.asarray(values, float)
+    return np.column_stack([column, np.ones_like(column)])
+
+
+def weighted_mean(parts: Sequence[Any], weights: Array) -> Any:
+    """Of statistics that are alike, image by image. `weights` is (parts, images)."""
+    if any(part is None for part in parts):
+        return None
+    if isinstance(first := parts[0], int):
+        return first
+    if isinstance(first, np.ndarray):
+        return np.einsum("pi,pi...->i...", weights, np.stack(parts))
+    tables = [part if isinstance(part, dict) else vars(part) for part in parts]
+    return type(first)(**{x: weighted_mean([y[x] for y in tables], weights) for x in tables[0]})
+
+
+def _bleu(counts: Array) -> tuple[Array, Array]:
+    """BLEU-1 to BLEU-4 without the brevity penalty, and that penalty."""
+    precisions = (counts[:, :4] + TINY) / (counts[:, 4:8] + SMALL)
+    penalty = np.exp(np.minimum(0, 1 - (counts[:, 8] + SMALL) / (counts[:, 4] + TINY)))
+    return precisions.cumprod(axis=1) ** (1 / np.arange(1, 5)), penalty

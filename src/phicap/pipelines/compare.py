@@ -9,10 +9,10 @@ from typing import Any
 from phicap.data.references import Matched, References
 from phicap.data.settings import DataSettings
 from phicap.errors import PhicapError, some
-from phicap.metrics.chair import ChairFiles
+from phicap.metrics.extras import Extras
 from phicap.metrics.significance import bootstrap
 from phicap.pipelines.score import Results, match, scorer_for
-from phicap.reports.comparison import Comparison, Row
+from phicap.reports.comparison import HUMAN, Comparison, Row
 from phicap.reports.page import require_writable
 from phicap.runs.folder import PLACE_KEYS, RunFolder, runs_in
 from phicap.utils.settings import flatten, parse_settings
@@ -35,12 +35,9 @@ def compare(
     references: References | None,
     split: str | None,
     resamples: int,
-    meteor: bool,
-    spice: bool = False,
+    extras: Extras,
     report: Path | None = None,
     data_keys: Mapping[str, Any] | None = None,
-    metrics: Sequence[str] = (),
-    chair: ChairFiles | None = None,
 ) -> tuple[Comparison, bool]:
     """Also returns whether everything named was compared.
 
@@ -61,19 +58,20 @@ def compare(
     groups = _by_settings([_system(path, split) for path in sources])
     systems = [system for group in groups for system in group]
 
-    known = references or _runs_references(sources, data_keys or {})
+    known = references or _runs_references(sources, data_keys or {}, extras)
     matches = [match(Results(system.results), known) for system in systems]
     _require_same_images(systems, matches)
-    scorer = scorer_for(matches[0], known, metrics, chair)
-    statistics = iter(
-        scorer.statistics([list(m.captions.values()) for m in matches], meteor, spice)
-    )
+    scorer = scorer_for(matches[0], known, extras)
+    texts, others = [list(x.captions.values()) for x in matches], [x.alternatives for x in matches]
+    statistics = iter(scorer.statistics(texts, extras.meteor, extras.spice, others))
     by_row = [[next(statistics) for _ in group] for group in groups]
-    estimates = bootstrap(by_row, resamples)
+    human = [[scorer.human(extras.meteor, extras.spice)]] if extras.human else []
+    estimates = bootstrap(by_row + human, resamples)
     rows = [
         Row(_name(group, differing), [str(system.source) for system in group], differing, scores)
-        for group, differing, scores in zip(groups, _differences(groups), estimates, strict=True)
+        for group, differing, scores in zip(groups, _differences(groups), estimates, strict=False)
     ]
+    rows += [Row(HUMAN, [], {}, estimates[-1])] if human else []
     signature = scorer.signature(known.split_of(matches[0]), known.comparable)
     whole = not unfinished and not any(matched.unmatched for matched in matches)
     table = Comparison(rows, len(matches[0].captions), resamples, signature)
@@ -124,7 +122,7 @@ def _by_settings(systems: list[System]) -> list[list[System]]:
     return list(groups.values())
 
 
-def _runs_references(sources: list[Path], keys: Mapping[str, Any]) -> References:
+def _runs_references(sources: list[Path], keys: Mapping[str, Any], extras: Extras) -> References:
     """From the first run's data set. A results file inside a run counts as that run's."""
     for path in sources:
         if (run := RunFolder(path if path.is_dir() else path.parent)).started:
@@ -134,6 +132,8 @@ def _runs_references(sources: list[Path], keys: Mapping[str, Any]) -> References
             if changed := [x for x, y in references.fingerprints.items() if had.get(x, y) != y]:
                 log.warning("The %s split is not as %s had it.", " and ".join(changed), run.path)
             return references
+    if extras.needs_no_references:
+        return References.none_for(sources[0])
     raise PhicapError("Results files need their reference captions: add --references FILE.")
 
 

@@ -44,6 +44,8 @@ def _history(source: Path) -> History:
 def _differences(
     statistics: Sequence[Sequence[Statistics]], matches: Sequence[Matched], known: References
 ) -> Iterator[Difference]:
+    if not statistics[0][0].overlaps:
+        return
     ciders = [100 * np.array([seed.cider for seed in row]) for row in statistics]
     gaps = np.ptp([row.mean(axis=0) for row in ciders] if len(ciders) > 1 else ciders[0], axis=0)
     places = list(matches[0].captions)

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -11,18 +12,19 @@ from phicap.data.settings import DataSettings
 from phicap.data.sources import load_captions
 from phicap.data.text_only import read_text_only
 from phicap.errors import PhicapError, some
+from phicap.inference.options import require_count, with_alternatives
 from phicap.inference.trained import TrainedRun, overridden_config, stored_config
 from phicap.inputs.batch import ImageTable
+from phicap.inputs.source import InputSource
 from phicap.metrics import METRICS, SPICE_SCORES
-from phicap.metrics.chair import Chair, ChairFiles
+from phicap.metrics.extras import USUAL, Extras
 from phicap.metrics.faults import faults
 from phicap.metrics.novelty import novelty, word_use
-from phicap.metrics.plugin import load_metrics
-from phicap.metrics.scores import Scorer
+from phicap.metrics.scores import Scorer, Texts
 from phicap.models.base import CaptionGenerator
 from phicap.models.consensus import consensus_file
 from phicap.models.registry import parse_model
-from phicap.models.settings import SearchSettings
+from phicap.models.settings import CaptionOptions, SearchSettings
 from phicap.pipelines.fingerprints import Fingerprints
 from phicap.pipelines.text_only import keep_consensus
 from phicap.runs.folder import PLACE_KEYS, PROBE, RunFolder
@@ -44,20 +46,13 @@ log = logging.getLogger(__name__)
 
 
 def evaluate(
-    path: Path,
-    split: str,
-    overrides: Mapping[str, Any],
-    spice: bool = False,
-    metrics: Sequence[str] = (),
-    chair: ChairFiles | None = None,
+    path: Path, split: str, overrides: Mapping[str, Any], extras: Extras = USUAL, count: int = 1
 ) -> tuple[dict[str, Any], int]:
     """Returns the scores, and how many photos were left out as unreadable."""
     run = TrainedRun.load(path, overrides, OVERRIDABLE)
-    data, added_metrics = run.data, load_metrics(metrics)
+    data, extras = run.data, replace(extras, device=str(run.model.device))
     listed = load_captions(data)
-    listed.require(split)
-    if chair:  # So that a bad file shows before the captioning.
-        Chair(chair, listed.splits[split])
+    extras.require_usable(listed.require(split))  # So that a bad file shows before the captioning.
     if run.search.consensus and split == "train":
         log.warning("With search.consensus, each training image is ranked by its own references.")
     if not listed.comparable:
@@ -66,7 +61,8 @@ def evaluate(
     images, fingerprints = listed.splits[split], Fingerprints(listed, data, run.model.settings)
     if split != "train":
         fingerprints.warn_of_overlap(split, _trained_on(run))
-    captions, texts = _caption_split(run, fingerprints, split)
+    captions, written = _caption_split(run, fingerprints, split, count)
+    texts, others = [first for first, *_ in written], [rest for _, *rest in written]
 
     def finish() -> dict[str, Any]:
         kept, name = captions.require(split), _results_name(run.folder, run.config, split)
@@ -75,17 +71,13 @@ def evaluate(
             name += (
                 f"-data={cache_key(listed.fingerprint(split), fingerprints.of_split(split))[:8]}"
             )
-        references, objects = [x.captions for x in kept], Chair(chair, kept) if chair else None
-        scorer = (
-            Scorer(references, data.score_tokenizer, added_metrics, objects)
-            if references[0]
-            else None
-        )
-        figures = measured(scorer, captions, split, texts, spice)
+        has_scores = kept[0].captions or extras.needs_no_references or count > 1
+        scorer = extras.scorer(kept, data.score_tokenizer) if has_scores else None
+        figures = measured(scorer, captions, split, texts, extras, others)
         if scorer and path in SHIPPED.values():  # The package is no place for results.
             return figures
         try:
-            save_results(run.folder, name, kept, texts, figures)
+            save_results(run.folder, name, kept, texts, figures, others)
         except OSError as error:
             if not scorer:  # Then that file is all that was asked for.
                 raise
@@ -107,8 +99,8 @@ def results_file(path: Path, split: str, overrides: Mapping[str, Any]) -> Path:
     if not file.exists():
         run = TrainedRun.load(path, overrides)
         fingerprints = Fingerprints(load_captions(run.data), run.data, run.model.settings)
-        captions, texts = _caption_split(run, fingerprints, split)
-        results = _results(captions.require(split), texts)
+        captions, written = _caption_split(run, fingerprints, split)
+        results = _results(captions.require(split), [first for first, *_ in written])
         if other := _other_inputs(run, fingerprints, split, results):
             raise PhicapError(f"The {other} of the {split} split have changed since {path} began.")
         write_json(file, results)
@@ -116,17 +108,18 @@ def results_file(path: Path, split: str, overrides: Mapping[str, Any]) -> Path:
 
 
 def _split_images(
-    run: TrainedRun, given: Fingerprints, split: str, data: DataSettings | None = None
+    source: InputSource[Any], given: Fingerprints, split: str
 ) -> tuple[CaptionSet, ImageTable]:
     """The captions are without the photos that cannot be read."""
-    source = run.source(given.file, data)
     captions = source.extract(given.captions, [split])
     return captions, source.table(captions.require(split))
 
 
 def _caption_split(
-    run: TrainedRun, given: Fingerprints, split: str
-) -> tuple[CaptionSet, list[str]]:
+    run: TrainedRun, given: Fingerprints, split: str, count: int = 1
+) -> tuple[CaptionSet, list[list[str]]]:
+    """Up to `count` captions for each image."""
+    require_count(count)
     if run.search.needs_consensus and not (path := consensus_file(run.folder, run.search)).exists():
         if not given.captions.captions("train") or _other_inputs(run, given, "train"):
             raise PhicapError("search.consensus needs the training split that the run had.")
@@ -134,9 +127,17 @@ def _caption_split(
         as_trained = run.data.model_copy(update={"shuffle_features": shuffled})
         text = as_trained.text
         groups = read_text_only(text, as_trained.encoding, given.captions) if text else []
-        keep_consensus(path, *_split_images(run, given, "train", as_trained), groups)
-    generator, (captions, images) = run.generator(), _split_images(run, given, split)
-    return captions, caption_all(generator, run.search, images)
+        source = run.models_source(given.file, as_trained)
+        keep_consensus(path, *_split_images(source, given, "train"), groups)
+    generator, options = run.generator(), CaptionOptions(run.search)
+    captions, images = _split_images(run.source(given.file), given, split)
+
+    def texts(rows: Sequence[int]) -> list[list[str]]:
+        found = with_alternatives(generator, images[rows], options, count, run.model.reads_phrases)
+        return [[x.text for x in (first, *first.alternatives)] for first in found]
+
+    size = run.search.images_per_batch
+    return captions, shared_batches(texts, range(len(images)), size, "captioning", "images")
 
 
 def _other_inputs(
@@ -154,7 +155,8 @@ def _other_inputs(
         results
         and (own := run.folder.captions(_results_name(run.folder, run.config, split))).exists()
     ):
-        return None if read_json(own) == results else "photos or features"
+        had = [{key: x[key] for key in ("image_id", "caption")} for x in read_json(own)]
+        return None if had == results else "photos or features"
     was, now = run.folder.config()["data"], run.config["data"]
     if given.file and listed.splits["train"] and (run.folder.path / PROBE).exists():
         with suppress(PhicapError):
@@ -180,18 +182,20 @@ def _trained_on(run: TrainedRun) -> set[str]:
 
 
 def measured(
-    scorer: Scorer | None, captions: CaptionSet, split: str, texts: list[str], spice: bool = False
+    scorer: Scorer | None,
+    captions: CaptionSet,
+    split: str,
+    texts: list[str],
+    extras: Extras = USUAL,
+    alternatives: Texts = (),
 ) -> dict[str, Any]:
-    """A split without references has no `scorer`."""
+    """A split with nothing to score by has no `scorer`."""
+    scores = dict.fromkeys([*METRICS, *(SPICE_SCORES if extras.spice else ())])
+    signature = f"split:{split}|images:{len(texts)}|references:0"
     if scorer:
         log.info("Scoring %d captions of the %s split.", len(texts), split)
-        scores, signature = (
-            scorer.scores(texts, spice),
-            scorer.signature(split, captions.comparable),
-        )
-    else:
-        scores = dict.fromkeys([*METRICS, *(SPICE_SCORES if spice else ())])
-        signature = f"split:{split}|images:{len(texts)}|references:0"
+        scores |= extras.scores(scorer, texts, alternatives)
+        signature = scorer.signature(split, captions.comparable)
     training = [tokenize(caption) for caption in captions.captions("train")]
     return {
         **scores,
@@ -210,8 +214,12 @@ def save_results(
     images: list[CaptionedImage],
     texts: list[str],
     metrics: Mapping[str, Any],
+    alternatives: Texts = (),
 ) -> None:
-    write_json(folder.captions(name), _results(images, texts))
+    results = _results(images, texts)
+    for result, others in zip(results, alternatives, strict=False):
+        result |= {"alternatives": others} if others else {}
+    write_json(folder.captions(name), results)
     write_json(folder.path / f"metrics-{name}.json", metrics)
     log.info("Wrote captions-%s.json and metrics-%s.json in %s.", name, name, folder.path)
 

@@ -7,9 +7,8 @@ from typing import Any, NamedTuple
 
 from phicap.data.readers.coco import Captioned
 from phicap.data.references import Matched, References
-from phicap.errors import some
-from phicap.metrics.chair import Chair, ChairFiles
-from phicap.metrics.plugin import load_metrics
+from phicap.errors import PhicapError, some
+from phicap.metrics.extras import Extras
 from phicap.metrics.scores import Scorer
 
 FEW_IMAGES = 100
@@ -25,18 +24,19 @@ class Results(NamedTuple):
 
 
 def score(
-    results: Results,
-    references: References,
-    spice: bool = False,
-    metrics: Sequence[str] = (),
-    meteor: bool = True,
-    chair: ChairFiles | None = None,
+    results: Results, references: References | None, extras: Extras
 ) -> tuple[dict[str, Any], int]:
     """Returns the scores, and how many results were left out for having no reference."""
+    if not (references or extras.needs_no_references):
+        raise PhicapError(
+            "Name the reference captions: --references FILE, or data= and data.root. "
+            "Or score by the photos alone: --images FOLDER."
+        )
+    references = references or References.none_for(*results)
     matched = match(results, references)
-    scorer = scorer_for(matched, references, metrics, chair)
+    scorer = scorer_for(matched, references, extras)
     figures = {
-        **scorer.scores(list(matched.captions.values()), spice, meteor),
+        **extras.scores(scorer, list(matched.captions.values()), matched.alternatives),
         "images": len(matched.captions),
         "signature": scorer.signature(references.split_of(matched), references.comparable),
     }
@@ -53,9 +53,7 @@ def match(results: Results, references: References) -> Matched:
     return matched
 
 
-def scorer_for(
-    matched: Matched, references: References, metrics: Sequence[str], chair: ChairFiles | None
-) -> Scorer:
+def scorer_for(matched: Matched, references: References, extras: Extras) -> Scorer:
     covered = len(matched.captions)
     log.info(
         "Scoring %d of the %d images in %s.",
@@ -63,10 +61,9 @@ def scorer_for(
         len(references.images),
         some(list(references.files)),
     )
-    if covered < FEW_IMAGES:
+    if covered < FEW_IMAGES and references.images[0].captions:
         log.warning(
             "CIDEr-D means little on so few images: it weighs words by their rarity among them."
         )
     images = [references.images[place] for place in matched.captions]
-    texts, objects = [x.captions for x in images], Chair(chair, images) if chair else None
-    return Scorer(texts, references.tokenizer, load_metrics(metrics), objects)
+    return extras.scorer(images, references.tokenizer)

@@ -23,7 +23,7 @@ from phicap.models.base import InputShape
 from phicap.models.consensus import consensus_file
 from phicap.models.registry import build_model
 from phicap.models.self_critical import takes_self_critical
-from phicap.models.wrappers import wrapped
+from phicap.models.wrappers import checked, checker_for, wrapped
 from phicap.pipelines import resume
 from phicap.pipelines.config import Config
 from phicap.pipelines.describe import training_vocabulary
@@ -138,10 +138,10 @@ def train(config: Config, command: Sequence[str] = ()) -> Outcome:
         if (file := setup.file) and setup.identity.checksum != FOREIGN:
             ranks.on_first(lambda: save_probe(folder, train_images, file))
         torch.manual_seed(config.seed)  # So that nothing depends on what was cached.
-        source = source_for(folder)
+        source, checker = source_for(folder), checker_for(config.search, device)
         splits = Splits(
             Split.of(train_images, train_pairs, source.table(train_images)),
-            Split.of(val_images, val_pairs, source.table(val_images)),
+            Split.of(val_images, val_pairs, checked(source, checker).table(val_images)),
         )
         # Anew for fine-tuning: by the earlier run's spread, a new domain's photos look alike.
         if config.model.standardise:
@@ -153,7 +153,7 @@ def train(config: Config, command: Sequence[str] = ()) -> Outcome:
         if config.has_text_stage:
             both = with_text_only(splits.train, captions, groups, text_pairs, config)
             splits = splits._replace(train=both)
-        generator = wrapped(model.to(device), config.search, folder, setup.encoder)
+        generator = wrapped(model.to(device), config.search, folder, setup.encoder, checker)
         torch.manual_seed(config.seed)  # So that a reused swell gives what a trained one gave.
         summary = fit_stages(model, generator, splits, captions, scorer, config, folder)
         texts = caption_all(generator, config.search, splits.val.images)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from PIL import Image
 
-from phicap.reports.page import data_url, thumbnail, write_page
+from phicap.reports.page import data_url, place_in_percent, thumbnail, write_page
 from phicap.text.caption import Caption, Phrase
 from phicap.text.tokens import tokenize
 
@@ -79,10 +79,4 @@ def _shade(heat: np.ndarray) -> str:
 
 def _places(caption: Caption) -> Iterator[tuple[float, float, float, float] | None]:
     for phrase in caption.phrases:
-        if phrase.box and caption.size:
-            left, top, right, bottom = (
-                100 * edge / side for edge, side in zip(phrase.box, caption.size * 2, strict=True)
-            )
-            yield round(left, 1), round(top, 1), round(right - left, 1), round(bottom - top, 1)
-        else:
-            yield None
+        yield phrase.box and caption.size and place_in_percent(phrase.box, caption.size)

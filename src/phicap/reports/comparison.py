@@ -5,12 +5,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from phicap.metrics import CHAIR_SCORES, METRICS, SPICE_SCORES
+from phicap.metrics import METRICS, ON_REQUEST, SPICE_SCORES
 from phicap.metrics.plugin import OTHER_FIGURES
 from phicap.metrics.significance import Estimate
 from phicap.text.notebook import table_html
 
-SHOWN = ("bleu_1", "bleu_4", "meteor", "rouge_l", "cider", "spice", *CHAIR_SCORES)
+SHOWN = ("bleu_1", "bleu_4", "meteor", "rouge_l", "cider", "spice", *ON_REQUEST)
+HUMAN = "human"
 LEVEL = 0.05
 LATEX = {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
 LATEX |= {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "±": r"$\pm$"}
@@ -69,13 +70,16 @@ class Comparison:
         return table_html(self.cells(), below=[self.legend(), self.signature])
 
     def cells(self) -> list[list[str]]:
-        known, scored = METRICS | SPICE_SCORES | CHAIR_SCORES, self.rows[0].scores
+        known, scored = (
+            METRICS | SPICE_SCORES | ON_REQUEST,
+            {x: None for row in self.rows for x in row.scores},
+        )
         metrics = [name for name in SHOWN if name in scored]
         metrics += [name for name in scored if name not in (*known, *OTHER_FIGURES)]
         lines = [["system", "seeds", *(known.get(name, name) for name in metrics)]]
         for row in self.rows:
-            scores = [_estimate(row.scores[name]) for name in metrics]
-            lines.append([" ".join(row.name.split()), str(len(row.sources)), *scores])
+            scores = [_estimate(row.scores.get(name)) for name in metrics]
+            lines.append([" ".join(row.name.split()), str(len(row.sources) or ""), *scores])
         return lines
 
     def legend(self) -> str:
@@ -85,7 +89,9 @@ class Comparison:
         )
 
 
-def _estimate(estimate: Estimate) -> str:
+def _estimate(estimate: Estimate | None) -> str:
+    if estimate is None:
+        return "n/a"
     spread = "" if estimate.std is None else f" ± {estimate.std:.1f}"
     star = "*" if estimate.p is not None and estimate.p < LEVEL else ""
     low, high = estimate.interval

@@ -11,6 +11,7 @@ from PIL import Image
 
 from phicap.data.images import open_reduced
 from phicap.errors import ImageError, PhicapError
+from phicap.text.caption import Box
 from phicap.utils.files import replacing
 
 SIDES = (720, 560, 440, 340, 260, 200, 140, 100)
@@ -37,6 +38,12 @@ def write_page(path: Path, template: str, **values: Any) -> None:
     # A file's name need not be valid text.
     with replacing(path) as scratch, scratch.open("w", -1, "utf-8", "backslashreplace") as file:
         file.writelines(pages.get_template(template).generate(values))
+
+
+def place_in_percent(box: Box, size: tuple[int, int]) -> Box:
+    """Its left, top, width and height."""
+    left, top, right, bottom = (100 * x / side for x, side in zip(box, size * 2, strict=True))
+    return round(left, 1), round(top, 1), round(right - left, 1), round(bottom - top, 1)
 
 
 def data_url(kind: str, content: bytes) -> str:

@@ -18,9 +18,16 @@ from phicap.utils.limits import require_caption
 EXPECTED = 'Each has an "image_id" and a "caption".'
 
 
-class Captioned(BaseModel):
+class _Annotation(BaseModel):
     image_id: int | str
     caption: str
+
+
+class Captioned(_Annotation):
+    """A system's result."""
+
+    file_name: str = ""
+    alternatives: tuple[str, ...] = ()
 
 
 class _Image(BaseModel):
@@ -29,7 +36,23 @@ class _Image(BaseModel):
 
 
 def read_coco_results(content: Sequence[object], path: Path) -> list[Captioned]:
-    return [_captioned(x, f"{path}, result {number}") for number, x in enumerate(content, 1)]
+    results = []
+    for number, fields in enumerate(content, 1):
+        record = _captioned(fields, place := f"{path}, result {number}")
+        results.append(Captioned(**dict(record), alternatives=alternatives_in(fields, place)))
+    return results
+
+
+def alternatives_in(fields: object, place: str) -> tuple[str, ...]:
+    """Texts, or else objects with a `caption`, as `phicap caption --count` prints them."""
+    listed = fields.get("alternatives") if isinstance(fields, dict) else None
+    found = (
+        x.get("caption") if isinstance(x, dict) else x
+        for x in (listed if isinstance(listed, list) else ())
+    )
+    texts = tuple(text for text in found if isinstance(text, str))
+    require_caption(max(texts, key=len, default=""), place)
+    return texts
 
 
 def is_coco(content: Mapping[str, Any]) -> bool:
@@ -84,7 +107,7 @@ def read_coco(content: Mapping[str, Any], path: Path, caption_key: str | None = 
     return listing
 
 
-def _captioned(fields: object, place: str) -> Captioned:
-    record = parse_record(Captioned, fields, place, EXPECTED)
+def _captioned(fields: object, place: str) -> _Annotation:
+    record = parse_record(_Annotation, fields, place, EXPECTED)
     require_caption(record.caption, place)
     return record

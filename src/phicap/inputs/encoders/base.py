@@ -21,7 +21,7 @@ from phicap.inputs.identity import EncoderIdentity, Preprocessing
 from phicap.inputs.weights import Download, checksum, download, read_weights
 from phicap.utils.devices import memory_set_by, without_tf32
 from phicap.utils.registry import Registry
-from phicap.utils.settings import Settings, parse_settings
+from phicap.utils.settings import Settings, parse_settings, read_config
 from phicap.utils.tensors import tensors_checksum
 
 # A reduced JPEG keeps this many times the encoder's side, so resizing still does the smoothing.
@@ -178,6 +178,12 @@ ENCODERS: Registry[Encoder] = Registry(
 def parse_encoder(values: Mapping[str, Any]) -> EncoderSettings:
     kind = ENCODERS.find("hub" if values.get("hub") else values.get("name"))
     return parse_settings(kind.Settings, values, "encoder")
+
+
+def default_encoder(name: str, device: torch.device, **keys: Any) -> Encoder:
+    """As `encoder=NAME` would make it. `keys` are of that section."""
+    values = read_config("config")["encoder"] | read_config(f"encoder/{name}") | keys
+    return load_encoder(parse_encoder(values), device)
 
 
 def load_encoder(

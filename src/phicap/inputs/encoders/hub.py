@@ -14,7 +14,7 @@ from torch import Tensor, nn
 
 from phicap.errors import PhicapError, first_line, some
 from phicap.inputs.encoders.base import Encoder, EncoderSettings
-from phicap.inputs.hub_files import fetch, folder_checksum
+from phicap.inputs.hub_files import SAFELY, fetch, folder_checksum
 from phicap.inputs.identity import EncoderIdentity, Preprocessing
 from phicap.inputs.weights import quietly
 
@@ -86,9 +86,8 @@ class Hub(Encoder):
         from transformers import AutoImageProcessor, AutoModel
 
         # A run folder names this model, and must not be able to run code by that.
-        safely = {"trust_remote_code": False, "local_files_only": True}
-        processor = AutoImageProcessor.from_pretrained(folder, **safely)
-        model, report = AutoModel.from_pretrained(folder, output_loading_info=True, **safely)
+        processor = AutoImageProcessor.from_pretrained(folder, **SAFELY)
+        model, report = AutoModel.from_pretrained(folder, output_loading_info=True, **SAFELY)
         # transformers fills what a file lacks with random numbers. A classifier has no pooler.
         missing = sorted(report["missing_keys"])
         if needed := [key for key in missing if "pooler" not in key and "mask_token" not in key]:

@@ -126,7 +126,7 @@ class ConstrainedSearch:
         vocabulary: Vocabulary,
     ) -> None:
         (phrases, sentences), longest = decoders, model.max_phrase_length
-        own = Candidates.generate(phrases, options.search, longest)
+        own = Candidates.generate(phrases, options, longest, vocabulary)
         parts = parts_of(options.include, phrases, own, vocabulary, longest)
         candidates = with_parts(own, parts, decoders)
         self.search = SentenceSearch(

@@ -122,9 +122,7 @@ class PhiLSTM(AttentionModel[Units]):
     ) -> Sequence[Beam]:
         if options.include:
             return ConstrainedSearch(decoders, self.settings, options, self.vocabulary).captions()
-        return SentenceSearch.of(
-            decoders, self.settings, options.search, self.vocabulary
-        ).captions()
+        return SentenceSearch.of(decoders, self.settings, options, self.vocabulary).captions()
 
     def pretrain(
         self, splits: Splits, training: TrainingSetup, run: RunFolder
@@ -148,7 +146,8 @@ class PhiLSTM(AttentionModel[Units]):
     def beam_examples(
         self, images: ImageBatch, search: PhiSearchSettings
     ) -> list[list[tuple[str, Units]]]:
-        return SentenceSearch.of(self.prime(images), self.settings, search, self.vocabulary).units()
+        decoders, options = self.prime(images), CaptionOptions(search)
+        return SentenceSearch.of(decoders, self.settings, options, self.vocabulary).units()
 
     def scores(self, images: ImageBatch, captions: Sequence[Units], rows: Tensor) -> Tensor:
         """Eq. 16. A beam's sentences share most of their phrases, and each is read once."""

@@ -17,6 +17,7 @@ from phicap.decoding.beam import IMPOSSIBLE, Choices, Hypothesis, beam_search, b
 from phicap.decoding.word_search import PrimedDecoder, WordSearch
 from phicap.models.phi_lstm.repeats import banned_after, lacks_a_noun, repeats_a_noun
 from phicap.models.phi_lstm.settings import MIN_PHRASE_LENGTH, PhiSearchSettings, PhiSettings
+from phicap.models.settings import CaptionOptions
 from phicap.nn.step_decoder import DecoderState
 from phicap.text.caption import Caption, Phrase
 from phicap.text.function_words import DETERMINERS, FUNCTION_WORDS
@@ -62,10 +63,19 @@ class Candidates:
 
     @classmethod
     def generate(
-        cls, phrases: PrimedDecoder, search: PhiSearchSettings, max_length: int
+        cls,
+        phrases: PrimedDecoder,
+        options: CaptionOptions[PhiSearchSettings],
+        max_length: int,
+        vocabulary: Vocabulary,
     ) -> "Candidates":
-        proposed = propose_phrases(phrases, search, max_length)
-        kept = [above_threshold(each, search.threshold_log2) for each in proposed]
+        proposed, kept = propose_phrases(phrases, options.search, max_length), []
+        for image, found in enumerate(proposed):
+            if options.supports:
+                supports = options.supports(image, [vocabulary.decode(x.ids) for x in found])
+                least = min(options.search.check_threshold, max(supports))  # One always stays.
+                found = [x for x, y in zip(found, supports, strict=True) if y >= least]
+            kept.append(above_threshold(found, options.search.threshold_log2))
         return cls.of(proposed, kept, [[]] * len(kept))
 
     @classmethod
@@ -126,12 +136,12 @@ class SentenceSearch:
         cls,
         decoders: Sequence[PrimedDecoder],
         model: PhiSettings,
-        search: PhiSearchSettings,
+        options: CaptionOptions[PhiSearchSettings],
         vocabulary: Vocabulary,
     ) -> "SentenceSearch":
         phrases, sentences = decoders
-        candidates = Candidates.generate(phrases, search, model.max_phrase_length)
-        return cls(sentences, candidates, search, model.max_length, vocabulary)
+        candidates = Candidates.generate(phrases, options, model.max_phrase_length, vocabulary)
+        return cls(sentences, candidates, options.search, model.max_length, vocabulary)
 
     def beams(self) -> list[list[Hypothesis]]:
         """A hypothesis's score is Eq. 16: the mean over its sentence's and its phrases' tokens."""

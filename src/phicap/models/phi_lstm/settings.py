@@ -29,4 +29,4 @@ class PhiSearchSettings(SearchSettings):
 
     @property
     def images_per_batch(self) -> int:
-        return max(1, self.beams_per_batch // max(self.bp, self.bs))
+        return self._images_with(max(self.bp, self.bs))

@@ -1,0 +1,1 @@
+"""Looking for a caption's phrases in its photo."""

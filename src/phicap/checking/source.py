@@ -1,0 +1,41 @@
+"""A model's inputs, with the detector's view of each photo added for `search.check`."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+from PIL import Image
+from torch import Tensor
+
+from phicap.checking.checker import Checker
+from phicap.data.captions import CaptionedImage, CaptionSet
+from phicap.data.images import ImageSource, open_reduced
+from phicap.inputs.batch import ImageBatch, ImageTable
+from phicap.inputs.source import InputSource
+
+
+class CheckedSource(InputSource[tuple[Any, Image.Image]]):
+    def __init__(self, source: InputSource[Any], checker: Checker) -> None:
+        super().__init__(source.setup)
+        self.source, self.checker = source, checker
+
+    def extract(self, captions: CaptionSet, splits: Sequence[str]) -> CaptionSet:
+        return self.checker.store.readable(self.source.extract(captions, splits), splits)
+
+    def columns(self, images: Sequence[CaptionedImage]) -> ImageTable:
+        maps = self.checker.store.maps([image.path for image in images])
+        return replace(self.source.columns(images), detections=maps)
+
+    def load(self) -> int | None:
+        return self.source.load()
+
+    def preprocess(self, image: Image.Image, source: ImageSource) -> tuple[Any, Image.Image]:
+        """The detector wants more pixels than were decoded for the model."""
+        detector = self.checker.detector
+        side, (larger, _) = detector.preprocessing.size, open_reduced(source, detector.least_side)
+        resized = larger.resize((side, side), Image.Resampling.BICUBIC)
+        return self.source.preprocess(image, source), resized
+
+    def batch(self, photos: Sequence[tuple[Any, Image.Image]]) -> ImageBatch:
+        maps: Tensor = self.checker.maps_of_images([image for _, image in photos])
+        return replace(self.source.batch([own for own, _ in photos]), detections=maps)

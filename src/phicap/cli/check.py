@@ -1,0 +1,112 @@
+"""Check any system's captions, by looking for each noun phrase in the photo.
+
+RESULTS is any caption file, such as COCO's results or the output of `phicap caption --json`.
+
+examples:
+  phicap check photo.jpg --caption "A man with a dog sits on a bench."
+  phicap check results.json --images FOLDER --report check.html
+  phicap check holiday/ --run runs/my-run        the captions that a run writes
+"""
+
+import logging
+from argparse import ArgumentParser, Namespace
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from phicap.errors import ImageError, PhicapError
+from phicap.text.checked import CheckedCaption
+
+if TYPE_CHECKING:
+    from phicap.pipelines.check import Captioned
+
+log = logging.getLogger(__name__)
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("arguments", nargs="+", metavar="IMAGE | FOLDER | RESULTS | KEY=VALUE")
+    source = parser.add_mutually_exclusive_group()
+    source.add_argument("--caption", action="append", help="to check; may be repeated")
+    source.add_argument("--images", type=Path, metavar="FOLDER", help="the photos of RESULTS")
+    source.add_argument("--run", help="captions the photos; default: `everyday`")
+    parser.add_argument("--json", action="store_true", help="print one JSON object a line")
+    parser.add_argument(
+        "--report", type=Path, metavar="FILE.html", help="also write a page, most doubtful first"
+    )
+
+
+def run(options: Namespace) -> int:
+    from tqdm import tqdm
+
+    from phicap.pipelines.check import check_all
+    from phicap.reports.check_page import write_check_page
+    from phicap.reports.page import require_writable
+    from phicap.utils.devices import limit_threads
+
+    if options.report:
+        require_writable(options.report)
+    limit_threads()
+    captions, errors, overrides = _captions(options)
+    done = []
+    for result in check_all(captions, overrides):
+        if isinstance(result, ImageError):
+            log.error("%s", result)
+            errors.append(str(result))
+            continue
+        with tqdm.external_write_mode():
+            (_print_json if options.json else _print)(result)
+        done.append(result)
+    if done and not any(result.phrases or result.unchecked for result in done):
+        log.warning("No noun phrase was found, so nothing was checked. `check` reads English.")
+    if done and options.report:
+        write_check_page(options.report, done, errors)
+        log.info("Wrote %s.", options.report)
+    return 0 if not errors else 1 if done else 2
+
+
+def _captions(options: Namespace) -> tuple[list["Captioned"], list[str], dict[str, Any]]:
+    """With the errors, which it has logged, and the detector's overrides."""
+    from phicap.cli.photos import find_images
+    from phicap.launch.overrides import override_values, separate
+    from phicap.pipelines.check import (
+        for_detector,
+        is_results_file,
+        listed_photos,
+        written_captions,
+    )
+
+    names, typed = separate(options.arguments)
+    overrides = override_values(typed)
+    if not names:
+        raise PhicapError(f"Name a photo or a results file. There is no file called {typed[0]}.")
+    if options.images or any(map(is_results_file, names)):
+        if names[1:] or options.caption or options.run:
+            raise PhicapError("Give one results file alone, or else photos.")
+        captions, errors = listed_photos(Path(names[0]), options.images)
+        return captions, _logged(errors), overrides
+    photos, unlisted = find_images(names)
+    if options.caption:
+        return [(x, text) for x in photos for text in options.caption], unlisted, overrides
+    captions, errors = written_captions(photos, options.run, overrides)
+    return captions, unlisted + _logged(errors), for_detector(overrides)
+
+
+def _logged(errors: list[str]) -> list[str]:
+    for error in errors:
+        log.error("%s", error)
+    return errors
+
+
+def _print_json(result: CheckedCaption) -> None:
+    from phicap.cli.output import print_json
+
+    print_json({"image": result.image, **asdict(result)})
+
+
+def _print(result: CheckedCaption) -> None:
+    print(f"{result.image}\t{' '.join(result.caption.split())}")
+    for phrase in result.phrases:
+        box = f"  [{' '.join(f'{edge:.0f}' for edge in phrase.box)}]" if phrase.box else ""
+        print(f"  {phrase.support:4.2f}  {phrase.verdict:<12}  {phrase.text}{box}")
+    if result.unchecked:
+        print(f"  nothing to look for: {', '.join(result.unchecked)}")

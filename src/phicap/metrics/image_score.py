@@ -1,0 +1,74 @@
+"""Scores that look at the photos: SigLIP's match with the caption, and the detector's check.
+
+Shapes: N images, D features.
+"""
+
+from collections.abc import Sequence
+from itertools import chain
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from phicap.checking.checker import CALIBRATION_FILE, Checker
+from phicap.inputs.cache import FeatureStore
+from phicap.inputs.encoders.base import Encoder, default_encoder
+from phicap.inputs.encoders.siglip_base import WEIGHTS
+from phicap.inputs.text_cache import embedded_texts
+from phicap.inputs.weights import checksum
+from phicap.metrics.scores import Texts
+from phicap.metrics.statistics import Array, as_mean
+from phicap.utils.files import BUNDLED, read_json
+
+SIGLIP = WEIGHTS.repository
+MEANS_FILE = BUNDLED / "image_score.json"
+SHIFT = 0.75
+"""Distribution normalization (Zhou et al., 2023): each embedding loses so much of the mean.
+
+Without it, some photos match any caption, and some captions any photo.
+"""
+REFERENCE_WEIGHT = 0.2
+
+
+class ImageScore:
+    """Unlike CLIPScore it is not clamped, because SigLIP's cosines are often negative."""
+
+    def __init__(self, photos: Sequence[Path], device: torch.device) -> None:
+        self.encoder = default_encoder("siglip_base", device)
+        self._means = {kind: torch.tensor(x) for kind, x in read_json(MEANS_FILE).items()}
+        self.images_ND = embedded_photos(self.encoder, photos) - SHIFT * self._means["image"]
+        self.signature = f"image_score:siglip_base-{checksum(MEANS_FILE)}"
+
+    def ratios(self, captions: Sequence[str], references: Texts) -> dict[str, Array]:
+        captions_ND = self._texts(captions)
+        scores_N = (captions_ND * self.images_ND).sum(1)
+        if not all(references):
+            return {"image_score": as_mean(scores_N)}
+        known = functional.normalize(self._texts(list(chain.from_iterable(references))))
+        means_ND = torch.stack([own.mean(0) for own in known.split(list(map(len, references)))])
+        with_references_N = (functional.normalize(captions_ND) * means_ND).sum(1)
+        both_N = scores_N + REFERENCE_WEIGHT * with_references_N
+        return {"image_score": as_mean(scores_N), "ref_image_score": as_mean(both_N)}
+
+    def _texts(self, texts: Sequence[str]) -> Tensor:
+        return embedded_texts(self.encoder, texts) - SHIFT * self._means["text"]
+
+
+def embedded_photos(encoder: Encoder, photos: Sequence[Path]) -> Tensor:
+    return functional.normalize(FeatureStore(encoder).features(photos)[range(len(photos))])
+
+
+class Supported:
+    """The share of the phrases that `phicap check` supports."""
+
+    def __init__(self, photos: Sequence[Path], device: torch.device) -> None:
+        self.photos, self.checker = photos, Checker.load({"device": device})
+        self.signature = f"check:owlvit_base-{checksum(CALIBRATION_FILE)}"
+
+    def ratios(self, captions: Sequence[str], references: Texts) -> dict[str, Array]:
+        self.checker.prepare(captions)
+        checked = map(self.checker.check, self.checker.maps_of_files(self.photos), captions)
+        counts = [(sum(x.supported for x in each.phrases), len(each.phrases)) for each in checked]
+        return {"supported": np.array(counts, float)}
