@@ -15,6 +15,7 @@ device: auto   # auto (CUDA, then MPS, then CPU), cpu, cuda, cuda:N or mps
 run_dir: null  # null makes a new folder under runs/; an unfinished run's folder resumes it
 init_from: null  # a run to fine-tune, `everyday` or `bundled`; it sets the model and encoder
 metrics: []    # plug-ins' metrics to add to the validation scores, as in metrics=[NAME]
+loggers: []    # where the curves go beside TensorBoard: [wandb], [mlflow] or both
 
 data:
   root: data/${data.name}
@@ -31,6 +32,7 @@ data:
   score_tokenizer: ptb     # pycocoevalcap's; `words` or `characters` for scripts that it cannot cut
   val_share: 0.1           # of the images, where the files give no split
   test_share: 0.1
+  limit: null              # so many images of each split, for a quick trial
   skip_missing: false      # leave out the images whose file is missing, where it would refuse
   shuffle_features: false  # a control: each image gets another image's features
   regions: null            # for the swell: Visual Genome's regions, or Flickr30k Entities' folder
@@ -41,7 +43,10 @@ encoder:
   weights: null  # a local file, or a folder for encoder=hub, in place of the download
   batch_size: 16  # photos encoded at once
   reduce_jpegs: true  # decode a large JPEG at down to an eighth of its size: quicker, and lossy
-  precision: float32  # bfloat16 is several times as quick on hardware made for it, and lossy
+  precision: float32  # lossy and quicker: bfloat16 on hardware made for it, or int8 for siglip_base
+  train: null  # null keeps it frozen; last_N trains its last N blocks, and `all` the whole
+  learning_rate: 5.0e-5  # for those
+  augment: [crop, color]  # of the photos, when it is trained; `flip` would swap left and right
 
 model:  # each model's file adds its own keys
   standardise: true  # by the training features' mean and deviation
@@ -59,6 +64,10 @@ search:
   check: false                 # drop the phrases that a detector cannot find in the photo
   check_threshold: 0.3         # the least support that a phrase needs there
   check_weight: 1.0            # of the log₂ support of a caption's weakest phrase, in its score
+  temperature: null  # with any of these three, captions are sampled, and `bs` is how many
+  top_k: null
+  top_p: null
+  seed: 0            # of sampling
 
 text:
   min_count: 5         # words seen less often in training are not in the vocabulary
@@ -82,6 +91,9 @@ train:
   monitor: cider        # what picks the best epoch: validation `cider`, or `loss`, which is quicker
   patience: 5           # stop after this many epochs without a new best; null never stops early
   checkpoint_minutes: 5  # between saves within an epoch
+  accumulate: 1         # cuts each batch into so many parts, so that it fits a small GPU
+  workers: null         # processes that prepare batches; null has some only for photos on a GPU
+  deterministic: false  # kernels with which a GPU repeats a run exactly, and more slowly
 
 text_stage:  # a first stage, on the photos' captions and those of data.text together
   epochs: 2  # with 0, the text serves only the vocabulary and consensus

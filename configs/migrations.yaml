@@ -4,6 +4,7 @@
 added_keys:
   init_from: null
   metrics: []
+  loggers: []
   data:
     image_column: null
     caption_column: null
@@ -18,8 +19,17 @@ added_keys:
     region_images: null
     phrases: null
     also: []
+    limit: null
     text: null
-  encoder: {hub: false, revision: null, batch_size: 16, reduce_jpegs: false, precision: float32}
+  encoder:
+    hub: false
+    revision: null
+    batch_size: 16
+    reduce_jpegs: false
+    precision: float32
+    train: null
+    learning_rate: 5.0e-5
+    augment: [crop, color]
   search:
     beams_per_batch: 4096
     consensus: 0.0
@@ -29,8 +39,20 @@ added_keys:
     check: false
     check_threshold: 0.3
     check_weight: 1.0
+    temperature: null
+    top_k: null
+    top_p: null
+    seed: 0
   text: {tokenizer: alphanumeric, keep_case: false, keep_punctuation: false}
-  train: {precision: auto, beta1: 0.9, halve_every: 10, max_gradient_value: null, checkpoint_minutes: 5.0}
+  train:
+    precision: auto
+    beta1: 0.9
+    halve_every: 10
+    max_gradient_value: null
+    checkpoint_minutes: 5.0
+    accumulate: 1
+    workers: null
+    deterministic: false
   text_stage: {epochs: 2, batch_size: 300, learning_rate: 0.004, weight_decay: 0.05}
   self_critical: {epochs: 0, batch_size: 32, captions: 5, learning_rate: 0.0002}
 

@@ -24,7 +24,7 @@ from phicap.metrics.chair import Chair, ChairFiles
 from phicap.metrics.scores import Scorer
 from phicap.metrics.statistics import Array
 from phicap.models.confidence import is_right
-from phicap.runs.shipped import run_path
+from phicap.runs.finding import run_path
 from phicap.text.inflection import singulars
 from phicap.text.tokens import tokenize
 from phicap.utils.progress import in_batches

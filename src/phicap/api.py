@@ -20,6 +20,7 @@ from phicap.launch.overrides import (
     as_value,
     compose_config,
     override_values,
+    stored_run_values,
 )
 from phicap.launch.references import data_keys, named_references
 from phicap.metrics.extras import Extras
@@ -98,11 +99,11 @@ def evaluate(
 ) -> dict[str, Any]:
     """Captions a split with a finished run, and returns the figures of `phicap eval --json`."""
     from phicap.pipelines.evaluate import evaluate as evaluate_run
-    from phicap.runs.shipped import run_path
+    from phicap.runs.finding import run_path
 
     with _job():
-        values = override_values(_overrides(overrides))
-        path = run_path(run) if isinstance(run, str) else _path(run)
+        values = stored_run_values(_overrides(overrides))
+        path = run_path(run if isinstance(run, str) else _path(run))
         return evaluate_run(path, _split(split), values, _extras(scores), count)[0]
 
 
@@ -131,16 +132,23 @@ def compare(
     split: str | None = None,
     resamples: int = 1000,
     report: StrPath | None = None,
+    curves: StrPath | None = None,
+    columns: Sequence[str] = (),
+    names: Sequence[str] = (),
+    baseline: StrPath | None = None,
     **scores: Unpack[ScoreOptions],
 ) -> Comparison:
     """A table of runs, sweeps and results files, with intervals and paired tests."""
+    from phicap.pipelines.compare import Layout
     from phicap.pipelines.compare import compare as compare_systems
 
     with _errors():
         known, keys = _references(references, overrides), data_keys(_overrides(overrides))
-        page, split = _path(report) if report else None, split and _split(split)
-        paths, extras = _paths(systems), _extras(scores)
-        return compare_systems(paths, known, split, resamples, extras, page, keys)[0]
+        files = (_path(file) if file else None for file in (report, curves))
+        shown = _texts(columns, "The columns"), _texts(names, "The names")
+        layout = Layout(resamples, *shown, None if baseline is None else str(baseline), *files)
+        named, split = list(map(str, _paths(systems))), split and _split(split)
+        return compare_systems(named, known, split, _extras(scores), layout, keys)[0]
 
 
 @overload
@@ -221,6 +229,16 @@ def ensemble(runs: Iterable[StrPath] | StrPath, into: StrPath) -> Path:
 
     with _errors():
         make_ensemble(_paths(runs), _path(into))
+    return _path(into)
+
+
+def export(run: StrPath, into: StrPath) -> Path:
+    """Writes what captioning needs of a run to a `.zip` file or a folder, which it returns."""
+    from phicap.pipelines.export import export as export_run
+    from phicap.runs.finding import run_path
+
+    with _errors():
+        export_run(run_path(run if isinstance(run, str) else _path(run)), _path(into))
     return _path(into)
 
 

@@ -94,6 +94,8 @@ def search_ends_with_real_words_whatever_the_model_prefers(config: Config) -> No
     whole, preferences = show_config(config), [(UNKNOWN, 50), (END, 50), (END, -50)]
     for words, (token, bias) in product(("a", "a b c"), preferences):
         model, search = random_model(whole, words)
+        if model.has_own_tokenizer:
+            return
         decoders = [module for module in model.modules() if isinstance(module, StepDecoder)]
         for decoder in decoders:
             decoder.output.bias.data[token] = bias

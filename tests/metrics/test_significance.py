@@ -40,3 +40,33 @@ def test_intervals_and_p_values_agree_with_the_normal_approximation():
 def test_seeds_give_a_mean_and_a_sample_deviation():
     (estimates,) = bootstrap([[system(np.full(5, score)) for score in (0.1, 0.2, 0.6)]], 100)
     assert (estimates["cider"].mean, estimates["cider"].std) == pytest.approx((30, 700**0.5))
+
+
+def starred_and_covered(seeds, of_seed, gap=0.0, of_method=0.0, trials=400):
+    """An image's score is its own, plus its seed's luck, plus noise, and a method's way with it."""
+    rng, starred, covered = np.random.default_rng(0), 0, 0
+    for _ in range(trials):
+        images = rng.normal(0.5, 0.3, 100)
+        methods = (images + shift + rng.normal(0, of_method, 100) for shift in (0, gap))
+        groups = [
+            [x + rng.normal(0, of_seed) + rng.normal(0, 0.2, 100) for _ in range(count)]
+            for x, count in zip(methods, seeds, strict=True)
+        ]
+        found = bootstrap([[Statistics(100, None, added={"x": x}) for x in y] for y in groups], 100)
+        starred += found[1]["x"].p < 0.05
+        covered += found[0]["x"].interval[0] < 0.5 < found[0]["x"].interval[1]
+    return starred / trials, covered / trials
+
+
+@pytest.mark.parametrize(
+    ("seeds", "of_seed", "of_method"),
+    [((2, 2), 0, 0), ((2, 2), 0.04, 0), ((3, 3), 0.1, 0), ((3, 1), 0.04, 0), ((3, 3), 0.01, 0.2)],
+)
+def test_seeds_of_one_config_are_starred_at_about_the_nominal_rate(seeds, of_seed, of_method):
+    starred, covered = starred_and_covered(seeds, of_seed, of_method=of_method)
+    assert 0.02 <= starred <= 0.08 and covered >= 0.88
+
+
+def test_a_real_gap_is_found_and_single_seeds_mislead():
+    assert starred_and_covered((3, 3), 0.02, gap=0.15, trials=50)[0] > 0.9
+    assert starred_and_covered((1, 1), 0.04, trials=100)[0] > 0.25

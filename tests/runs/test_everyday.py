@@ -18,7 +18,8 @@ from phicap.inputs.encoders.dinov2_small import DINOv2Small
 from phicap.inputs.encoders.siglip_base import WEIGHTS
 from phicap.inputs.noun_bank import NOUNS, Noun, NounBank
 from phicap.models.open_vocabulary import Reading, _with_noun
-from phicap.runs.shipped import EVERYDAY, PHOTO_MODEL, run_path
+from phicap.runs.finding import run_path
+from phicap.runs.shipped import EVERYDAY, PHOTO_MODEL
 from tests.helpers import SHARED, contents, encoder_settings, needs_shared, run_cli
 
 PORTRAIT = matplotlib.cbook.get_sample_data("grace_hopper.jpg", asfileobj=False)

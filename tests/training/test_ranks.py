@@ -20,6 +20,7 @@ from phicap.runs.folder import RunFolder
 from phicap.text.vocabulary import Vocabulary
 from phicap.training.examples import Examples
 from phicap.training.gradient import Gradient
+from phicap.training.loader import parts_of
 from phicap.utils import ranks
 from phicap.utils.progress import shared_batches
 from tests.helpers import (
@@ -84,7 +85,7 @@ def save_gradients(name):
             gradient = Gradient(model, torch.float32, torch.GradScaler("cpu", enabled=False))
             for batch in BATCHES:
                 model.zero_grad()
-                loss = gradient.add(examples, batch)
+                loss = gradient.add(*parts_of(examples, batch))
                 grads = {
                     x: torch.zeros_like(y) if y.grad is None else y.grad.clone()
                     for x, y in model.named_parameters()

@@ -42,7 +42,7 @@ def write_page(path: Path, measured: Measured, overrides: Sequence[str], note: s
         wrap(
             "Each cell is the gap to the flat row that is best on that figure or, for refinement, "
             "to phi-LSTM without it. A claim holds if every seed favours it and, for a score, "
-            f"p < {LEVEL} by a paired bootstrap over the images. It fails if the same is true of "
+            f"p < {LEVEL} by a paired test over images and seeds. It fails if the same is true of "
             "its opposite. No p is corrected for the number of tests."
         ),
         *_claims(measured),

@@ -1,7 +1,7 @@
 """A caption as the paper's AS-NPs pair."""
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from sys import intern
 
 USUAL_PHRASE = 4
@@ -16,6 +16,8 @@ class Pair:
     """A caption in units. A unit of two words or more is a noun phrase."""
 
     units: tuple[tuple[str, ...], ...]
+    text: str = field(default="", repr=False, compare=False)
+    """As it was written, for a model that has its own tokenizer."""
 
     @classmethod
     def from_spans(cls, tokens: Sequence[str], spans: Iterable[Span] = ()) -> "Pair":

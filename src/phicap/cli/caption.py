@@ -30,7 +30,9 @@ def add_arguments(parser: ArgumentParser) -> None:
         metavar="IMAGE | FOLDER | KEY=VALUE",
         help="what to caption, and overrides such as search.bs=5",
     )
-    parser.add_argument("--run", help="a run folder, `everyday` (the default) or `bundled`")
+    parser.add_argument(
+        "--run", help="a run, MODEL.zip, hf:NAME, `bundled`, or `everyday`, the default"
+    )
     parser.add_argument(
         "--sub-captions",
         action="store_true",

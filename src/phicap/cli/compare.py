@@ -1,58 +1,64 @@
-"""Compare runs, sweeps and results files, with intervals and paired tests.
+"""Compare runs, sweeps, other models and results files, with intervals and paired tests.
 
 Runs that differ only in their seed share a row. Each row is tested against the first.
 
 examples:
   phicap compare runs/my-sweep --report sweep.html
-  phicap compare runs/my-run theirs.json --split test --markdown
+  phicap compare runs/my-run theirs.json everyday --split test --markdown
+  phicap compare runs/my-sweep --latex --columns bleu_4,cider --names Flat,Ours --curves loss.pdf
 """
 
+import csv
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
 from phicap.cli.options import add_metric_options, extras_in
 
+FORMS = ("markdown", "latex", "csv")
+
 
 def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("arguments", nargs="+", metavar="RUN | SWEEP | RESULTS | data.KEY=VALUE")
-    parser.add_argument("--references", type=Path, metavar="FILE", help="default: the first run's")
-    parser.add_argument(
+    add = parser.add_argument
+    add("arguments", nargs="+", metavar="RUN | SWEEP | RESULTS | data.KEY=VALUE")
+    add("--references", type=Path, metavar="FILE", help="default: the first run's")
+    add(
         "--split",
         choices=["train", "val", "test"],
         help="of the runs; default: test if all have been scored on it, else val",
     )
-    parser.add_argument("--resamples", type=int, default=1000, metavar="N", help="default: 1000")
+    add("--resamples", type=int, default=1000, metavar="N", help="default: 1000")
     add_metric_options(parser)
-    parser.add_argument(
+    add("--columns", type=_listed, default=[], metavar="A,B", help="the scores to show")
+    add("--names", type=_listed, default=[], metavar="A,B", help="one for each row, in order")
+    add("--baseline", metavar="NAME", help="the row or run that the others are tested against")
+    add(
         "--report", type=Path, metavar="FILE.html", help="also write a page, with curves and images"
     )
+    add("--curves", type=Path, metavar="FILE", help="also draw the curves, as .pdf, .png or .svg")
     form = parser.add_mutually_exclusive_group()
-    for name in ("json", "markdown", "latex"):
+    for name in ("json", *FORMS):
         form.add_argument(f"--{name}", action="store_true", help=f"print {name} in place of text")
 
 
+def _listed(text: str) -> list[str]:
+    """A name with a comma goes in double quotes."""
+    return next(csv.reader([" ".join(text.split())], skipinitialspace=True))
+
+
 def run(options: Namespace) -> int:
-    from dataclasses import asdict
+    from dataclasses import asdict, fields
 
     from phicap.cli.output import print_json
     from phicap.launch.overrides import separate
     from phicap.launch.references import data_keys, named_references
-    from phicap.pipelines.compare import compare
+    from phicap.pipelines.compare import Layout, compare
 
-    paths, overrides = separate(options.arguments)
-    table, whole = compare(
-        list(map(Path, paths)),
-        named_references(options.references, overrides),
-        options.split,
-        options.resamples,
-        extras_in(options),
-        options.report,
-        data_keys(overrides),
-    )
+    named, overrides = separate(options.arguments)
+    layout = Layout(**{field.name: getattr(options, field.name) for field in fields(Layout)})
+    references, keys = named_references(options.references, overrides), data_keys(overrides)
+    table, whole = compare(named, references, options.split, extras_in(options), layout, keys)
     if options.json:
         print_json(asdict(table))
-    elif options.markdown:
-        print(table.as_markdown())
     else:
-        print(table.as_latex() if options.latex else table.as_text())
+        print(getattr(table, f"as_{next((x for x in FORMS if getattr(options, x)), 'text')}")())
     return 0 if whole else 1

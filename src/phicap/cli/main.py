@@ -16,6 +16,7 @@ from phicap.cli import (
     data,
     ensemble,
     evaluate,
+    export,
     features,
     score,
     train,
@@ -34,6 +35,7 @@ COMMANDS = {
     "score": score,
     "compare": compare,
     "ensemble": ensemble,
+    "export": export,
 }
 WRONG_CALL, INTERRUPTED, READER_GONE = 2, 130, 141
 

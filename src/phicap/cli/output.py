@@ -4,7 +4,7 @@ import json
 from collections.abc import Mapping
 from typing import Any
 
-from phicap.metrics import METRICS, ON_REQUEST, SPICE_SCORES
+from phicap.metrics import METRICS, ON_REQUEST, SPICE_SCORES, few_images
 from phicap.metrics.plugin import OTHER_FIGURES
 
 FIGURES = {"unique": "unique %", "seen": "seen %", "length": "length", "words": "words"}
@@ -32,10 +32,29 @@ def print_metrics(metrics: Mapping[str, Any]) -> None:
     print(metrics["signature"])
 
 
+def print_table(runs: Mapping[str, Mapping[str, Any]], split: str) -> None:
+    """A row for each run, with the figures that `compare` would show."""
+    from phicap.reports.comparison import SHOWN, TITLES, aligned
+
+    scored = dict.fromkeys(key for metrics in runs.values() for key in metrics)
+    keys = [key for key in SHOWN if key in scored]
+    keys += [key for key in scored if key not in (*TITLES, *OTHER_FIGURES, "human")]
+    cells = [[f"{split} split", *(TITLES.get(key, key) for key in keys)]]
+    for name, metrics in runs.items():
+        cells.append([name, *(_number(metrics.get(key)) for key in keys)])
+    if human := next(iter(runs.values())).get("human"):
+        cells.append(["human", *(_number(human.get(key)) for key in keys)])
+    notes = [few_images(min(metrics["images"] for metrics in runs.values()))]
+    notes += dict.fromkeys(metrics["signature"] for metrics in runs.values())
+    print(*aligned(cells), "", *filter(None, notes), sep="\n")
+
+
 def _aside(key: str, metrics: Mapping[str, Any]) -> str:
     if key == "spice" and metrics[key] is not None:
         parts = [f"{name} {_number(metrics[part])}" for part, name in SPICE_SCORES.items()]
         return f"  ({', '.join(parts[1:])})"
+    if key == "cider" and metrics[key] is not None and few_images(metrics["images"]):
+        return f"  (on too few images to trust: {metrics['images']})"
     unpenalised = metrics.get(f"{key}_no_bp")
     return "" if unpenalised is None else f"  ({unpenalised:.1f} without brevity penalty)"
 

@@ -6,11 +6,13 @@ examples:
   phicap train data=custom data.root=FOLDER init_from=bundled    fine-tune on your own photos
   phicap train -m model=flat,phi_lstm seed=1,2   a sweep of four runs
   phicap train run_dir=runs/mine                 begins that run or, if it was stopped, goes on
+  phicap train --config-dir runs/mine seed=2     that run again, with another seed
   torchrun --standalone --nproc-per-node 4 -m phicap train       on four GPUs
 """
 
 from argparse import ArgumentParser, Namespace
 from collections.abc import Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from phicap.cli.job import as_rank, set_up_process
@@ -22,6 +24,13 @@ if TYPE_CHECKING:
 
 def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("overrides", nargs="*", metavar="KEY=VALUE", help="config overrides")
+    parser.add_argument(
+        *("--config-dir", "-cd", "--config-path", "-cp"),
+        type=Path,
+        metavar="FOLDER",
+        help="your own config groups; a config.yaml there, such as a run's, is the starting point",
+    )
+    parser.add_argument("--config-name", "-cn", metavar="FILE", help="another starting point")
     mode = parser.add_mutually_exclusive_group()
     mode.add_argument("-m", "--multirun", action="store_true", help="sweep over KEY=A,B,C values")
     mode.add_argument("--show-config", action="store_true", help="print the config and stop")
@@ -33,7 +42,12 @@ def run(options: Namespace) -> int:
     from phicap.launch.inherit import with_inherited
     from phicap.launch.overrides import compose_config
 
-    overrides = with_inherited(options.overrides)
+    given = options.overrides
+    if options.config_dir or options.config_name:
+        from phicap.launch.config_files import with_config_files
+
+        given = with_config_files(given, options.config_dir, options.config_name)
+    overrides = with_inherited(given)
     if options.multirun:
         from phicap.launch.sweep import sweep
 
@@ -44,7 +58,7 @@ def run(options: Namespace) -> int:
         print(yaml.safe_dump(values, sort_keys=False, allow_unicode=True), end="")
         return 0
     with as_rank():
-        return 1 if train_and_print(values, options.overrides).unreadable else 0
+        return 1 if train_and_print(values, given).unreadable else 0
 
 
 def set_up_job() -> None:
@@ -57,6 +71,7 @@ def set_up_job() -> None:
 def train_and_print(values: dict[str, object], overrides: Sequence[str]) -> "Outcome":
     from phicap.cli.output import print_metrics
     from phicap.pipelines.config import Config
+    from phicap.pipelines.fine_tuning import before_and_after
     from phicap.pipelines.train import train
 
     outcome = train(Config.parse(values), ["phicap", "train", *overrides])
@@ -64,4 +79,6 @@ def train_and_print(values: dict[str, object], overrides: Sequence[str]) -> "Out
         print(f"run: {outcome.folder.path}")
         if outcome.metrics is not None:
             print_metrics(outcome.metrics)
+        if tuned := outcome.folder.record().get("fine_tuning"):
+            print(before_and_after(tuned))
     return outcome

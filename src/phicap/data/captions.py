@@ -95,6 +95,12 @@ class CaptionSet:
     def keeping(self, keep: Callable[[CaptionedImage], bool]) -> "CaptionSet":
         return replace(self, splits={x: list(filter(keep, y)) for x, y in self.splits.items()})
 
+    def limited(self, most: int) -> "CaptionSet":
+        """Spread over each split, since a file is often sorted by subject."""
+        splits = {x: y[:: max(1, len(y) // most)][:most] for x, y in self.splits.items()}
+        note = f"With data.limit, each split is cut to {most:,} images"
+        return replace(self, splits=splits, problems=[*self.problems, note])
+
     def fingerprint(self, split: str) -> str:
         """It changes with the split's names and captions, but not with where the files lie."""
         return cache_key([(image.name, image.captions) for image in self.splits[split]])

@@ -4,16 +4,28 @@ import io
 import os
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, nullcontext, suppress
+from typing import Any, BinaryIO, Protocol, cast, runtime_checkable
 
 import numpy as np
 from PIL import ExifTags, Image, ImageCms, PngImagePlugin, UnidentifiedImageError
 from PIL.JpegImagePlugin import JpegImageFile
 
+from phicap.data.arrays import from_array
 from phicap.errors import ImageError, first_line
 from phicap.text.caption import Box
 from phicap.utils.limits import GB, MAX_FILE_BYTES, MAX_PIXELS, MAX_SIDE
 
-ImageSource = str | os.PathLike[str] | Image.Image
+
+@runtime_checkable
+class Array(Protocol):
+    """A NumPy array or a tensor."""
+
+    @property
+    def ndim(self) -> int: ...
+
+
+File = str | os.PathLike[str]
+ImageSource = File | Image.Image | bytes | BinaryIO | Array
 
 HEIF_BRANDS = (b"heic", b"heix", b"heim", b"heis", b"hevc", b"mif1", b"msf1")
 # Instruments write 12 bits or fewer into 16, which would show as black.
@@ -37,8 +49,26 @@ PngImagePlugin.MAX_TEXT_CHUNK = max(PngImagePlugin.MAX_TEXT_CHUNK, PngImagePlugi
 
 
 def as_sources(images: ImageSource | Iterable[ImageSource]) -> Iterable[ImageSource]:
-    """One image, or several."""
-    return [images] if isinstance(images, str | os.PathLike | Image.Image) else images
+    """One image, or several. An array with four axes is a batch."""
+    is_one = isinstance(images, str | os.PathLike | Image.Image | bytes | bytearray | memoryview)
+    if is_one or hasattr(images, "read") or (isinstance(images, Array) and images.ndim != 4):
+        return [cast(ImageSource, images)]
+    return cast(Iterable[ImageSource], images)
+
+
+def read_once(source: Any) -> File | Image.Image | bytes:
+    """In a form that can be opened again and again. A file object is read from where it stands."""
+    if hasattr(source, "read"):
+        source = source.read(MAX_FILE_BYTES + 1)
+        if isinstance(source, str):
+            raise ImageError('Cannot read a file that was opened as text. Open it with "rb".')
+    if isinstance(source, bytearray | memoryview):
+        return bytes(source)
+    if isinstance(source, Array):
+        return from_array(source)
+    if not isinstance(source, str | os.PathLike | Image.Image | bytes):
+        raise ImageError(f"Cannot read a {type(source).__name__} as an image.")
+    return source
 
 
 def open_image(source: ImageSource) -> Image.Image:
@@ -94,9 +124,11 @@ def upright_box(box: Box, orientation: int) -> Box:
 
 
 @contextmanager
-def _opened(source: ImageSource) -> Iterator[Image.Image]:
+def _opened(given: ImageSource) -> Iterator[Image.Image]:
+    found = read_once(given)
+    source = f"the {len(found):,} bytes" if isinstance(found, bytes) else found
     try:
-        with nullcontext(source) if isinstance(source, Image.Image) else _open(source) as image:
+        with nullcontext(found) if isinstance(found, Image.Image) else _open(found) as image:
             width, height = image.size
             if width * height > MAX_PIXELS or max(width, height) > MAX_SIDE:
                 raise ValueError(f"it is {width:,} × {height:,}, and {PIXEL_LIMIT}")
@@ -112,13 +144,15 @@ def _opened(source: ImageSource) -> Iterator[Image.Image]:
         raise ImageError(f"Cannot read {source}: {cause.rstrip('.')}.") from error
 
 
-def _open(path: str | os.PathLike[str]) -> Image.Image:
-    if (size := os.path.getsize(path)) > MAX_FILE_BYTES:
+def _open(source: File | bytes) -> Image.Image:
+    size = len(source) if isinstance(source, bytes) else os.path.getsize(source)
+    path = io.BytesIO(source) if isinstance(source, bytes) else source
+    if size > MAX_FILE_BYTES:
         raise ValueError(f"it takes {size:,} bytes, and the limit is {MAX_FILE_BYTES // GB} GB")
     try:
         return Image.open(path)
     except UnidentifiedImageError:
-        with open(path, "rb") as file:
+        with io.BytesIO(source) if isinstance(source, bytes) else open(source, "rb") as file:
             if file.read(12)[8:] not in HEIF_BRANDS:
                 raise
     try:

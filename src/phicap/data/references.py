@@ -117,6 +117,12 @@ class References:
         texts = {place: result.caption for place, result in captions.items()}
         return Matched(texts, unmatched, [result.alternatives for result in captions.values()])
 
+    def places_in(self, split: str) -> list[int]:
+        """All images count where the references have no splits."""
+        if not (found := [at for at, x in enumerate(self._splits) if x in (split, NO_SPLIT)]):
+            raise PhicapError(f"{self.source} has no captioned images in the {split} split.")
+        return found
+
     def split_of(self, matched: Matched) -> str:
         found = {self._splits[place] for place in matched.captions}
         return "+".join(split for split in SPLITS if split in found) or NO_SPLIT

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any, Literal
 
-from pydantic import field_validator, model_validator
+from pydantic import PositiveInt, field_validator, model_validator
 
 from phicap.data.readers.columns import ColumnNames
 from phicap.data.scenes import SceneSettings
@@ -33,6 +33,7 @@ class DataSettings(Settings):
     phrases: Path | None
     text: Path | None
     also: list[Path]
+    limit: PositiveInt | None
     scenes: SceneSettings | None = None  # Only `configs/data/scenes.yaml` has it.
 
     @model_validator(mode="before")

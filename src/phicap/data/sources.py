@@ -63,7 +63,7 @@ def load_captions(settings: DataSettings) -> CaptionSet:
         keys |= {"skip_missing": settings.skip_missing}
         other = parse_settings(DataSettings, read_config("config")["data"] | keys, "data")
         captions = joined(captions, _load(other))
-    return captions
+    return captions.limited(settings.limit) if settings.limit else captions
 
 
 def _load(settings: DataSettings) -> CaptionSet:

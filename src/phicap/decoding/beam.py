@@ -33,6 +33,8 @@ class Choices(NamedTuple):
     """Each bank has a beam of its own, and a choice competes only in the one that it leads to."""
     hidden: Tensor | None = None
     """(N, K). If given, each finished hypothesis comes with the row that ended it."""
+    weights: Tensor | None = None
+    """What sampling draws by, where that is not `log_probs`."""
 
 
 class Steps(Protocol[State]):

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from phicap.decoding.beam import Choices, Hypothesis, PruneBy, beam_search
+from phicap.decoding.beam import Choices
 from phicap.decoding.word_search import WordSearch
 from phicap.nn.step_decoder import DecoderState
 from phicap.text.vocabulary import UNKNOWN
@@ -26,11 +26,8 @@ class NoRepeatSearch:
         self.words, self.ngram_size = words, ngram_size
         self.said_once = torch.tensor(said_once, dtype=torch.long, device=words.embeddings.device)
 
-    def run(self, start: DecoderState, prune_by: PruneBy) -> list[list[Hypothesis]]:
-        if not (self.ngram_size or len(self.said_once)):
-            return self.words.run(start, prune_by)
-        state = NoRepeatState(start, self.said_once.new_empty(len(start.images), 0))
-        return beam_search(self, state, len(start.images), self.words.width, prune_by)
+    def begin(self, start: DecoderState) -> NoRepeatState:
+        return NoRepeatState(start, self.said_once.new_empty(len(start.images), 0))
 
     def choices(self, state: NoRepeatState, step: int) -> Choices:
         words_NT, size = state.words_NT, self.ngram_size

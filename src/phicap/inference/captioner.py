@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 from PIL import Image
 
-from phicap.data.images import ImageSource, as_sources, open_reduced
+from phicap.data.images import ImageSource, as_sources, open_reduced, read_once
 from phicap.data.regions import Region, coverage
 from phicap.data.words import checked_words
 from phicap.errors import ImageError, PhicapError
@@ -25,7 +25,8 @@ from phicap.inputs.encoders.dinov2_small import DINOv2Small
 from phicap.inputs.weights import checksum
 from phicap.inputs.workers import in_workers
 from phicap.models.settings import CaptionOptions
-from phicap.runs.shipped import EVERYDAY, PHOTO_MODEL, SHIPPED, run_path
+from phicap.runs.finding import run_path
+from phicap.runs.shipped import EVERYDAY, PHOTO_MODEL, SHIPPED
 from phicap.text.caption import Caption, Phrase, SubCaption
 
 _LOADING = Lock()
@@ -62,7 +63,7 @@ class Captioner:
     def load(
         cls, run: str | os.PathLike[str] | None = None, overrides: Mapping[str, Any] | None = None
     ) -> "Captioner":
-        """Loads a run folder or a shipped model: "everyday", the default, or "bundled".
+        """Loads a run, an exported one, "hf:NAME", "bundled", or "everyday", the default.
 
         `overrides` takes the keys of `phicap caption`: `{"search.bs": 5, "device": "cpu"}`.
         """
@@ -71,8 +72,8 @@ class Captioner:
 
     @property
     def name(self) -> str:
-        path = self._run.folder.path
-        return next((f"phicap's {x} model" for x, y in SHIPPED.items() if y == path), str(path))
+        folder, path = self._run.folder, self._run.folder.path
+        return next((f"phicap's {x} model" for x, y in SHIPPED.items() if y == path), folder.name)
 
     @property
     def reads_regions(self) -> bool:
@@ -88,7 +89,7 @@ class Captioner:
         count: int = 1,
         words: Iterable[str] | str = (),
     ) -> list[Caption]:
-        """A caption for each path or Pillow image. Raises `ImageError` if one cannot be read.
+        """A caption for each image. Raises `ImageError` if one cannot be read.
 
         It contains every phrase of `include`, and has up to `count` - 1 `alternatives`.
         `words` are further things that it may name.
@@ -115,6 +116,10 @@ class Captioner:
         if nouns and not self._run.search.open_vocabulary:
             raise PhicapError(
                 "Words can be added only with search.open_vocabulary=true, which `everyday` has."
+            )
+        if included and self._run.search.sampling:
+            raise PhicapError(
+                "Including a phrase needs beam search, and does not go with sampling."
             )
         options = CaptionOptions(self._run.search, included, words=nouns)
         if sub_captions:
@@ -152,6 +157,7 @@ class Captioner:
 
     def _open(self, source: ImageSource) -> _Photo | ImageError:
         try:
+            source = read_once(source)
             # The caller may pass one lazy Pillow image twice, and two threads cannot load it.
             with _LOADING if isinstance(source, Image.Image) else nullcontext():
                 image, size = open_reduced(source, self._least_side)
@@ -165,7 +171,7 @@ class Captioner:
         if not photos:
             return
         images = self._source.batch([photo.preprocessed for photo in photos])
-        by_phrases = self._run.model.reads_phrases
+        by_phrases = self._run.model.writes_phrases
         captions = with_alternatives(self._generator, images, options, count, by_phrases)
         for at, (photo, caption) in enumerate(zip(photos, captions, strict=True)):
             caption = with_boxes(self._generator, images[at : at + 1], caption, photo.size)

@@ -53,9 +53,8 @@ def with_alternatives(
     firsts = list(map(next, generator.beams(images, options)))
     if count == 1:
         return firsts
-    wider = options.search.model_copy(
-        update={"bs": max(options.search.bs, BEAMS_PER_CAPTION * count)}
-    )
+    width = count * (BEAMS_PER_CAPTION if by_phrases or not options.search.sampling else 2)
+    wider = options.search.model_copy(update={"bs": max(options.search.bs, width)})
     beams = generator.beams(images, replace(options, search=wider))
     return [
         replace(first, alternatives=tuple(islice(_novel(first, beam, by_phrases), count - 1)))

@@ -29,7 +29,7 @@ if TYPE_CHECKING:
 
 # Training fixed all else. Besides these, every key under `search` may change.
 OVERRIDABLE = (
-    *("device", "data.phrases"),
+    *("device", "data.phrases", "model.lm"),
     *("encoder.weights", "encoder.batch_size", "encoder.reduce_jpegs", "encoder.precision"),
 )
 
@@ -52,9 +52,14 @@ class TrainedRun:
         settings, search = parse_model(config)
         if overrides.get("data.phrases") and settings.needs - {"boxes"} != {"regions"}:
             raise PhicapError(f"{path} reads no region phrases. Drop data.phrases.")
-        members = [_stored_model(folder, member) for member in folder.members()]
+        members = [_stored_model(folder.kept, x, overrides) for x in folder.kept.members()]
         device = pick_device(str(config["device"]))
         return cls(folder, config, [member.to(device).eval() for member in members], search)
+
+    @property
+    def stored(self) -> RunFolder:
+        """Where the model lies. `folder` has its data's fingerprints, and takes its results."""
+        return self.folder.kept
 
     @property
     def model(self) -> CaptionModel[Any]:
@@ -66,7 +71,7 @@ class TrainedRun:
 
     def generator(self) -> CaptionGenerator:
         joined = Ensemble(self.members) if len(self.members) > 1 else self.model
-        return wrapped(joined, self.search, self.folder, self.encoder, self._checker)
+        return wrapped(joined, self.search, self.stored, self.encoder, self._checker)
 
     def source(
         self, file: FeatureFile | None = None, data: DataSettings | None = None
@@ -78,8 +83,8 @@ class TrainedRun:
         self, file: FeatureFile | None = None, data: DataSettings | None = None
     ) -> InputSource[Any]:
         """Without what only `search.check` reads."""
-        setup = InputSetup(data or self.data, self.folder.encoder(), self.encoder, file)
-        return self.model.input_source(self.model.settings, setup, self.folder)
+        setup = InputSetup(data or self.data, self.stored.encoder(), self.encoder, file)
+        return self.model.input_source(self.model.settings, setup, self.stored)
 
     def encoder(self) -> Encoder:
         return self._encoder
@@ -91,14 +96,15 @@ class TrainedRun:
     @cached_property
     def _encoder(self) -> Encoder:
         """Only the one that made the features that the run was trained on."""
-        if (identity := self.folder.encoder()).checksum == FOREIGN:
+        if (identity := self.stored.encoder()).checksum == FOREIGN:
             raise PhicapError(
                 f"{self.folder.path} was trained on features from weights that phicap does not "
                 f"have ({self.config['data'].get('features') or identity.name}), so it can score "
                 "but not caption photos.\nTo caption photos, train without data.features."
             )
         encoder = load_encoder(parse_encoder(self.config["encoder"]), self.model.device, identity)
-        check_probe(self.folder, encoder)
+        encoder.take_trained(self.stored.encoder_weights())
+        check_probe(self.stored, encoder)
         return encoder
 
 
@@ -107,19 +113,28 @@ def overridden_config(
 ) -> dict[str, Any]:
     folder.require_finished()
     stored = stored_config(folder)
+    if also_overridable and "data.name" in overrides:  # Another data set brings all its own keys.
+        also_overridable += tuple(key for key in overrides if key.startswith("data."))
+        stored["data"].pop("scenes", None)
     _check_overrides(overrides, stored, OVERRIDABLE + also_overridable)
     # Where the run was trained says nothing of this machine.
     config = with_values(stored, {"device": "auto", **overrides})
     published = ENCODERS.find(parse_encoder(stored["encoder"]).kind).published_checksum()
-    was_a_copy = folder.encoder().checksum == published and "encoder.weights" not in overrides
+    was_a_copy = folder.kept.encoder().checksum == published and "encoder.weights" not in overrides
     if (file := config["encoder"]["weights"]) and was_a_copy and not Path(file).exists():
         config["encoder"]["weights"] = None  # The download has the very same bytes.
     return config
 
 
-def _stored_model(run: RunFolder, folder: RunFolder) -> CaptionModel[Any]:
+def _stored_model(
+    run: RunFolder, folder: RunFolder, overrides: Mapping[str, Any]
+) -> CaptionModel[Any]:
     """`folder` is the run's own, or a member's."""
-    settings, vocabulary = parse_model(stored_config(folder))[0], run.vocabulary()
+    moved = {key: value for key, value in overrides.items() if key.startswith("model.")}
+    settings, vocabulary = (
+        parse_model(with_values(stored_config(folder), moved))[0],
+        run.vocabulary(),
+    )
     if (channels := run.record().get("channels")) is None:  # Earlier releases did not record it.
         channels = len(folder.weights().get("patch_input.channels.mean", ()))
     with torch.random.fork_rng(devices=[]):  # Loading leaves the caller's random state alone.
@@ -130,7 +145,7 @@ def _stored_model(run: RunFolder, folder: RunFolder) -> CaptionModel[Any]:
 
 def stored_config(folder: RunFolder) -> dict[str, Any]:
     """Checked, so that a damaged file is named."""
-    config = folder.config()
+    config = folder.kept.config() | {"data": folder.config()["data"]}
     try:
         (model, search), encoder = parse_model(config), parse_encoder(config["encoder"])
     except PhicapError as error:
@@ -146,10 +161,13 @@ def _check_overrides(
 ) -> None:
     keys = flatten(stored)
     allowed = [*(key for key in keys if key.startswith("search.")), *others]
+    allowed = [key for key in allowed if key in keys or not key.startswith("model.")]
     choices = f"These may be set here: {', '.join(allowed)}."
     for key in overrides:
         if key in allowed:
             continue
+        if key == "seed":
+            raise PhicapError("seed was fixed when the run was trained. Sampling has search.seed.")
         if key in keys or key in stored:
             raise PhicapError(f"{key} was fixed when the run was trained. {choices}")
         raise unknown_key(key, allowed, choices)

@@ -14,12 +14,14 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from phicap.data.regions import Region
+from phicap.utils.devices import on_device
 
 T = TypeVar("T")
-Need = Literal["features", "patches", "pixels", "regions", "boxes", "region_vectors"]
+Need = Literal["features", "patches", "pixels", "photos", "regions", "boxes", "region_vectors"]
 """The last two say that a model reads more of its regions than their phrases."""
 Regions = Sequence[Sequence[Region]]
 TENSORS = ("index", "features", "pixels", "maps", "patches", "detections")
+BY_IMAGE = ("patches", "regions", "photos")
 nothing = partial(torch.empty, 0)
 
 
@@ -44,6 +46,8 @@ class ImageBatch:
     """Each distinct image's, the most confident first."""
     detections: Tensor = field(default_factory=nothing)
     """(B, C, H, W): the detector's maps, for `search.check`."""
+    photos: Sequence[Any] = ()
+    """Each distinct image's: a Pillow image or, for an encoder that is trained, its pixels."""
 
     @classmethod
     def of_regions(cls, regions: Regions) -> Self:
@@ -57,11 +61,20 @@ class ImageBatch:
         by_row = self.features, self.pixels, self.maps, self.detections
         features, pixels, maps, detections = (x[rows] if len(x) else x for x in by_row)
         patches = self.patches[distinct] if len(self.patches) else self.patches
-        regions = [self.regions[image] for image in distinct.tolist()] if self.regions else ()
-        return ImageBatch(index, features, pixels, maps, patches, regions, detections)
+        by_image = self.regions, self.photos
+        regions, photos = ([x[at] for at in distinct.tolist()] if x else () for x in by_image)
+        return ImageBatch(index, features, pixels, maps, patches, regions, detections, photos)
 
     def to(self, device: torch.device | str) -> Self:
-        return replace(self, **{name: getattr(self, name).to(device) for name in TENSORS})
+        return self._each_tensor(partial(on_device, device=torch.device(device)))
+
+    def pin_memory(self) -> Self:
+        """For `DataLoader`."""
+        return self._each_tensor(Tensor.pin_memory)
+
+    def _each_tensor(self, change: Callable[[Tensor], Tensor]) -> Self:
+        photos = [change(x) if isinstance(x, Tensor) else x for x in self.photos]
+        return replace(self, **{x: change(getattr(self, x)) for x in TENSORS}, photos=photos)
 
 
 @dataclass(frozen=True)
@@ -104,6 +117,7 @@ class ImageTable:
     patches: Column[Tensor] | None = None
     regions: Column[Regions] | None = None
     detections: Column[Tensor] | None = None
+    photos: Column[Sequence[Any]] | None = None
 
     def __len__(self) -> int:
         return len(next(filter(None, vars(self).values()), ()))
@@ -111,7 +125,7 @@ class ImageTable:
     def __getitem__(self, images: Sequence[int]) -> ImageBatch:
         distinct, index = np.unique(list(images), return_inverse=True)
         read = {
-            name: column[distinct.tolist() if name in ("patches", "regions") else images]
+            name: column[distinct.tolist() if name in BY_IMAGE else images]
             for name, column in vars(self).items()
             if column
         }

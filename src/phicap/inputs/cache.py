@@ -20,6 +20,7 @@ from phicap.inputs.workers import in_workers
 from phicap.utils import ranks
 from phicap.utils.files import cache_folder, cache_key, write_json
 from phicap.utils.registry import code_digest
+from phicap.utils.tensors import tensors_checksum
 
 VERSION = 2  # Raise it when the path from file to features changes: it is part of the cache key.
 
@@ -121,4 +122,6 @@ def encoder_key(encoder: Encoder) -> str:
     lossy = [x for x in (encoder.least_side, encoder.settings.precision) if x and x != "float32"]
     own = encoder.settings.model_dump(mode="json", exclude=set(EncoderSettings.model_fields))
     of_plugin = [*code_digest(type(encoder)), *own.items()]
-    return cache_key(VERSION, encoder.identity.model_dump(exclude={"revision"}), *lossy, *of_plugin)
+    trained = [tensors_checksum(encoder.trained)] if encoder.trained else []
+    identity = encoder.identity.model_dump(exclude={"revision"})
+    return cache_key(VERSION, identity, *lossy, *of_plugin, *trained)

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from phicap.errors import PhicapError, some
 from phicap.inputs.row_store import KEY_BYTES, RowStore
 from phicap.utils import ranks
-from phicap.utils.files import cache_folder
+from phicap.utils.files import cache_folder, file_status
 from phicap.utils.limits import MAX_FILE_BYTES
 
 FILES_PER_BATCH = 1000
@@ -30,7 +30,7 @@ def _keys(paths: Sequence[Path]) -> list[bytes]:
             "Set data.images=FOLDER to where they are, data.skip_missing=true to do without them "
             "or, for a model that reads whole-image features, data.features=FILE."
         )
-    statuses = list(map(_status, paths))
+    statuses = list(map(file_status, paths))
 
     def make(places: list[int]) -> dict[int, NDArray[np.uint8]]:
         return {at: np.frombuffer(digest(paths[at]) or statuses[at], np.uint8) for at in places}
@@ -51,12 +51,3 @@ def digest(path: Path) -> bytes | None:
             return hashlib.file_digest(file, "sha256").digest()[:KEY_BYTES]
     except OSError:
         return None
-
-
-def _status(path: Path) -> bytes:
-    # Copying and unpacking can set the time of a file's change, but not that of its inode's.
-    of = path.stat()
-    described = ascii(
-        (os.path.abspath(path), of.st_size, of.st_mtime_ns, of.st_ctime_ns, of.st_ino)
-    )
-    return hashlib.blake2b(described.encode(), digest_size=KEY_BYTES).digest()

@@ -32,13 +32,21 @@ class HubModel:
 
     name: str
     folder: Path
+    revision: str | None = None
+    """The commit, for one from the hub."""
 
     @classmethod
     def find(cls, name: str, key: str, revision: str | None = None) -> Self:
         """`name` is a folder's, or else one on the hub. `key` is how the user gave it."""
         if (local := Path(name).expanduser()).is_dir():
             return cls(name, local)
-        return cls(name, fetch(name, revision, TOKENIZERS, f"{key} {name}", "give its folder"))
+        folder = fetch(name, revision, TOKENIZERS, f"{name}, for {key}", "give its folder")
+        return cls(name, folder, folder.name)
+
+    @property
+    def source(self) -> str:
+        """What `find` takes for it from any working folder."""
+        return self.name if self.revision else str(self.folder.resolve())
 
     @cached_property
     def checksum(self) -> str:
@@ -55,9 +63,9 @@ class HubModel:
             cause = first_line(error).partition(". ")[0].rstrip(".")
             raise PhicapError(f"Cannot load {self.name} as {kind.__name__}: {cause}.") from error
 
-    def load_model(self, kind: Any) -> Any:
-        """In float32. transformers would fill what a file lacks with random numbers."""
-        model, report = self.load(kind, output_loading_info=True, dtype=torch.float32)
+    def load_model(self, kind: Any, dtype: object = torch.float32) -> Any:
+        """transformers would fill what a file lacks with random numbers."""
+        model, report = self.load(kind, output_loading_info=True, dtype=dtype)
         if missing := sorted(report["missing_keys"]):
             raise PhicapError(f"{self.name} lacks weights that its model needs: {some(missing)}.")
         return model
@@ -96,6 +104,26 @@ def fetch(
             f"name, or fetch the model on a machine that is online, and {then}."
         ) from error
     return folder
+
+
+def snapshot_with(
+    name: str, revision: str | None, marker: str, patterns: Sequence[str]
+) -> Path | None:
+    """These files of a repository that has the file `marker`. None for another kind."""
+    from huggingface_hub import snapshot_download, try_to_load_from_cache
+
+    try:
+        if isinstance(try_to_load_from_cache(name, CONFIGS[0], revision=revision), str):
+            return None
+        # Offline, this gives the cached copy.
+        wanted = [marker, CONFIGS[0], *patterns]
+        folder = Path(snapshot_download(name, revision=revision, allow_patterns=wanted))
+    except Exception as error:  # Each HTTP library has errors of its own.
+        raise PhicapError(
+            f"Cannot download {name}: {first_line(error)}\nCheck the name, or fetch it on a "
+            "machine that is online, and give its folder."
+        ) from error
+    return folder if (folder / marker).is_file() else None
 
 
 def folder_checksum(folder: Path) -> str:

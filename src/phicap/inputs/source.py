@@ -107,7 +107,7 @@ class EncoderSource(InputSource[Tensor]):
             for split in splits:
                 file.table(captions.require(split))  # It names the images that it lacks.
         if "pixels" in self.needs:
-            captions = self._readable(captions, splits)
+            captions = readable(captions, splits, self.encoder.preprocess)
         for store in filter(None, (self._maps, self._features)):
             captions = store.readable(captions, splits)
         return captions
@@ -138,18 +138,6 @@ class EncoderSource(InputSource[Tensor]):
             read["patches"] = pooled_patches(compact(maps_BCHW), self.grid)
         return ImageBatch(torch.arange(len(photos)), regions=(), **read)
 
-    def _readable(self, captions: CaptionSet, splits: Sequence[str]) -> CaptionSet:
-        paths, broken = [x.path for split in splits for x in captions.require(split)], set()
-        photo_keys(paths)  # It names those that are missing.
-        for batch in in_batches(paths, 100, "opening photos", "photos"):
-            for path in batch:
-                try:
-                    self.encoder.preprocess(path)
-                except ImageError as error:
-                    log.error("%s It is left out.", error)
-                    broken.add(path)
-        return captions.keeping(lambda image: image.path not in broken)
-
     def _decode(self, paths: list[Path]) -> Tensor:
         (pixels,) = in_workers(self.encoder.preprocess, [paths], ahead=False)
         return torch.stack(pixels)
@@ -169,6 +157,21 @@ class EncoderSource(InputSource[Tensor]):
             )
         if file.is_foreign and identity.checksum != FOREIGN:
             raise PhicapError(f"{file.path} is from other weights than the run was trained on.")
+
+
+def readable(
+    captions: CaptionSet, splits: Sequence[str], open_photo: Callable[[Path], object]
+) -> CaptionSet:
+    paths, broken = [x.path for split in splits for x in captions.require(split)], set()
+    photo_keys(paths)  # It names those that are missing.
+    for batch in in_batches(paths, 100, "opening photos", "photos"):
+        for path in batch:
+            try:
+                open_photo(path)
+            except ImageError as error:
+                log.error("%s It is left out.", error)
+                broken.add(path)
+    return captions.keeping(lambda image: image.path not in broken)
 
 
 def identity_of_features(file: FeatureFile | None, encoder: Encoder) -> EncoderIdentity:

@@ -3,7 +3,7 @@
 import hashlib
 import logging
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Protocol, cast
@@ -13,6 +13,9 @@ from safetensors.torch import load_file
 from torch import Tensor, nn
 
 from phicap.errors import PhicapError, first_line
+from phicap.utils.files import cache_folder, file_status, write_bytes
+
+LARGE_BYTES, SHA256_DIGITS = 10**7, 64
 
 log = logging.getLogger(__name__)
 
@@ -89,12 +92,26 @@ def beside_weights(source: HubFile, weights: Path | None, encoder: str) -> Path:
     return file
 
 
-def checksum(path: Path) -> str:
+def checksum(path: Path, digits: int = 8) -> str:
+    """A large file's is remembered for as long as the file's status stays the same."""
     try:
-        with path.open("rb") as file:
-            return hashlib.file_digest(file, "sha256").hexdigest()[:8]
+        if path.stat().st_size < LARGE_BYTES:
+            return _sha256(path)[:digits]
+        name = f"{file_status(path).hex()}.txt"
+        with suppress(OSError, UnicodeError):
+            if len(known := (cache_folder("checksums") / name).read_text()) == SHA256_DIGITS:
+                return known[:digits]
+        found = _sha256(path)
     except OSError as error:
         raise PhicapError(f"Cannot read encoder.weights={path}: {error.strerror}.") from error
+    with suppress(OSError):  # Captioning needs no cache that can be written.
+        write_bytes(cache_folder("checksums") / name, found.encode())
+    return found[:digits]
+
+
+def _sha256(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def read_weights(path: Path) -> dict[str, Tensor]:

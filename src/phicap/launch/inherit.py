@@ -6,12 +6,12 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from phicap.launch.overrides import PATH_KEYS, compose_config, take_paths
+from phicap.launch.overrides import PATH_KEYS, SEARCH_PATH, compose_config, take_paths
 from phicap.utils.settings import flatten
 
 # Half that from scratch, which would soon undo what the earlier run has learnt.
 FINE_TUNING = {"train.learning_rate": 0.002}
-NOT_INHERITED = ("model.name", "encoder.hub", "model.swell.reuse")
+NOT_INHERITED = ("model.name", "encoder.hub", "encoder.train", "model.swell.reuse")
 
 log = logging.getLogger(__name__)
 
@@ -32,6 +32,7 @@ def with_inherited(overrides: Sequence[str]) -> list[str]:
     groups = [f"{group}={name}" for group, name in parts.items()]
     # The data set and the preset change defaults too. Of a sweep's choices, the first is taken.
     chosen = [x.partition(",")[0] for x in rest if x.partition("=")[0] in ("data", "experiment")]
+    chosen += [x for x in rest if x.startswith(f"{SEARCH_PATH}=")]
     defaults = flatten(compose_config([*chosen, *groups]))
     alike = tuple(f"{group}." for group, name in parts.items() if given.get(group, name) == name)
     alike += ("text.keep_",)

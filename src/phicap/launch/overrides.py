@@ -4,9 +4,10 @@ import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
-from hydra import compose, initialize_config_module
+from hydra import compose, initialize_config_dir, initialize_config_module
 from hydra.core.global_hydra import GlobalHydra
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import Quote, QuotedString
@@ -34,6 +35,7 @@ PATH_KEYS = (
     "data.text",
     "encoder.weights",
     "model.swell.reuse",
+    "search.prompt",
     "init_from",
     "run_dir",
 )
@@ -85,6 +87,23 @@ def override_values(overrides: Sequence[str]) -> dict[str, Any]:
     return values | paths
 
 
+def stored_run_values(overrides: Sequence[str]) -> dict[str, Any]:
+    """Likewise, but `data=NAME` stands for all the keys of that data set."""
+    values = override_values(overrides)
+    if values.pop("data", None) is None:
+        return values
+    of_data = [x for x in overrides if x.lstrip("+").startswith(("data=", "data."))]
+    return values | flatten(compose_config(of_data)["data"], "data.")
+
+
+def compose_file(file: Path, search_path: list[str]) -> dict[str, Any]:
+    """A primary config of the user's, with its defaults list."""
+    with hydra_errors([]), own_hydra(file.parent.resolve()):
+        config = compose(file.name, [f"{SEARCH_PATH}={as_value(search_path)}"])
+        values: Any = OmegaConf.to_container(config, resolve=True)
+    return dict(values)
+
+
 def compose_config(overrides: Sequence[str]) -> dict[str, Any]:
     paths, rest = take_paths(overrides)
     with hydra_errors(rest):
@@ -122,11 +141,12 @@ def hydra_errors(overrides: Sequence[str]) -> Iterator[None]:
 
 
 @contextmanager
-def own_hydra() -> Iterator[Any]:
+def own_hydra(folder: Path | None = None) -> Iterator[Any]:
     """Hydra's one instance is put aside meanwhile, since the caller may be a Hydra application."""
     callers, GlobalHydra.instance().hydra = GlobalHydra.instance().hydra, None
     try:
-        with initialize_config_module(CONFIGS, job_name="phicap", version_base="1.3"):
+        start: Any = initialize_config_dir if folder else initialize_config_module
+        with start(str(folder or CONFIGS), job_name="phicap", version_base="1.3"):
             hydra = GlobalHydra.instance().hydra
             assert hydra
             yield hydra

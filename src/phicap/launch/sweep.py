@@ -20,6 +20,7 @@ from phicap.launch.overrides import (
     with_plugin_configs,
 )
 from phicap.launch.submitit_jobs import LOST, NO_SCORE, own_launchers, tasks_as_ranks, with_requeues
+from phicap.metrics import few_images
 from phicap.runs.folder import RunFolder, new_folder
 from phicap.utils import ranks
 from phicap.utils.files import explained, read_json, write_json
@@ -135,6 +136,10 @@ def _summarize(root: Path) -> Sweep:
             log.info("Job %s failed: %s.%s", job["name"], cause, where)
         elif job["cider"] is not None:
             log.info("Job %s: validation CIDEr-D %.1f", job["name"], job["cider"])
+    scored = [root / str(job["number"]) / "metrics-val.json" for job in reports if "cider" in job]
+    sizes = [read_json(path)["images"] for path in scored if path.exists()]
+    if sizes and (warning := few_images(min(sizes))):
+        log.warning("%s", warning)
     if failed := [job["name"] for job in reports if "error" in job]:
         log.error("%d of %d jobs failed: %s.", len(failed), len(reports), ", ".join(failed))
     done = [job for job in reports if "error" not in job]

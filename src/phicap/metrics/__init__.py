@@ -19,6 +19,7 @@ ON_REQUEST = {
     "distinct_1": "Div-1",
     "distinct_2": "Div-2",
 }
+FEW_IMAGES = 100
 LOWER_IS_BETTER = ("chair_s", "chair_i", "mbleu")
 # Computed only on request, because SPICE is slow.
 SPICE_SCORES = {
@@ -32,3 +33,13 @@ SPICE_SCORES = {
     "spice_color": "color",
     "spice_cardinality": "cardinality",
 }
+
+
+def few_images(count: int) -> str | None:
+    """The warning that goes with a score on so many images, if any does."""
+    if count >= FEW_IMAGES:
+        return None
+    return (
+        f"Scores on {count} image{'s' * (count != 1)} are mostly chance. CIDEr-D means little on "
+        "so few images: it weighs words by their rarity among them."
+    )

@@ -46,11 +46,11 @@ class Extras:
         load_metrics(self.metrics)
         self._chair(images)
         if self.needs_no_references:
-            self._photos(images)
+            self.photos(images)
 
     def scorer(self, images: Sequence[CaptionedImage], tokenizer: str) -> Scorer:
         added, chair = load_metrics(self.metrics), self._chair(images)
-        by_photos = self._by_photos(self._photos(images)) if self.needs_no_references else ()
+        by_photos = self._by_photos(self.photos(images)) if self.needs_no_references else ()
         return Scorer([x.captions for x in images], tokenizer, added, [*chair, *by_photos])
 
     def scores(self, scorer: Scorer, captions: list[str], alternatives: Texts) -> dict[str, Any]:
@@ -60,7 +60,7 @@ class Extras:
     def _chair(self, images: Sequence[CaptionedImage]) -> list[Chair]:
         return [Chair(ChairFiles(self.instances, self.synonyms), images)] if self.instances else []
 
-    def _photos(self, images: Sequence[CaptionedImage]) -> list[Path]:
+    def photos(self, images: Sequence[CaptionedImage]) -> list[Path]:
         found = [image.path if os.path.isfile(image.path) else None for image in images]
         if self.images:
             found = photos_in(self.images, [image.name for image in images])

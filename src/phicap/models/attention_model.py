@@ -17,11 +17,9 @@ from phicap.nn.trainable import Example
 from phicap.utils.settings import Length, Probability, Width
 
 
-class AttentionSettings(ModelSettings):
+class PatchSettings(ModelSettings):
     width: Width
     max_length: Length
-    label_smoothing: Probability
-    tie_embeddings: bool
     attention_grid: Annotated[int, Field(ge=2, le=64)]
     attention_heads: PositiveInt
 
@@ -40,6 +38,11 @@ class AttentionSettings(ModelSettings):
                 f"model.attention_heads={heads} must divide model.width={self.width}."
             )
         return self
+
+
+class AttentionSettings(PatchSettings):
+    label_smoothing: Probability
+    tie_embeddings: bool
 
     def patch_input(self, shape: InputShape) -> PatchInput | None:
         sizes = shape.channels, self.width, self.attention_heads
@@ -64,7 +67,7 @@ class AttentionModel(DecoderModel[Example]):
         if self.patch_input is None:
             return super().encode(images)
         features_BD = self.feature_input(images.features)
-        return EncodedImages(features_BD, self.patch_input(images.patches), images.index)
+        return EncodedImages(features_BD, self.patch_input(images.patches), images.index.cpu())
 
     def standardise(self, images: ImageTable) -> None:
         super().standardise(images)

@@ -104,8 +104,10 @@ class CaptionModel(Trainable[Example], CaptionGenerator):
 
     Settings: ClassVar[type[ModelSettings]] = ModelSettings
     Search: ClassVar[type[SearchSettings]] = SearchSettings
-    reads_phrases: ClassVar[bool] = False
+    reads_phrases = False
     """Whether its training captions go through the chunker."""
+    has_own_tokenizer: ClassVar[bool] = False
+    """Then it reads each pair's `text`, and has no use for the vocabulary."""
 
     def __init__(self, settings: Any, vocabulary: Vocabulary, shape: InputShape) -> None:
         super().__init__()
@@ -118,6 +120,10 @@ class CaptionModel(Trainable[Example], CaptionGenerator):
 
     def prepare(self, examples: Sequence[Example]) -> None:
         """May set starting weights from the training captions."""
+
+    @property
+    def writes_phrases(self) -> bool:
+        return self.reads_phrases and not self.has_own_tokenizer
 
     @property
     def max_included_words(self) -> int:
@@ -164,7 +170,7 @@ class CaptionModel(Trainable[Example], CaptionGenerator):
 
     def examples(self, splits: Splits) -> tuple[Examples, Examples]:
         """An image's captions come in one batch if they share more than its features."""
-        by_image = bool(self.settings.needs & {"patches", "regions"})
+        by_image = bool(self.settings.needs & {"patches", "regions"} or splits.train.images.photos)
         train, val = (
             Examples(list(map(self.example, split.pairs)), split.owners, split.images, by_image)
             for split in splits

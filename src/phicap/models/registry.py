@@ -15,6 +15,8 @@ MODELS: Registry[CaptionModel[Any]] = Registry(
     CaptionModel,
     {
         "flat": f"{__package__}.flat:FlatLSTM",
+        "hub": f"{__package__}.hub:HubCaptioner",
+        "lm": f"{__package__}.lm:LanguageModel",
         "phi_lstm": f"{__package__}.phi_lstm.model:PhiLSTM",
         "swell_shrink": f"{__package__}.swell_shrink.shrink:SwellShrink",
         "transformer": f"{__package__}.transformer:Transformer",
@@ -28,7 +30,7 @@ def parse_model(config: Mapping[str, Any]) -> tuple[ModelSettings, SearchSetting
     settings = parse_settings(kind.Settings, config["model"], "model")
     search = parse_settings(kind.Search, config["search"], "search")
     if search.needs_consensus and "features" not in settings.needs:
-        inputs = " and ".join(sorted(settings.needs & {"patches", "pixels", "regions"}))
+        inputs = " and ".join(sorted(settings.needs & {"patches", "photos", "pixels", "regions"}))
         raise PhicapError(
             f"search.consensus compares whole images, and model={settings.name} reads only "
             f"{inputs}."

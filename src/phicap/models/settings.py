@@ -1,12 +1,15 @@
 """The keys that every model has, and what a caller may ask of its captions."""
 
+import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Annotated, Generic, Literal, Self, TypeVar
 
 from pydantic import Field, NonNegativeFloat, PositiveInt
+from torch import Tensor
 
-from phicap.decoding.beam import PruneBy
+from phicap.decoding.beam import Hypothesis, PruneBy, State, Steps, beam_search, best_first
+from phicap.decoding.sampling import Sampling, sample
 from phicap.inputs.batch import Need
 from phicap.utils.settings import BeamWidth, Probability, Settings
 
@@ -49,6 +52,31 @@ class SearchSettings(Settings):
     check: bool
     check_threshold: Probability
     check_weight: NonNegativeFloat
+    temperature: NonNegativeFloat | None
+    top_k: PositiveInt | None
+    top_p: Annotated[float, Field(gt=0, le=1)] | None
+    seed: Annotated[int, Field(ge=0, lt=2**63)]
+
+    @property
+    def sampling(self) -> Sampling | None:
+        """A temperature of 0 means search, as elsewhere it means greedy search."""
+        if self.temperature == 0 or not (self.temperature or self.top_k or self.top_p):
+            return None
+        return Sampling(self.temperature or 1, self.top_k, self.top_p or 1, self.seed)
+
+    @property
+    def words_to_choose_from(self) -> int:
+        return (self.top_k or sys.maxsize) if self.sampling else self.bs
+
+    def run(self, steps: Steps[State], state: State, hidden_BK: Tensor) -> list[list[Hypothesis]]:
+        """Each image's beam, or as many samples. `hidden_BK` is the decoder's, at the start."""
+        if self.sampling:
+            return sample(steps, state, hidden_BK, self.bs, self.sampling)
+        return beam_search(steps, state, len(hidden_BK), self.bs, self.prune_by)
+
+    def ranked(self, beam: list[Hypothesis]) -> list[Hypothesis]:
+        """The best of several samples would be no sample."""
+        return beam if self.sampling else best_first(beam, self.length_exponent)
 
     @property
     def needs_consensus(self) -> bool:

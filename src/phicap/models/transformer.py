@@ -17,9 +17,10 @@ from phicap.models.base import InputShape
 from phicap.models.word_model import WordModel, Words
 from phicap.nn.attention import attend
 from phicap.nn.fast_cpu import Dropout
-from phicap.nn.step_decoder import DecoderState, EncodedImages, Sequences, StepDecoder
+from phicap.nn.step_decoder import DecoderState, EncodedImages, Sequences, StepDecoder, on_host
 from phicap.nn.tied_embedding import TiedEmbedding
-from phicap.text.vocabulary import Vocabulary
+from phicap.text.vocabulary import END, Vocabulary
+from phicap.utils.devices import on_device
 from phicap.utils.settings import Probability
 
 
@@ -40,21 +41,32 @@ class Block(nn.Module):
         )
 
     def forward(
-        self, state: DecoderState, x_SK: Tensor, is_step_NT: Tensor, past_NTQ: Tensor | None
+        self,
+        state: DecoderState,
+        x_SK: Tensor,
+        places_S: Tensor,
+        steps: int,
+        past_NTQ: Tensor | None,
     ) -> tuple[Tensor, Tensor]:
-        """Whole sequences, or one step after the `past`. It also returns the new past."""
-        new_SQ, steps = self.to_words(x_SK), is_step_NT.shape[1]
-        all_NTQ = new_SQ.new_zeros(*is_step_NT.shape, new_SQ.shape[1])
-        all_NTQ[is_step_NT] = new_SQ
+        """Whole sequences, or one step after the `past`. It also returns the new past.
+
+        `places_S` are the steps' places among the N × T of the padded sequences.
+        """
+        new_SQ = self.to_words(x_SK)
+        padded = new_SQ.new_zeros(len(state.hidden) * steps, new_SQ.shape[1])
+        all_NTQ = padded.index_copy(0, places_S, new_SQ).unflatten(0, (-1, steps))
         if past_NTQ is not None:
             all_NTQ = torch.cat([past_NTQ, all_NTQ], dim=1)
         queries, keys, values = all_NTQ.unflatten(2, (3, self.heads, -1)).permute(2, 0, 3, 1, 4)
         found = functional.scaled_dot_product_attention(
             queries[:, :, -steps:], keys, values, is_causal=past_NTQ is None
         )
-        x_SK = x_SK + self.dropout(self.from_words(found.transpose(1, 2)[is_step_NT].flatten(1)))
+        found_SK = found.transpose(1, 2).flatten(0, 1).flatten(1).index_select(0, places_S)
+        x_SK = x_SK + self.dropout(self.from_words(found_SK))
         encoded = state.encoded
-        found_SK = attend(self.to_patches(x_SK), encoded.keys_values, encoded.index[state.images])
+        found_SK = attend(
+            self.to_patches(x_SK), encoded.keys_values, encoded.images_of(state.images)
+        )
         x_SK = x_SK + self.dropout(self.from_patches(found_SK))
         return x_SK + self.dropout(self.feed_forward(x_SK)), all_NTQ
 
@@ -74,13 +86,16 @@ class TransformerDecoder(StepDecoder):
         self.dropout = Dropout(dropout)
 
     def forward(self, encoded: EncodedImages, sequences: Sequences, images: Tensor) -> Tensor:
-        words_NT, is_step_NT = self.shifted(sequences)
-        owners_S, times_S = is_step_NT.nonzero().T
-        words_SK = self.embedding(words_NT[is_step_NT])
-        first_NK = self.image(encoded.features).index_select(0, images).to(words_SK.dtype)
-        x_SK = words_SK.masked_scatter(times_S[:, None] == 0, first_NK) + self.position(times_S)
-        state = DecoderState(x_SK, images[owners_S], encoded)
-        return self._through(state, self.dropout(x_SK), is_step_NT).hidden
+        times_S = on_host(range(len(words) + 1) for words in sequences)
+        owners_S, steps = (times_S == 0).cumsum(0) - 1, int(times_S.max()) + 1
+        words_SK = self.embedding(self.ids((END, *words) for words in sequences))
+        first_NK = (
+            self.image(encoded.features).index_select(0, self.moved(images)).to(words_SK.dtype)
+        )
+        x_SK = words_SK.index_copy(0, self.moved((times_S == 0).nonzero()[:, 0]), first_NK)
+        x_SK = self.dropout(x_SK + self.position(self.moved(times_S)))
+        state = DecoderState(first_NK, images[on_device(owners_S, images.device)], encoded)
+        return self._through(state, x_SK, self.moved(owners_S * steps + times_S), steps).hidden
 
     def begin(self, encoded: EncodedImages) -> DecoderState:
         first_NK = self.image(encoded.features)
@@ -88,13 +103,16 @@ class TransformerDecoder(StepDecoder):
 
     def step(self, state: DecoderState, inputs_NK: Tensor) -> DecoderState:
         x_NK = inputs_NK + self.position.weight[state.memory[0].shape[1] if state.memory else 0]
-        return self._through(state, x_NK, state.images[:, None] >= 0)
+        return self._through(state, x_NK, torch.arange(len(x_NK), device=x_NK.device), 1)
 
-    def _through(self, state: DecoderState, x_SK: Tensor, is_step_NT: Tensor) -> DecoderState:
+    def _through(
+        self, state: DecoderState, x_SK: Tensor, places_S: Tensor, steps: int
+    ) -> DecoderState:
         """A state's memory is each block's past queries, keys and values."""
         pasts = []
         for at, block in enumerate(self.blocks):
-            x_SK, past = block(state, x_SK, is_step_NT, state.memory[at] if state.memory else None)
+            before = state.memory[at] if state.memory else None
+            x_SK, past = block(state, x_SK, places_S, steps, before)
             pasts.append(past)
         return replace(state, hidden=self.norm(x_SK), memory=tuple(pasts))
 

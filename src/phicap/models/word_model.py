@@ -4,12 +4,11 @@ from abc import abstractmethod
 from collections.abc import Iterator, Sequence
 from typing import Any, ClassVar
 
-import torch
 from pydantic import NonNegativeInt
 from torch import Tensor
 
 from phicap.chunking.pair import Pair
-from phicap.decoding.beam import Hypothesis, best_first
+from phicap.decoding.beam import Hypothesis
 from phicap.decoding.no_repeat import NoRepeatSearch
 from phicap.decoding.word_search import PrimedDecoder, WordSearch
 from phicap.inputs.batch import ImageBatch
@@ -59,8 +58,8 @@ class WordModel(DecoderModel[Words]):
             self.decoder.start_at_prior(examples)
 
     def forward(self, images: ImageBatch, captions: Sequence[Words]) -> Loss:
-        rows = torch.arange(len(images), device=self.device)
-        hidden_SK = self.decoder(self.encode(images), captions, rows)
+        encoded = self.encode(images)
+        hidden_SK = self.decoder(encoded, captions, encoded.rows())
         smoothing = getattr(self.settings, "label_smoothing", 0)
         return Loss(
             {"words": self.decoder.log2_loss(hidden_SK, captions, smoothing)}, len(hidden_SK)
@@ -87,11 +86,11 @@ class WordModel(DecoderModel[Words]):
 
     def _beams(self, primed: PrimedDecoder, search: WordSearchSettings) -> list[list[Hypothesis]]:
         lengths, prior_weight = (1, self.settings.max_length), getattr(search, "prior_weight", 0)
-        words = WordSearch(primed.decoder, search.bs, lengths, prior_weight)
+        words = WordSearch(primed.decoder, search.words_to_choose_from, lengths, prior_weight)
         said_once = self.vocabulary.content_ids if search.no_repeat_content_words else []
         guarded = NoRepeatSearch(words, search.no_repeat_ngram_size, said_once)
-        beams = guarded.run(primed.start, search.prune_by)
-        return [best_first(beam, search.length_exponent) for beam in beams]
+        beams = search.run(guarded, guarded.begin(primed.start), primed.start.hidden)
+        return list(map(search.ranked, beams))
 
     def _captions(self, beam: list[Hypothesis]) -> Iterator[Caption]:
         for found in beam:

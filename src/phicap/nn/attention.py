@@ -11,6 +11,7 @@ from torch.nn import functional
 
 from phicap.nn.fast_cpu import round_up
 from phicap.nn.feature_input import FeatureInput
+from phicap.utils.devices import on_device
 
 
 class PatchInput(nn.Module):
@@ -59,6 +60,7 @@ def attend(queries_SK: Tensor, keys_values: Tensor, images_S: Tensor) -> Tensor:
     counts_U, order_S = images_S.bincount(minlength=images), images_S.argsort(stable=True)
     most = round_up(int(counts_U.max()), 4)
     places_S = images_S * most + order_S.argsort() - (counts_U.cumsum(0) - counts_U)[images_S]
+    places_S = on_device(places_S, queries_SK.device)
     queries = queries_SK.new_zeros(images * most, heads * depth)
     queries = queries.index_copy(0, places_S, queries_SK / math.sqrt(depth))
     queries_UHTJ = queries.view(images, most, heads, depth).transpose(1, 2)

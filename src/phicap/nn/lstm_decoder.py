@@ -14,8 +14,9 @@ from torch.nn.utils.rnn import PackedSequence, pack_padded_sequence
 
 from phicap.nn import fast_cpu
 from phicap.nn.attention import Attention
-from phicap.nn.step_decoder import DecoderState, EncodedImages, Sequences, StepDecoder
+from phicap.nn.step_decoder import DecoderState, EncodedImages, Sequences, StepDecoder, on_host
 from phicap.nn.tied_embedding import TiedEmbedding
+from phicap.utils.devices import on_device
 from phicap.utils.settings import Probability, Settings, Width
 
 
@@ -62,18 +63,23 @@ class LSTMDecoder(StepDecoder):
         """`forward`, over vectors in place of words. A sequence of length L gives L + 1 states."""
         # Not `[images]`, whose gradient is summed in an order that varies between runs.
         image_NK, context_NK = (
-            each.to(inputs_SK.dtype).index_select(0, images) for each in self._project(encoded)
+            each.to(inputs_SK.dtype).index_select(0, self.moved(images))
+            for each in self._project(encoded)
         )
-        t = self.ids(range(-1, length + 1) for length in lengths)
+        t = on_host(range(-1, length + 1) for length in lengths)
         owners = (t == -1).cumsum(0) - 1
 
+        def where(mask_S: Tensor) -> Tensor:
+            return self.moved(mask_S.nonzero()[:, 0])
+
         x = inputs_SK.new_empty(len(t), self.settings.width)  # Eq. 1
-        x[t == -1] = image_NK
-        x[t == 0] = self.start + context_NK
-        x[t >= 1] = inputs_SK + context_NK.index_select(0, owners[t >= 1])
+        x[where(t == -1)] = image_NK
+        x[where(t == 0)] = self.start + context_NK
+        x[where(t >= 1)] = inputs_SK + context_NK.index_select(0, self.moved(owners[t >= 1]))
 
         h = unroll(self.lstm, self.dropout(x), [length + 2 for length in lengths])  # Eq. 2 to 7
-        return self._attend(h[t >= 0], encoded, images[owners[t >= 0]])
+        rows_S = images[on_device(owners[t >= 0], images.device)]
+        return self._attend(h.index_select(0, where(t >= 0)), encoded, rows_S)
 
     def begin(self, encoded: EncodedImages) -> DecoderState:
         image_BK, context_BK = self._project(encoded)
@@ -108,7 +114,9 @@ class LSTMDecoder(StepDecoder):
 
     def _attend(self, h: Tensor, encoded: EncodedImages, images: Tensor) -> Tensor:
         return (
-            self.attention(h, encoded.keys_values, encoded.index[images]) if self.attention else h
+            self.attention(h, encoded.keys_values, encoded.images_of(images))
+            if self.attention
+            else h
         )
 
 
@@ -125,7 +133,7 @@ def unroll(lstm: nn.LSTM, inputs_SK: Tensor, lengths: Sequence[int]) -> Tensor:
     lengths_N = torch.tensor(lengths)
     rows_NT = (lengths_N.cumsum(0) - lengths_N)[:, None] + torch.arange(max(lengths))
     packed = pack_padded_sequence(rows_NT, lengths_N, batch_first=True, enforce_sorted=False)
-    rows_S = packed.data.to(inputs_SK.device)
+    rows_S = on_device(packed.data, inputs_SK.device)
     inputs = PackedSequence(inputs_SK.index_select(0, rows_S), packed.batch_sizes)
     if fast_cpu.applies(inputs_SK):
         hidden_SK = fast_cpu.lstm(lstm, inputs)

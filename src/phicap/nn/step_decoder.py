@@ -19,10 +19,16 @@ from phicap.inputs.batch import nothing
 from phicap.nn.fast_cpu import round_up
 from phicap.nn.tied_embedding import TiedEmbedding
 from phicap.text.vocabulary import END
+from phicap.utils.devices import on_device
 
 BITS_PER_NAT = 1 / math.log(2)
 IGNORED = -100  # By `cross_entropy`.
 Sequences = Sequence[Sequence[int]]
+
+
+def on_host(sequences: Iterable[Iterable[int]]) -> Tensor:
+    """End to end. What decides a tensor's shape stays on the host, so that no GPU is waited for."""
+    return torch.tensor(list(chain.from_iterable(sequences)), dtype=torch.long)
 
 
 @dataclass(frozen=True)
@@ -34,10 +40,17 @@ class EncodedImages:
     keys_values: Tensor = field(default_factory=nothing)
     """For attention: those of each distinct image's patches."""
     index: Tensor = field(default_factory=nothing)
-    """(B): each row's place among the distinct images."""
+    """(B): each row's place among the distinct images. It is on the host."""
 
     def __len__(self) -> int:
         return len(self.features)
+
+    def rows(self) -> Tensor:
+        """All of them, on the host if attention lays its steps out there."""
+        return torch.arange(len(self), device="cpu" if len(self.index) else self.features.device)
+
+    def images_of(self, rows: Tensor) -> Tensor:
+        return on_device(self.index, rows.device)[rows]
 
 
 @dataclass(frozen=True)
@@ -124,8 +137,10 @@ class StepDecoder(nn.Module, ABC):
 
     def ids(self, sequences: Iterable[Iterable[int]]) -> Tensor:
         """`sequences` end to end, on this decoder's device."""
-        ids = list(chain.from_iterable(sequences))
-        return torch.tensor(ids, dtype=torch.long, device=self.output.weight.device)
+        return self.moved(on_host(sequences))
+
+    def moved(self, values: Tensor) -> Tensor:
+        return on_device(values, self.output.weight.device)
 
     def targets(self, sequences: Sequences) -> Tensor:
         return self.ids((*sequence, END) for sequence in sequences)

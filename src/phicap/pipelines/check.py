@@ -13,7 +13,7 @@ from torch import Tensor
 
 from phicap.checking.checker import Checker
 from phicap.data.formats import SUFFIXES
-from phicap.data.images import ImageSource, as_sources, open_reduced
+from phicap.data.images import File, ImageSource, as_sources, open_reduced, read_once
 from phicap.data.locating import photos_beside, photos_in
 from phicap.data.results import read_results
 from phicap.errors import ImageError, PhicapError, some
@@ -22,7 +22,6 @@ from phicap.utils.limits import require_caption
 from phicap.utils.progress import in_batches
 
 Captioned = tuple[ImageSource, str]
-File = str | PathLike[str]
 FEW_PHOTOS = 8  # These do without the cache, which a long job may be holding.
 
 
@@ -56,7 +55,7 @@ def check_given(
     source: Any, texts: list[str] | None, folder: Path | None, run: Any, keys: Mapping[str, Any]
 ) -> list[CheckedCaption]:
     """For Python's callers, to whom a photo that cannot be read is an exception."""
-    photos, errors = list(as_sources(source)), list[str]()
+    photos, errors = list(map(read_once, as_sources(source))), list[str]()
     if run and (texts or folder):
         raise PhicapError("Give captions, or a run to write them, but not both.")
     if texts is not None:

@@ -3,13 +3,15 @@
 import logging
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from phicap.data.references import Matched, References
 from phicap.metrics.statistics import Statistics
 from phicap.reports.comparison import Comparison, Difference
-from phicap.reports.comparison_page import History, write_comparison_page
+from phicap.reports.comparison_page import write_comparison_page
+from phicap.reports.curves import save_curves
 from phicap.runs.folder import HISTORY, SELF_CRITICAL, RunFolder
 
 IMAGES = 20
@@ -17,8 +19,9 @@ IMAGES = 20
 log = logging.getLogger(__name__)
 
 
-def write_report(
-    path: Path,
+def write_reports(
+    page: Path | None,
+    curves: Path | None,
     table: Comparison,
     statistics: Sequence[Sequence[Statistics]],
     matches: Sequence[Matched],
@@ -26,11 +29,15 @@ def write_report(
 ) -> None:
     """`statistics` are by row and seed, and `matches` are in that order."""
     histories = [[_history(Path(source)) for source in row.sources] for row in table.rows]
-    write_comparison_page(path, table, histories, list(_differences(statistics, matches, known)))
-    log.info("Wrote %s.", path)
+    if curves:
+        save_curves(curves, [row.name for row in table.rows], histories)
+        log.info("Wrote %s.", curves)
+    if page:
+        write_comparison_page(page, table, histories, [*_differences(statistics, matches, known)])
+        log.info("Wrote %s.", page)
 
 
-def _history(source: Path) -> History:
+def _history(source: Path) -> list[dict[str, Any]]:
     """The model's epochs, and then the self-critical ones, whose loss is of another kind."""
     epochs = RunFolder(source).history() if (source / HISTORY).is_file() else []
     first = [epoch for epoch in epochs if epoch.get("stage") == "model"]

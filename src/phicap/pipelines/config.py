@@ -2,13 +2,14 @@
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, SerializeAsAny, field_validator
+from pydantic import Field, SerializeAsAny, field_validator, model_validator
 
 from phicap.chunking.chunkers.base import ChunkerSettings, parse_chunker
 from phicap.data.captions import CaptionSet
 from phicap.data.settings import DataSettings
+from phicap.errors import PhicapError
 from phicap.inputs.encoders.base import EncoderSettings, parse_encoder
 from phicap.models.registry import parse_model
 from phicap.models.self_critical import SelfCriticalSettings
@@ -32,6 +33,7 @@ class Config(Settings):
     text_stage: TextStageSettings
     self_critical: SelfCriticalSettings
     metrics: list[str]
+    loggers: list[Literal["wandb", "mlflow"]]
     seed: Annotated[int, Field(ge=0, lt=2**63)]
     device: str
     run_dir: Path | None
@@ -45,6 +47,20 @@ class Config(Settings):
     @classmethod
     def _a_users_own_run(cls, run: str | Path | None) -> str | Path | None:
         return Path(run) if run == "everyday" and RunFolder(Path(run)).started else run
+
+    @model_validator(mode="after")
+    def _a_trained_encoder_has_no_cache(self) -> Self:
+        reasons = {
+            f"model={self.model.name}": not self.model.needs <= {"features", "patches"},
+            "data.features": self.data.features,
+            "data.shuffle_features": self.data.shuffle_features,
+            "search.consensus, which `eval` and `caption` can add": self.search.consensus,
+            "search.open_vocabulary": self.search.open_vocabulary,
+            "self_critical.epochs": self.self_critical.epochs,
+        }
+        for reason in (x for x, applies in reasons.items() if applies and self.encoder.train):
+            raise PhicapError(f"encoder.train does not go with {reason}.")
+        return self
 
     @classmethod
     def parse(cls, values: Mapping[str, Any]) -> "Config":

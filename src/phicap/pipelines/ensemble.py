@@ -20,7 +20,7 @@ from phicap.utils.tensors import tensors_checksum
 def make_ensemble(paths: Sequence[Path], into: Path) -> int:
     """Returns how many members it has. The first run's search becomes the ensemble's."""
     found = {path.resolve(): path for named in paths for path in runs_in(named)}
-    runs = [RunFolder(path) for path in found.values()]
+    runs = [RunFolder(path).kept for path in found.values()]
     for run in runs:  # Names one that is unfinished or damaged, or whose model cannot join.
         Ensemble(TrainedRun.load(run.path, {"device": "cpu"}).members)
     if len(runs) < 2:
@@ -38,7 +38,13 @@ def make_ensemble(paths: Sequence[Path], into: Path) -> int:
         (place := ensemble.member(at).path).mkdir(parents=True)
         for name in (files.CONFIG, files.WEIGHTS):
             shutil.copyfile(member.path / name, place / name)
-    for name in (files.VOCABULARY, files.PROBE, files.NEIGHBOURS, files.REGRESSION):
+    for name in (
+        files.VOCABULARY,
+        files.PROBE,
+        files.NEIGHBOURS,
+        files.REGRESSION,
+        files.ENCODER_WEIGHTS,
+    ):
         if (first.path / name).exists():
             shutil.copyfile(first.path / name, into / name)
     if (first.path / files.SWELL).exists():
@@ -46,7 +52,7 @@ def make_ensemble(paths: Sequence[Path], into: Path) -> int:
     if all(trained_on := [run.trained_on() for run in runs]):
         ensemble.write_trained_on({digest for each in trained_on for digest in each or ()})
     ensemble.write_config(with_values(first.config(), {"run_dir": str(into.resolve())}))
-    shared = "encoder", "data", "inputs", "swell", "channels", "plugins"
+    shared = "encoder", "data", "inputs", "swell", "channels", "plugins", "trained_encoder"
     record = {key: entry for key, entry in first.record().items() if key in shared}
     record |= {"phicap": __version__, "finished": True, "members": len(members)}
     write_json(into / files.RECORD, {"format_version": files.FORMAT_VERSION, **record})
@@ -60,6 +66,7 @@ def _must_agree(run: RunFolder) -> dict[str, Any]:
     return {
         "their model": model.name,
         "their encoder": run.encoder().model_dump(exclude={"revision"}),
+        "their encoder's trained layers": tensors_checksum(run.encoder_weights()),
         "their vocabulary": run.vocabulary().words,
         "their tokenizer": run.vocabulary().tokenize,
         "model.attention or model.attention_grid": "patches" in model.needs and model.grid,

@@ -16,7 +16,7 @@ from phicap.inference.options import require_count, with_alternatives
 from phicap.inference.trained import TrainedRun, overridden_config, stored_config
 from phicap.inputs.batch import ImageTable
 from phicap.inputs.source import InputSource
-from phicap.metrics import METRICS, SPICE_SCORES
+from phicap.metrics import METRICS, SPICE_SCORES, few_images
 from phicap.metrics.extras import USUAL, Extras
 from phicap.metrics.faults import faults
 from phicap.metrics.novelty import novelty, word_use
@@ -38,6 +38,7 @@ from phicap.utils.settings import flatten, parse_settings
 
 DATA_KEYS = (
     *("root", "captions", "images", "features", "shuffle_features", "skip_missing", "also", "text"),
+    "limit",
     *("image_column", "caption_column", "split_column", "table", "encoding", "score_tokenizer"),
 )
 OVERRIDABLE = tuple(f"data.{key}" for key in DATA_KEYS)
@@ -51,6 +52,9 @@ def evaluate(
     """Returns the scores, and how many photos were left out as unreadable."""
     run = TrainedRun.load(path, overrides, OVERRIDABLE)
     data, extras = run.data, replace(extras, device=str(run.model.device))
+    is_foreign = "exported" in run.folder.record() or path in SHIPPED.values()
+    if is_foreign and not (data.root or data.captions or data.scenes):
+        raise PhicapError("Name the data set to score it on, as in data=custom data.root=FOLDER.")
     listed = load_captions(data)
     extras.require_usable(listed.require(split))  # So that a bad file shows before the captioning.
     if run.search.consensus and split == "train":
@@ -58,6 +62,8 @@ def evaluate(
     if not listed.comparable:
         log.warning("%s. The splits are by %s.", NOT_STANDARD, listed.split_by)
     log.info("Read %s.", some(list(listed.files)))
+    if listed.splits[split][0].captions and (warning := few_images(len(listed.splits[split]))):
+        log.warning("%s", warning)
     images, fingerprints = listed.splits[split], Fingerprints(listed, data, run.model.settings)
     if split != "train":
         fingerprints.warn_of_overlap(split, _trained_on(run))
@@ -67,13 +73,16 @@ def evaluate(
     def finish() -> dict[str, Any]:
         kept, name = captions.require(split), _results_name(run.folder, run.config, split)
         if other := _other_inputs(run, fingerprints, split, _results(kept, texts)):
-            log.warning("These are not the %s that the run's %s split had.", other, split)
+            if "data.name" not in overrides and not is_foreign:
+                log.warning("These are not the %s that the run's %s split had.", other, split)
             name += (
                 f"-data={cache_key(listed.fingerprint(split), fingerprints.of_split(split))[:8]}"
             )
         has_scores = kept[0].captions or extras.needs_no_references or count > 1
         scorer = extras.scorer(kept, data.score_tokenizer) if has_scores else None
         figures = measured(scorer, captions, split, texts, extras, others)
+        if is_foreign and _other_inputs(run, fingerprints, "train"):
+            figures["seen"] = None  # Its own training captions are not here.
         if scorer and path in SHIPPED.values():  # The package is no place for results.
             return figures
         try:
@@ -90,6 +99,11 @@ def evaluate(
         return figures
 
     return ranks.on_first(finish), len(images) - len(captions.splits[split])
+
+
+def captions_of(run: TrainedRun, captions: CaptionSet, split: str) -> list[str]:
+    given = Fingerprints(captions, run.data, run.model.settings)
+    return [first for first, *_ in _caption_split(run, given, split)[1]]
 
 
 def results_file(path: Path, split: str, overrides: Mapping[str, Any]) -> Path:
@@ -120,7 +134,7 @@ def _caption_split(
 ) -> tuple[CaptionSet, list[list[str]]]:
     """Up to `count` captions for each image."""
     require_count(count)
-    if run.search.needs_consensus and not (path := consensus_file(run.folder, run.search)).exists():
+    if run.search.needs_consensus and not (path := consensus_file(run.stored, run.search)).exists():
         if not given.captions.captions("train") or _other_inputs(run, given, "train"):
             raise PhicapError("search.consensus needs the training split that the run had.")
         shuffled = run.folder.config()["data"]["shuffle_features"]
@@ -133,7 +147,7 @@ def _caption_split(
     captions, images = _split_images(run.source(given.file), given, split)
 
     def texts(rows: Sequence[int]) -> list[list[str]]:
-        found = with_alternatives(generator, images[rows], options, count, run.model.reads_phrases)
+        found = with_alternatives(generator, images[rows], options, count, run.model.writes_phrases)
         return [[x.text for x in (first, *first.alternatives)] for first in found]
 
     size = run.search.images_per_batch
@@ -145,7 +159,10 @@ def _other_inputs(
 ) -> str | None:
     """What differs from all that the run had, if anything does."""
     record, listed = run.folder.record(), given.captions
-    if record.get("data", {}).get(split) not in (None, listed.fingerprint(split)):
+    if record.get("data", {}).get(split, record.get("exported")) not in (
+        None,
+        listed.fingerprint(split),
+    ):
         return "images and captions"
     if (had := record.get("inputs", {}).get(split)) is not None:
         now = given.of_split(split)
@@ -170,6 +187,9 @@ def _trained_on(run: TrainedRun) -> set[str]:
     """A run of an earlier release kept no digests, but its training split may still be there."""
     if (digests := run.folder.trained_on()) is not None:
         return digests
+    if "exported" in run.folder.record():
+        log.info("Its training images are not known, so nothing checks that these are new to it.")
+        return set()
     had = run.folder.record().get("data", {}).get("train")
     for config in (run.config, run.folder.config()):
         with suppress(PhicapError):
@@ -252,4 +272,6 @@ def _results_name(folder: RunFolder, config: Mapping[str, Any], split: str) -> s
     if (phrases := config["data"]["phrases"]) != stored["data.phrases"]:
         used["data.phrases"] = phrases and cache_key(str(Path(phrases).resolve()))[:8]
         changed.append("data.phrases")
+    if used.get("search.prompt"):
+        used["search.prompt"] = cache_key(used["search.prompt"])[:8]
     return "-".join([split, *(f"{key.partition('.')[2]}={used[key]}" for key in changed)])

@@ -27,6 +27,8 @@ def caption_pairs(
                 pairs[at] = pairs[at].retokenized(tokens, tokenize.widths(each))
     else:
         pairs = [Pair.from_spans(list(map(intern, tokenize(each)))) for each in texts]
+    if model.has_own_tokenizer:
+        return [Pair(pair.units, each) for pair, each in zip(pairs, texts, strict=True)]
     if text.rare_words == "drop":
         return [pair.keeping(model.vocabulary.__contains__) for pair in pairs]
     return pairs

@@ -8,10 +8,9 @@ from typing import Any, NamedTuple
 from phicap.data.readers.coco import Captioned
 from phicap.data.references import Matched, References
 from phicap.errors import PhicapError, some
+from phicap.metrics import few_images
 from phicap.metrics.extras import Extras
 from phicap.metrics.scores import Scorer
-
-FEW_IMAGES = 100
 
 log = logging.getLogger(__name__)
 
@@ -61,9 +60,7 @@ def scorer_for(matched: Matched, references: References, extras: Extras) -> Scor
         len(references.images),
         some(list(references.files)),
     )
-    if covered < FEW_IMAGES and references.images[0].captions:
-        log.warning(
-            "CIDEr-D means little on so few images: it weighs words by their rarity among them."
-        )
+    if warning := few_images(covered):
+        log.warning("%s", warning)
     images = [references.images[place] for place in matched.captions]
     return extras.scorer(images, references.tokenizer)

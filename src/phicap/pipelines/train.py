@@ -4,8 +4,9 @@ import logging
 import shlex
 import sys
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import torch
@@ -16,25 +17,29 @@ from phicap.data.sources import load_captions
 from phicap.errors import DivergedError, PhicapError, some
 from phicap.inputs.identity import FOREIGN
 from phicap.inputs.noun_bank import require_siglip
+from phicap.metrics import few_images
 from phicap.metrics.java import warn_without_java
 from phicap.metrics.plugin import load_metrics
 from phicap.metrics.scores import Scorer
 from phicap.models.base import InputShape
 from phicap.models.consensus import consensus_file
+from phicap.models.end_to_end import weights_to_train
 from phicap.models.registry import build_model
 from phicap.models.self_critical import takes_self_critical
 from phicap.models.wrappers import checked, checker_for, wrapped
+from phicap.nn.frozen import trained_weights
 from phicap.pipelines import resume
 from phicap.pipelines.config import Config
 from phicap.pipelines.describe import training_vocabulary
-from phicap.pipelines.evaluate import caption_all, measured, save_results
-from phicap.pipelines.fine_tuning import earlier_run, require_alike
+from phicap.pipelines.evaluate import measured, save_results
+from phicap.pipelines.fine_tuning import earlier_run, keep_better, require_alike, starting_captions
 from phicap.pipelines.fingerprints import Fingerprints
 from phicap.pipelines.pairs import caption_pairs, warn_of_unusual
 from phicap.pipelines.setup import TRAINED_SPLITS, input_setup, prepare_inputs
 from phicap.pipelines.stages import fit_stages
 from phicap.pipelines.text_only import keep_consensus, text_only, with_text_only
-from phicap.runs.folder import PROBE, RunFolder, new_folder
+from phicap.runs.folder import ENCODER_WEIGHTS, PROBE, START, RunFolder, new_folder
+from phicap.runs.loggers import logging_to, require_loggers
 from phicap.runs.probe import require_probed_features, save_probe
 from phicap.runs.provenance import describe_start
 from phicap.text.vocabulary import Vocabulary
@@ -45,6 +50,7 @@ from phicap.utils import ranks
 from phicap.utils.devices import describe_device, memory_set_by, pick_device, require_own_gpu
 from phicap.utils.files import cache_key
 from phicap.utils.settings import flatten
+from phicap.utils.tensors import write_tensors
 
 log = logging.getLogger(__name__)
 
@@ -74,6 +80,7 @@ def train(config: Config, command: Sequence[str] = ()) -> Outcome:
     device = pick_device(config.device)
     require_own_gpu(device)
     warn_without_java()
+    require_loggers(config.loggers)
     added_metrics, listed = load_metrics(config.metrics), listed or load_captions(config.data)
     attends = "patches" in config.model.needs
     earlier = earlier_run(config.init_from, attends) if config.init_from else None
@@ -88,11 +95,15 @@ def train(config: Config, command: Sequence[str] = ()) -> Outcome:
         model = build_model(config.model, vocabulary, shape)
     if config.self_critical.epochs and not takes_self_critical(model):
         raise PhicapError(f"model={config.model.name} has no `scores` for self-critical training.")
+    encoder = setup.encoder()
+    if config.encoder.train:
+        weights_to_train(encoder)  # Only so that a misfit shows at once.
     if config.search.open_vocabulary:
         require_siglip(setup.identity)
     chunker = load_chunker(config.chunker, device) if model.reads_phrases else None
     if earlier:
         require_alike(earlier, config, setup.identity)
+        encoder.take_trained(earlier.encoder_weights())
         new_words = vocabulary.size - earlier.vocabulary().size
         weights = earlier.members()[0].weights()
         carry_over(model, weights, new_words)  # Only so that a misfit shows at once.
@@ -122,7 +133,7 @@ def train(config: Config, command: Sequence[str] = ()) -> Outcome:
     folder = RunFolder(config.run_dir or ranks.on_first(lambda: new_folder(label)))
     stored = config.model_copy(update={"run_dir": folder.path}).stored()
     precision = str(product_type(config.train, device)).removeprefix("torch.")
-    with ranks.first_holds(folder.locked), _saying_how_to_go_on(folder):
+    with ranks.first_holds(folder.locked), _saying_how_to_go_on(folder), ExitStack() as loggers:
         # Again, because another job may have written to it meanwhile.
         if (plan := ranks.on_first(lambda: resume.plan_for(folder, config))) is resume.Plan.DONE:
             return Outcome(folder, None)
@@ -133,6 +144,12 @@ def train(config: Config, command: Sequence[str] = ()) -> Outcome:
         ranks.on_first(
             lambda: resume.open_run(folder, plan, stored, vocabulary, setup.identity, read, start)
         )
+        folder = loggers.enter_context(logging_to(config.loggers, folder, stored))
+        if first_texts := earlier and starting_captions(earlier, config, captions):
+            before = scorer.cider(first_texts)
+            log.info("Before fine-tuning, validation CIDEr-D is %.1f.", before)
+        if warning := few_images(len(val_images)):
+            log.warning("%s", warning)
         on = describe_device(device)
         log.info("Training %s on %s in %s, into %s.", config.model.name, on, precision, folder.path)
         if (file := setup.file) and setup.identity.checksum != FOREIGN:
@@ -153,22 +170,35 @@ def train(config: Config, command: Sequence[str] = ()) -> Outcome:
         if config.has_text_stage:
             both = with_text_only(splits.train, captions, groups, text_pairs, config)
             splits = splits._replace(train=both)
-        generator = wrapped(model.to(device), config.search, folder, setup.encoder, checker)
+        wrap = partial(
+            wrapped, search=config.search, run=folder, encoder=setup.encoder, checker=checker
+        )
         torch.manual_seed(config.seed)  # So that a reused swell gives what a trained one gave.
-        summary = fit_stages(model, generator, splits, captions, scorer, config, folder)
-        texts = caption_all(generator, config.search, splits.val.images)
+        parts = model.to(device), encoder if config.encoder.train else None, wrap
+        summary, texts = fit_stages(*parts, splits, captions, scorer, config, folder)
 
         def finish() -> dict[str, Any]:
             """All that takes time comes first, so that a finished run changes in a moment."""
-            metrics = measured(scorer, captions, "val", texts)
+            kept = texts
+            if earlier and first_texts:
+                tuned = keep_better(folder, earlier, before, scorer.cider(texts), len(texts))
+                summary["fine_tuning"], kept = (
+                    tuned,
+                    first_texts if tuned["kept"] == START else texts,
+                )
+            metrics = measured(scorer, captions, "val", kept)
             folder.write_weights(model.state_dict())
+            own = trained_weights(encoder.network) if config.encoder.train else {}
+            if layers := encoder.trained | own:
+                write_tensors(folder.path / ENCODER_WEIGHTS, layers)
+                summary["trained_encoder"] = True
             folder.write_trained_on(trained_on)
-            save_results(folder, "val", val_images, texts, metrics)
+            save_results(folder, "val", val_images, kept, metrics)
             resume.close_run(folder, stored, **read, **summary, precision=precision)
             return metrics
 
         metrics = ranks.on_first(finish)
-    return Outcome(folder, metrics, len(listed.images) - len(captions.images))
+    return Outcome(RunFolder(folder.path), metrics, len(listed.images) - len(captions.images))
 
 
 @contextmanager

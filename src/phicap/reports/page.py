@@ -19,10 +19,14 @@ SIDES = (720, 560, 440, 340, 260, 200, 140, 100)
 PHOTO_BYTES, LEAST_BYTES, MOST_BYTES = 24_000_000, 24_000, 120_000
 
 
-def require_writable(path: Path) -> None:
+def require_writable(
+    path: Path, flag: str = "--report", suffixes: tuple[str, ...] = (".html", ".htm")
+) -> None:
     """Before the work. The suffix also keeps `--report photo.jpg` from overwriting a photo."""
-    if path.suffix.lower() not in (".html", ".htm") or path.is_dir():
-        raise PhicapError(f"--report takes the name of a page to write, FILE.html, not {path}.")
+    if path.suffix.lower() not in suffixes or path.is_dir():
+        raise PhicapError(
+            f"{flag} takes the name of a file to write, FILE{suffixes[0]}, not {path}."
+        )
     if not (path.parent.is_dir() and os.access(path.parent, os.W_OK)):
         raise PhicapError(f"Cannot write {path}: {path.parent} is no folder that can be written.")
 

@@ -63,14 +63,22 @@ class Curves:
             print(json.dumps(line), file=lines)
         _draw(self._board, name, line)
         self._board.flush()
+        for logger in self.folder.loggers:
+            logger(_scalars(name, line), self.stage, line["step"])
+
+
+def _scalars(file: str, line: Mapping[str, Any]) -> dict[str, float]:
+    def tag(key: str) -> str:
+        section = "batch" if file == STEPS else "val" if key.startswith("val_") else "train"
+        return f"{section}/{key.removeprefix('val_')}"
+
+    return {tag(key): value for key, value in line.items() if key not in NOT_CURVES}
 
 
 def _draw(board: "SummaryWriter", file: str, line: Mapping[str, Any]) -> None:
     step, when = line["step"], line["time"]
-    for key, value in line.items():
-        if key not in NOT_CURVES:
-            section = "batch" if file == STEPS else "val" if key.startswith("val_") else "train"
-            board.add_scalar(f"{section}/{key.removeprefix('val_')}", value, step, when)
+    for tag, value in _scalars(file, line).items():
+        board.add_scalar(tag, value, step, when)
     if samples := line.get("samples"):
         # TensorBoard reads Markdown, in which indented lines stay as they are.
         text = "\n".join(f"{name}: {caption}" for name, caption in samples.items())

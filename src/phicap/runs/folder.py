@@ -3,7 +3,7 @@
 import logging
 import shutil
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import product
@@ -41,18 +41,20 @@ WEIGHTS = "weights.safetensors"
 HISTORY = "history.jsonl"
 STEPS = "steps.jsonl"
 TENSORBOARD = "tensorboard"
+ENCODER_WEIGHTS = "encoder.safetensors"
 PROBE = "probe.json"
 TRAINED_ON = "trained_on.json"
 RESUME = "resume"
 SWELL = "swell"
 MEMBERS = "members"
+START = "start"
 NEIGHBOURS = "neighbours.safetensors"
 REGRESSION = "consensus.safetensors"
 SELF_CRITICAL = "self_critical"
 # Where a run lies, and how it is fitted to a machine, do not make it another run.
 PLACE_KEYS = (
     *("run_dir", "device", "metrics", "train.checkpoint_minutes"),
-    *("encoder.batch_size", "search.beams_per_batch"),
+    *("encoder.batch_size", "search.beams_per_batch", "train.workers", "loggers"),
 )
 
 log = logging.getLogger(__name__)
@@ -61,6 +63,19 @@ log = logging.getLogger(__name__)
 @dataclass(frozen=True)
 class RunFolder:
     path: Path
+    loggers: tuple[Callable[[Mapping[str, float], str, int], None], ...] = ()
+    """While it trains, these get its curves too."""
+
+    @property
+    def name(self) -> str:
+        """For one in the cache, what the user gave."""
+        return str(self.record().get("name", self.path))
+
+    @property
+    def kept(self) -> "RunFolder":
+        """Where its model lies: in `start/`, if fine-tuning ended worse than it began."""
+        is_start = self.started and self.record().get("fine_tuning", {}).get("kept") == START
+        return RunFolder(self.path / START) if is_start else self
 
     @property
     def started(self) -> bool:
@@ -85,7 +100,7 @@ class RunFolder:
     def vacant(self) -> bool:
         """Whether it holds nothing that a run would overwrite. A job's log may lie there."""
         names = [CONFIG, VOCABULARY, WEIGHTS, HISTORY, STEPS, TENSORBOARD, PROBE, TRAINED_ON]
-        names += [SWELL, MEMBERS, NEIGHBOURS, REGRESSION]
+        names += [SWELL, MEMBERS, START, NEIGHBOURS, REGRESSION, ENCODER_WEIGHTS]
         if self.path.exists() and not self.path.is_dir():
             return False
         resume = [path for path in self.path.glob(f"{RESUME}/*") if path.name != "lock"]
@@ -148,14 +163,18 @@ class RunFolder:
             raise self.damaged(CONFIG, first_line(error)) from error
         return Vocabulary(words, text.tokenize)
 
-    def weights(self) -> dict[str, Tensor]:
+    def weights(self, name: str = WEIGHTS) -> dict[str, Tensor]:
         try:
-            weights, _ = read_tensors(self.path / WEIGHTS)
+            weights, _ = read_tensors(self.path / name)
         except DAMAGE as error:
-            raise self.damaged(WEIGHTS, first_line(error)) from error
+            raise self.damaged(name, first_line(error)) from error
         if not all(tensor.isfinite().all() for tensor in weights.values()):
-            raise self.damaged(WEIGHTS, "it holds NaN or infinite numbers")
+            raise self.damaged(name, "it holds NaN or infinite numbers")
         return weights
+
+    def encoder_weights(self) -> dict[str, Tensor]:
+        """Those of the encoder's that were trained."""
+        return self.weights(ENCODER_WEIGHTS) if self.record().get("trained_encoder") else {}
 
     def load_into(self, model: nn.Module) -> None:
         try:
@@ -199,7 +218,8 @@ class RunFolder:
     def val_cider(self) -> float | None:
         scored = self.path / "metrics-val.json"
         cider: float | None = self.record().get("best", {}).get("val_cider")
-        if cider is None and scored.exists():  # With train.monitor=loss, no epoch has one.
+        # With train.monitor=loss, no epoch has one.
+        if (cider is None or self.kept != self) and scored.exists():
             cider = read_json(scored).get("cider")
         return cider
 
@@ -218,7 +238,8 @@ class RunFolder:
                 f"{self.path} has format version {version}, and this phicap reads up to "
                 f"{FORMAT_VERSION}. Upgrade phicap."
             )
-        tables = [record.get(key, {}) for key in ("best", "data", "inputs", "swell", "plugins")]
+        keys = "best", "data", "inputs", "swell", "fine_tuning", "loggers", "plugins"
+        tables = [record.get(key, {}) for key in keys]
         if not all(isinstance(table, dict) for table in tables) or not all(
             isinstance(part, dict) and {"name", "package"} <= part.keys()
             for part in tables[-1].values()
@@ -248,7 +269,7 @@ class RunFolder:
         self, config: Mapping[str, Any], vocabulary: Vocabulary, encoder: EncoderIdentity
     ) -> None:
         """Also clears what an unfinished run left."""
-        names = PROBE, STEPS, NEIGHBOURS, REGRESSION
+        names = PROBE, STEPS, NEIGHBOURS, REGRESSION, ENCODER_WEIGHTS
         for path in [*self.checkpoints(), *(self.path / name for name in names)]:
             path.unlink(missing_ok=True)
         shutil.rmtree(self.path / TENSORBOARD, ignore_errors=True)
@@ -305,7 +326,7 @@ def runs_in(path: Path) -> list[Path]:
         raise PhicapError(f"There is no run or sweep at {path}.")
     if RunFolder(path).started:
         return [path]
-    runs = [record.parent for record in path.glob(f"**/{RECORD}")]
+    runs = _runs_below(path)
     if not runs:
         raise PhicapError(f"{path} is not a run, and holds none.")
     # A sweep's job 10 comes after its job 9.
@@ -314,9 +335,13 @@ def runs_in(path: Path) -> list[Path]:
     )
 
 
+def _runs_below(path: Path) -> list[Path]:
+    runs = (record.parent for record in path.glob(f"**/{RECORD}"))
+    return [run for run in runs if not (run.name == START and RunFolder(run.parent).started)]
+
+
 def newest_run() -> Path:
-    records = sorted(RUNS.glob(f"**/{RECORD}"), key=lambda path: -path.stat().st_mtime_ns)
-    for record in records:
-        if RunFolder(record.parent).has_model:
-            return record.parent
+    for run in sorted(_runs_below(RUNS), key=lambda run: -(run / RECORD).stat().st_mtime_ns):
+        if RunFolder(run).has_model:
+            return run
     raise PhicapError(f"There is no finished run under {RUNS}/. Name one, or run `phicap train`.")

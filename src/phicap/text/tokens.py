@@ -29,6 +29,11 @@ def pieces(text: str) -> tuple[str, ...]:
     return tuple(text[start:end] for start, end in pairwise([0, *starts[1:], len(text)]))
 
 
+def word_places(text: str) -> list[tuple[int, int]]:
+    """Where each token starts and ends, in characters."""
+    return [word.span() for word in _WORD.finditer(text)]
+
+
 def has_words(text: str) -> bool:
     return _WORD.search(text) is not None
 

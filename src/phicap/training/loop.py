@@ -13,13 +13,14 @@ from phicap.errors import DivergedError
 from phicap.nn.trainable import Trainable
 from phicap.training.examples import Examples
 from phicap.training.gradient import BatchLoss, Gradient
+from phicap.training.loader import Part, batches
 from phicap.training.settings import TrainSettings
 from phicap.training.signals import HeldSignals
 from phicap.training.stage import Stage
 from phicap.training.state import Figures as Figures
 from phicap.training.state import Position, TrainingState
 from phicap.utils import ranks
-from phicap.utils.devices import memory_set_by, without_tf32
+from phicap.utils.devices import deterministic_kernels, memory_set_by, without_tf32
 from phicap.utils.progress import in_batches, shared_batches
 
 STEPS_PER_LINE = 50
@@ -44,17 +45,19 @@ def fit(
     """
     state = TrainingState(model, settings, len(train))
     exactly = without_tf32 if state.precision == torch.float32 else nullcontext
+    repeatably = deterministic_kernels if settings.deterministic else nullcontext
     try:
         if stage:
             stage.resume(state)
         gradient, at = Gradient(model, state.precision, state.scaler), state.position
         while not _is_over(at, settings):
-            with memory_set_by(f"{settings.section}.batch_size", settings.batch_size), exactly():
+            memory = memory_set_by(f"{settings.section}.batch_size", settings.batch_size)
+            with memory, exactly(), repeatably():
                 _train_epoch(state, gradient, train, stage)
                 started = time.monotonic()
                 figures = _epoch_figures(at, train.unit)
                 if val:
-                    figures["val_loss"] = _mean_loss(model, val, settings.batch_size)
+                    figures["val_loss"] = _mean_loss(model, val, settings.part_size)
                     _require_finite(figures["val_loss"], "validation")
             if val_cider and settings.monitor == "cider":
                 figures["val_cider"] = val_cider()
@@ -91,11 +94,13 @@ def _train_epoch(
     label, size = f"epoch {at.epoch + 1}/{settings.epochs}", settings.batch_size
     started = time.monotonic() - at.seconds
     state.model.train()
+    how = settings.accumulate, settings.workers, state.device
+    prepared = batches(train, state.order, size, done * size, *how)
     with HeldSignals() as signals:
         for batch in in_batches(state.order, size, label, train.unit, done * size):
             rate = state.optimizer.param_groups[0]["lr"]
             flags = bool(signals.waiting), bool(stage and stage.is_due(settings.checkpoint_minutes))
-            loss = _step(state, gradient, train, batch, flags)
+            loss = _step(state, gradient, next(prepared), len(batch), flags)
             at.seconds = time.monotonic() - started
             stopping, due = loss.flags
             if stage and at.step % STEPS_PER_LINE == 1:
@@ -110,15 +115,12 @@ def _train_epoch(
 
 
 def _step(
-    state: TrainingState,
-    gradient: Gradient,
-    train: Examples,
-    batch: Sequence[int],
-    flags: Sequence[bool],
+    state: TrainingState, gradient: Gradient, parts: list[Part], size: int, flags: Sequence[bool]
 ) -> BatchLoss:
     at, settings, weights = state.position, state.settings, list(state.model.parameters())
     state.optimizer.zero_grad()
-    loss = gradient.add(train, batch, flags)
+    whole = settings.accumulate == 1
+    loss = gradient.add(parts[0], flags) if whole else gradient.accumulate(parts, size, flags)
     _require_finite(sum(loss.parts.values()), "training")
     state.scaler.unscale_(state.optimizer)
     if settings.max_gradient_norm:

@@ -29,6 +29,14 @@ class TrainSettings(Settings):
     halve_every: PositiveInt
     max_gradient_value: PositiveFloat | None
     checkpoint_minutes: NonNegativeFloat
+    accumulate: PositiveInt
+    workers: NonNegativeInt | None
+    deterministic: bool
+
+    @property
+    def part_size(self) -> int:
+        """How many examples go through the model at once."""
+        return -(-self.batch_size // self.accumulate)
 
 
 class TextStageSettings(Settings):

@@ -4,6 +4,7 @@ import logging
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
 import torch
 
@@ -55,6 +56,31 @@ def require_own_gpu(device: torch.device) -> None:
             raise PhicapError(
                 f"{len(gpus)} ranks cannot train on {len(set(gpus))} GPU. Start one rank a GPU."
             )
+
+
+def on_device(values: Any, device: torch.device, dtype: torch.dtype | None = None) -> torch.Tensor:
+    """Unlike `torch.tensor(values, device=…)`, it does not wait for a GPU's earlier work."""
+    is_safe = device.type not in ("cpu", "mps")  # Those would read the copy before it is there.
+    return torch.as_tensor(values, dtype=dtype).to(device, non_blocking=is_safe)
+
+
+@contextmanager
+def deterministic_kernels() -> Iterator[None]:
+    """A GPU's usual kernels add in any order, so two runs of one seed drift apart."""
+    os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
+    before = torch.are_deterministic_algorithms_enabled(), torch.backends.cudnn.benchmark
+    torch.use_deterministic_algorithms(True)
+    torch.backends.cudnn.benchmark = False
+    try:
+        yield
+    except RuntimeError as error:
+        if "does not have a deterministic implementation" not in str(error):
+            raise
+        cause = first_line(error).partition(",")[0]
+        raise PhicapError(f"{cause}. Set train.deterministic=false.") from error
+    finally:
+        torch.use_deterministic_algorithms(before[0])
+        torch.backends.cudnn.benchmark = before[1]
 
 
 @contextmanager

@@ -4,6 +4,7 @@ import errno
 import hashlib
 import json
 import os
+import shutil
 import uuid
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -34,6 +35,15 @@ def cache_folder(kind: str) -> Path:
 def cache_key(*parts: object) -> str:
     """A name for a cache entry, made from all that decides its content."""
     return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:24]
+
+
+def file_status(path: Path) -> bytes:
+    """Copying and unpacking can set the time of a file's change, but not that of its inode's."""
+    of = path.stat()
+    described = ascii(
+        (os.path.abspath(path), of.st_size, of.st_mtime_ns, of.st_ctime_ns, of.st_ino)
+    )
+    return hashlib.blake2b(described.encode(), digest_size=16).digest()
 
 
 def read_text(path: Path, limit: int = MAX_FILE_BYTES, encoding: str | None = None) -> str:
@@ -118,6 +128,21 @@ def replacing(path: Path) -> Iterator[Path]:
     finally:
         with suppress(OSError):
             scratch.unlink()
+
+
+@contextmanager
+def making_folder(path: Path) -> Iterator[Path]:
+    """Likewise for a folder. If another job makes it meanwhile, that one stays."""
+    (scratch := path.with_name(SCRATCH.format(uuid.uuid4().hex))).mkdir()
+    try:
+        yield scratch
+        try:
+            scratch.replace(path)
+        except OSError:
+            if not path.is_dir():
+                raise
+    finally:
+        shutil.rmtree(scratch, ignore_errors=True)
 
 
 def write_bytes(path: Path, content: bytes) -> None:

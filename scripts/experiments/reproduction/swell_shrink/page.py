@@ -47,9 +47,9 @@ def write_page(
         f"`{signature}`",
         "## The paper's claims",
         wrap(
-            f"A claim holds if every seed favours it and p < {LEVEL} by a paired bootstrap over "
-            "the images. It fails if the same is true of its opposite. No p is corrected for the "
-            "number of tests, and none allows for the luck of a seed."
+            f"A claim holds if every seed favours it and p < {LEVEL} by a paired test over images "
+            "and seeds. It fails if the same is true of its opposite. No p is corrected for the "
+            "number of tests."
         ),
         table(["Claim", "The paper, CIDEr-D", "CIDEr-D", "BLEU-4"], _claims(rows)),
         "## Summarizers (Table 2)",

@@ -3,6 +3,7 @@
 Shapes: B images, D features, C channels, H × W patches.
 """
 
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from functools import cached_property
@@ -12,7 +13,7 @@ from typing import Any, ClassVar, Literal
 import numpy as np
 import torch
 from PIL import Image
-from pydantic import PositiveInt
+from pydantic import PositiveFloat, PositiveInt, field_validator
 from torch import Tensor, nn
 
 from phicap.data.images import ImageSource, open_reduced
@@ -35,7 +36,17 @@ class EncoderSettings(Settings):
     revision: str | None = None
     batch_size: PositiveInt
     reduce_jpegs: bool
-    precision: Literal["float32", "bfloat16"]
+    precision: Literal["float32", "bfloat16", "int8"]
+    train: str | None
+    learning_rate: PositiveFloat
+    augment: list[Literal["crop", "flip", "color"]]
+
+    @field_validator("train")
+    @classmethod
+    def _some_blocks(cls, train: str | None) -> str | None:
+        if train and not re.fullmatch(r"all|last_[1-9]\d{0,3}", train):
+            raise ValueError("it must be null, all, or last_N, as in last_2")
+        return train
 
     @property
     def kind(self) -> str:
@@ -44,11 +55,12 @@ class EncoderSettings(Settings):
 
 
 class Encoder(nn.Module, ABC):
-    """A frozen network. It is built on first use, so cached features need no weights."""
+    """A pretrained network. It is built on first use, so cached features need no weights."""
 
     Settings: ClassVar[type[EncoderSettings]] = EncoderSettings
     source: ClassVar[Download | None] = None
     takes_weights: ClassVar[bool] = True
+    has_int8: ClassVar[bool] = False
     width: int
     """D."""
     size: ClassVar[int] = 224
@@ -66,10 +78,15 @@ class Encoder(nn.Module, ABC):
             raise PhicapError("encoder.revision goes only with encoder=hub.")
         if settings.weights and not self.takes_weights:
             raise PhicapError(f"encoder={settings.name} takes no weights. Drop encoder.weights.")
+        if settings.precision == "int8" and (
+            settings.train or device.type != "cpu" or not self.has_int8
+        ):
+            raise PhicapError("encoder.precision=int8 is for a frozen siglip_base on device=cpu.")
         self.settings, self.device = settings, device
         own = Preprocessing(size=self.size, mean=self.mean, std=self.std)
         self.preprocessing = preprocessing or own
         self.built = nn.ModuleList()
+        self.trained: dict[str, Tensor] = {}
 
     @abstractmethod
     def build(self, weights: dict[str, Tensor]) -> nn.Module:
@@ -89,7 +106,22 @@ class Encoder(nn.Module, ABC):
             with torch.random.fork_rng(devices=[]):
                 torch.default_generator.manual_seed(0)  # Any random weights are always the same.
                 self.built.append(self._load().float().requires_grad_(False).eval().to(self.device))
+            self.take_trained(self.trained)
         return self.built[0]
+
+    def take_trained(self, weights: dict[str, Tensor]) -> None:
+        """A run's own weights for some layers. They become part of the caches' keys."""
+        if not weights:
+            return
+        self.identity  # noqa: B018  It is that of the network as it was published.
+        self.trained = weights
+        try:
+            if self.built and self.built[0].load_state_dict(weights, strict=False).unexpected_keys:
+                raise RuntimeError("They have other names.")
+        except RuntimeError as error:
+            raise PhicapError(
+                f"The run's trained layers do not fit {self.identity.name}."
+            ) from error
 
     def _load(self) -> nn.Module:
         path = self.settings.weights or self.published_file()
@@ -146,7 +178,7 @@ class Encoder(nn.Module, ABC):
     @torch.no_grad()
     def encode(self, pixels: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
         """`forward` on preprocessed images, with its results on the CPU."""
-        name, exact = self.settings.name, self.settings.precision == "float32"
+        name, exact = self.settings.name, self.settings.precision != "bfloat16"
         precision = without_tf32() if exact else torch.autocast(self.device.type, torch.bfloat16)
         with memory_set_by("encoder.batch_size", self.settings.batch_size), precision:
             found = self(torch.stack(list(pixels)).to(self.device))

@@ -28,8 +28,9 @@ def grounding_loss(
     nats = words_RK.new_zeros(())
     for group, values_UPK in enumerate(values_in(encoded.keys_values).split(size)):
         inside = (rows_R // size == group).nonzero()[:, 0]
-        logits_RU = torch.einsum("rk,upk->rup", words_RK[inside], values_UPK).logsumexp(2)
-        nats = nats + functional.cross_entropy(logits_RU, rows_R[inside] % size, reduction="sum")
+        own_RK, images_R = words_RK[decoder.moved(inside)], decoder.moved(rows_R[inside] % size)
+        logits_RU = torch.einsum("rk,upk->rup", own_RK, values_UPK).logsumexp(2)
+        nats = nats + functional.cross_entropy(logits_RU, images_R, reduction="sum")
     return nats * BITS_PER_NAT
 
 
@@ -48,6 +49,8 @@ def phrase_heatmaps(decoder: StepDecoder, image: EncodedImages, phrases: Sequenc
 
 def _words(decoder: StepDecoder, phrases: Sequences) -> Tensor:
     """(R, K): the mean of each phrase's rows of the output layer."""
-    lengths_R = decoder.ids([map(len, phrases)])
-    starts_R = lengths_R.cumsum(0) - lengths_R
-    return functional.embedding_bag(decoder.ids(phrases), decoder.output.weight, starts_R)
+    # Not `embedding_bag`, whose gradient waits for the GPU.
+    rows_SK = decoder.output.weight.index_select(0, decoder.ids(phrases))
+    owners_S = decoder.ids([at] * len(phrase) for at, phrase in enumerate(phrases))
+    sums_RK = rows_SK.new_zeros(len(phrases), rows_SK.shape[1]).index_add(0, owners_S, rows_SK)
+    return sums_RK / decoder.ids([map(len, phrases)])[:, None]

@@ -22,11 +22,12 @@ from phicap.models.phi_lstm.search import SentenceSearch
 from phicap.models.phi_lstm.settings import PhiSearchSettings, PhiSettings
 from phicap.models.settings import CaptionOptions
 from phicap.nn.lstm_decoder import LSTMDecoder
-from phicap.nn.step_decoder import EncodedImages, Sequences
+from phicap.nn.step_decoder import EncodedImages, Sequences, on_host
 from phicap.nn.trainable import Loss
 from phicap.runs.folder import RunFolder
 from phicap.text.vocabulary import Vocabulary
 from phicap.training.examples import Splits
+from phicap.utils.devices import on_device
 from phicap.utils.limits import MAX_INCLUDED_WORDS
 
 
@@ -56,8 +57,7 @@ class PhiLSTM(AttentionModel[Units]):
     def forward(self, images: ImageBatch, captions: Sequence[Units]) -> Loss:
         """Eq. 14 is this loss's mean, plus the optimiser's weight decay."""
         encoded, smoothing = self.encode(images), self.settings.label_smoothing
-        rows_N = torch.arange(len(captions), device=self.device)
-        phrases, owners = phrases_of(captions)
+        rows_N, (phrases, owners) = torch.arange(len(captions)), phrases_of(captions)
         phrase_h, z = self.decode_phrases(encoded, phrases, rows_N[owners])
         h = self.decode_sentences(encoded, captions, z, rows_N)
 
@@ -87,9 +87,10 @@ class PhiLSTM(AttentionModel[Units]):
     ) -> Tensor:
         """The AS decoder's states (S, K)."""
         decoder = self.sentence_decoder
-        is_phrase = decoder.ids([len(unit) > 1 for unit in units] for units in captions).bool()
+        is_phrase = on_host([len(unit) > 1 for unit in units] for units in captions)
         words = decoder.embedding(decoder.ids(abbreviated(captions)))
-        y = words.masked_scatter(is_phrase[:, None], z)  # Eq. 10: a word's embedding, or else z
+        # Eq. 10: a word's embedding, or else z
+        y = words.index_copy(0, decoder.moved(is_phrase.nonzero()[:, 0]), z.to(words.dtype))
         return decoder.read(encoded, y, list(map(len, captions)), rows_N)
 
     def phrase_indication_loss(self, h: Tensor, captions: Sequence[Units]) -> Tensor:
@@ -102,8 +103,8 @@ class PhiLSTM(AttentionModel[Units]):
             # A sentence's phrase steps weigh as much as its word steps.
             kappa += [len(signs) / (len(counts) * counts[sign]) for sign in signs]
         # Not a matrix product, for which oneDNN would keep a bfloat16 kernel for every S.
-        margins = h.new_tensor(y) * (h * self.indicator.weight).sum(dim=1)
-        weights = h.new_tensor(kappa if self.settings.kappa == "balanced" else 1)
+        margins = on_device(y, h.device, h.dtype) * (h * self.indicator.weight).sum(dim=1)
+        weights = on_device(kappa if self.settings.kappa == "balanced" else 1, h.device, h.dtype)
         return (weights * torch.relu(1 - margins)).sum()
 
     # Search (section IV) and refinement (section V-C)

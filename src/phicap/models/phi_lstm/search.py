@@ -4,6 +4,8 @@ A choice's id is a word's id, or the vocabulary's size plus a phrase's place amo
 Shapes: B images, N unfinished hypotheses, P kept phrases, R all images' phrases, C likeliest words.
 """
 
+import math
+import sys
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -13,7 +15,7 @@ from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
 from phicap.chunking.pair import Units
-from phicap.decoding.beam import IMPOSSIBLE, Choices, Hypothesis, beam_search, best_first
+from phicap.decoding.beam import IMPOSSIBLE, Choices, Hypothesis
 from phicap.decoding.word_search import PrimedDecoder, WordSearch
 from phicap.models.phi_lstm.repeats import banned_after, lacks_a_noun, repeats_a_noun
 from phicap.models.phi_lstm.settings import MIN_PHRASE_LENGTH, PhiSearchSettings, PhiSettings
@@ -117,7 +119,8 @@ class SentenceSearch:
     ) -> None:
         assert sentences.indicator
         self.indicator = sentences.indicator
-        self.words = WordSearch(sentences.decoder, settings.bs, (1, max_length))
+        width = sys.maxsize if settings.sampling else settings.bs
+        self.words = WordSearch(sentences.decoder, width, (1, max_length))
         self.candidates, self.settings, self.vocabulary = candidates, settings, vocabulary
         tokens_BP = candidates.tokens_BP
         self.start = SentenceState(sentences.start, torch.zeros_like(tokens_BP, dtype=torch.bool))
@@ -145,8 +148,7 @@ class SentenceSearch:
 
     def beams(self) -> list[list[Hypothesis]]:
         """A hypothesis's score is Eq. 16: the mean over its sentence's and its phrases' tokens."""
-        images, settings = len(self.candidates.kept), self.settings
-        return beam_search(self, self.start, images, settings.bs, settings.prune_by)
+        return self.settings.run(self, self.start, self.start.decoder.hidden)
 
     def choices(self, state: SentenceState, step: int) -> Choices:
         images_N = state.decoder.images
@@ -172,12 +174,24 @@ class SentenceSearch:
             offered_N1P = (phrase_NP > IMPOSSIBLE)[:, None]
             ends_one_NC = ((words.ids[:, :, None] == last_words_N1P) & offered_N1P).any(dim=2)
             word_tiers = word_tiers.where(ends_one_NC, BY_THE_PAPER)
+        weights = None
+        if self.settings.sampling:
+            shared_NP = self._shared(phrase_NP, last_word_NP, last_words_NP)
+            weights = torch.cat([words.log_probs, shared_NP], 1)
         return Choices(
             torch.cat([words.ids, (self.first_phrase_id + self.places_P).expand_as(phrase_NP)], 1),
             torch.cat([words.log_probs, phrase_NP], 1),
             1 + torch.cat([torch.zeros_like(words.ids), self.candidates.tokens_BP[images_N]], 1),
             torch.cat([word_tiers, phrase_tiers], 1),
+            weights=weights,
         )
+
+    def _shared(self, phrase_NP: Tensor, last_word_NP: Tensor, last_words_NP: Tensor) -> Tensor:
+        """For sampling: the phrases with one last word share that word's probability."""
+        is_alike_NPP = last_words_NP[:, :, None] == last_words_NP[:, None]
+        nats_NPP = (phrase_NP[:, None] * math.log(2)).where(is_alike_NPP, IMPOSSIBLE)
+        shared_NP = phrase_NP - nats_NPP.logsumexp(2) / math.log(2) + last_word_NP
+        return shared_NP.where(phrase_NP > IMPOSSIBLE, IMPOSSIBLE)
 
     def advance(self, state: SentenceState, rows: Tensor, ids: Tensor) -> SentenceState:
         images_N, banned_NP = state.decoder.images[rows], state.banned_NP[rows]
@@ -212,7 +226,7 @@ class SentenceSearch:
         if self.settings.ban_repeated == "noun":
             both = ((x, self._words(image, x)) for x in beam)
             beam = [x for x, y in both if not (repeats_a_noun(y) or lacks_a_noun(y))] or beam
-        for sentence in best_first(beam, self.settings.length_exponent):
+        for sentence in self.settings.ranked(beam):
             yield self._caption(image, sentence, proposed)
 
     def _caption(self, image: int, sentence: Hypothesis, proposed: list[Phrase]) -> Caption:

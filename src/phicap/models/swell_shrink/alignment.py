@@ -20,6 +20,7 @@ from phicap.nn.feature_input import FeatureInput
 from phicap.nn.step_decoder import BITS_PER_NAT
 from phicap.nn.trainable import Loss, Trainable
 from phicap.text.vocabulary import END, Vocabulary
+from phicap.utils.devices import on_device
 
 CELLS_ACROSS = 8
 # A patch supports a phrase if it gives the phrase's words this much less than the best, or better.
@@ -77,7 +78,7 @@ class Aligner(Trainable[Sequence[str]]):
         confidences_BN, supports_BPN, lengths_BP = self._scores(cells, examples)
         nats_BP = -(confidences_BN[:, None] + supports_BPN).logsumexp(dim=2)
         bits = (nats_BP * (lengths_BP > 0)).sum() * BITS_PER_NAT
-        return Loss({"phrases": bits}, int(lengths_BP.sum()))
+        return Loss({"phrases": bits}, sum(len(x.split()) for texts in examples for x in texts))
 
     @torch.no_grad()
     def label(self, maps_BCHW: Tensor, examples: Sequence[Sequence[str]]) -> list[list[Region]]:
@@ -125,7 +126,7 @@ class Aligner(Trainable[Sequence[str]]):
         encode = self.vocabulary.encode
         words = [torch.tensor(encode(text.split())) for phrases in examples for text in phrases]
         rows = pad_sequence(words, batch_first=True).split([len(phrases) for phrases in examples])
-        ids_BPL = pad_sequence(list(rows), batch_first=True).to(hidden_BNK.device)
+        ids_BPL = on_device(pad_sequence(list(rows), batch_first=True), hidden_BNK.device)
         wanted = ids_BPL.flatten(1)[:, None].expand(-1, hidden_BNK.shape[1], -1)
         log_probs = self.words(hidden_BNK).float().log_softmax(dim=2).gather(2, wanted)
         is_word_BPL = ids_BPL != END

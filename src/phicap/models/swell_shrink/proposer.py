@@ -1,15 +1,24 @@
 """Region proposals: Faster R-CNN's network, on a narrow neck over the frozen feature map.
 
-Shapes: B images, C channels, H × W patches. Boxes are in units of which a patch has `PATCH`.
+Shapes: B images, C channels, H × W patches, A anchors of all images.
+Boxes are on the host, in units of which a patch has `PATCH`.
 """
 
+from functools import partial
 from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 from torchvision.models.detection.anchor_utils import AnchorGenerator
 from torchvision.models.detection.image_list import ImageList
-from torchvision.models.detection.rpn import RegionProposalNetwork, RPNHead
+from torchvision.models.detection.rpn import (
+    RegionProposalNetwork,
+    RPNHead,
+    concat_box_prediction_layers,
+)
+
+from phicap.utils.devices import on_device
 
 PATCH = 16  # torchvision rounds its anchors to whole units.
 NECK = 64
@@ -49,9 +58,33 @@ class Proposer(nn.Module):
     def forward(self, maps_BCHW: Tensor, true_boxes: list[Tensor] | None = None) -> Proposals:
         neck = (self.narrow(maps_BCHW) + self.place).relu()
         neck = (neck + self.around(neck) + self.whole(neck.mean((2, 3), keepdim=True))).relu()
-        size = (self.side, self.side)
-        # It reads only the images' sizes, and gives losses only in training mode.
+        # torchvision's own `forward` would wait for a GPU some twenty times an image.
+        network, size = self.network.train(bool(true_boxes)), (self.side, self.side)
+        logits_A1, deltas_A4 = concat_box_prediction_layers(*network.head([neck]))
+        found_A5 = torch.cat([logits_A1, deltas_A4], dim=1).detach().cpu()
         frames = ImageList(torch.empty(len(neck), 0, *size), [size] * len(neck))
-        targets = [{"boxes": boxes} for boxes in true_boxes or ()]
-        boxes, losses = self.network.train(bool(targets))(frames, {"map": neck}, targets)
+        anchors = network.anchor_generator(frames, [torch.empty(0, 0, *neck.shape[2:])])
+        moved = network.box_coder.decode(found_A5[:, 1:], anchors).view(len(neck), -1, 4)
+        boxes, _ = network.filter_proposals(
+            moved, found_A5[:, :1], frames.image_sizes, [len(anchors[0])]
+        )
+        losses = self._losses(logits_A1, deltas_A4, anchors, true_boxes) if true_boxes else {}
         return Proposals(boxes, neck, losses)
+
+    def _losses(
+        self, logits_A1: Tensor, deltas_A4: Tensor, anchors: list[Tensor], true: list[Tensor]
+    ) -> dict[str, Tensor]:
+        network, moved = self.network, partial(on_device, device=logits_A1.device)
+        labels, matched = network.assign_targets_to_anchors(anchors, [{"boxes": x} for x in true])
+        wanted_A4 = torch.cat(network.box_coder.encode(matched, anchors))
+        objects, others = (torch.cat(x).nonzero()[:, 0] for x in network.fg_bg_sampler(labels))
+        sampled = torch.cat([objects, others])
+        deltas, logits = deltas_A4[moved(objects)], logits_A1[moved(sampled), 0]
+        of_boxes = functional.smooth_l1_loss(
+            deltas, moved(wanted_A4[objects]), beta=1 / 9, reduction="sum"
+        )
+        is_object = moved(torch.cat(labels)[sampled])
+        return {
+            "objectness": functional.binary_cross_entropy_with_logits(logits, is_object),
+            "boxes": of_boxes / len(sampled),
+        }

@@ -29,6 +29,7 @@ from phicap.nn.step_decoder import EncodedImages
 from phicap.text.caption import Caption, Phrase
 from phicap.text.tokens import tokenize
 from phicap.text.vocabulary import UNKNOWN, Vocabulary
+from phicap.utils.devices import on_device
 
 LEAST_CONFIDENCE = 2.0**-149  # The smallest float32, so that a score is finite.
 
@@ -112,7 +113,7 @@ class SwellShrink(WordModel):
         """A table (N, K), and each region's row of it. A phrase that recurs is read once."""
         embedding = self.generator.embedding.weight
         if "region_vectors" in self.settings.needs:
-            codes = torch.from_numpy(np.array([region.code for region in regions])).to(embedding)
+            codes = on_device(np.array([x.code for x in regions]), self.device, embedding.dtype)
             return self.region_encoder(codes), list(range(len(regions)))
         rows: dict[str, int] = {}
         places = [rows.setdefault(region.text, len(rows)) for region in regions]

@@ -1,6 +1,7 @@
 """Where the shrink's regions come from: a new or earlier swell, a detector, or DenseCap's file."""
 
 import logging
+import os
 from collections.abc import Sequence
 from itertools import islice
 from pathlib import Path
@@ -70,7 +71,7 @@ class DenseCapSource(InputSource[list[Region]]):
         return 1
 
     def preprocess(self, image: Image.Image, source: ImageSource) -> list[Region]:
-        if isinstance(source, Image.Image):
+        if not isinstance(source, str | os.PathLike):
             raise ImageError(f"Phrases are found in {self.file.path} by file name. Pass a path.")
         try:
             return self.file.regions(Path(source))

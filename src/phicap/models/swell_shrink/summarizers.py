@@ -12,8 +12,9 @@ import torch
 from torch import Tensor, nn
 
 from phicap.nn.lstm_decoder import unroll
-from phicap.nn.step_decoder import Sequences
+from phicap.nn.step_decoder import Sequences, on_host
 from phicap.text.caption import Box
+from phicap.utils.devices import on_device
 
 GRID, CONVOLUTIONS = 6, 4
 
@@ -53,7 +54,7 @@ class Conv(nn.Module):
         self.layers = nn.Sequential(*chain.from_iterable(layers))
 
     def forward(self, table_NK: Tensor, sequences: Sequences, boxes: Sequence[Box]) -> Tensor:
-        edges_S41 = GRID * torch.tensor(boxes, device=table_NK.device)[:, :, None]
+        edges_S41 = GRID * on_device(boxes, table_NK.device)[:, :, None]
         before = (edges_S41 - torch.arange(GRID, device=table_NK.device)).clamp(0, 1)
         across, down = (before[:, 2:] - before[:, :2]).unbind(dim=1)
         shares = (down[:, :, None] * across[:, None]).flatten(1).to(table_NK.dtype)
@@ -64,15 +65,15 @@ class Conv(nn.Module):
 
 def last_states(lstm: nn.LSTM, table_NK: Tensor, sequences: Sequences) -> Tensor:
     lengths = [len(rows) for rows in sequences]
-    rows_S = torch.tensor(list(chain.from_iterable(sequences)), device=table_NK.device)
+    rows_S = on_device(on_host(sequences), table_NK.device)
     hidden_SK = unroll(lstm, table_NK.index_select(0, rows_S), lengths)
-    return hidden_SK.index_select(0, rows_S.new_tensor(lengths).cumsum(0) - 1)
+    return hidden_SK.index_select(0, on_device(lengths, rows_S.device).cumsum(0) - 1)
 
 
 def _weighted_means(table_NK: Tensor, sequences: Sequences, weights_SG: Tensor) -> Tensor:
     """(B, G, K). Weights that sum to less than 1 are left as they are."""
     lengths = [len(rows) for rows in sequences]
-    rows_S = torch.tensor(list(chain.from_iterable(sequences)), device=table_NK.device)
+    rows_S = on_device(on_host(sequences), table_NK.device)
     vectors, weights = (
         nn.utils.rnn.pad_sequence(list(each.split(lengths)), batch_first=True)
         for each in (table_NK.index_select(0, rows_S), weights_SG)

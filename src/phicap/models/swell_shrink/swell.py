@@ -55,10 +55,7 @@ class DenseCaptioner(Trainable[Sequence[Region]]):
     def forward(self, images: ImageBatch, examples: Sequence[Sequence[Region]]) -> Loss:
         """Each part is a mean, and counts once for each image."""
         maps_BCHW, device = self.input.of_maps(images.maps), self.input.mean.device
-        true = [
-            torch.tensor([region.box for region in regions], device=device) * self.proposer.side
-            for regions in examples
-        ]
+        true = [torch.tensor([x.box for x in own]) * self.proposer.side for own in examples]
         with torch.autocast(device.type, enabled=False):  # bfloat16 is too coarse for boxes.
             proposals = self.proposer(maps_BCHW, true)
         boxes = [
@@ -80,25 +77,25 @@ class DenseCaptioner(Trainable[Sequence[Region]]):
             owners += (first + drawn[labels]).tolist()
             first += len(image_boxes)
 
-        saliences_R = torch.cat(saliences)
-        is_match_R = saliences_R > 0
+        moved, saliences_R = self.decoder.moved, torch.cat(saliences)
+        matches = saliences_R.nonzero()[:, 0]
         wanted = self.proposer.network.box_coder.encode_single(torch.cat(targets), torch.cat(boxes))
         encoded = EncodedImages(codes_RK.index_select(0, self.decoder.ids([owners])))
         hidden = self.decoder(encoded, phrases, self.decoder.ids([range(len(phrases))]))
         parts = {
             "proposals": torch.stack(list(proposals.losses.values())).sum(),
             "confidence": functional.binary_cross_entropy_with_logits(
-                self.confidence(codes_RK)[:, 0], saliences_R
+                self.confidence(codes_RK)[:, 0], moved(saliences_R)
             ),
             "boxes": functional.smooth_l1_loss(
-                self.offsets(codes_RK)[is_match_R], wanted[is_match_R], beta=1 / 9
+                self.offsets(codes_RK)[moved(matches)], moved(wanted[matches]), beta=1 / 9
             ),
             "phrases": self.decoder.log2_loss(hidden, phrases) / len(hidden),
         }
         sums = {name: part * len(examples) for name, part in parts.items()}
         counts = {
             "confidence": len(codes_RK),
-            "boxes": int(is_match_R.sum()),
+            "boxes": len(matches),
             "phrases": len(hidden),
         }
         return Loss(sums, len(examples), counts)
@@ -113,15 +110,15 @@ class DenseCaptioner(Trainable[Sequence[Region]]):
         )
         proposals = self.proposer(maps_BCHW)
         codes_RK = self._codes(maps_BCHW, proposals.neck_BCHW, proposals.boxes)
-        confidences_R = self.confidence(codes_RK)[:, 0].sigmoid()
+        confidences_R = self.confidence(codes_RK)[:, 0].sigmoid().cpu()
         coder = self.proposer.network.box_coder
-        boxes_R4 = coder.decode_single(self.offsets(codes_RK), torch.cat(proposals.boxes))
+        boxes_R4 = coder.decode_single(self.offsets(codes_RK).cpu(), torch.cat(proposals.boxes))
         boxes_R4 = (boxes_R4 / self.proposer.side).clamp(0, 1)
         usable_R = (confidences_R >= settings.min_confidence) & (ops.box_area(boxes_R4) > 0)
 
         kept = []
         counts = [len(boxes) for boxes in proposals.boxes]
-        for rows in torch.arange(len(boxes_R4), device=boxes_R4.device).split(counts):
+        for rows in torch.arange(len(boxes_R4)).split(counts):
             rows = rows[usable_R[rows]]
             best = ops.nms(boxes_R4[rows], confidences_R[rows], settings.max_overlap)
             kept.append(rows[best[: settings.max_regions]])
@@ -152,14 +149,16 @@ class DenseCaptioner(Trainable[Sequence[Region]]):
 
     def _codes(self, maps_BCHW: Tensor, neck_BCHW: Tensor, boxes: list[Tensor]) -> Tensor:
         """From what is in each box, what is around it, the whole image, and the box's place."""
-        doubled = [each + (each - each.roll(2, dims=1)) / 2 for each in boxes]
+        owners_R = self.decoder.ids([image] * len(each) for image, each in enumerate(boxes))
+        boxes_R4 = self.decoder.moved(torch.cat(boxes))
+        both = boxes_R4, boxes_R4 + (boxes_R4 - boxes_R4.roll(2, dims=1)) / 2
+        own, doubled = (torch.cat([owners_R[:, None].float(), x], dim=1) for x in both)
         pooled = [
-            ops.roi_align(maps_BCHW, boxes, BINS, 1 / PATCH, aligned=True),
+            ops.roi_align(maps_BCHW, own, BINS, 1 / PATCH, aligned=True),
             ops.roi_align(neck_BCHW, doubled, WIDE_BINS, 1 / PATCH, sampling_ratio=2, aligned=True),
         ]
         inside_RK = self.inside(self.dropout(torch.cat([x.flatten(1) for x in pooled], dim=1)))
-        owners_R = self.decoder.ids([image] * len(each) for image, each in enumerate(boxes))
         whole_RK = self.whole(self.dropout(maps_BCHW.mean((2, 3)))).index_select(0, owners_R)
-        place_R4 = ops.box_convert(torch.cat(boxes) / self.proposer.side, "xyxy", "cxcywh")
+        place_R4 = ops.box_convert(boxes_R4 / self.proposer.side, "xyxy", "cxcywh")
         codes_RK: Tensor = self.recognise(inside_RK + whole_RK + self.place(4 * place_R4 - 2))
         return codes_RK

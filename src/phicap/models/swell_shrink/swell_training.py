@@ -209,6 +209,9 @@ class SwellTraining:
             patience=None,
             precision=self.training.train.precision,
             checkpoint_minutes=self.training.train.checkpoint_minutes,
+            accumulate=1,
+            workers=self.training.train.workers,
+            deterministic=self.training.train.deterministic,
         )
         part, stage = part.to(self.encoder.device), Stage(folder, name)
         return fit(part, train, val, None, settings, stage.curves.log_epoch, stage)

@@ -1,0 +1,16 @@
+# @package _global_
+# A pretrained captioner, as in `--run hf:HuggingFaceTB/SmolVLM-256M-Instruct`. It is not trained.
+model:
+  name: hub
+  source: ""      # `--run` sets these two
+  revision: null
+
+search:
+  prompt: null         # null asks a chat model for a short caption, and gives others no prompt
+  max_new_tokens: 60
+  split_images: null   # false is much quicker for a model that cuts a photo into tiles
+  bs: 1
+  beams_per_batch: 1   # more is quicker on a GPU, and may round otherwise than transformers does
+
+encoder:
+  batch_size: 1

@@ -1,0 +1,29 @@
+"""Whole photos, for a model that prepares them itself."""
+
+from collections.abc import Sequence
+
+import torch
+from PIL import Image
+
+from phicap.data.captions import CaptionedImage, CaptionSet
+from phicap.data.images import ImageSource, check_image, open_image
+from phicap.inputs.batch import Column, ImageBatch, ImageTable
+from phicap.inputs.source import InputSource, readable
+
+
+class PhotoSource(InputSource[Image.Image]):
+    def extract(self, captions: CaptionSet, splits: Sequence[str]) -> CaptionSet:
+        return readable(captions, splits, check_image)
+
+    def columns(self, images: Sequence[CaptionedImage]) -> ImageTable:
+        paths = [image.path for image in images]
+        return ImageTable(photos=Column.of_objects(paths, lambda x: list(map(open_image, x))))
+
+    def load(self) -> None:
+        return None
+
+    def preprocess(self, image: Image.Image, source: ImageSource) -> Image.Image:
+        return image
+
+    def batch(self, photos: Sequence[Image.Image]) -> ImageBatch:
+        return ImageBatch(torch.arange(len(photos)), photos=photos)

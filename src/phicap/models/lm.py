@@ -1,0 +1,289 @@
+"""A pretrained causal language model, which reads a learned prefix of the image's patches.
+
+Shapes: B rows, U distinct images, D features, K width, E the language model's width, M prompt
+positions, L positions of a sequence, Q phrases to choose from, N hypotheses, V vocabulary.
+"""
+
+import inspect
+import math
+import warnings
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from typing import Annotated, Any, Literal, NamedTuple, Self
+
+import torch
+from pydantic import Field, PositiveFloat, PositiveInt
+from torch import Tensor, nn
+from torch.nn import functional
+
+from phicap.chunking.pair import Pair
+from phicap.decoding.beam import IMPOSSIBLE, Choices, Hypothesis
+from phicap.errors import PhicapError
+from phicap.inputs.batch import ImageBatch, ImageTable
+from phicap.inputs.hub_files import HubModel
+from phicap.inputs.statistics import channel_statistics
+from phicap.models.attention_model import PatchSettings
+from phicap.models.base import Beam, CaptionModel, InputShape
+from phicap.models.settings import CaptionOptions
+from phicap.nn.feature_input import FeatureInput
+from phicap.nn.frozen import store_only_trained, trained_weights
+from phicap.nn.step_decoder import BITS_PER_NAT
+from phicap.nn.trainable import Loss
+from phicap.text.caption import Caption, Phrase
+from phicap.text.vocabulary import END, Vocabulary
+from phicap.utils.devices import on_device
+from phicap.utils.settings import Length, Probability
+
+PHRASE_TOKENS, PAD = 5, -1  # A phrase has its comma.
+Ids = tuple[int, ...]
+Example = tuple[Ids, tuple[Ids, ...]]
+"""A caption's tokens, and those of its noun phrases."""
+
+
+class LMSettings(PatchSettings):
+    lm: str
+    lm_revision: str | None
+    lm_checksum: str | None
+    tuning: Literal["frozen", "lora", "whole"]
+    lora_rank: Annotated[int, Field(ge=1, le=1024)]
+    lm_learning_rate: PositiveFloat
+    prefix_length: Length
+    dropout: Probability
+    phrases: bool
+    phrase_count: Annotated[int, Field(ge=1, le=100)]
+    phrase_choices: PositiveInt
+
+    def files(self) -> HubModel:
+        files = HubModel.find(self.lm, "model.lm", self.lm_revision)
+        if self.lm_checksum not in (None, files.checksum):
+            raise PhicapError(
+                f"The run was trained with other weights than those of {self.lm}. "
+                "Name their folder as model.lm=FOLDER."
+            )
+        return files
+
+    def resolved(self) -> Self:
+        files = self.files()
+        pinned = {"lm": files.source, "lm_revision": files.revision, "lm_checksum": files.checksum}
+        return self.model_copy(update=pinned)
+
+
+class Prefix(nn.Module):
+    """Learned queries, each with the image's features added, attend to its patches."""
+
+    def __init__(self, settings: LMSettings, shape: InputShape, embeddings_VE: Tensor) -> None:
+        super().__init__()
+        width, self.scale = settings.width, float(embeddings_VE.std())
+        self.channels = FeatureInput(shape.channels, settings.feature_dropout)
+        self.patch, self.place = nn.Linear(shape.channels, width), nn.Linear(2, width, bias=False)
+        self.image = nn.Linear(shape.features, width)
+        self.queries = nn.Parameter(torch.randn(settings.prefix_length, width))
+        sizes = width, settings.attention_heads, 2 * width, settings.dropout
+        self.layer = nn.TransformerDecoderLayer(*sizes, batch_first=True)
+        self.output = nn.Linear(width, embeddings_VE.shape[1])
+
+    def forward(self, features_UD: Tensor, patches_UPC: Tensor) -> Tensor:
+        side = torch.linspace(-1, 1, math.isqrt(patches_UPC.shape[1]), device=self.queries.device)
+        places_PK = self.place(torch.cartesian_prod(side, side))
+        memory_UPK = self.patch(self.channels(patches_UPC)) + places_PK
+        found = self.layer(self.queries + self.image(features_UD)[:, None], memory_UPK)
+        prefix_UME: Tensor = self.scale * self.output(found)
+        return prefix_UME
+
+
+class Prompt(NamedTuple):
+    vectors_UME: Tensor
+    is_real_UM: Tensor
+    log_probs_UQ: Tensor | None
+
+
+class LanguageModel(CaptionModel[Example]):
+    Settings = LMSettings
+    has_own_tokenizer = True
+    settings: LMSettings
+
+    def __init__(self, settings: LMSettings, vocabulary: Vocabulary, shape: InputShape) -> None:
+        from transformers import AutoModelForCausalLM, AutoTokenizer
+
+        super().__init__(settings, vocabulary, shape)
+        files, self.reads_phrases = settings.files(), settings.phrases
+        self.tokenizer, self.lm = files.load(AutoTokenizer), files.load_model(AutoModelForCausalLM)
+        self.lm.requires_grad_(settings.tuning == "whole")
+        if settings.tuning == "lora":
+            from peft import LoraConfig, inject_adapter_in_model
+
+            rank = settings.lora_rank
+            adapter = LoraConfig(r=rank, lora_alpha=2 * rank, target_modules="all-linear")
+            with warnings.catch_warnings(action="ignore"):  # That GPT-2's layers are transposed.
+                inject_adapter_in_model(adapter, self.lm)
+        store_only_trained(self.lm)
+        self.end: int = self.tokenizer.eos_token_id  # It also parts the prompt from the caption.
+        self.prefix = Prefix(settings, shape, self.lm.get_input_embeddings().weight.detach())
+        if settings.phrases:
+            self.phrase_scores = nn.Linear(shape.features, settings.phrase_choices)
+            self.phrase_ids = nn.Buffer(torch.full((settings.phrase_choices, PHRASE_TOKENS), PAD))
+
+    def train(self, mode: bool = True) -> Self:
+        super().train(mode)
+        self.lm.train(mode and self.settings.tuning == "whole")
+        return self
+
+    def parameter_groups(self, learning_rate: float) -> list[dict[str, Any]]:
+        whole = self.settings.tuning == "whole"
+        weights, rates = trained_weights(self), (learning_rate, self.settings.lm_learning_rate)
+        groups: list[dict[str, Any]] = [{"params": [], "lr": x} for x in rates[: 1 + whole]]
+        for name, weight in weights.items():
+            groups[whole and name.startswith("lm.")]["params"].append(weight)
+        return groups
+
+    def standardise(self, images: ImageTable) -> None:
+        super().standardise(images)
+        if images.patches:
+            self.prefix.channels.standardise(*channel_statistics(images.patches, dim=2))
+
+    def example(self, pair: Pair) -> Example:
+        phrases = (self._ids(f" {phrase},") for phrase in pair.phrases)
+        padded = (x + (PAD,) * (PHRASE_TOKENS - len(x)) for x in phrases if len(x) <= PHRASE_TOKENS)
+        text = " ".join((pair.text or " ".join(pair.tokens)).split())
+        return self._ids(text)[: self.settings.max_length], tuple(padded)
+
+    def prepare(self, examples: Sequence[Example]) -> None:
+        counts = Counter(phrase for _, phrases in examples for phrase in phrases)
+        if self.settings.phrases and (common := counts.most_common(len(self.phrase_ids))):
+            self.phrase_ids[: len(common)] = torch.tensor([phrase for phrase, _ in common])
+            self.phrase_scores.bias.data[: len(common)] = torch.tensor([n for _, n in common]).log()
+
+    def forward(self, images: ImageBatch, examples: Sequence[Example]) -> Loss:
+        """An image's captions follow its one prompt in one sequence, and cannot see each other."""
+        index = images.index.tolist()
+        prompt, steps = self._prompt(images, index), [[] for _ in images.patches]  # type: ignore[var-annotated]
+        for row, (image, (ids, _)) in enumerate(zip(index, examples, strict=True)):
+            each = zip((self.end, *ids), (*ids, self.end), strict=True)
+            steps[image] += [(*tokens, row, time) for time, tokens in enumerate(each)]
+        longest, start = max(map(len, steps)), prompt.is_real_UM.shape[1]
+        table = torch.tensor([x + [(self.end, PAD, PAD, 0)] * (longest - len(x)) for x in steps])
+        real_S = on_device((table[..., 1] != PAD).flatten().nonzero()[:, 0], self.device)
+        inputs_UL, targets_UL, rows_UL, times_UL = on_device(table, self.device).unbind(2)
+
+        vectors = torch.cat([prompt.vectors_UME, self.lm.get_input_embeddings()(inputs_UL)], dim=1)
+        positions_M = torch.arange(start, device=self.device).expand(len(steps), -1)
+        hidden_ULE = self.lm.base_model(
+            inputs_embeds=vectors,
+            attention_mask=_packed_mask(prompt.is_real_UM, rows_UL).to(vectors.dtype),
+            position_ids=torch.cat([positions_M, start + times_UL], dim=1),
+            use_cache=False,
+        ).last_hidden_state[:, start:]
+        logits_SV = self.lm.get_output_embeddings()(hidden_ULE.flatten(0, 1)[real_S])
+        nats = functional.cross_entropy(logits_SV, targets_UL.flatten()[real_S], reduction="sum")
+        parts = {"words": nats * BITS_PER_NAT}
+        if prompt.log_probs_UQ is not None:
+            parts["phrases"] = self._phrase_loss(prompt.log_probs_UQ, index, examples)
+        return Loss(parts, len(real_S))
+
+    def generate(self, images: ImageBatch, options: CaptionOptions[Any]) -> Sequence[Beam]:
+        index, search = images.index.tolist(), options.search
+        prompt, words = self._prompt(images, index), TokenSearch(self, search.words_to_choose_from)
+        start = words.begin(prompt.vectors_UME[index], prompt.is_real_UM[index])
+        beams = map(search.ranked, search.run(words, start, start.hidden))
+        return [self._captions(x, prompt, image) for x, image in zip(beams, index, strict=True)]
+
+    def _ids(self, text: str) -> Ids:
+        plain = {"add_special_tokens": False, "split_special_tokens": True}
+        return tuple(self.tokenizer(text, **plain)["input_ids"])
+
+    def _prompt(self, images: ImageBatch, index: list[int]) -> Prompt:
+        rows = {image: row for row, image in enumerate(index)}
+        rows_U = on_device([rows[image] for image in sorted(rows)], self.device)
+        features_UD = self.feature_input(images.features.index_select(0, rows_U))
+        vectors_UME = self.prefix(features_UD, images.patches)
+        is_real_UM = torch.ones_like(vectors_UME[..., 0], dtype=torch.bool)
+        if not self.settings.phrases:
+            return Prompt(vectors_UME, is_real_UM, None)
+        logits_UQ = self.phrase_scores(features_UD).masked_fill(self.phrase_ids[:, 0] == PAD, -1e4)
+        ids = self.phrase_ids[self._likeliest(logits_UQ)].flatten(1)
+        words = self.lm.get_input_embeddings()(ids.clamp(min=0))
+        both = torch.cat([vectors_UME, words], dim=1), torch.cat([is_real_UM, ids != PAD], dim=1)
+        return Prompt(*both, logits_UQ.float().log_softmax(1) * BITS_PER_NAT)
+
+    def _likeliest(self, scores: Tensor) -> Tensor:
+        return scores.topk(min(self.settings.phrase_count, scores.shape[-1])).indices
+
+    def _phrase_loss(
+        self, log_probs_UQ: Tensor, index: list[int], examples: Sequence[Example]
+    ) -> Tensor:
+        both = zip(index, examples, strict=True)
+        said = [(image, *phrase) for image, (_, phrases) in both for phrase in phrases]
+        table = on_device(torch.tensor(said).long().view(-1, 1 + PHRASE_TOKENS), self.device)
+        is_it_RQ = (table[:, None, 1:] == self.phrase_ids).all(2)
+        return -(log_probs_UQ.index_select(0, table[:, 0]) * is_it_RQ).sum()
+
+    def _captions(self, beam: list[Hypothesis], prompt: Prompt, image: int) -> Iterator[Caption]:
+        offered = {}
+        if prompt.log_probs_UQ is not None:
+            for at in self._likeliest(prompt.log_probs_UQ[image]).tolist():
+                if ids := [x for x in self.phrase_ids[at].tolist() if x != PAD]:
+                    score = float(prompt.log_probs_UQ[image, at])
+                    offered[self.tokenizer.decode(ids).strip(" ,")] = score
+        for found in beam:
+            text = " ".join(self.tokenizer.decode([x - 1 for x in found.ids]).split())
+            phrases = [Phrase(x, y, True, x in text.lower()) for x, y in offered.items()]
+            used = sorted((x for x in phrases if x.used), key=lambda x: text.lower().index(x.text))
+            yield Caption(text, found.score, text, tuple(used), tuple(phrases))
+
+
+def _packed_mask(is_real_UM: Tensor, rows_UL: Tensor) -> Tensor:
+    """What is added to attention's logits. A token sees the prompt, and its own caption so far."""
+    shared = torch.where(is_real_UM, PAD - 1, PAD)
+    owners = torch.cat([shared, rows_UL], dim=1)
+    sees = ((owners[:, :, None] == owners[:, None]) | (owners[:, None] == PAD - 1)).tril()
+    return torch.where(sees, 0, -1e9)[:, None]
+
+
+class TokenState(NamedTuple):
+    hidden: Tensor
+    cache: Any
+    is_real_NL: Tensor
+
+
+class TokenSearch:
+    """A choice's id is its token's plus one, because search keeps 0 for the end."""
+
+    def __init__(self, model: LanguageModel, width: int) -> None:
+        self.lm, self.end, self.width = model.lm, model.end, width
+        self.max_length, self.tokens = model.settings.max_length, len(model.tokenizer)
+        takes = inspect.signature(self.lm.base_model.forward).parameters
+        self.cache_key = (
+            "cache" if "cache" in takes else "past_key_values"
+        )  # transformers' old name
+        self.special = [x for x in model.tokenizer.all_special_ids if x != self.end]
+
+    def begin(self, prompt_NME: Tensor, is_real_NM: Tensor) -> TokenState:
+        ends_N1 = torch.full_like(is_real_NM[:, :1], self.end, dtype=torch.long)
+        vectors = torch.cat([prompt_NME, self.lm.get_input_embeddings()(ends_N1)], dim=1)
+        return self._read(vectors, None, is_real_NM)
+
+    def choices(self, state: TokenState, step: int) -> Choices:
+        bits_NV = self.lm.get_output_embeddings()(state.hidden).log_softmax(1) * BITS_PER_NAT
+        if step >= self.max_length:
+            ending_N1 = bits_NV[:, [self.end]]
+            return Choices(torch.full_like(ending_N1, END, dtype=torch.long), ending_N1)
+        bits_NV[:, self.special + [self.end] * (step == 0)] = IMPOSSIBLE
+        best = bits_NV[:, : self.tokens].topk(min(self.width, self.tokens))
+        return Choices(torch.where(best.indices == self.end, END, best.indices + 1), best.values)
+
+    def advance(self, state: TokenState, rows: Tensor, ids: Tensor) -> TokenState:
+        state.cache.reorder_cache(rows)
+        vectors = self.lm.get_input_embeddings()(ids[:, None] - 1)
+        return self._read(vectors, state.cache, state.is_real_NL[rows])
+
+    def _read(self, vectors_NLE: Tensor, cache: Any, was_real_NL: Tensor) -> TokenState:
+        is_real_NL = functional.pad(was_real_NL, (0, 1), value=True)
+        positions_L = torch.arange(is_real_NL.shape[1], device=is_real_NL.device)
+        output = self.lm.base_model(
+            inputs_embeds=vectors_NLE,
+            attention_mask=is_real_NL,
+            position_ids=positions_L[None, -vectors_NLE.shape[1] :],
+            use_cache=True,
+            **{self.cache_key: cache},
+        )
+        return TokenState(output.last_hidden_state[:, -1], output[self.cache_key], is_real_NL)

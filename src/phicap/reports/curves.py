@@ -1,0 +1,69 @@
+"""Learning curves, for the comparison page and as a figure of their own."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from matplotlib import colormaps, rc_context
+from matplotlib.axes import Axes
+from matplotlib.colors import to_hex
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+from matplotlib.ticker import MaxNLocator
+
+from phicap.errors import PhicapError
+from phicap.utils.files import replacing
+
+CURVES = {
+    "val_cider": "Validation CIDEr-D",
+    "val_loss": "Validation loss, bits a token",
+    "loss": "Training loss, bits a token",
+}
+COLOURS = [to_hex(colormaps["tab10"](at)) for at in range(10)]
+DASHES = ("solid", "dashed", "dotted")
+Histories = Sequence[Sequence[Sequence[dict[str, Any]]]]
+"""Each row's runs' epochs."""
+
+
+class Key(NamedTuple):
+    """How a row is drawn."""
+
+    colour: str
+    dashes: str
+
+
+def key_of(row: int) -> Key:
+    return Key(COLOURS[row % len(COLOURS)], DASHES[row // len(COLOURS) % len(DASHES)])
+
+
+def drawable(histories: Histories) -> list[str]:
+    epochs = [epoch for runs in histories for history in runs for epoch in history]
+    return [name for name in CURVES if any(name in epoch for epoch in epochs)]
+
+
+def draw(axes: Axes, name: str, histories: Histories) -> None:
+    for row, runs in enumerate(histories):
+        colour, dashes = key_of(row)
+        for history in runs:
+            if points := [(epoch["epoch"], epoch[name]) for epoch in history if name in epoch]:
+                axes.plot(*zip(*points, strict=True), color=colour, linestyle=dashes, marker=".")
+    axes.set_xlabel("Epoch")
+    axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+    axes.spines[["top", "right"]].set_visible(False)
+    axes.grid(alpha=0.25)
+
+
+def save_curves(path: Path, rows: Sequence[str], histories: Histories) -> None:
+    if not (names := drawable(histories)):
+        raise PhicapError("--curves needs runs that `phicap train` wrote.")
+    # A name is no formula, and publishers refuse matplotlib's usual Type 3 fonts.
+    with rc_context({"text.parse_math": False, "pdf.fonttype": 42}):
+        figure = Figure((3.3 * len(names), 2.6 + 0.2 * len(rows)), layout="constrained")
+        for name, axes in zip(names, figure.subplots(1, len(names), squeeze=False)[0], strict=True):
+            draw(axes, name, histories)
+            axes.set_ylabel(CURVES[name])
+        drawn = [at for at, runs in enumerate(histories) if any(runs)]
+        lines = [Line2D([], [], color=x.colour, linestyle=x.dashes) for x in map(key_of, drawn)]
+        figure.legend(lines, [rows[at] for at in drawn], loc="outside lower center", frameon=False)
+        with replacing(path) as scratch:
+            figure.savefig(scratch, format=path.suffix[1:].lower(), dpi=200)

@@ -1,0 +1,89 @@
+"""Weights & Biases and MLflow. Each takes its server and project from its own variables."""
+
+import os
+import uuid
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
+from importlib.util import find_spec
+from typing import Any
+
+from phicap.errors import PhicapError, first_line
+from phicap.runs.folder import RunFolder
+from phicap.utils import ranks
+from phicap.utils.settings import flatten
+
+Logger = Callable[[Mapping[str, float], str, int], None]
+"""It takes figures, their stage, and their step in it."""
+PROJECT = "phicap"
+
+
+def require_loggers(names: Sequence[str]) -> None:
+    for name in (name for name in names if not find_spec(name)):
+        raise PhicapError(f"loggers=[{name}] needs that package: pip install {name}")
+
+
+@contextmanager
+def logging_to(
+    names: Sequence[str], folder: RunFolder, config: Mapping[str, Any]
+) -> Iterator[RunFolder]:
+    """The folder, with loggers for its curves. A run that resumes goes on under the same ids."""
+    with ExitStack() as stack:
+        loggers = []
+        for name in dict.fromkeys(names if ranks.rank() == 0 else ()):
+            ids = folder.record().get("loggers", {})
+            try:
+                ids[name], logger = stack.enter_context(
+                    OPENERS[name](folder, config, ids.get(name))
+                )
+            except Exception as error:  # Each has errors of its own, for a login or a server.
+                raise PhicapError(f"Cannot log to {name}: {first_line(error)}") from error
+            folder.note(loggers=ids)
+            loggers.append(logger)
+        yield replace(folder, loggers=tuple(loggers))
+
+
+@contextmanager
+def _wandb(
+    folder: RunFolder, config: Mapping[str, Any], known: str | None
+) -> Iterator[tuple[str, Logger]]:
+    import wandb
+
+    project, stages = os.environ.get("WANDB_PROJECT", PROJECT), set()
+    same = {"id": known or uuid.uuid4().hex[:12], "resume": "allow", "allow_val_change": True}
+    options: dict[str, Any] = same | {"name": _name(folder), "dir": folder.path}
+    with wandb.init(project=project, config=dict(config), **options) as run:
+
+        def log(figures: Mapping[str, float], stage: str, step: int) -> None:
+            if stage not in stages:  # Each stage counts its steps from 0.
+                run.define_metric(f"{stage}/*", step_metric=f"{stage}/step")
+                stages.add(stage)
+            run.log({f"{stage}/{key}": x for key, x in {**figures, "step": step}.items()})
+
+        yield run.id, log
+
+
+@contextmanager
+def _mlflow(
+    folder: RunFolder, config: Mapping[str, Any], known: str | None
+) -> Iterator[tuple[str, Logger]]:
+    import mlflow
+
+    mlflow.set_experiment(os.environ.get("MLFLOW_EXPERIMENT_NAME", PROJECT))
+    with mlflow.start_run(known, run_name=_name(folder)) as run:
+        if not known:  # MLflow lets no parameter change.
+            mlflow.log_params(flatten(config))
+
+        def log(figures: Mapping[str, float], stage: str, step: int) -> None:
+            mlflow.log_metrics({f"{stage}/{key}": x for key, x in figures.items()}, step)
+
+        yield run.info.run_id, log
+
+
+def _name(folder: RunFolder) -> str:
+    """A sweep's jobs have only numbers."""
+    path = folder.path.resolve()
+    return f"{path.parent.name}/{path.name}" if path.name.isdigit() else path.name
+
+
+OPENERS = {"wandb": _wandb, "mlflow": _mlflow}

@@ -1,0 +1,96 @@
+"""An epoch's batches, prepared while the device works on the ones before."""
+
+import signal
+import sys
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
+from typing import Any, NamedTuple
+
+import torch
+from torch.utils.data import DataLoader, Dataset
+
+from phicap.inputs.batch import ImageBatch
+from phicap.training.examples import Examples
+from phicap.training.signals import STOPS
+from phicap.utils import ranks
+from phicap.utils.cpus import allowed_cpus
+
+MOST_WORKERS = 8
+
+
+class Part(NamedTuple):
+    """What one rank puts through the model at once."""
+
+    images: ImageBatch
+    examples: list[Any]
+    is_own: bool
+    """If not, it only lets a rank without a share join in the backward pass."""
+
+
+def parts_of(examples: Examples, batch: Sequence[int], count: int = 1) -> list[Part]:
+    """This rank's share of the batch, in at most `count` parts."""
+    share = ranks.share(batch)
+    rows = share or batch[:1]
+    size = -(-len(rows) // count)
+    cuts = (rows[start : start + size] for start in range(0, len(rows), size))
+    return [Part(*examples.batch(cut, torch.device("cpu")), bool(share)) for cut in cuts]
+
+
+class _Batches(Dataset[list[Part]]):
+    def __init__(self, examples: Examples, order: Sequence[int], size: int, parts: int) -> None:
+        self.examples, self.order, self.size, self.parts = examples, order, size, parts
+
+    def __getitem__(self, start: int) -> list[Part]:
+        """Augmentations are seeded by the batch, so a run that resumes draws the same ones."""
+        batch, draws = self.order[start : start + self.size], bool(self.examples.images.photos)
+        with torch.random.fork_rng(devices=[]) if draws else nullcontext():
+            if draws:
+                torch.default_generator.manual_seed(hash((start, ranks.rank(), *batch)) % 2**63)
+            return parts_of(self.examples, batch, self.parts)
+
+
+def batches(
+    examples: Examples,
+    order: Sequence[int],
+    size: int,
+    first: int,
+    parts: int,
+    workers: int | None,
+    device: torch.device,
+) -> Iterator[list[Part]]:
+    """From the example at `first` on. Beside a model on the CPU, nothing gains by being ahead."""
+    is_cuda, has_photos = device.type == "cuda", bool(examples.images.photos)
+    if workers is None:
+        spare = min(MOST_WORKERS, allowed_cpus() // ranks.size() - 1)
+        workers = spare if is_cuda and has_photos and sys.platform == "linux" else 0
+    workers = max(0, workers)
+    loader = DataLoader(
+        _Batches(examples, order, size, parts),
+        batch_size=None,
+        sampler=range(first, len(order), size),
+        collate_fn=list,
+        num_workers=workers,
+        pin_memory=is_cuda,
+        worker_init_fn=_leave_signals_to_the_job,
+        multiprocessing_context="fork" if workers else None,  # A table cannot be pickled.
+        generator=torch.Generator(),  # Or it would draw on the global one, and change dropout.
+    )
+    # Cached features need no process. Augmentations cannot share the generator with a thread.
+    return one_ahead(iter(loader)) if is_cuda and not (workers or has_photos) else iter(loader)
+
+
+def one_ahead(items: Iterator[list[Part]]) -> Iterator[list[Part]]:
+    gpu = torch.cuda.current_device() if torch.cuda.is_initialized() else -1
+    # A new thread would pin its memory through the first GPU. A negative number selects none.
+    with ThreadPoolExecutor(1, initializer=torch.cuda.set_device, initargs=(gpu,)) as thread:
+        coming = thread.submit(next, items, None)
+        while (item := coming.result()) is not None:
+            coming = thread.submit(next, items, None)
+            yield item
+
+
+def _leave_signals_to_the_job(_: int) -> None:
+    """It still needs its batch, to finish the step and save."""
+    for number in STOPS:
+        signal.signal(number, signal.SIG_IGN)

@@ -1,0 +1,105 @@
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+import torch
+from safetensors.torch import load_file
+
+from phicap import testing
+from phicap.chunking.pair import Pair
+from phicap.decoding.beam import Hypothesis
+from phicap.models.lm import TokenSearch
+from tests.helpers import FEW_SCENES, few_scenes, random_images, run_cli, tiny_model
+from tests.tiny_hub import save_lm
+
+SMALL = ["model.width=8", "model.attention_heads=2", "model.prefix_length=2", "model.lora_rank=2"]
+PAIRS = [
+    Pair((("a", "red", "circle"), ("above",), ("a", "square")), "A red circle above a square."),
+    Pair((("a", "triangle"),), "A triangle <end>, É!"),
+    Pair((("blue",),), "blue"),
+]
+
+
+@pytest.fixture(scope="module")
+def folders(tmp_path_factory):
+    root = tmp_path_factory.mktemp("lms")
+    for kind in ("gpt2", "llama"):
+        save_lm(root / kind, kind)
+    return root
+
+
+@pytest.mark.parametrize("check", testing.MODEL_CHECKS)
+@pytest.mark.parametrize("keys", [{"model.phrases": True}, {"model.tuning": "whole"}])
+def test_the_contract(folders, check, keys, monkeypatch):
+    monkeypatch.setattr("phicap.models.lm.PHRASE_TOKENS", 12)  # The tiny tokenizer spells.
+    small = {"model.width": 8, "model.attention_heads": 2, "model.max_length": 6}
+    check({"model": "lm", "model.lm": folders / "llama", **small, **keys})
+
+
+def prepared(folder, *overrides):
+    model, search = tiny_model("model=lm", f"model.lm={folder}", *SMALL, *overrides)
+    examples = list(map(model.example, PAIRS))
+    model.prepare(examples)
+    return model, search, examples
+
+
+@pytest.mark.parametrize("kind", ["gpt2", "llama"])
+@pytest.mark.parametrize("phrases", ["true", "false"])
+@torch.no_grad()
+def test_packed_captions_have_the_loss_of_transformers_and_of_search(folders, kind, phrases):
+    model, _, examples = prepared(folders / kind, f"model.phrases={phrases}")
+    images, plain, stepwise = random_images(model, 2)[[0, 1, 0]], 0, 0
+    prompt, words = model._prompt(images, images.index.tolist()), TokenSearch(model, 10**6)
+    for image, (ids, _) in zip(images.index.tolist(), examples, strict=True):
+        vectors, mask = prompt.vectors_UME[[image]], prompt.is_real_UM[[image]]
+        tokens = torch.tensor([[model.end, *ids, model.end]])
+        labels = torch.cat([torch.full_like(mask, -100, dtype=torch.long), tokens], 1)
+        labels[0, mask.shape[1]] = -100
+        loss = model.lm(
+            inputs_embeds=torch.cat([vectors, model.lm.get_input_embeddings()(tokens)], 1),
+            attention_mask=torch.cat([mask, tokens >= 0], 1),
+            labels=labels,
+        ).loss
+        plain += float(loss) * (len(ids) + 1) * 1.442695
+        state = words.begin(vectors, mask)
+        for step, choice in enumerate([*(x + 1 for x in ids), 0]):
+            choices = words.choices(state, step)
+            stepwise -= float(choices.log_probs[choices.ids == choice])
+            state = choice and words.advance(state, torch.tensor([0]), torch.tensor([choice]))
+    packed = float(model(images, examples).parts["words"])
+    assert packed == pytest.approx(plain, rel=1e-4) and packed == pytest.approx(stepwise, rel=1e-4)
+
+
+def test_it_keeps_case_and_punctuation_and_a_users_text_is_no_special_token(folders):
+    model, _, examples = prepared(folders / "gpt2")
+    prompt = model._prompt(random_images(model, 1), [0])
+    for (ids, _), pair in zip(examples, PAIRS, strict=True):
+        (caption,) = model._captions([Hypothesis([x + 1 for x in ids], 0, 1)], prompt, 0)
+        assert caption.text == pair.text and model.end not in ids
+
+
+@pytest.mark.parametrize(
+    ("keys", "stored"),
+    [
+        (["model.tuning=frozen"], set()),
+        (["model.phrases=true"], {"lora"}),
+        (["model.tuning=whole"], {"own"}),
+    ],
+)
+def test_a_run_stores_only_what_was_trained_and_says_what_it_scored(folders, keys, stored):
+    shutil.copytree(folders / "gpt2", "lm")
+    call = ["train", "model=lm", "model.lm=lm", *FEW_SCENES, *SMALL, "train.epochs=1", *keys]
+    result = run_cli(*call, "run_dir=run")
+    assert result.status == 0, result.err
+    names = [x for x in load_file("run/weights.safetensors") if x.startswith("lm.")]
+    assert {"lora" if "lora" in name else "own" for name in names} == stored
+    assert "is done already" in run_cli(*call, "run_dir=run").err
+
+    Path("lm").rename("moved")
+    photo = few_scenes().splits["val"][0].path
+    (said,) = run_cli("caption", photo, "--run", "run", "model.lm=moved", "--json").lines
+    assert said["caption"] == json.loads(Path("run/captions-val.json").read_text())[0]["caption"]
+    assert bool(said["candidates"]) == ("model.phrases=true" in keys)
+    other = run_cli("caption", photo, "--run", "run", f"model.lm={folders / 'llama'}")
+    assert other.status == 2 and "other weights" in other.err
