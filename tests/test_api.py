@@ -20,7 +20,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import phicap
-from phicap.launch.overrides import as_overrides, override_values
+from phicap.launch.arguments import override_values
+from phicap.launch.overrides import as_overrides
 from tests.helpers import FEW_SCENES, ROOT, TINY, few_scenes, run_cli, weights
 
 CONFIG = {key: json.loads(value) for key, value in (text.split("=") for text in TINY)}

@@ -62,10 +62,10 @@ def word_kinds(folder: Path) -> dict[str, list[str]]:
             visible_uses.update(lemmas * (synset.file in VISIBLE))
     for key, _, count in map(str.split, lines(folder / "cntlist.rev")):
         lemma, _, sense = key.partition("%")
-        part, file = map(int, sense.split(":")[:2])
+        of_speech, file = map(int, sense.split(":")[:2])
         uses[lemma] += int(count)
-        noun_uses[lemma] += int(count) * (part == 1)
-        visible_uses[lemma] += int(count) * (part == 1 and file in VISIBLE)
+        noun_uses[lemma] += int(count) * (of_speech == 1)
+        visible_uses[lemma] += int(count) * (of_speech == 1 and file in VISIBLE)
 
     kinds: dict[str, list[str]] = {"things": [], "ambiguous": [], "others": []}
     for lemma in sorted({*uses, *THINGS, *OTHERS}):

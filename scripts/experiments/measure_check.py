@@ -26,7 +26,7 @@ from phicap.checking.checker import Checker
 from phicap.data.sources import load_captions
 from phicap.inference.boxes import with_boxes
 from phicap.inference.trained import TrainedRun
-from phicap.launch.overrides import override_values
+from phicap.launch.arguments import override_values
 from phicap.metrics.extras import Extras
 from phicap.metrics.scores import Scorer
 from phicap.runs.shipped import EVERYDAY

@@ -19,7 +19,7 @@ from scipy.stats import mannwhitneyu
 from phicap import Caption, Captioner
 from phicap.data.sources import load_captions
 from phicap.inference.trained import TrainedRun
-from phicap.launch.overrides import override_values
+from phicap.launch.arguments import override_values
 from phicap.metrics.chair import Chair, ChairFiles
 from phicap.metrics.scores import Scorer
 from phicap.metrics.statistics import Array

@@ -13,15 +13,9 @@ from phicap.data.captions import SPLITS, CaptionedImage, CaptionSet
 from phicap.data.readers.coco import read_coco_results
 from phicap.data.references import NO_SPLIT, References
 from phicap.errors import PhicapError
+from phicap.launch.arguments import PATH_KEYS, override_values
 from phicap.launch.inherit import with_inherited
-from phicap.launch.overrides import (
-    PATH_KEYS,
-    as_overrides,
-    as_value,
-    compose_config,
-    override_values,
-    stored_run_values,
-)
+from phicap.launch.overrides import as_overrides, as_value, compose_config, stored_run_values
 from phicap.launch.references import data_keys, named_references
 from phicap.metrics.extras import Extras
 from phicap.metrics.plugin import PLUGIN_METRICS
@@ -345,8 +339,9 @@ def _extras(options: ScoreOptions) -> Extras:
     given: dict[str, Any] = dict(options)
     for name in given.keys() - ScoreOptions.__annotations__:
         raise TypeError(f"Unexpected keyword argument {name!r}.")
-    files = {name: _path(given[name]) for name in ("synonyms", "images") if given.get(name)}
-    return Extras(**given | files | {"instances": _paths(given.get("instances", ()))})
+    given |= {name: _path(given[name]) for name in ("synonyms", "images") if given.get(name)}
+    given["instances"] = _paths(given.get("instances", ()))
+    return Extras(**given)
 
 
 def _split(split: str) -> str:

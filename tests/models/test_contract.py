@@ -4,7 +4,7 @@ import pytest
 import torch
 
 from phicap import Caption, testing
-from phicap.launch.overrides import override_values
+from phicap.launch.arguments import override_values
 from phicap.models.flat import FlatLSTM
 from tests.helpers import MODELS, needs_cuda, random_images, tiny_model
 

@@ -44,6 +44,7 @@ CAPTIONS = [
     ("c b a c b", [(1, 4)]),
     ("b b a c c a b b", [(0, 3), (4, 6)]),
 ]
+IN_PARTS = [*STAGED["flat"], "encoder.train=all", "train.accumulate=2", "train.epochs=2"]
 BATCHES = [[0, 1, 2, 3, 4], [4, 3, 0], [2], [0, 1]]
 
 
@@ -85,7 +86,10 @@ def save_gradients(name):
             gradient = Gradient(model, torch.float32, torch.GradScaler("cpu", enabled=False))
             for batch in BATCHES:
                 model.zero_grad()
-                loss = gradient.add(*parts_of(examples, batch))
+                if ranks.size() > 1 and at == 2:  # One model also accumulates.
+                    loss = gradient.accumulate(parts_of(examples, batch, 2), len(batch))
+                else:
+                    loss = gradient.add(*parts_of(examples, batch))
                 grads = {
                     x: torch.zeros_like(y) if y.grad is None else y.grad.clone()
                     for x, y in model.named_parameters()
@@ -138,10 +142,10 @@ def on_two(*arguments, **variables):
 
 
 @pytest.mark.parametrize(
-    ("model", "step"), [("flat", 20), ("phi_lstm", 20), ("swell_shrink", 10), ("rewarded", 19)]
+    ("model", "step"), [("encoder", 20), ("phi_lstm", 20), ("swell_shrink", 10), ("rewarded", 19)]
 )
 def test_two_ranks_train_stop_and_resume_exactly(model, step, empty_cache):
-    train = ["train", *STAGED.get(model, REWARDED)]
+    train = ["train", *(STAGED | {"rewarded": REWARDED, "encoder": IN_PARTS})[model]]
     assert "on 2 ranks of cpu" in on_two(*train, "run_dir=unbroken")
     first, second = as_ranks(2, signalled, [*train, "run_dir=r"], step, signal.SIGTERM, 1)
     assert (first.wait(), second.wait()) == (2, -signal.SIGTERM)

@@ -5,7 +5,7 @@ import textwrap
 from collections.abc import Iterable, Sequence
 from statistics import fmean, stdev
 
-from phicap.launch.overrides import PATH_KEYS
+from phicap.launch.arguments import PATH_KEYS
 
 
 def table(head: Sequence[str], lines: Iterable[Sequence[str]]) -> str:

@@ -64,7 +64,7 @@ def run(options: Namespace) -> int:
 
     from phicap.data.words import read_words
     from phicap.inference.captioner import Captioner
-    from phicap.launch.overrides import override_values, separate
+    from phicap.launch.arguments import override_values, separate
     from phicap.utils.devices import limit_threads
     from phicap.utils.progress import in_batches
 

@@ -67,7 +67,7 @@ def run(options: Namespace) -> int:
 def _captions(options: Namespace) -> tuple[list["Captioned"], list[str], dict[str, Any]]:
     """With the errors, which it has logged, and the detector's overrides."""
     from phicap.cli.photos import find_images
-    from phicap.launch.overrides import override_values, separate
+    from phicap.launch.arguments import override_values, separate
     from phicap.pipelines.check import (
         for_detector,
         is_results_file,

@@ -26,7 +26,8 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(options: Namespace) -> int:
     from phicap.chunking.chunkers.base import chunk_captions
     from phicap.cli.output import print_json
-    from phicap.launch.overrides import OVERRIDE, compose_config
+    from phicap.launch.arguments import OVERRIDE
+    from phicap.launch.overrides import compose_config
     from phicap.utils.files import read_text
     from phicap.utils.limits import MAX_CAPTION_FILE_BYTES
 

@@ -49,7 +49,7 @@ def run(options: Namespace) -> int:
     from dataclasses import asdict, fields
 
     from phicap.cli.output import print_json
-    from phicap.launch.overrides import separate
+    from phicap.launch.arguments import separate
     from phicap.launch.references import data_keys, named_references
     from phicap.pipelines.compare import Layout, compare
 

@@ -35,7 +35,8 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(options: Namespace) -> int:
     from phicap.cli.output import print_json, print_metrics, print_table
-    from phicap.launch.overrides import separate, stored_run_values
+    from phicap.launch.arguments import separate
+    from phicap.launch.overrides import stored_run_values
     from phicap.pipelines.evaluate import evaluate
     from phicap.runs.finding import runs_named
     from phicap.runs.folder import newest_run

@@ -1,5 +1,6 @@
 """What a process sets up before it works: its messages, its threads, and its place among ranks."""
 
+import atexit
 import gc
 import logging
 import sys
@@ -30,6 +31,7 @@ def set_up_process() -> None:
     log.handlers, log.propagate = [_Notes()], False
     log.setLevel(logging.INFO)
     gc.set_threshold(100_000)  # By default, it walks a large set's millions of captions many times.
+    atexit.register(gc.freeze)  # Or it walks all of torch once more, for nothing.
     keep_freed_memory()
     warnings.filterwarnings("ignore", module="PIL")  # Of odd tags in photos that open all the same.
 

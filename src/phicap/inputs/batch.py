@@ -74,7 +74,8 @@ class ImageBatch:
 
     def _each_tensor(self, change: Callable[[Tensor], Tensor]) -> Self:
         photos = [change(x) if isinstance(x, Tensor) else x for x in self.photos]
-        return replace(self, **{x: change(getattr(self, x)) for x in TENSORS}, photos=photos)
+        tensors: dict[str, Any] = {name: change(getattr(self, name)) for name in TENSORS}
+        return replace(self, **tensors, photos=photos)
 
 
 @dataclass(frozen=True)

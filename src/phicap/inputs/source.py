@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence, Set
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 import torch
 from PIL import Image
@@ -129,7 +129,7 @@ class EncoderSource(InputSource[Tensor]):
         return self.encoder.pixels(image)
 
     def batch(self, photos: Sequence[Tensor]) -> ImageBatch:
-        read = {"pixels": torch.stack(list(photos))} if "pixels" in self.needs else {}
+        read: dict[str, Any] = {"pixels": torch.stack([*photos])} if "pixels" in self.needs else {}
         if self.needs & {"features", "patches"}:
             features_BD, maps_BCHW = self.encoder.encode(photos)
             read |= {"features": features_BD} if "features" in self.needs else {}

@@ -8,6 +8,7 @@ from typing import Any
 import yaml
 
 from phicap.errors import PhicapError, first_line
+from phicap.launch.arguments import override_values
 from phicap.launch.overrides import (
     CONFIGS,
     SEARCH_PATH,
@@ -15,11 +16,10 @@ from phicap.launch.overrides import (
     as_value,
     compose_config,
     compose_file,
-    override_values,
 )
 from phicap.runs.migrations import with_added_keys
 from phicap.utils.files import read_text
-from phicap.utils.settings import flatten
+from phicap.utils.settings import flatten, parse_yaml
 
 GROUPS = ("data", "model", "encoder", "chunker")
 
@@ -43,7 +43,7 @@ def with_config_files(overrides: Sequence[str], folder: Path | None, name: str |
 
 def _values(file: Path, paths: list[str]) -> dict[str, Any]:
     try:
-        written = yaml.safe_load(read_text(file))
+        written = parse_yaml(read_text(file))
     except yaml.YAMLError as error:
         raise PhicapError(f"{file} is not YAML: {first_line(error)}.") from error
     if not isinstance(written, dict):

@@ -6,7 +6,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from phicap.launch.overrides import PATH_KEYS, SEARCH_PATH, compose_config, take_paths
+from phicap.launch.arguments import PATH_KEYS, take_paths
+from phicap.launch.overrides import SEARCH_PATH, compose_config
 from phicap.utils.settings import flatten
 
 # Half that from scratch, which would soon undo what the earlier run has learnt.

@@ -1,4 +1,4 @@
-"""KEY=VALUE arguments. Paths among them never pass through Hydra's grammar."""
+"""Composing a config from overrides. Paths among them never pass through Hydra's grammar."""
 
 import os
 import re
@@ -16,79 +16,28 @@ from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 from phicap.errors import PhicapError, first_line
+from phicap.launch.arguments import PATH_KEYS, override_values, take_paths
 from phicap.launch.plugin_configs import config_folders
 from phicap.utils.settings import flatten, unknown_key, with_values
 
 CONFIGS, SEARCH_PATH = "phicap.configs", "hydra.searchpath"
-PATH_KEYS = (
-    "data.root",
-    "data.captions",
-    "data.images",
-    "data.features",
-    "data.image_column",  # Not paths, but as free in their spelling.
-    "data.caption_column",
-    "data.split_column",
-    "data.table",
-    "data.regions",
-    "data.region_images",
-    "data.phrases",
-    "data.text",
-    "encoder.weights",
-    "model.swell.reuse",
-    "search.prompt",
-    "init_from",
-    "run_dir",
-)
-OVERRIDE = re.compile(r"\+{0,2}[A-Za-z_][\w.]*=")
 HYDRAS_WORDS = ("null", "true", "false", "inf", "nan")
-QUOTED = re.compile(r"""(['"])(.*)\1""")
 
 
-def separate(arguments: Sequence[str]) -> tuple[list[str], list[str]]:
-    """Files, then overrides. A file that exists is a file, even if it is called `lr=0.1`."""
-    files: list[str] = []
-    overrides: list[str] = []
-    for argument in arguments:
-        is_override = OVERRIDE.match(argument) and not os.path.lexists(argument)
-        (overrides if is_override else files).append(argument)
-    return files, overrides
-
-
-def take_paths(overrides: Sequence[str]) -> tuple[dict[str, str | None], list[str]]:
-    """The overrides that set paths, by key, and the rest."""
-    paths: dict[str, str | None] = {}
-    rest = []
-    for override in overrides:
-        key, equals, value = override.partition("=")
-        if not equals and not key.startswith("~"):
-            raise PhicapError(f"Expected KEY=VALUE, such as data=flickr8k, but got {override!r}.")
-        if key.lstrip("+") not in PATH_KEYS:
-            rest.append(override)
-        elif not value:  # Mostly a shell variable that was not set.
-            raise PhicapError(f"{key}= names no path. Give one, or null for the default.")
-        else:
-            quoted = QUOTED.fullmatch(value)  # As Hydra's users are used to writing it.
-            path = os.path.expanduser(quoted[2] if quoted else value)
-            paths[key.lstrip("+")] = None if value == "null" else path
-    return paths, rest
-
-
-def override_values(overrides: Sequence[str]) -> dict[str, Any]:
-    """Overrides for a stored run, by dotted key."""
-    paths, rest = take_paths(overrides)
-    with hydra_errors(rest):
-        parsed = OverridesParser.create().parse_overrides(rest)
+def parsed_values(overrides: list[str]) -> dict[str, Any]:
+    with hydra_errors(overrides):
+        parsed = OverridesParser.create().parse_overrides(overrides)
     values: dict[str, Any] = {}
     for override in parsed:
         if override.is_sweep_override():
             raise PhicapError(f"{override.input_line}: give one value. Only `train -m` sweeps.")
         value = override.value()
         values[override.key_or_group] = getattr(value, "text", value)  # Quoted strings are wrapped.
-    return values | paths
+    return values
 
 
 def stored_run_values(overrides: Sequence[str]) -> dict[str, Any]:
-    """Likewise, but `data=NAME` stands for all the keys of that data set."""
+    """As `override_values`, but `data=NAME` stands for all the keys of that data set."""
     values = override_values(overrides)
     if values.pop("data", None) is None:
         return values

@@ -7,7 +7,7 @@ from typing import Any
 from phicap.data.references import References
 from phicap.data.settings import DataSettings
 from phicap.errors import PhicapError
-from phicap.launch.overrides import compose_config, override_values
+from phicap.launch.arguments import override_values
 from phicap.utils.settings import parse_settings, unknown_key
 
 
@@ -32,5 +32,7 @@ def named_references(file: Path | None, overrides: Sequence[str]) -> References 
         return References.read(file, keys)
     if not (names_a_set or keys.keys() & {"root", "captions"}):
         return None
+    from phicap.launch.overrides import compose_config
+
     config = compose_config(["data=custom", *overrides])
     return References.of(parse_settings(DataSettings, config["data"], "data"))

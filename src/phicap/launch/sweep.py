@@ -11,12 +11,12 @@ from hydra.core.hydra_config import HydraConfig
 from omegaconf import DictConfig
 
 from phicap.errors import PhicapError, first_line
+from phicap.launch.arguments import take_paths
 from phicap.launch.overrides import (
     as_value,
     hydra_errors,
     own_hydra,
     plain_config,
-    take_paths,
     with_plugin_configs,
 )
 from phicap.launch.submitit_jobs import LOST, NO_SCORE, own_launchers, tasks_as_ranks, with_requeues

@@ -91,7 +91,7 @@ class Scorer:
         statistics = []
         overlaps = self._overlaps(systems, meteor, spice) if any(self.references) else ()
         for captions, overlap, others in zip_longest(systems, overlaps, alternatives):
-            ratios, mutual = {}, None
+            ratios, mutual = dict[str, Array](), None
             for metric in self._image_metrics:
                 ratios |= metric.ratios(captions, self._as_written)
             if any(others or ()):

@@ -105,7 +105,7 @@ class HubCaptioner(CaptionModel[Any]):
         return [read_cached(path, lambda beam: [self._caption(*x) for x in beam]) for path in paths]
 
     def _write(self, photos: list[Image.Image], search: HubSearchSettings) -> Iterator[Written]:
-        how = {"do_sample": False, "num_beams": search.bs}
+        how: dict[str, float] = {"do_sample": False, "num_beams": search.bs}
         if drawing := search.sampling:
             limits = {"top_k": drawing.top_k or 0, "top_p": drawing.top_p}
             how = {"do_sample": True, "num_beams": 1, "temperature": drawing.temperature, **limits}

@@ -56,6 +56,7 @@ def check_given(
 ) -> list[CheckedCaption]:
     """For Python's callers, to whom a photo that cannot be read is an exception."""
     photos, errors = list(map(read_once, as_sources(source))), list[str]()
+    captions: list[Captioned]
     if run and (texts or folder):
         raise PhicapError("Give captions, or a run to write them, but not both.")
     if texts is not None:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from matplotlib import colormaps, rc_context
 from matplotlib.axes import Axes
@@ -20,7 +20,8 @@ CURVES = {
     "loss": "Training loss, bits a token",
 }
 COLOURS = [to_hex(colormaps["tab10"](at)) for at in range(10)]
-DASHES = ("solid", "dashed", "dotted")
+Dashes = Literal["solid", "dashed", "dotted"]
+DASHES: tuple[Dashes, ...] = ("solid", "dashed", "dotted")
 Histories = Sequence[Sequence[Sequence[dict[str, Any]]]]
 """Each row's runs' epochs."""
 
@@ -29,7 +30,7 @@ class Key(NamedTuple):
     """How a row is drawn."""
 
     colour: str
-    dashes: str
+    dashes: Dashes
 
 
 def key_of(row: int) -> Key:

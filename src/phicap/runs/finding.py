@@ -41,7 +41,7 @@ def run_path(run: str | os.PathLike[str]) -> Path:
 
 def runs_named(names: Sequence[str]) -> tuple[dict[str, Path], bool]:
     """By name, with each sweep's runs. Also whether a single run was all that was named."""
-    runs, has_sweep = {}, False
+    runs, has_sweep = dict[str, Path](), False
     for name in names:
         path = run_path(name)
         is_sweep = not RunFolder(path).started and any(path.glob(f"**/{RECORD}"))

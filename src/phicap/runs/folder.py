@@ -29,7 +29,7 @@ from phicap.utils.files import (
     write_json,
 )
 from phicap.utils.registry import plugins
-from phicap.utils.settings import parse_settings
+from phicap.utils.settings import parse_settings, parse_yaml
 from phicap.utils.tensors import DAMAGE, read_tensors, tensors_checksum, write_tensors
 
 FORMAT_VERSION = 1
@@ -137,7 +137,7 @@ class RunFolder:
 
     def written_config(self) -> dict[str, Any]:
         try:
-            config = yaml.safe_load(read_text(self.path / CONFIG))
+            config = parse_yaml(read_text(self.path / CONFIG))
         except yaml.YAMLError as error:
             raise self.damaged(CONFIG, first_line(error)) from error
         for section in ("data", "encoder", "chunker", "model", "search"):

@@ -45,10 +45,15 @@ def parse_settings(kind: type[S], values: Mapping[str, Any], section: str = "") 
         raise PhicapError("\n".join(lines)) from error
 
 
+def parse_yaml(text: str) -> Any:
+    """With libyaml, where PyYAML has it, since every command reads several configs."""
+    return yaml.load(text, getattr(yaml, "CSafeLoader", yaml.SafeLoader))
+
+
 def read_config(name: str) -> dict[str, Any]:
     """A file of `configs/`, as it is written."""
     text = resources.files("phicap.configs").joinpath(f"{name}.yaml").read_text("utf-8")
-    return dict(yaml.safe_load(text))
+    return dict(parse_yaml(text))
 
 
 def flatten(config: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:

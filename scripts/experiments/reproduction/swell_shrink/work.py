@@ -5,7 +5,8 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from phicap.launch.overrides import compose_config, take_paths
+from phicap.launch.arguments import take_paths
+from phicap.launch.overrides import compose_config
 from phicap.pipelines.config import Config
 from phicap.pipelines.evaluate import results_file
 from phicap.pipelines.train import train

@@ -46,7 +46,8 @@ class Layer(nn.Module):
         by_head = (part.unflatten(2, (HEADS, -1)).transpose(1, 2) for part in parts)
         found = functional.scaled_dot_product_attention(*by_head).transpose(1, 2).flatten(2)
         x_BTD = x_BTD[:, first:] + output(found)
-        return x_BTD + self.mlp.forward(self.layer_norm2(x_BTD))
+        x_BTD = x_BTD + self.mlp(self.layer_norm2(x_BTD))
+        return x_BTD
 
 
 def _layers() -> nn.ModuleDict:
