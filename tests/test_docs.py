@@ -7,7 +7,7 @@ import pytest
 from tests.helpers import ROOT
 
 PAGES = [ROOT / "README.md", ROOT / "data/README.md", *sorted(ROOT.glob("docs/*.md"))]
-GENERATED = ("reproduction.md",)
+GENERATED = ("reproduction.md", "reproduction-swell-shrink.md")
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))

@@ -11,6 +11,7 @@ from phicap.checking.checker import Checker
 from phicap.models.checked import Checked
 from phicap.models.settings import CaptionOptions
 from tests.helpers import few_scenes, random_images, run_cli, tiny_model
+from tests.tiny_hub import save_encoder_decoder
 
 
 class Doubting:
@@ -74,3 +75,6 @@ def test_caption_says_what_eval_scored(run, monkeypatch):
     plain = run_cli("caption", *photos, "--run", run, "--json").lines
     scored = (run / "captions-test-check=True.json").read_text()
     assert all(f'"{x["caption"]}"' in scored for x in said) and said != plain
+
+    save_encoder_decoder("hub")
+    assert run_cli("caption", photos[0], "--run", "hub", "search.check=true").status == 0

@@ -113,7 +113,8 @@ def snapshot_with(
     from huggingface_hub import snapshot_download, try_to_load_from_cache
 
     try:
-        if isinstance(try_to_load_from_cache(name, CONFIGS[0], revision=revision), str):
+        cached = (try_to_load_from_cache(name, x, revision=revision) for x in (marker, CONFIGS[0]))
+        if [isinstance(file, str) for file in cached] == [False, True]:
             return None
         # Offline, this gives the cached copy.
         wanted = [marker, CONFIGS[0], *patterns]

@@ -64,10 +64,6 @@ class HubCaptioner(CaptionModel[Any]):
     def input_source(settings: Any, setup: InputSetup, run: RunFolder) -> InputSource[Any]:
         return PhotoSource(setup)
 
-    @property
-    def device(self) -> torch.device:
-        return self.feature_input.mean.device
-
     @cached_property
     def network(self) -> Any:
         """On a CPU in float32, since most processors are slow at anything less."""
@@ -109,7 +105,8 @@ class HubCaptioner(CaptionModel[Any]):
         if drawing := search.sampling:
             limits = {"top_k": drawing.top_k or 0, "top_p": drawing.top_p}
             how = {"do_sample": True, "num_beams": 1, "temperature": drawing.temperature, **limits}
-        inputs = self._inputs(photos, search).to(self.device, self.network.dtype)
+        kind = self.network.dtype  # First, since its error says best that this is no captioner.
+        inputs = self._inputs(photos, search).to(self.device, kind)
         output = self.network.generate(
             **inputs,
             **how,

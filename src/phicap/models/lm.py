@@ -108,6 +108,8 @@ class LanguageModel(CaptionModel[Example]):
         super().__init__(settings, vocabulary, shape)
         files, self.reads_phrases = settings.files(), settings.phrases
         self.tokenizer, self.lm = files.load(AutoTokenizer), files.load_model(AutoModelForCausalLM)
+        if self.tokenizer.eos_token_id is None:
+            raise PhicapError(f"model.lm={settings.lm} has no end token, so it cannot write text.")
         self.lm.requires_grad_(settings.tuning == "whole")
         if settings.tuning == "lora":
             from peft import LoraConfig, inject_adapter_in_model

@@ -1,5 +1,6 @@
 """What `compare` is given, gathered into rows with short names."""
 
+import json
 import logging
 import os
 from collections.abc import Iterator, Sequence
@@ -101,12 +102,17 @@ def row_names(groups: Sequence[list[System]]) -> Iterator[str]:
     differing = differences(groups)
     names, keys = [""] * len(groups), dict.fromkeys(key for each in differing for key in each)
     for key in sorted(keys, key=lambda key: (key != "model.name", not key.endswith(".name"))):
-        typed = [f" {key.removesuffix('.name')}={x[key]}" if key in x else "" for x in differing]
-        both = list(zip(names, typed, strict=True))
-        rivals = [{y for other, y in both if other == name and y} for name in names]
-        names = [x + y * (len(z) > 1) for (x, y), z in zip(both, rivals, strict=True)]
+        typed = [_typed(key, each[key]) if key in each else "" for each in differing]
+        both = {(name, text) for name, text in zip(names, typed, strict=True) if text}
+        if len(both) > len(dict(both)):  # It parts rows that have one name so far.
+            names = [f"{name} {text}".strip() for name, text in zip(names, typed, strict=True)]
     paths = [Path(os.path.commonpath([x.source.absolute() for x in group])) for group in groups]
     for name, path, group in zip(names, paths, groups, strict=True):
         is_unique = sum(other.name == path.name for other in paths) == 1
         own = path.name if is_unique and not path.name.isdigit() else str(group[0].source)
-        yield name.strip() or own
+        yield name or own
+
+
+def _typed(key: str, value: object) -> str:
+    shown = json.dumps(value) if isinstance(value, bool | None) else value
+    return f"{key.removesuffix('.name')}={shown}"

@@ -55,7 +55,7 @@ def names_a_model(name: str | os.PathLike[str]) -> bool:
     path = Path(name).expanduser()
     if RunFolder(path).started:
         return "exported" in RunFolder(path).record()
-    is_named = name in SHIPPED or os.fspath(name).startswith(HUB)
+    is_named = (name in SHIPPED and not path.exists()) or os.fspath(name).startswith(HUB)
     return is_named or path.suffix.lower() == ".zip" or (path / CONFIGS[0]).is_file()
 
 

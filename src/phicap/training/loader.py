@@ -5,7 +5,8 @@ import sys
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext
-from typing import Any, NamedTuple
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import torch
 from torch.utils.data import DataLoader, Dataset
@@ -19,13 +20,18 @@ from phicap.utils.cpus import allowed_cpus
 MOST_WORKERS = 8
 
 
-class Part(NamedTuple):
+@dataclass(frozen=True)
+class Part:
     """What one rank puts through the model at once."""
 
     images: ImageBatch
     examples: list[Any]
     is_own: bool
     """If not, it only lets a rank without a share join in the backward pass."""
+
+    def pin_memory(self) -> Self:
+        """For `DataLoader`."""
+        return replace(self, images=self.images.pin_memory())
 
 
 def parts_of(examples: Examples, batch: Sequence[int], count: int = 1) -> list[Part]:
