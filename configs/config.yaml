@@ -43,7 +43,7 @@ encoder:
   weights: null  # a local file, or a folder for encoder=hub, in place of the download
   batch_size: 16  # photos encoded at once
   reduce_jpegs: true  # decode a large JPEG at down to an eighth of its size: quicker, and lossy
-  precision: float32  # lossy and quicker: bfloat16 on hardware made for it, or int8 for siglip_base
+  precision: float32  # bfloat16 is several times as quick on hardware made for it, and lossy
   train: null  # null keeps it frozen; last_N trains its last N blocks, and `all` the whole
   learning_rate: 5.0e-5  # for those
   augment: [crop, color]  # of the photos, when it is trained; `flip` would swap left and right

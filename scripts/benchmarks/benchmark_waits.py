@@ -25,15 +25,17 @@ import torch
 from benchmark_everyday import PROMPT, SMOLVLM
 from PIL import Image
 
-from phicap import Captioner
+from phicap import Captioner, show_config
 from phicap.cli.job import set_up_process
 from phicap.data.folders import images_in
 from phicap.inputs.cache import FeatureStore
-from phicap.inputs.encoders.base import default_encoder
+from phicap.inputs.encoders.base import Encoder, default_encoder
 from phicap.inputs.encoders.siglip_base import WEIGHTS
 from phicap.inputs.weights import built_from, read_weights
+from phicap.pipelines.config import Config
 from phicap.runs.folder import RunFolder
 from phicap.runs.shipped import EVERYDAY
+from phicap.training.settings import product_type
 from phicap.utils.devices import limit_threads
 from phicap.utils.files import write_json
 
@@ -79,7 +81,7 @@ def features(photos: Sequence[Path], scratch: Path) -> Iterator[Job]:
     model = built_from(
         SiglipVisionModel, SiglipVisionConfig(), read_weights(WEIGHTS.fetch())
     ).eval()
-    processor = SiglipImageProcessor()
+    processor, cpu = SiglipImageProcessor(), torch.device("cpu")
 
     @torch.no_grad()
     def theirs() -> None:
@@ -87,9 +89,13 @@ def features(photos: Sequence[Path], scratch: Path) -> Iterator[Job]:
             batch = [Image.open(path).convert("RGB") for path in photos[start : start + BATCH]]
             model(**processor(batch, return_tensors="pt"))
 
-    for precision in ("float32", "int8"):
-        encoder = default_encoder("siglip_base", torch.device("cpu"), precision=precision)
-        ours = partial(uncached, scratch, lambda x=encoder: FeatureStore(x).fill(photos[:PHOTOS]))
+    def extract(encoder: Encoder) -> None:
+        FeatureStore(encoder).fill(photos[:PHOTOS])
+
+    has_bfloat16 = product_type(Config.parse(show_config()).train, cpu) == torch.bfloat16
+    for precision in ("float32", "bfloat16")[: 1 + has_bfloat16]:
+        encoder = default_encoder("siglip_base", cpu, precision=precision)
+        ours = partial(uncached, scratch, partial(extract, encoder))
         yield Job(f"SigLIP's features, {precision} / transformers, float32", ours, theirs, 2)
 
 

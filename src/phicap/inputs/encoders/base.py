@@ -36,7 +36,7 @@ class EncoderSettings(Settings):
     revision: str | None = None
     batch_size: PositiveInt
     reduce_jpegs: bool
-    precision: Literal["float32", "bfloat16", "int8"]
+    precision: Literal["float32", "bfloat16"]
     train: str | None
     learning_rate: PositiveFloat
     augment: list[Literal["crop", "flip", "color"]]
@@ -60,7 +60,6 @@ class Encoder(nn.Module, ABC):
     Settings: ClassVar[type[EncoderSettings]] = EncoderSettings
     source: ClassVar[Download | None] = None
     takes_weights: ClassVar[bool] = True
-    has_int8: ClassVar[bool] = False
     width: int
     """D."""
     size: ClassVar[int] = 224
@@ -78,10 +77,6 @@ class Encoder(nn.Module, ABC):
             raise PhicapError("encoder.revision goes only with encoder=hub.")
         if settings.weights and not self.takes_weights:
             raise PhicapError(f"encoder={settings.name} takes no weights. Drop encoder.weights.")
-        if settings.precision == "int8" and (
-            settings.train or device.type != "cpu" or not self.has_int8
-        ):
-            raise PhicapError("encoder.precision=int8 is for a frozen siglip_base on device=cpu.")
         self.settings, self.device = settings, device
         own = Preprocessing(size=self.size, mean=self.mean, std=self.std)
         self.preprocessing = preprocessing or own
@@ -178,7 +173,7 @@ class Encoder(nn.Module, ABC):
     @torch.no_grad()
     def encode(self, pixels: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
         """`forward` on preprocessed images, with its results on the CPU."""
-        name, exact = self.settings.name, self.settings.precision != "bfloat16"
+        name, exact = self.settings.name, self.settings.precision == "float32"
         precision = without_tf32() if exact else torch.autocast(self.device.type, torch.bfloat16)
         with memory_set_by("encoder.batch_size", self.settings.batch_size), precision:
             found = self(torch.stack(list(pixels)).to(self.device))

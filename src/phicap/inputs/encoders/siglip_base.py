@@ -9,7 +9,6 @@ import torch
 from torch import Tensor, nn
 
 from phicap.inputs.encoders.base import Encoder
-from phicap.inputs.encoders.siglip_int8 import Int8Tower
 from phicap.inputs.encoders.siglip_towers import TOKENS, TextTower, VisionTower, with_weights
 from phicap.inputs.weights import HubFile, beside_weights, read_weights
 from phicap.utils.devices import without_tf32
@@ -26,11 +25,9 @@ class SigLIPBase(Encoder):
     mean = std = (0.5, 0.5, 0.5)
     map_channels, map_stride = 768, 16
     source = WEIGHTS
-    has_int8 = True
 
     def build(self, weights: dict[str, Tensor]) -> nn.Module:
-        tower = with_weights(VisionTower, weights, "vision_model.")
-        return Int8Tower(tower.float().eval()) if self.settings.precision == "int8" else tower
+        return with_weights(VisionTower, weights, "vision_model.")
 
     def forward(self, pixels: Tensor) -> tuple[Tensor, Tensor]:
         features_BD, patches_BTD = self.network(pixels)

@@ -46,8 +46,8 @@ class Layer(nn.Module):
         by_head = (part.unflatten(2, (HEADS, -1)).transpose(1, 2) for part in parts)
         found = functional.scaled_dot_product_attention(*by_head).transpose(1, 2).flatten(2)
         x_BTD = x_BTD[:, first:] + output(found)
-        x_BTD = x_BTD + self.mlp(self.layer_norm2(x_BTD))
-        return x_BTD
+        states_BTD: Tensor = x_BTD + self.mlp(self.layer_norm2(x_BTD))
+        return states_BTD
 
 
 def _layers() -> nn.ModuleDict:
