@@ -46,7 +46,7 @@ def test_the_table_says_what_it_can_tell(sweep):
         "model=flat",
         "model=phi_lstm",
     ]
-    assert "images and seeds" in seeds and "also differ in model.max_length" in seeds
+    assert "images and seeds" in seeds and "model.max_length" in seeds.split("also differ in")[1]
     assert "cannot tell a method from a seed" in single and "cannot tell" not in seeds
 
 
