@@ -9,19 +9,17 @@ from itertools import accumulate, pairwise
 
 import regex
 
-from phicap.chunking.chunkers.builtin import TAGGER_FILE
+from phicap.chunking.chunkers.builtin import bundled_tagger
 from phicap.chunking.pair import Span
-from phicap.chunking.tagger import PhraseTagger
 from phicap.text.function_words import DETERMINERS, FUNCTION_WORDS
 from phicap.text.inflection import is_plural, singulars
-from phicap.text.tokens import ALPHANUMERIC_RUN
+from phicap.text.tokens import word_places
 from phicap.utils.files import BUNDLED
 
 KINDS_FILE = BUNDLED / "nouns" / "word_kinds.json.gz"
 SENTENCE = regex.compile(r"(?:[^.!?;:\n]|[.:](?=\d))+")
 # The chunker learnt from short captions, and takes "a sink can be seen" for one phrase.
 MODAL = regex.compile(r"(?<= )(?:can|could|may|might|will|would) (?:be|also|have)(?= )")
-WORD = regex.compile(ALPHANUMERIC_RUN)
 QUANTIFIERS = DETERMINERS | frozenset(
     """
     no any one two three four five six seven eight nine ten several many few multiple various
@@ -36,7 +34,7 @@ COLLECTIVES = frozenset("bunch couple flock head herd pack pile sheet stack".spl
 """Before "of", these only count what follows."""
 NEGATIONS = frozenset("no without neither nor not never devoid t".split())  # "t" ends "isn't".
 # "There is no sign of any people" denies the people, but "a man without a hat on a bench" no bench.
-NEGATION_REACHES = QUANTIFIERS | frozenset(
+NEGATION_REACHES = (QUANTIFIERS - {"no", "only"}) | frozenset(
     """
     of or sign signs visible wearing holding carrying have has contain include show see seen be
     appear seem to
@@ -61,10 +59,6 @@ class Mention:
 
 class MentionFinder:
     @cached_property
-    def _tagger(self) -> PhraseTagger:
-        return PhraseTagger.load(TAGGER_FILE)
-
-    @cached_property
     def _kinds(self) -> dict[str, str]:
         listed = json.loads(gzip.decompress(KINDS_FILE.read_bytes()))
         return {word: kind for kind, words in listed.items() for word in words}
@@ -73,15 +67,15 @@ class MentionFinder:
         return [x for sentence in SENTENCE.finditer(text) for x in self._in(text, *sentence.span())]
 
     def _in(self, text: str, start: int, end: int) -> Iterator[Mention]:
-        if not (found := list(WORD.finditer(text, start, end))):
+        if not (found := [(start + x, start + y) for x, y in word_places(text[start:end])]):
             return
-        words, denied_until = [word[0].lower() for word in found], -1
-        gaps = ["", *(text[x.end() : y.start()] for x, y in pairwise(found))]
+        words, denied_until = [text[x:y].lower() for x, y in found], -1
+        gaps = ["", *(text[x:y] for (_, x), (y, _) in pairwise(found))]
         for first, last in self._phrases(words, gaps):
             own = words[first:last]
             inner = own[max((at + 1 for at, x in enumerate(own[:-1]) if x == "of"), default=0) :]
-            place = found[first].start()
-            written, noun = text[place : found[last - 1].end()], self._noun(inner)
+            place = found[first][0]
+            written, noun = text[place : found[last - 1][1]], self._noun(inner)
             negated = _is_negated(words, gaps, last - len(inner), denied_until)
             denied_until = last if negated else -1
             # "No other cars" says that there is one.
@@ -95,7 +89,7 @@ class MentionFinder:
     def _phrases(self, words: list[str], gaps: Sequence[str]) -> Iterator[Span]:
         """The chunker's, and bare nouns. "A plate of rice" is two, "a group of people" one."""
         sentence = "".join(map("".join, zip(gaps, words, strict=True)))
-        units = self._tagger.chunk(MODAL.sub("is being", sentence)).units
+        units = bundled_tagger().chunk(MODAL.sub("is being", sentence)).units
         edges, after_phrase = accumulate(map(len, units), initial=0), False
         for first, last in pairwise(edges):
             if last - first == 1:
@@ -149,7 +143,7 @@ class MentionFinder:
         return min(known, key=lambda x: self._kinds[x] == "others", default=word)
 
     def _tag(self, word: str) -> str:
-        return self._tagger.lexicon.get(word, "")
+        return bundled_tagger().lexicon.get(word, "")
 
 
 def _is_negated(words: Sequence[str], gaps: Sequence[str], first: int, denied_until: int) -> bool:
@@ -158,7 +152,7 @@ def _is_negated(words: Sequence[str], gaps: Sequence[str], first: int, denied_un
         return True
     is_listed = "," in gaps[first] and "or" in words[first : first + LIST_WORDS]
     at = first - 1
-    while at >= max(0, denied_until) and words[at] in NEGATION_REACHES - {"no", "only"}:
+    while at >= max(0, denied_until) and words[at] in NEGATION_REACHES:
         at -= 1
     if at + 1 == denied_until:
         return is_listed or words[at + 1] == "or"

@@ -52,7 +52,8 @@ class TrainedRun:
         settings, search = parse_model(config)
         if overrides.get("data.phrases") and settings.needs - {"boxes"} != {"regions"}:
             raise PhicapError(f"{path} reads no region phrases. Drop data.phrases.")
-        members = [_stored_model(folder.kept, x, overrides) for x in folder.kept.members()]
+        kept = folder.kept
+        members = [_stored_model(kept, member, overrides) for member in kept.members()]
         device = pick_device(str(config["device"]))
         return cls(folder, config, [member.to(device).eval() for member in members], search)
 
@@ -131,14 +132,11 @@ def _stored_model(
 ) -> CaptionModel[Any]:
     """`folder` is the run's own, or a member's."""
     moved = {key: value for key, value in overrides.items() if key.startswith("model.")}
-    settings, vocabulary = (
-        parse_model(with_values(stored_config(folder), moved))[0],
-        run.vocabulary(),
-    )
+    settings, _ = parse_model(with_values(stored_config(folder), moved))
     if (channels := run.record().get("channels")) is None:  # Earlier releases did not record it.
         channels = len(folder.weights().get("patch_input.channels.mean", ()))
     with torch.random.fork_rng(devices=[]):  # Loading leaves the caller's random state alone.
-        model = build_model(settings, vocabulary, InputShape(run.encoder().width, channels))
+        model = build_model(settings, run.vocabulary(), InputShape(run.encoder().width, channels))
     folder.load_into(model)
     return model
 

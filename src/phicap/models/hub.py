@@ -10,8 +10,7 @@ import torch
 from PIL import Image
 from torch import Tensor
 
-from phicap.chunking.chunkers.builtin import TAGGER_FILE
-from phicap.chunking.tagger import PhraseTagger
+from phicap.chunking.chunkers.builtin import bundled_tagger
 from phicap.errors import PhicapError
 from phicap.inputs.batch import ImageBatch, Need
 from phicap.inputs.hub_files import HubModel
@@ -58,7 +57,6 @@ class HubCaptioner(CaptionModel[Any]):
         super().__init__(settings, vocabulary, shape)
         self.files = HubModel.find(settings.source, "--run", settings.revision)
         store_only_trained(self)  # Nothing is.
-        self._tagger = PhraseTagger.load(TAGGER_FILE)
 
     @staticmethod
     def input_source(settings: Any, setup: InputSetup, run: RunFolder) -> InputSource[Any]:
@@ -165,7 +163,7 @@ class HubCaptioner(CaptionModel[Any]):
             bits = [x for stop, x in tokens if start < stop <= end]
             return sum(bits) / max(1, len(bits))
 
-        pair, places = self._tagger.chunk(text), word_places(text)
+        pair, places = bundled_tagger().chunk(text), word_places(text)
         spans = [(places[first][0], places[last - 1][1]) for first, last in pair.spans]
         phrases = tuple(Phrase(text[x:y], score(x, y), kept=True, used=True) for x, y in spans)
         ranked = tuple(sorted(phrases, key=lambda phrase: -phrase.score))

@@ -118,7 +118,7 @@ def _runs_references(systems: list[System], keys: Mapping[str, Any], extras: Ext
     """From the first run's data set. A results file inside a run counts as that run's."""
     files = [system.results for system in systems if system.results]
     for run in (RunFolder(file.parent) for file in files):
-        if run.started and "exported" not in run.record():
+        if run.started and not run.exported:
             data = parse_settings(DataSettings, {**run.config()["data"], **keys}, "data")
             references = References.of(data)
             had = run.record().get("data", {})

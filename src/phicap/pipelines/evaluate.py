@@ -52,7 +52,7 @@ def evaluate(
     """Returns the scores, and how many photos were left out as unreadable."""
     run = TrainedRun.load(path, overrides, OVERRIDABLE)
     data, extras = run.data, replace(extras, device=str(run.model.device))
-    is_foreign = "exported" in run.folder.record() or path in SHIPPED.values()
+    is_foreign = run.folder.exported or path in SHIPPED.values()
     if is_foreign and not (data.root or data.captions or data.scenes):
         raise PhicapError("Name the data set to score it on, as in data=custom data.root=FOLDER.")
     listed = load_captions(data)
@@ -143,15 +143,9 @@ def _caption_split(
         groups = read_text_only(text, as_trained.encoding, given.captions) if text else []
         source = run.models_source(given.file, as_trained)
         keep_consensus(path, *_split_images(source, given, "train"), groups)
-    generator, options = run.generator(), CaptionOptions(run.search)
+    generator, by_phrases = run.generator(), run.model.writes_phrases
     captions, images = _split_images(run.source(given.file), given, split)
-
-    def texts(rows: Sequence[int]) -> list[list[str]]:
-        found = with_alternatives(generator, images[rows], options, count, run.model.writes_phrases)
-        return [[x.text for x in (first, *first.alternatives)] for first in found]
-
-    size = run.search.images_per_batch
-    return captions, shared_batches(texts, range(len(images)), size, "captioning", "images")
+    return captions, _several_each(generator, run.search, images, count, by_phrases)
 
 
 def _other_inputs(
@@ -159,10 +153,8 @@ def _other_inputs(
 ) -> str | None:
     """What differs from all that the run had, if anything does."""
     record, listed = run.folder.record(), given.captions
-    if record.get("data", {}).get(split, record.get("exported")) not in (
-        None,
-        listed.fingerprint(split),
-    ):
+    known = record.get("data", {}).get(split)
+    if known != listed.fingerprint(split) and (known is not None or run.folder.exported):
         return "images and captions"
     if (had := record.get("inputs", {}).get(split)) is not None:
         now = given.of_split(split)
@@ -187,7 +179,7 @@ def _trained_on(run: TrainedRun) -> set[str]:
     """A run of an earlier release kept no digests, but its training split may still be there."""
     if (digests := run.folder.trained_on()) is not None:
         return digests
-    if "exported" in run.folder.record():
+    if run.folder.exported:
         log.info("Its training images are not known, so nothing checks that these are new to it.")
         return set()
     had = run.folder.record().get("data", {}).get("train")
@@ -247,8 +239,21 @@ def save_results(
 def caption_all(
     generator: CaptionGenerator, search: SearchSettings, images: ImageTable
 ) -> list[str]:
-    def texts(rows: Sequence[int]) -> list[str]:
-        return [caption.text for caption in generator.caption(images[rows], search)]
+    return [first for (first,) in _several_each(generator, search, images, 1, False)]
+
+
+def _several_each(
+    generator: CaptionGenerator,
+    search: SearchSettings,
+    images: ImageTable,
+    count: int,
+    by_phrases: bool,
+) -> list[list[str]]:
+    def texts(rows: Sequence[int]) -> list[list[str]]:
+        found = with_alternatives(
+            generator, images[rows], CaptionOptions(search), count, by_phrases
+        )
+        return [[x.text for x in (first, *first.alternatives)] for first in found]
 
     return shared_batches(
         texts, range(len(images)), search.images_per_batch, "captioning", "images"

@@ -182,10 +182,8 @@ def train(config: Config, command: Sequence[str] = ()) -> Outcome:
             kept = texts
             if earlier and first_texts:
                 tuned = keep_better(folder, earlier, before, scorer.cider(texts), len(texts))
-                summary["fine_tuning"], kept = (
-                    tuned,
-                    first_texts if tuned["kept"] == START else texts,
-                )
+                summary["fine_tuning"] = tuned
+                kept = first_texts if tuned["kept"] == START else texts
             metrics = measured(scorer, captions, "val", kept)
             folder.write_weights(model.state_dict())
             own = trained_weights(encoder.network) if config.encoder.train else {}

@@ -54,7 +54,7 @@ def names_a_model(name: str | os.PathLike[str]) -> bool:
     """Whether it is a model that is not a folder which `train` wrote."""
     path = Path(name).expanduser()
     if RunFolder(path).started:
-        return "exported" in RunFolder(path).record()
+        return RunFolder(path).exported
     is_named = (name in SHIPPED and not path.exists()) or os.fspath(name).startswith(HUB)
     return is_named or path.suffix.lower() == ".zip" or (path / CONFIGS[0]).is_file()
 

@@ -72,6 +72,11 @@ class RunFolder:
         return str(self.record().get("name", self.path))
 
     @property
+    def exported(self) -> bool:
+        """Whether it is a model alone, from `export` or the hub, with no training data here."""
+        return "exported" in self.record()
+
+    @property
     def kept(self) -> "RunFolder":
         """Where its model lies: in `start/`, if fine-tuning ended worse than it began."""
         is_start = self.started and self.record().get("fine_tuning", {}).get("kept") == START

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cache, cached_property
 
 from phicap.chunking.chunkers.base import Chunker
 from phicap.chunking.pair import Pair
@@ -13,6 +13,11 @@ from phicap.utils.progress import in_batches
 TAGGER_FILE = BUNDLED / "chunker.json.gz"
 
 
+@cache
+def bundled_tagger() -> PhraseTagger:
+    return PhraseTagger.load(TAGGER_FILE)
+
+
 class BuiltinChunker(Chunker):
     @property
     def identity(self) -> str:
@@ -20,7 +25,7 @@ class BuiltinChunker(Chunker):
 
     @cached_property
     def tagger(self) -> PhraseTagger:
-        return PhraseTagger.load(TAGGER_FILE)
+        return bundled_tagger()
 
     def chunk(self, captions: Sequence[str]) -> list[Pair]:
         batches = in_batches(captions, 1000, "chunking", "captions")
