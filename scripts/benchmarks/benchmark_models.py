@@ -1,0 +1,85 @@
+"""One table of runs on one data set: scores, invented objects, parameters and seconds a photo.
+
+    python scripts/benchmarks/benchmark_models.py data=coco data.root=FOLDER --instances FILE \\
+        --row Flat RUN --row SmolVLM hf:NAME search.split_images=false
+
+The parameters are all that are loaded to caption a photo, the encoder's too. The seconds are the
+processor's, once all is loaded, for one photo at a time on one thread.
+"""
+
+import gc
+import logging
+import time
+from argparse import ArgumentParser, RawDescriptionHelpFormatter
+from collections.abc import Sequence
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
+from pathlib import Path
+from typing import Any
+
+import torch
+
+import phicap
+from phicap.data.settings import DataSettings
+from phicap.data.sources import load_captions
+from phicap.launch.arguments import override_values
+from phicap.launch.overrides import compose_config
+from phicap.metrics import METRICS
+from phicap.utils.settings import parse_settings
+
+SCORES = {key: METRICS[key] for key in ("bleu_4", "meteor", "cider")} | {"chair_s": "CHAIRs"}
+
+
+def cost(run: str, overrides: dict[str, Any], photos: Sequence[Path]) -> tuple[int, float]:
+    """Parameters, and seconds a photo, from a process that holds no other model."""
+    with ProcessPoolExecutor(1, get_context("spawn")) as pool:
+        return pool.submit(_cost, run, overrides, photos).result()
+
+
+def _cost(run: str, overrides: dict[str, Any], photos: Sequence[Path]) -> tuple[int, float]:
+    torch.set_num_threads(1)
+    captioner = phicap.Captioner.load(run, overrides | {"device": "cpu"})
+    captioner.caption(photos[0])  # Untimed, since the first call loads the rest.
+    started = time.process_time()
+    for photo in photos:
+        captioner.caption(photo)
+    seconds = (time.process_time() - started) / len(photos)
+    gc.collect()
+    # A run's parts share no parent module: it may have an encoder, a swell and a detector.
+    weights = [x for x in gc.get_objects() if type(x) is torch.nn.Parameter and not x.is_meta]
+    return sum(x.numel() for x in weights), seconds
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    parser = ArgumentParser(description=__doc__, formatter_class=RawDescriptionHelpFormatter)
+    add = parser.add_argument
+    add("data", nargs="+", metavar="data.KEY=VALUE")
+    add("--row", nargs="+", action="append", required=True, help="NAME RUN [KEY=VALUE ...]")
+    add("--instances", type=Path, nargs="+", default=[], help="as for `phicap eval`")
+    add("--synonyms", type=Path, help="likewise")
+    add("--split", choices=["val", "test"], default="val")
+    add("--photos", type=int, default=20, help="how many of the split's are timed")
+    options = parser.parse_args(arguments)
+    if options.photos < 1 or min(map(len, options.row)) < 2:
+        parser.error("Each --row needs a name and a run, and --photos must be 1 or more.")
+    data = parse_settings(DataSettings, compose_config(options.data)["data"], "data")
+    photos = [image.path for image in load_captions(data).require(options.split)[: options.photos]]
+    chair = {"instances": options.instances, "synonyms": options.synonyms}
+
+    print(f"| Model | {' | '.join(SCORES.values())} | Parameters, millions | Seconds a photo |")
+    print("|---" * (len(SCORES) + 3) + "|")
+    for name, run, *own in options.row:
+        scores = phicap.evaluate(
+            run, options.split, override_values([*options.data, *own]), **chair
+        )
+        cells = ["n/a" if scores.get(key) is None else f"{scores[key]:.1f}" for key in SCORES]
+        weights, seconds = cost(run, override_values(own), photos)
+        print(f"| {name} | {' | '.join(cells)} | {weights / 1e6:.1f} | {seconds:.2f} |")
+
+
+if __name__ == "__main__":
+    logging.basicConfig(format="%(message)s")
+    try:
+        main()
+    except phicap.PhicapError as error:
+        raise SystemExit(f"error: {error}") from error
