@@ -87,3 +87,5 @@ changed_defaults:
     text.tokenizer: [words]
     train.monitor: [loss]
     train.patience: [4]
+  3:
+    model.refine_epochs: [8]

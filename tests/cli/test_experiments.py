@@ -88,6 +88,7 @@ def test_a_paper_run_of_the_first_release_keeps_its_settings():
     train += [f"data.captions={source}", f"data.root={source.parent}", "model.width=8"]
     train += ["train.epochs=1", "model.refine=false"]
     then = ["search.ban_repeated=last_word", "train.monitor=cider", "train.patience=5"]
+    then += ["model.refine_epochs=3"]
     assert run_cli(*train, *then).status == 0
     assert run_cli(*train).status == 2
     record = json.loads(Path("r/run.json").read_text())
