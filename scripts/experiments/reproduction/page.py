@@ -62,6 +62,7 @@ def write_page(path: Path, measured: Measured, overrides: Sequence[str], note: s
         *_refinement(measured),
         plot("training", plot_curves, "The validation score after each epoch"),
         "Each line is one run. Its best epoch is the one that is scored.",
+        "The models cut a caption into different tokens, so their losses cannot be compared.",
     ]
     write_bytes(path, ("\n\n".join(parts) + "\n").encode())
 
