@@ -9,15 +9,16 @@ processor's, once all is loaded, for one photo at a time on one thread.
 
 import gc
 import logging
-import time
 from argparse import ArgumentParser, RawDescriptionHelpFormatter
 from collections.abc import Sequence
 from concurrent.futures import ProcessPoolExecutor
+from contextlib import redirect_stdout
 from multiprocessing import get_context
 from pathlib import Path
 from typing import Any
 
 import torch
+from benchmark_everyday import seconds_each
 
 import phicap
 from phicap.data.settings import DataSettings
@@ -39,11 +40,8 @@ def cost(run: str, overrides: dict[str, Any], photos: Sequence[Path]) -> tuple[i
 def _cost(run: str, overrides: dict[str, Any], photos: Sequence[Path]) -> tuple[int, float]:
     torch.set_num_threads(1)
     captioner = phicap.Captioner.load(run, overrides | {"device": "cpu"})
-    captioner.caption(photos[0])  # Untimed, since the first call loads the rest.
-    started = time.process_time()
-    for photo in photos:
-        captioner.caption(photo)
-    seconds = (time.process_time() - started) / len(photos)
+    with redirect_stdout(None):  # The table has no place for a caption.
+        seconds = seconds_each(lambda path: captioner.caption(path)[0].text, list(map(str, photos)))
     gc.collect()
     # A run's parts share no parent module: it may have an encoder, a swell and a detector.
     weights = [x for x in gc.get_objects() if type(x) is torch.nn.Parameter and not x.is_meta]
