@@ -17,14 +17,13 @@ from torch import Tensor
 import phicap
 from phicap.cli.job import set_up_process
 from phicap.models.registry import build_model, parse_model
-from phicap.nn.fast_cpu import cross_entropy
 from phicap.nn.lstm_decoder import unroll
 from phicap.utils.devices import limit_threads
 
 CAPTIONS, WORDS, FEATURES, REPEATS = 300, 2538, 768, 15
 
 
-def jobs(kind: torch.dtype) -> dict[str, Callable[[], Tensor]]:
+def jobs() -> dict[str, Callable[[], Tensor]]:
     torch.manual_seed(0)
     settings, _ = parse_model(phicap.show_config({"data": "flickr8k", "model": "flat"}))
     vocabulary = phicap.Vocabulary(list(map(str, range(WORDS))))
@@ -36,12 +35,9 @@ def jobs(kind: torch.dtype) -> dict[str, Callable[[], Tensor]]:
     decoder, steps = model.decoder, [length + 1 for length in lengths]
     lstm, inputs = decoder.get_submodule("lstm"), torch.randn(sum(steps), 256, requires_grad=True)
     assert isinstance(lstm, torch.nn.LSTM)
-    logits = torch.randn(sum(steps), WORDS, dtype=kind, requires_grad=True)
-    targets = torch.randint(WORDS, [len(logits)])
     return {
         "The packed LSTM": lambda: unroll(lstm, inputs, steps).sum(),
         "Dropout": lambda: decoder.dropout.train()(inputs).sum(),
-        "Cross-entropy": lambda: cross_entropy(logits, targets),
         "The flat model's whole loss": lambda: model.train()(images, captions).mean,
     }
 
@@ -58,12 +54,11 @@ def seconds(job: Callable[[], Tensor], switch: str, lowered: bool) -> float:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--precision", choices=["float32", "bfloat16"], default="float32")
-    kind = getattr(torch, parser.parse_args().precision)
-    lowered = kind != torch.float32
+    lowered = parser.parse_args().precision == "bfloat16"
     set_up_process()
     limit_threads()
     print("| Forwards and backwards | Stock torch | phicap | Times as fast |\n|---|---|---|---|")
-    for name, job in jobs(kind).items():
+    for name, job in jobs().items():
         # In turn, so that a change in the machine's speed meets both alike.
         pairs = [[seconds(job, switch, lowered) for switch in "01"] for _ in range(REPEATS)]
         stock, fast = (1000 * statistics.median(each) for each in zip(*pairs, strict=True))

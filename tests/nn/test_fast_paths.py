@@ -1,7 +1,6 @@
 """Each hand-written gradient, and each quicker kernel, against torch's own."""
 
 import math
-from unittest.mock import patch
 
 import pytest
 import torch
@@ -43,19 +42,6 @@ def test_last_states_are_those_of_each_sequence_alone(sequences):
     torch.testing.assert_close(found, expected)
 
 
-@given(st.integers(1, 30), st.integers(0, 3), st.sampled_from([0, 0.1, 1]), st.integers(1, 99))
-def test_cross_entropy_equals_torchs_however_it_is_cut(steps, padding, smoothing, block):
-    torch.manual_seed(0)
-    logits, targets = torch.randn(steps + padding, 7).double(), torch.randint(7, [steps])
-    leaves = [logits.requires_grad_()]
-    stock = functional.cross_entropy(
-        logits[:steps], targets, reduction="sum", label_smoothing=smoothing
-    )
-    with patch.object(fast_cpu, "LOGITS_PER_BLOCK", block):
-        found = with_gradients(3 * fast_cpu.cross_entropy(logits, targets, smoothing), leaves)
-    torch.testing.assert_close(found, with_gradients(3 * stock, leaves))
-
-
 @pytest.mark.parametrize("steps", [1, 32, 33, 100])
 def test_the_padded_word_loss_equals_torchs(steps):
     assert_word_loss(torch.randn(steps, 6))
@@ -92,7 +78,6 @@ def test_the_switch_gives_stock_torch_and_the_same_gradients(variant, monkeypatc
     fast = with_gradients(model(*batch).mean, weights)
     monkeypatch.setenv("PHICAP_FAST_CPU", "0")
     monkeypatch.delattr(fast_cpu, "lstm")
-    monkeypatch.delattr(fast_cpu, "_CrossEntropy")
     stock = with_gradients(model(*batch).mean, weights)
     torch.testing.assert_close(fast, stock, atol=1e-4, rtol=1e-3)
 
@@ -104,7 +89,7 @@ def test_bfloat16_gives_nearly_the_same_loss_and_gradients():
     found = []
     for lowered in (False, True):
         with torch.autocast("cpu", torch.bfloat16, lowered):
-            loss = fast_cpu.cross_entropy(output(fast_cpu.lstm(lstm, packed)), targets)
+            loss = functional.cross_entropy(output(fast_cpu.lstm(lstm, packed)), targets)
         found.append(with_gradients(loss, [*lstm.parameters(), *output.parameters()]))
     for exact, rounded in zip(*found, strict=True):
         assert 0 < (exact - rounded).norm() < 0.02 * exact.norm()

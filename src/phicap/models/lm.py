@@ -25,7 +25,6 @@ from phicap.inputs.statistics import channel_statistics
 from phicap.models.attention_model import PatchSettings
 from phicap.models.base import Beam, CaptionModel, InputShape
 from phicap.models.settings import CaptionOptions
-from phicap.nn.fast_cpu import cross_entropy
 from phicap.nn.feature_input import FeatureInput
 from phicap.nn.frozen import store_only_trained, trained_weights
 from phicap.nn.step_decoder import BITS_PER_NAT
@@ -177,7 +176,7 @@ class LanguageModel(CaptionModel[Example]):
             use_cache=False,
         ).last_hidden_state[:, start:]
         logits_SV = self.lm.get_output_embeddings()(hidden_ULE.flatten(0, 1)[real_S])
-        nats = cross_entropy(logits_SV, targets_UL.flatten()[real_S])
+        nats = functional.cross_entropy(logits_SV, targets_UL.flatten()[real_S], reduction="sum")
         parts = {"words": nats * BITS_PER_NAT}
         if prompt.log_probs_UQ is not None:
             parts["phrases"] = self._phrase_loss(prompt.log_probs_UQ, index, examples)

@@ -1,7 +1,7 @@
 """Hand-written kernels for training on the CPU. Each gives what its stock counterpart gives.
 
 `PHICAP_FAST_CPU=0` switches them all off, and scripts/benchmarks/benchmark_kernels.py times them.
-Shapes: S steps, I inputs, K width, G = 4K gates, V vocabulary, R rows of a block.
+Shapes: S steps, I inputs, K width, G = 4K gates.
 """
 
 import math
@@ -11,11 +11,9 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 from torch.nn.utils.rnn import PackedSequence
 
 DROPOUT_LEVELS = 2**16
-LOGITS_PER_BLOCK = 2**18  # They fit a core's own cache.
 
 
 def applies(tensor: Tensor) -> bool:
@@ -39,44 +37,6 @@ class Dropout(nn.Dropout):
         # In floats throughout, which torch vectorises: 0 for the lowest draws, else 1.
         kept = draws.float().add_(DROPOUT_LEVELS // 2 + 1 - dropped).clamp_(0, 1)
         return input * kept.mul_(DROPOUT_LEVELS / (DROPOUT_LEVELS - dropped))
-
-
-def cross_entropy(logits_SV: Tensor, targets: Tensor, smoothing: float = 0) -> Tensor:
-    """Summed, in nats. Rows past the last target are padding."""
-    if applies(logits_SV) and logits_SV.requires_grad:
-        nats: Tensor = _CrossEntropy.apply(logits_SV, targets, smoothing)
-        return nats
-    return functional.cross_entropy(
-        logits_SV[: len(targets)], targets, reduction="sum", label_smoothing=smoothing
-    )
-
-
-class _CrossEntropy(torch.autograd.Function):
-    """torch writes several arrays of the logits' size. This makes the gradient alone, in blocks."""
-
-    @staticmethod
-    def forward(ctx: Any, logits_SV: Tensor, targets: Tensor, smoothing: float) -> Tensor:
-        exact, words = torch.promote_types(logits_SV.dtype, torch.float32), logits_SV.shape[1]
-        slopes_SV, nats = torch.empty_like(logits_SV), logits_SV.new_zeros((), dtype=exact)
-        slopes_SV[len(targets) :] = 0
-        whole = logits_SV[: len(targets)], slopes_SV[: len(targets)], targets[:, None]
-        blocks = (each.split(-(-LOGITS_PER_BLOCK // words)) for each in whole)
-        for block_RV, slopes_RV, targets_R1 in zip(*blocks, strict=True):
-            logits_RV = block_RV.to(exact)
-            p = logits_RV.softmax(1)
-            # log Σ exp, from the likeliest word, whose probability cannot underflow.
-            nats += (logits_RV.amax(1) - p.amax(1).log()).sum()
-            nats -= (1 - smoothing) * logits_RV.gather(1, targets_R1).sum()
-            if smoothing:
-                nats -= smoothing / words * logits_RV.sum()
-                p -= smoothing / words
-            slopes_RV.copy_(p.scatter_(1, targets_R1, p.gather(1, targets_R1) - (1 - smoothing)))
-        ctx.save_for_backward(slopes_SV)
-        return nats
-
-    @staticmethod
-    def backward(ctx: Any, *grads: Tensor) -> tuple[Tensor | None, ...]:
-        return ctx.saved_tensors[0] * grads[0], None, None
 
 
 def lstm(layer: nn.LSTM, packed: PackedSequence) -> Tensor:

@@ -16,12 +16,13 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from phicap.inputs.batch import nothing
-from phicap.nn.fast_cpu import cross_entropy, round_up
+from phicap.nn.fast_cpu import round_up
 from phicap.nn.tied_embedding import TiedEmbedding
 from phicap.text.vocabulary import END
 from phicap.utils.devices import on_device
 
 BITS_PER_NAT = 1 / math.log(2)
+IGNORED = -100  # By `cross_entropy`.
 Sequences = Sequence[Sequence[int]]
 
 
@@ -113,8 +114,12 @@ class StepDecoder(nn.Module, ABC):
     def log2_loss(self, hidden_SK: Tensor, sequences: Sequences, smoothing: float = 0) -> Tensor:
         """-Σ log₂ p of the sequences' words and end tokens. Only training smooths the labels."""
         added = round_up(len(hidden_SK), 32) - len(hidden_SK)
-        logits_SV = self.output(functional.pad(self.dropout(hidden_SK), (0, 0, 0, added)))
-        nats = cross_entropy(logits_SV, self.targets(sequences), smoothing * self.training)
+        nats = functional.cross_entropy(
+            self.output(functional.pad(self.dropout(hidden_SK), (0, 0, 0, added))),
+            functional.pad(self.targets(sequences), (0, added), value=IGNORED),
+            reduction="sum",
+            label_smoothing=smoothing * self.training,
+        )
         return nats * BITS_PER_NAT
 
     def log2_likelihoods(self, hidden_SK: Tensor, sequences: Sequences) -> Tensor:
