@@ -65,6 +65,10 @@ added_keys_by_model:
       attention_grid: 8
       attention_heads: 4
     search: &guards {no_repeat_ngram_size: 0, no_repeat_content_words: false}
+  hub:
+    search: {precision: null}
+  lm:
+    model: {whole_softmax: 1.0}
   phi_lstm:
     model: {<<: *attention, kappa: balanced, grounding: 0.5, refine: false, refine_epochs: 3}
     search: {keep_bare_words: false, keep_function_words: false}
@@ -76,7 +80,7 @@ added_keys_by_model:
     search: *guards
 
 # A run from before these keys is still the run of its command, whatever their defaults are now.
-free_keys: [encoder.reduce_jpegs, model.attention_grid]
+free_keys: [encoder.reduce_jpegs, model.attention_grid, model.whole_softmax]
 
 # The defaults that came with each `defaults_version`. An older run goes on with its own values.
 changed_defaults:

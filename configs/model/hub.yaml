@@ -9,6 +9,7 @@ search:
   prompt: null         # null asks a chat model for a short caption, and gives others no prompt
   max_new_tokens: 60
   split_images: null   # false is much quicker for a model that cuts a photo into tiles
+  precision: null      # float32 on a CPU, else the weights' own; bfloat16 is quicker on some CPUs
   bs: 1
   beams_per_batch: 1   # more is quicker on a GPU, and may round otherwise than transformers does
 

@@ -7,6 +7,7 @@ model:
   tuning: lora           # `frozen` trains only the prefix, and `whole` every weight
   lora_rank: 16
   lm_learning_rate: 5.0e-5  # with tuning=whole, for the language model's own weights
+  whole_softmax: 0.05    # of training's steps; the others skip the tokens that no caption has
   prefix_length: 8       # vectors that stand for the image
   width: 384             # of the layer that makes them of the patches
   dropout: 0.1

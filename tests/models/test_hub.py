@@ -52,6 +52,17 @@ def test_a_chat_model_says_what_transformers_says(chat, photos, keys, prompt, be
     assert said(photos, folder, *keys) == expected and any(expected)
 
 
+def test_in_bfloat16_it_says_what_transformers_says_and_keeps_its_captions_apart(chat, photos):
+    folder, model, processor = chat
+    model = type(model).from_pretrained(folder, dtype=torch.bfloat16)
+    text = f"<image>{CHAT_PROMPT}:"
+    inputs = processor(images=Image.open(photos[0]), text=text, return_tensors="pt")
+    expected = own(model, processor, inputs.to(torch.bfloat16), inputs.input_ids.shape[1])
+    asked = [{"search.max_new_tokens": 6, "search.precision": x} for x in (None, "bfloat16")]
+    exact, lowered = (phicap.Captioner.load(folder, x).caption(photos[0])[0] for x in asked)
+    assert lowered.text == expected and lowered.score != exact.score
+
+
 def test_so_do_models_without_a_chat(photos):
     model, images, tokenizer = tiny_hub.save_encoder_decoder("vit")
     expected = [own(model, tokenizer, images(Image.open(x), return_tensors="pt")) for x in photos]

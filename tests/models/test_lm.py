@@ -71,6 +71,26 @@ def test_packed_captions_have_the_loss_of_transformers_and_of_search(folders, ki
     assert packed == pytest.approx(plain, rel=1e-4) and packed == pytest.approx(stepwise, rel=1e-4)
 
 
+@torch.no_grad()
+def test_gpt2_gives_what_it_gives_in_transformers(folders):
+    from transformers import AutoModelForCausalLM
+
+    model, ids = prepared(folders / "gpt2", "model.tuning=frozen")[0], torch.arange(9)[None]
+    plain = AutoModelForCausalLM.from_pretrained(folders / "gpt2")
+    plain.load_state_dict(dict(model.lm.named_parameters(remove_duplicate=False)))
+    assert isinstance(model.lm.transformer.h[0].mlp.act, torch.nn.GELU)
+    torch.testing.assert_close(model.lm(ids).logits, plain(ids).logits)
+
+
+@torch.no_grad()
+def test_the_factored_softmax_knows_every_target(folders):
+    model, _, examples = prepared(folders / "gpt2", "model.whole_softmax=0.999")
+    images = random_images(model, 2)[[0, 1, 0]]
+    whole = model(images, examples).parts
+    model.softmax.train()
+    torch.testing.assert_close(model(images, examples).parts, whole)
+
+
 def test_it_keeps_case_and_punctuation_and_a_users_text_is_no_special_token(folders):
     model, _, examples = prepared(folders / "gpt2")
     prompt = model._prompt(random_images(model, 1), [0])

@@ -4,7 +4,7 @@ import hashlib
 import math
 from collections.abc import Iterator, Sequence
 from functools import cached_property
-from typing import Any, NoReturn
+from typing import Any, Literal, NoReturn
 
 import torch
 from PIL import Image
@@ -48,6 +48,7 @@ class HubSearchSettings(SearchSettings):
     prompt: str | None
     max_new_tokens: Length
     split_images: bool | None
+    precision: Literal["float32", "bfloat16", "float16"] | None
 
 
 class HubCaptioner(CaptionModel[Any]):
@@ -57,18 +58,21 @@ class HubCaptioner(CaptionModel[Any]):
         super().__init__(settings, vocabulary, shape)
         self.files = HubModel.find(settings.source, "--run", settings.revision)
         store_only_trained(self)  # Nothing is.
+        self._networks: dict[str | None, Any] = {}
 
     @staticmethod
     def input_source(settings: Any, setup: InputSetup, run: RunFolder) -> InputSource[Any]:
         return PhotoSource(setup)
 
-    @cached_property
-    def network(self) -> Any:
-        """On a CPU in float32, since most processors are slow at anything less."""
+    def network(self, precision: str | None) -> Any:
+        """On a CPU in float32 by default, since most processors are slow at anything less."""
         from transformers import AutoModelForImageTextToText
 
-        kind = torch.float32 if self.device.type == "cpu" else "auto"
-        return self.files.load_model(AutoModelForImageTextToText, kind).to(self.device).eval()
+        if precision not in self._networks:
+            kind = precision or ("float32" if self.device.type == "cpu" else "auto")
+            loaded = self.files.load_model(AutoModelForImageTextToText, kind)
+            self._networks = {precision: loaded.to(self.device).eval()}
+        return self._networks[precision]
 
     @cached_property
     def processor(self) -> Any:
@@ -103,9 +107,10 @@ class HubCaptioner(CaptionModel[Any]):
         if drawing := search.sampling:
             limits = {"top_k": drawing.top_k or 0, "top_p": drawing.top_p}
             how = {"do_sample": True, "num_beams": 1, "temperature": drawing.temperature, **limits}
-        kind = self.network.dtype  # First, since its error says best that this is no captioner.
-        inputs = self._inputs(photos, search).to(self.device, kind)
-        output = self.network.generate(
+        # First, since its error says best that this is no captioner.
+        network = self.network(search.precision)
+        inputs = self._inputs(photos, search).to(self.device, network.dtype)
+        output = network.generate(
             **inputs,
             **how,
             num_return_sequences=search.bs,
@@ -113,11 +118,11 @@ class HubCaptioner(CaptionModel[Any]):
             return_dict_in_generate=True,
             output_logits=True,
         )
-        nats_NT = self.network.compute_transition_scores(
+        nats_NT = network.compute_transition_scores(
             output.sequences, output.logits, output.get("beam_indices"), normalize_logits=True
         )
         # BLIP and GIT go on from their prompt, which is thus the caption's start.
-        is_continued = self.network.config.model_type in ("blip", "git")
+        is_continued = network.config.model_type in ("blip", "git")
         for ids_L, nats_T in zip(output.sequences, nats_NT, strict=True):
             first = len(ids_L) - len(nats_T)
             yield self._written(ids_L[:first] if is_continued else ids_L[:0], ids_L[first:], nats_T)

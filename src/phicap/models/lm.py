@@ -9,12 +9,14 @@ import math
 import warnings
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from contextlib import nullcontext
 from typing import Annotated, Any, Literal, NamedTuple, Self
 
 import torch
 from pydantic import Field, PositiveFloat, PositiveInt
 from torch import Tensor, nn
 from torch.nn import functional
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from phicap.chunking.pair import Pair
 from phicap.decoding.beam import IMPOSSIBLE, Choices, Hypothesis
@@ -25,6 +27,7 @@ from phicap.inputs.statistics import channel_statistics
 from phicap.models.attention_model import PatchSettings
 from phicap.models.base import Beam, CaptionModel, InputShape
 from phicap.models.settings import CaptionOptions
+from phicap.nn.factored_softmax import FactoredSoftmax
 from phicap.nn.feature_input import FeatureInput
 from phicap.nn.frozen import store_only_trained, trained_weights
 from phicap.nn.step_decoder import BITS_PER_NAT
@@ -47,6 +50,7 @@ class LMSettings(PatchSettings):
     tuning: Literal["frozen", "lora", "whole"]
     lora_rank: Annotated[int, Field(ge=1, le=1024)]
     lm_learning_rate: PositiveFloat
+    whole_softmax: Annotated[float, Field(gt=0, le=1)]
     prefix_length: Length
     dropout: Probability
     phrases: bool
@@ -110,6 +114,7 @@ class LanguageModel(CaptionModel[Example]):
         self.tokenizer, self.lm = files.load(AutoTokenizer), files.load_model(AutoModelForCausalLM)
         if self.tokenizer.eos_token_id is None:
             raise PhicapError(f"model.lm={settings.lm} has no end token, so it cannot write text.")
+        _fuse_gelu(self.lm)
         self.lm.requires_grad_(settings.tuning == "whole")
         if settings.tuning == "lora":
             from peft import LoraConfig, inject_adapter_in_model
@@ -121,6 +126,7 @@ class LanguageModel(CaptionModel[Example]):
         store_only_trained(self.lm)
         self.end: int = self.tokenizer.eos_token_id  # It also parts the prompt from the caption.
         self.prefix = Prefix(settings, shape, self.lm.get_input_embeddings().weight.detach())
+        self.softmax = FactoredSoftmax(settings.whole_softmax)
         if settings.phrases:
             self.phrase_scores = nn.Linear(shape.features, settings.phrase_choices)
             self.phrase_ids = nn.Buffer(torch.full((settings.phrase_choices, PHRASE_TOKENS), PAD))
@@ -150,6 +156,7 @@ class LanguageModel(CaptionModel[Example]):
         return self._ids(text)[: self.settings.max_length], tuple(padded)
 
     def prepare(self, examples: Sequence[Example]) -> None:
+        self.softmax.prepare(token for ids, _ in examples for token in (*ids, self.end))
         counts = Counter(phrase for _, phrases in examples for phrase in phrases)
         if self.settings.phrases and (common := counts.most_common(len(self.phrase_ids))):
             self.phrase_ids[: len(common)] = torch.tensor([phrase for phrase, _ in common])
@@ -169,14 +176,16 @@ class LanguageModel(CaptionModel[Example]):
 
         vectors = torch.cat([prompt.vectors_UME, self.lm.get_input_embeddings()(inputs_UL)], dim=1)
         positions_M = torch.arange(start, device=self.device).expand(len(steps), -1)
-        hidden_ULE = self.lm.base_model(
-            inputs_embeds=vectors,
-            attention_mask=_packed_mask(prompt.is_real_UM, rows_UL).to(vectors.dtype),
-            position_ids=torch.cat([positions_M, start + times_UL], dim=1),
-            use_cache=False,
-        ).last_hidden_state[:, start:]
-        logits_SV = self.lm.get_output_embeddings()(hidden_ULE.flatten(0, 1)[real_S])
-        nats = functional.cross_entropy(logits_SV, targets_UL.flatten()[real_S], reduction="sum")
+        # The CPU's fused attention has a slow backward pass in bfloat16.
+        with sdpa_kernel(SDPBackend.MATH) if vectors.is_cpu else nullcontext():
+            hidden_ULE = self.lm.base_model(
+                inputs_embeds=vectors,
+                attention_mask=_packed_mask(prompt.is_real_UM, rows_UL).to(vectors.dtype),
+                position_ids=torch.cat([positions_M, start + times_UL], dim=1),
+                use_cache=False,
+            ).last_hidden_state[:, start:]
+        hidden_SE, targets_S = hidden_ULE.flatten(0, 1)[real_S], targets_UL.flatten()[real_S]
+        nats = self.softmax(self.lm.get_output_embeddings(), hidden_SE, targets_S)
         parts = {"words": nats * BITS_PER_NAT}
         if prompt.log_probs_UQ is not None:
             parts["phrases"] = self._phrase_loss(prompt.log_probs_UQ, index, examples)
@@ -231,6 +240,15 @@ class LanguageModel(CaptionModel[Example]):
             phrases = [Phrase(x, y, True, x in text.lower()) for x, y in offered.items()]
             used = sorted((x for x in phrases if x.used), key=lambda x: text.lower().index(x.text))
             yield Caption(text, found.score, text, tuple(used), tuple(phrases))
+
+
+def _fuse_gelu(lm: nn.Module) -> None:
+    """GPT-2 spells its activation out, which takes a quarter of a training step on a CPU."""
+    from transformers.activations import NewGELUActivation
+
+    for name, module in list(lm.named_modules()):
+        if isinstance(module, NewGELUActivation):
+            lm.set_submodule(name, nn.GELU(approximate="tanh"))
 
 
 def _packed_mask(is_real_UM: Tensor, rows_UL: Tensor) -> Tensor:
