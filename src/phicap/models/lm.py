@@ -9,14 +9,12 @@ import math
 import warnings
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from contextlib import nullcontext
 from typing import Annotated, Any, Literal, NamedTuple, Self
 
 import torch
 from pydantic import Field, PositiveFloat, PositiveInt
 from torch import Tensor, nn
 from torch.nn import functional
-from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from phicap.chunking.pair import Pair
 from phicap.decoding.beam import IMPOSSIBLE, Choices, Hypothesis
@@ -27,6 +25,7 @@ from phicap.inputs.statistics import channel_statistics
 from phicap.models.attention_model import PatchSettings
 from phicap.models.base import Beam, CaptionModel, InputShape
 from phicap.models.settings import CaptionOptions
+from phicap.nn.attention import attention_kernel
 from phicap.nn.factored_softmax import FactoredSoftmax
 from phicap.nn.feature_input import FeatureInput
 from phicap.nn.frozen import store_only_trained, trained_weights
@@ -176,8 +175,7 @@ class LanguageModel(CaptionModel[Example]):
 
         vectors = torch.cat([prompt.vectors_UME, self.lm.get_input_embeddings()(inputs_UL)], dim=1)
         positions_M = torch.arange(start, device=self.device).expand(len(steps), -1)
-        # The CPU's fused attention has a slow backward pass in bfloat16.
-        with sdpa_kernel(SDPBackend.MATH) if vectors.is_cpu else nullcontext():
+        with attention_kernel(vectors):
             hidden_ULE = self.lm.base_model(
                 inputs_embeds=vectors,
                 attention_mask=_packed_mask(prompt.is_real_UM, rows_UL).to(vectors.dtype),

@@ -15,7 +15,7 @@ from torch.nn import functional
 from phicap.models.attention_model import AttentionModel, AttentionSettings
 from phicap.models.base import InputShape
 from phicap.models.word_model import WordModel, Words
-from phicap.nn.attention import attend
+from phicap.nn.attention import attend, attention_kernel
 from phicap.nn.fast_cpu import Dropout
 from phicap.nn.step_decoder import DecoderState, EncodedImages, Sequences, StepDecoder, on_host
 from phicap.nn.tied_embedding import TiedEmbedding
@@ -58,9 +58,10 @@ class Block(nn.Module):
         if past_NTQ is not None:
             all_NTQ = torch.cat([past_NTQ, all_NTQ], dim=1)
         queries, keys, values = all_NTQ.unflatten(2, (3, self.heads, -1)).permute(2, 0, 3, 1, 4)
-        found = functional.scaled_dot_product_attention(
-            queries[:, :, -steps:], keys, values, is_causal=past_NTQ is None
-        )
+        with attention_kernel(queries):
+            found = functional.scaled_dot_product_attention(
+                queries[:, :, -steps:], keys, values, is_causal=past_NTQ is None
+            )
         found_SK = found.transpose(1, 2).flatten(0, 1).flatten(1).index_select(0, places_S)
         x_SK = x_SK + self.dropout(self.from_words(found_SK))
         encoded = state.encoded

@@ -4,14 +4,22 @@ Shapes: U images, P patches, C channels, S steps, T steps of one image, H heads,
 """
 
 import math
+from contextlib import AbstractContextManager, nullcontext
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from phicap.nn.fast_cpu import round_up
 from phicap.nn.feature_input import FeatureInput
 from phicap.utils.devices import on_device
+
+
+def attention_kernel(tensor: Tensor) -> AbstractContextManager[object]:
+    """For attention among a caption's words. The CPU's fused kernel trains slowly in bfloat16."""
+    is_slow = tensor.is_cpu and torch.is_autocast_enabled("cpu")
+    return sdpa_kernel(SDPBackend.MATH) if is_slow else nullcontext()
 
 
 class PatchInput(nn.Module):
