@@ -22,7 +22,7 @@ class FactoredSoftmax(nn.Module):
     def __init__(self, share: float) -> None:
         super().__init__()
         self.share = share
-        self.used = nn.Buffer(torch.zeros(0, dtype=torch.long), persistent=False)
+        self.used: Tensor = nn.Buffer(torch.zeros(0, dtype=torch.long), persistent=False)
 
     def prepare(self, targets: Iterable[int]) -> None:
         """`targets` are all the tokens that training will ask for."""
