@@ -68,7 +68,7 @@ added_keys_by_model:
   hub:
     search: {precision: null}
   lm:
-    model: {whole_softmax: 1.0}
+    model: {whole_softmax: 1.0, attention: false}
   phi_lstm:
     model: {<<: *attention, kappa: balanced, grounding: 0.5, refine: false, refine_epochs: 3}
     search: {keep_bare_words: false, keep_function_words: false}
@@ -93,3 +93,5 @@ changed_defaults:
     train.patience: [4]
   3:
     model.refine_epochs: [8]
+  4:
+    model.attention: [true]

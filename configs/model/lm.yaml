@@ -10,6 +10,7 @@ model:
   whole_softmax: 0.05    # of training's steps; the others skip the tokens that no caption has
   prefix_length: 8       # vectors that stand for the image
   width: 384             # of the layer that makes them of the patches
+  attention: true        # each token also attends to the patches, after the last layer
   dropout: 0.1
   attention_grid: 8      # patches a side; a finer map is averaged down to it
   attention_heads: 6

@@ -47,10 +47,12 @@ def prepared(folder, *overrides):
 @pytest.mark.parametrize("kind", ["gpt2", "llama"])
 @pytest.mark.parametrize("phrases", ["true", "false"])
 @torch.no_grad()
-def test_packed_captions_have_the_loss_of_transformers_and_of_search(folders, kind, phrases):
-    model, _, examples = prepared(folders / kind, f"model.phrases={phrases}")
-    images, plain, stepwise = random_images(model, 2)[[0, 1, 0]], 0, 0
-    prompt, words = model._prompt(images, images.index.tolist()), TokenSearch(model, 10**6)
+def test_packed_captions_have_the_loss_of_transformers(folders, kind, phrases):
+    model, _, examples = prepared(
+        folders / kind, f"model.phrases={phrases}", "model.attention=false"
+    )
+    images, plain = random_images(model, 2)[[0, 1, 0]], 0
+    prompt = model._prompt(images, images.index.tolist())
     for image, (ids, _) in zip(images.index.tolist(), examples, strict=True):
         vectors, mask = prompt.vectors_UME[[image]], prompt.is_real_UM[[image]]
         tokens = torch.tensor([[model.end, *ids, model.end]])
@@ -62,13 +64,39 @@ def test_packed_captions_have_the_loss_of_transformers_and_of_search(folders, ki
             labels=labels,
         ).loss
         plain += float(loss) * (len(ids) + 1) * 1.442695
-        state = words.begin(vectors, mask)
+    assert float(model(images, examples).parts["words"]) == pytest.approx(plain, rel=1e-4)
+
+
+@pytest.mark.parametrize("kind", ["gpt2", "llama"])
+@pytest.mark.parametrize("key", ["model.phrases=true", "model.attention=false"])
+@torch.no_grad()
+def test_search_gives_each_caption_its_training_loss(folders, kind, key):
+    model, _, examples = prepared(folders / kind, key)
+    images = random_images(model, 2)[[0, 1, 0]]
+    words = TokenSearch(model, model._prompt(images, images.index.tolist()), 10**6)
+    stepwise = 0
+    for image, (ids, _) in zip(images.index.tolist(), examples, strict=True):
+        state, row = words.begin(torch.tensor([0, 1])), image
         for step, choice in enumerate([*(x + 1 for x in ids), 0]):
             choices = words.choices(state, step)
-            stepwise -= float(choices.log_probs[choices.ids == choice])
-            state = choice and words.advance(state, torch.tensor([0]), torch.tensor([choice]))
-    packed = float(model(images, examples).parts["words"])
-    assert packed == pytest.approx(plain, rel=1e-4) and packed == pytest.approx(stepwise, rel=1e-4)
+            stepwise -= float(choices.log_probs[row, choices.ids[row] == choice])
+            state = choice and words.advance(state, torch.tensor([row]), torch.tensor([choice]))
+            row = 0
+    assert float(model(images, examples).parts["words"]) == pytest.approx(stepwise, rel=1e-4)
+
+
+def test_a_run_from_before_attention_stays_without_it(folders):
+    call = ["train", "model=lm", f"model.lm={folders / 'gpt2'}", *FEW_SCENES, *SMALL]
+    call += ["train.epochs=1", "run_dir=run"]
+    assert run_cli(*call, "model.attention=false").status == 0
+    config, record = Path("run/config.yaml"), Path("run/run.json")
+    assert "  attention: false\n" in config.read_text()
+    config.write_text(config.read_text().replace("  attention: false\n", ""))
+    record.write_text(json.dumps(json.loads(record.read_text()) | {"defaults_version": 3}))
+    assert "is done already" in run_cli(*call).err
+    photo = few_scenes().splits["val"][0].path
+    (said,) = run_cli("caption", photo, "--run", "run", "--json").lines
+    assert said["caption"] == json.loads(Path("run/captions-val.json").read_text())[0]["caption"]
 
 
 @torch.no_grad()

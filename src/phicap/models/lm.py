@@ -25,7 +25,7 @@ from phicap.inputs.statistics import channel_statistics
 from phicap.models.attention_model import PatchSettings
 from phicap.models.base import Beam, CaptionModel, InputShape
 from phicap.models.settings import CaptionOptions
-from phicap.nn.attention import attention_kernel
+from phicap.nn.attention import PatchAttention, attention_kernel
 from phicap.nn.factored_softmax import FactoredSoftmax
 from phicap.nn.feature_input import FeatureInput
 from phicap.nn.frozen import store_only_trained, trained_weights
@@ -51,6 +51,7 @@ class LMSettings(PatchSettings):
     lm_learning_rate: PositiveFloat
     whole_softmax: Annotated[float, Field(gt=0, le=1)]
     prefix_length: Length
+    attention: bool
     dropout: Probability
     phrases: bool
     phrase_count: Annotated[int, Field(ge=1, le=100)]
@@ -98,6 +99,7 @@ class Prompt(NamedTuple):
     vectors_UME: Tensor
     is_real_UM: Tensor
     log_probs_UQ: Tensor | None
+    keys_values: Tensor | None
 
 
 class LanguageModel(CaptionModel[Example]):
@@ -129,6 +131,11 @@ class LanguageModel(CaptionModel[Example]):
         if settings.phrases:
             self.phrase_scores = nn.Linear(shape.features, settings.phrase_choices)
             self.phrase_ids = nn.Buffer(torch.full((settings.phrase_choices, PHRASE_TOKENS), PAD))
+        self.attention: PatchAttention | None = None
+        if settings.attention:
+            sizes = shape.channels, settings.width, settings.attention_heads
+            lm_width = self.prefix.output.out_features
+            self.attention = PatchAttention(*sizes, lm_width, settings.feature_dropout)
 
     def train(self, mode: bool = True) -> Self:
         super().train(mode)
@@ -146,7 +153,10 @@ class LanguageModel(CaptionModel[Example]):
     def standardise(self, images: ImageTable) -> None:
         super().standardise(images)
         if images.patches:
-            self.prefix.channels.standardise(*channel_statistics(images.patches, dim=2))
+            statistics = channel_statistics(images.patches, dim=2)
+            self.prefix.channels.standardise(*statistics)
+            if self.attention:
+                self.attention.patch_input.channels.standardise(*statistics)
 
     def example(self, pair: Pair) -> Example:
         phrases = (self._ids(f" {phrase},") for phrase in pair.phrases)
@@ -170,7 +180,8 @@ class LanguageModel(CaptionModel[Example]):
             steps[image] += [(*tokens, row, time) for time, tokens in enumerate(each)]
         longest, start = max(map(len, steps)), prompt.is_real_UM.shape[1]
         table = torch.tensor([x + [(self.end, PAD, PAD, 0)] * (longest - len(x)) for x in steps])
-        real_S = on_device((table[..., 1] != PAD).flatten().nonzero()[:, 0], self.device)
+        places_S = (table[..., 1] != PAD).flatten().nonzero()[:, 0]
+        real_S = on_device(places_S, self.device)
         inputs_UL, targets_UL, rows_UL, times_UL = on_device(table, self.device).unbind(2)
 
         vectors = torch.cat([prompt.vectors_UME, self.lm.get_input_embeddings()(inputs_UL)], dim=1)
@@ -183,6 +194,8 @@ class LanguageModel(CaptionModel[Example]):
                 use_cache=False,
             ).last_hidden_state[:, start:]
         hidden_SE, targets_S = hidden_ULE.flatten(0, 1)[real_S], targets_UL.flatten()[real_S]
+        if self.attention:
+            hidden_SE = self.attention(hidden_SE, prompt.keys_values, places_S // longest)
         nats = self.softmax(self.lm.get_output_embeddings(), hidden_SE, targets_S)
         parts = {"words": nats * BITS_PER_NAT}
         if prompt.log_probs_UQ is not None:
@@ -191,8 +204,9 @@ class LanguageModel(CaptionModel[Example]):
 
     def generate(self, images: ImageBatch, options: CaptionOptions[Any]) -> Sequence[Beam]:
         index, search = images.index.tolist(), options.search
-        prompt, words = self._prompt(images, index), TokenSearch(self, search.words_to_choose_from)
-        start = words.begin(prompt.vectors_UME[index], prompt.is_real_UM[index])
+        prompt = self._prompt(images, index)
+        words = TokenSearch(self, prompt, search.words_to_choose_from)
+        start = words.begin(on_device(index, self.device))
         beams = map(search.ranked, search.run(words, start, start.hidden))
         return [self._captions(x, prompt, image) for x, image in zip(beams, index, strict=True)]
 
@@ -206,13 +220,14 @@ class LanguageModel(CaptionModel[Example]):
         features_UD = self.feature_input(images.features.index_select(0, rows_U))
         vectors_UME = self.prefix(features_UD, images.patches)
         is_real_UM = torch.ones_like(vectors_UME[..., 0], dtype=torch.bool)
+        keys_values = self.attention.patch_input(images.patches) if self.attention else None
         if not self.settings.phrases:
-            return Prompt(vectors_UME, is_real_UM, None)
+            return Prompt(vectors_UME, is_real_UM, None, keys_values)
         logits_UQ = self.phrase_scores(features_UD).masked_fill(self.phrase_ids[:, 0] == PAD, -1e4)
         ids = self.phrase_ids[self._likeliest(logits_UQ)].flatten(1)
         words = self.lm.get_input_embeddings()(ids.clamp(min=0))
         both = torch.cat([vectors_UME, words], dim=1), torch.cat([is_real_UM, ids != PAD], dim=1)
-        return Prompt(*both, logits_UQ.float().log_softmax(1) * BITS_PER_NAT)
+        return Prompt(*both, logits_UQ.float().log_softmax(1) * BITS_PER_NAT, keys_values)
 
     def _likeliest(self, scores: Tensor) -> Tensor:
         return scores.topk(min(self.settings.phrase_count, scores.shape[-1])).indices
@@ -261,12 +276,14 @@ class TokenState(NamedTuple):
     hidden: Tensor
     cache: Any
     is_real_NL: Tensor
+    images_N: Tensor
 
 
 class TokenSearch:
     """A choice's id is its token's plus one, because search keeps 0 for the end."""
 
-    def __init__(self, model: LanguageModel, width: int) -> None:
+    def __init__(self, model: LanguageModel, prompt: Prompt, width: int) -> None:
+        self.prompt, self.attention = prompt, model.attention
         self.lm, self.end, self.width = model.lm, model.end, width
         self.max_length, self.tokens = model.settings.max_length, len(model.tokenizer)
         takes = inspect.signature(self.lm.base_model.forward).parameters
@@ -275,10 +292,11 @@ class TokenSearch:
         )  # transformers' old name
         self.special = [x for x in model.tokenizer.all_special_ids if x != self.end]
 
-    def begin(self, prompt_NME: Tensor, is_real_NM: Tensor) -> TokenState:
+    def begin(self, images_N: Tensor) -> TokenState:
+        prompt_NME, is_real_NM = self.prompt.vectors_UME[images_N], self.prompt.is_real_UM[images_N]
         ends_N1 = torch.full_like(is_real_NM[:, :1], self.end, dtype=torch.long)
         vectors = torch.cat([prompt_NME, self.lm.get_input_embeddings()(ends_N1)], dim=1)
-        return self._read(vectors, None, is_real_NM)
+        return self._read(vectors, None, is_real_NM, images_N)
 
     def choices(self, state: TokenState, step: int) -> Choices:
         bits_NV = self.lm.get_output_embeddings()(state.hidden).log_softmax(1) * BITS_PER_NAT
@@ -292,9 +310,11 @@ class TokenSearch:
     def advance(self, state: TokenState, rows: Tensor, ids: Tensor) -> TokenState:
         state.cache.reorder_cache(rows)
         vectors = self.lm.get_input_embeddings()(ids[:, None] - 1)
-        return self._read(vectors, state.cache, state.is_real_NL[rows])
+        return self._read(vectors, state.cache, state.is_real_NL[rows], state.images_N[rows])
 
-    def _read(self, vectors_NLE: Tensor, cache: Any, was_real_NL: Tensor) -> TokenState:
+    def _read(
+        self, vectors_NLE: Tensor, cache: Any, was_real_NL: Tensor, images_N: Tensor
+    ) -> TokenState:
         is_real_NL = functional.pad(was_real_NL, (0, 1), value=True)
         positions_L = torch.arange(is_real_NL.shape[1], device=is_real_NL.device)
         output = self.lm.base_model(
@@ -304,4 +324,7 @@ class TokenSearch:
             use_cache=True,
             **{self.cache_key: cache},
         )
-        return TokenState(output.last_hidden_state[:, -1], output[self.cache_key], is_real_NL)
+        hidden_NE = output.last_hidden_state[:, -1]
+        if self.attention:
+            hidden_NE = self.attention(hidden_NE, self.prompt.keys_values, images_N)
+        return TokenState(hidden_NE, output[self.cache_key], is_real_NL, images_N)

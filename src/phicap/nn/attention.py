@@ -1,6 +1,7 @@
 """Attention over an image's patches.
 
-Shapes: U images, P patches, C channels, S steps, T steps of one image, H heads, K = H·J width.
+Shapes: U images, P patches, C channels, S steps, T steps of one image, H heads, K = H·J width,
+E a pretrained decoder's width.
 """
 
 import math
@@ -59,6 +60,25 @@ class Attention(nn.Module):
         queries_SK, gates_SK = self.query_and_gate(padded)[:steps].chunk(2, dim=1)
         found_SK: Tensor = gates_SK.sigmoid() * attend(queries_SK, keys_values, images_S)
         return hidden_SK + found_SK.to(hidden_SK.dtype)
+
+
+class PatchAttention(nn.Module):
+    """That attention for a pretrained decoder, whose states it leaves as they are until trained."""
+
+    def __init__(
+        self, channels: int, width: int, heads: int, decoder_width: int, dropout: float
+    ) -> None:
+        super().__init__()
+        self.patch_input = PatchInput(channels, width, heads, dropout)
+        self.input, self.attention = nn.Linear(decoder_width, width), Attention(width)
+        self.output = nn.Linear(width, decoder_width, bias=False)
+        nn.init.zeros_(self.output.weight)
+
+    def forward(self, hidden_SE: Tensor, keys_values: Tensor, images_S: Tensor) -> Tensor:
+        # Without tanh, the few huge channels of a language model's states would drown the rest.
+        found_SK = self.attention(self.input(hidden_SE.tanh()), keys_values, images_S)
+        found_SE: Tensor = self.output(found_SK)
+        return hidden_SE + found_SE
 
 
 def attend(queries_SK: Tensor, keys_values: Tensor, images_S: Tensor) -> Tensor:
