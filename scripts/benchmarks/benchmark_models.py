@@ -9,12 +9,14 @@ processor's, once all is loaded, for one photo at a time on one thread.
 
 import gc
 import logging
+import os
 from argparse import ArgumentParser, RawDescriptionHelpFormatter
 from collections.abc import Sequence
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import redirect_stdout
 from multiprocessing import get_context
 from pathlib import Path
+from tempfile import TemporaryDirectory, mkdtemp
 from typing import Any
 
 import torch
@@ -40,8 +42,14 @@ def cost(run: str, overrides: dict[str, Any], photos: Sequence[Path]) -> tuple[i
 def _cost(run: str, overrides: dict[str, Any], photos: Sequence[Path]) -> tuple[int, float]:
     torch.set_num_threads(1)
     captioner = phicap.Captioner.load(run, overrides | {"device": "cpu"})
-    with redirect_stdout(None):  # The table has no place for a caption.
-        seconds = seconds_each(lambda path: captioner.caption(path)[0].text, list(map(str, photos)))
+
+    def caption(path: str) -> str:
+        os.environ["PHICAP_CACHE"] = mkdtemp(dir=caches)  # Or a hub model would only look it up.
+        return captioner.caption(path)[0].text
+
+    # The table has no place for the caption that is printed.
+    with TemporaryDirectory() as caches, redirect_stdout(None):
+        seconds = seconds_each(caption, list(map(str, photos)))
     gc.collect()
     # A run's parts share no parent module: it may have an encoder, a swell and a detector.
     weights = [x for x in gc.get_objects() if type(x) is torch.nn.Parameter and not x.is_meta]

@@ -4,7 +4,8 @@ import pytest
 import phicap
 from phicap.data.sources import load_captions
 from phicap.inference.trained import TrainedRun
-from tests.helpers import FEW_SCENES
+from tests.helpers import FEW_SCENES, few_scenes
+from tests.tiny_hub import save_chat_captioner
 
 
 def test_a_row_has_evals_scores_and_the_weights_of_model_and_encoder(run, capsys, no_java):
@@ -19,6 +20,13 @@ def test_a_row_has_evals_scores_and_the_weights_of_model_and_encoder(run, capsys
     photos = [load_captions(loaded.data).require("val")[0].path]
     parts = [*loaded.model.parameters(), *loaded.encoder().network.parameters()]
     assert benchmark_models.cost(str(run), {}, photos)[0] == sum(x.numel() for x in parts)
+
+
+def test_a_hub_model_is_run_even_on_a_photo_whose_caption_is_cached(tmp_path):
+    network = save_chat_captioner(tmp_path / "chat")[0]
+    run, photo = str(tmp_path / "chat"), few_scenes().splits["val"][0].path
+    phicap.Captioner.load(run, {"device": "cpu"}).caption(photo)
+    assert benchmark_models.cost(run, {}, [photo])[0] == network.num_parameters()
 
 
 def test_a_row_without_its_run_is_refused(capsys):
