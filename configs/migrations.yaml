@@ -69,6 +69,7 @@ added_keys_by_model:
     search: {precision: null}
   lm:
     model: {whole_softmax: 1.0, attention: false}
+    search: {no_repeat_content_words: false}
   phi_lstm:
     model: {<<: *attention, kappa: balanced, grounding: 0.5, refine: false, refine_epochs: 3}
     search: {keep_bare_words: false, keep_function_words: false}
@@ -95,3 +96,5 @@ changed_defaults:
     model.refine_epochs: [8]
   4:
     model.attention: [true]
+  5:
+    search.no_repeat_content_words: [true]

@@ -22,6 +22,7 @@ model:
 search:
   bs: 3
   beams_per_batch: 96
+  no_repeat_content_words: true  # only words such as "a" and "in" come twice
 
 text:
   min_count: 1  # The language model has its own vocabulary.

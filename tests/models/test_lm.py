@@ -73,7 +73,7 @@ def test_packed_captions_have_the_loss_of_transformers(folders, kind, phrases):
 def test_search_gives_each_caption_its_training_loss(folders, kind, key):
     model, _, examples = prepared(folders / kind, key)
     images = random_images(model, 2)[[0, 1, 0]]
-    words = TokenSearch(model, model._prompt(images, images.index.tolist()), 10**6)
+    words = TokenSearch(model, model._prompt(images, images.index.tolist()), 10**6, False)
     stepwise = 0
     for image, (ids, _) in zip(images.index.tolist(), examples, strict=True):
         state, row = words.begin(torch.tensor([0, 1])), image
@@ -85,13 +85,32 @@ def test_search_gives_each_caption_its_training_loss(folders, kind, key):
     assert float(model(images, examples).parts["words"]) == pytest.approx(stepwise, rel=1e-4)
 
 
-def test_a_run_from_before_attention_stays_without_it(folders):
+@pytest.mark.parametrize("kind", ["gpt2", "llama"])
+@torch.no_grad()
+def test_the_guard_bans_each_hypothesis_its_own_content_words_and_nothing_else(folders, kind):
+    model = prepared(folders / kind)[0]
+    said = torch.tensor([model._ids("A red circle above a"), model._ids("A square and a small")])
+    prompt, rows, offered = model._prompt(random_images(model, 2), [0, 1]), torch.arange(2), []
+    for guard in (False, True):
+        words = TokenSearch(model, prompt, 10**6, guard)
+        state = words.begin(rows)
+        for tokens in said.T[:-1]:
+            state = words.advance(state, rows, tokens + 1)
+        state = words.advance(state, rows.flip(0), said[:, -1].flip(0) + 1)  # As a beam reorders.
+        choices = words.choices(state, said.shape[1])
+        offered.append([set(x[y.isfinite()].tolist()) for x, y in zip(*choices[:2], strict=True)])
+    lost = [{words.piece(x - 1) for x in free - kept} for free, kept in zip(*offered, strict=True)]
+    assert lost == [{" square", " small"}, {" red", " circle"}]
+
+
+def test_a_run_from_before_attention_and_the_guard_stays_without_them(folders):
     call = ["train", "model=lm", f"model.lm={folders / 'gpt2'}", *FEW_SCENES, *SMALL]
     call += ["train.epochs=1", "run_dir=run"]
     assert run_cli(*call, "model.attention=false").status == 0
     config, record = Path("run/config.yaml"), Path("run/run.json")
-    assert "  attention: false\n" in config.read_text()
-    config.write_text(config.read_text().replace("  attention: false\n", ""))
+    for line in ("  attention: false\n", "  no_repeat_content_words: false\n"):
+        assert line in config.read_text()
+        config.write_text(config.read_text().replace(line, ""))
     record.write_text(json.dumps(json.loads(record.read_text()) | {"defaults_version": 3}))
     assert "is done already" in run_cli(*call).err
     photo = few_scenes().splits["val"][0].path

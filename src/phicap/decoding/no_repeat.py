@@ -3,7 +3,7 @@
 Shapes: N unfinished hypotheses, T words so far.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 import torch
@@ -12,6 +12,8 @@ from torch import Tensor
 from phicap.decoding.beam import Choices
 from phicap.decoding.word_search import WordSearch
 from phicap.nn.step_decoder import DecoderState
+from phicap.text.function_words import FUNCTION_WORDS
+from phicap.text.tokens import has_words
 from phicap.text.vocabulary import UNKNOWN
 
 
@@ -42,3 +44,24 @@ class NoRepeatSearch:
     def advance(self, state: NoRepeatState, rows: Tensor, ids: Tensor) -> NoRepeatState:
         words_NT = torch.cat([state.words_NT[rows], ids[:, None]], dim=1)
         return NoRepeatState(self.words.advance(state.decoder, rows, ids), words_NT)
+
+
+def repeating_tokens(ids: list[int], piece: Callable[[int], str]) -> Iterator[int]:
+    """The subword tokens that would spell one of these tokens' content words again.
+
+    `piece` is a token's text, with the space before it. Only a word's last token is banned, so
+    "sk|ier" leaves "sk|is" free. A word that is spelled with other tokens, as the first of a
+    caption usually is, may come again.
+    """
+    words: list[list[int]] = []
+    for token in ids:
+        if words and (piece(words[-1][-1])[-1:] + piece(token)[:1]).isalnum():
+            words[-1].append(token)
+        else:
+            words.append([token])
+    for *start, last in words:
+        text = "".join(map(piece, [*start, last])).strip().lower()
+        # A token without a space before it may also be the end of another word.
+        is_begun = words[-1] == start if start else piece(last)[:1].isspace()
+        if is_begun and has_words(text) and text not in FUNCTION_WORDS:
+            yield last

@@ -9,6 +9,7 @@ import math
 import warnings
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 from typing import Annotated, Any, Literal, NamedTuple, Self
 
 import torch
@@ -18,13 +19,14 @@ from torch.nn import functional
 
 from phicap.chunking.pair import Pair
 from phicap.decoding.beam import IMPOSSIBLE, Choices, Hypothesis
+from phicap.decoding.no_repeat import repeating_tokens
 from phicap.errors import PhicapError
 from phicap.inputs.batch import ImageBatch, ImageTable
 from phicap.inputs.hub_files import HubModel
 from phicap.inputs.statistics import channel_statistics
 from phicap.models.attention_model import PatchSettings
 from phicap.models.base import Beam, CaptionModel, InputShape
-from phicap.models.settings import CaptionOptions
+from phicap.models.settings import CaptionOptions, SearchSettings
 from phicap.nn.attention import PatchAttention, attention_kernel
 from phicap.nn.factored_softmax import FactoredSoftmax
 from phicap.nn.feature_input import FeatureInput
@@ -72,6 +74,10 @@ class LMSettings(PatchSettings):
         return self.model_copy(update=pinned)
 
 
+class LMSearchSettings(SearchSettings):
+    no_repeat_content_words: bool
+
+
 class Prefix(nn.Module):
     """Learned queries, each with the image's features added, attend to its patches."""
 
@@ -103,7 +109,7 @@ class Prompt(NamedTuple):
 
 
 class LanguageModel(CaptionModel[Example]):
-    Settings = LMSettings
+    Settings, Search = LMSettings, LMSearchSettings
     has_own_tokenizer = True
     settings: LMSettings
 
@@ -205,7 +211,9 @@ class LanguageModel(CaptionModel[Example]):
     def generate(self, images: ImageBatch, options: CaptionOptions[Any]) -> Sequence[Beam]:
         index, search = images.index.tolist(), options.search
         prompt = self._prompt(images, index)
-        words = TokenSearch(self, prompt, search.words_to_choose_from)
+        words = TokenSearch(
+            self, prompt, search.words_to_choose_from, search.no_repeat_content_words
+        )
         start = words.begin(on_device(index, self.device))
         beams = map(search.ranked, search.run(words, start, start.hidden))
         return [self._captions(x, prompt, image) for x, image in zip(beams, index, strict=True)]
@@ -277,26 +285,28 @@ class TokenState(NamedTuple):
     cache: Any
     is_real_NL: Tensor
     images_N: Tensor
+    tokens_NT: Tensor
 
 
 class TokenSearch:
     """A choice's id is its token's plus one, because search keeps 0 for the end."""
 
-    def __init__(self, model: LanguageModel, prompt: Prompt, width: int) -> None:
-        self.prompt, self.attention = prompt, model.attention
+    def __init__(self, model: LanguageModel, prompt: Prompt, width: int, guard: bool) -> None:
+        self.prompt, self.attention, self.guard = prompt, model.attention, guard
         self.lm, self.end, self.width = model.lm, model.end, width
         self.max_length, self.tokens = model.settings.max_length, len(model.tokenizer)
         takes = inspect.signature(self.lm.base_model.forward).parameters
-        self.cache_key = (
-            "cache" if "cache" in takes else "past_key_values"
-        )  # transformers' old name
+        self.cache_key = "cache" if "cache" in takes else "past_key_values"  # The older name.
         self.special = [x for x in model.tokenizer.all_special_ids if x != self.end]
+        # Some tokenizers drop the space of a text's first token, so another goes before it.
+        decode, first = model.tokenizer.decode, model.tokenizer.eos_token
+        self.piece = lru_cache(None)(lambda token: decode([self.end, token]).removeprefix(first))
 
     def begin(self, images_N: Tensor) -> TokenState:
         prompt_NME, is_real_NM = self.prompt.vectors_UME[images_N], self.prompt.is_real_UM[images_N]
         ends_N1 = torch.full_like(is_real_NM[:, :1], self.end, dtype=torch.long)
         vectors = torch.cat([prompt_NME, self.lm.get_input_embeddings()(ends_N1)], dim=1)
-        return self._read(vectors, None, is_real_NM, images_N)
+        return self._read(vectors, None, is_real_NM, images_N, ends_N1[:, :0])
 
     def choices(self, state: TokenState, step: int) -> Choices:
         bits_NV = self.lm.get_output_embeddings()(state.hidden).log_softmax(1) * BITS_PER_NAT
@@ -304,16 +314,28 @@ class TokenSearch:
             ending_N1 = bits_NV[:, [self.end]]
             return Choices(torch.full_like(ending_N1, END, dtype=torch.long), ending_N1)
         bits_NV[:, self.special + [self.end] * (step == 0)] = IMPOSSIBLE
+        if self.guard:
+            rows = enumerate(state.tokens_NT.tolist())
+            if banned := [(at, x) for at, ids in rows for x in repeating_tokens(ids, self.piece)]:
+                bits_NV[on_device(banned, bits_NV.device).unbind(1)] = IMPOSSIBLE
         best = bits_NV[:, : self.tokens].topk(min(self.width, self.tokens))
         return Choices(torch.where(best.indices == self.end, END, best.indices + 1), best.values)
 
     def advance(self, state: TokenState, rows: Tensor, ids: Tensor) -> TokenState:
         state.cache.reorder_cache(rows)
-        vectors = self.lm.get_input_embeddings()(ids[:, None] - 1)
-        return self._read(vectors, state.cache, state.is_real_NL[rows], state.images_N[rows])
+        tokens_NT = torch.cat([state.tokens_NT[rows], ids[:, None] - 1], dim=1)
+        vectors = self.lm.get_input_embeddings()(tokens_NT[:, -1:])
+        return self._read(
+            vectors, state.cache, state.is_real_NL[rows], state.images_N[rows], tokens_NT
+        )
 
     def _read(
-        self, vectors_NLE: Tensor, cache: Any, was_real_NL: Tensor, images_N: Tensor
+        self,
+        vectors_NLE: Tensor,
+        cache: Any,
+        was_real_NL: Tensor,
+        images_N: Tensor,
+        tokens_NT: Tensor,
     ) -> TokenState:
         is_real_NL = functional.pad(was_real_NL, (0, 1), value=True)
         positions_L = torch.arange(is_real_NL.shape[1], device=is_real_NL.device)
@@ -327,4 +349,4 @@ class TokenSearch:
         hidden_NE = output.last_hidden_state[:, -1]
         if self.attention:
             hidden_NE = self.attention(hidden_NE, self.prompt.keys_values, images_N)
-        return TokenState(hidden_NE, output[self.cache_key], is_real_NL, images_N)
+        return TokenState(hidden_NE, output[self.cache_key], is_real_NL, images_N, tokens_NT)
