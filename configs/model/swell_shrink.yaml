@@ -6,10 +6,12 @@ model:
   k: 30                   # how many regions are read, the most confident ones
   order: salient_first    # Table 3: also adjacent_first, inverse_ before either, and random
   summarizer: bilstm      # Table 2: also lstm (one way), mean and conv
+  # The shortcut lets every phrase count from the start of training.
   shortcut: true          # add the mean of the phrases' vectors to the summary; paper: false
   arrangement: transformation_first  # Table 4: summary_first reads regions' vectors, not phrases
   dropout: 0.3            # on the generator's inputs and outputs
   feature_dropout: 0.1    # on the summary
+  # The swell describes its training photos too well, so the shrink trains on worse regions.
   region_dropout: 0.2     # in training, the share of regions that are left out; paper: 0
   region_swap: 0.1        # and of those that are replaced by another image's; paper: 0
   image_every_step: true  # add a second projection of the summary to every input; paper: false
@@ -43,6 +45,7 @@ model:
 search:
   bs: 6                   # paper: 2
   length_exponent: 0.7    # paper: 1
+  # A wide beam finds memorised captions, which the prior's weight offsets.
   prior_weight: 0.2       # towards common words: the output bias counts 1 + this; paper: 0
   no_repeat_ngram_size: 0         # no run of so many words comes twice; 0, the paper's, allows all
   no_repeat_content_words: false  # only words such as "a" and "in" come twice; paper: false

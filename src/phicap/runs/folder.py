@@ -33,6 +33,8 @@ from phicap.utils.settings import parse_settings, parse_yaml
 from phicap.utils.tensors import DAMAGE, read_tensors, tensors_checksum, write_tensors
 
 FORMAT_VERSION = 1
+"""A new format raises this, and adds a migration and its runs to `tests/runs/stored/`, where none
+is ever regenerated. A new config key or a changed default goes into `configs/migrations.yaml`."""
 RUNS = Path("runs")
 RECORD = "run.json"
 CONFIG = "config.yaml"
