@@ -12,8 +12,7 @@ from torch import Tensor
 from phicap.decoding.beam import Choices
 from phicap.decoding.word_search import WordSearch
 from phicap.nn.step_decoder import DecoderState
-from phicap.text.function_words import FUNCTION_WORDS
-from phicap.text.tokens import has_words
+from phicap.text.function_words import is_content_word
 from phicap.text.vocabulary import UNKNOWN
 
 
@@ -60,8 +59,8 @@ def repeating_tokens(ids: list[int], piece: Callable[[int], str]) -> Iterator[in
         else:
             words.append([token])
     for *start, last in words:
-        text = "".join(map(piece, [*start, last])).strip().lower()
+        text = "".join(map(piece, [*start, last])).strip()
         # A token without a space before it may also be the end of another word.
         is_begun = words[-1] == start if start else piece(last)[:1].isspace()
-        if is_begun and has_words(text) and text not in FUNCTION_WORDS:
+        if is_begun and is_content_word(text):
             yield last

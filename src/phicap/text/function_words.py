@@ -1,5 +1,7 @@
 """English words that name nothing by themselves. All others are content words."""
 
+from phicap.text.tokens import has_words
+
 DETERMINERS = frozenset("a an the this that these those my your his her its our their some".split())
 FUNCTION_WORDS = DETERMINERS | frozenset(
     """
@@ -11,3 +13,7 @@ FUNCTION_WORDS = DETERMINERS | frozenset(
     front top
     """.split()  # The last two are parts of prepositions: "in front of", "on top of".
 )
+
+
+def is_content_word(word: str) -> bool:
+    return has_words(word) and word.lower() not in FUNCTION_WORDS

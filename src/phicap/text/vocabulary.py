@@ -8,7 +8,7 @@ from typing import Literal
 
 from pydantic import PositiveInt, ValidationInfo, field_validator
 
-from phicap.text.function_words import FUNCTION_WORDS
+from phicap.text.function_words import is_content_word
 from phicap.text.tokenizer import Tokenizer, TokenizerName
 from phicap.text.tokens import has_words
 from phicap.utils.settings import Settings
@@ -66,8 +66,7 @@ class Vocabulary:
 
     @cached_property
     def content_ids(self) -> list[int]:
-        words = filter(has_words, self.words)
-        return [self._ids[word] for word in words if word.lower() not in FUNCTION_WORDS]
+        return [self._ids[word] for word in self.words if is_content_word(word)]
 
     @cached_property
     def has_punctuation(self) -> bool:
