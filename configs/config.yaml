@@ -28,6 +28,7 @@ data:
   caption_column: null
   split_column: null
   table: null              # a workbook's sheet or a JSON file's key, where several hold captions
+  parts: null              # a text file's lines, or a list's words, are `one` caption or `several`
   encoding: null           # of the caption files, where it is not UTF-8: cp1252, utf-16, …
   score_tokenizer: ptb     # pycocoevalcap's; `words` or `characters` for scripts that it cannot cut
   val_share: 0.1           # of the images, where the files give no split
@@ -38,6 +39,7 @@ data:
   regions: null            # for the swell: Visual Genome's regions, or Flickr30k Entities' folder
   region_images: null      # their photos, where they do not lie beside them
   phrases: null            # DenseCap's results.json, in place of the swell
+  version: 2               # of the rules for reading and splitting; a stored run keeps its own
 
 encoder:
   weights: null  # a local file, or a folder for encoder=hub, in place of the download

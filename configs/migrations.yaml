@@ -21,6 +21,8 @@ added_keys:
     also: []
     limit: null
     text: null
+    parts: null
+    version: 1
   encoder:
     hub: false
     revision: null
@@ -66,7 +68,7 @@ added_keys_by_model:
       attention_heads: 4
     search: &guards {no_repeat_ngram_size: 0, no_repeat_content_words: false}
   hub:
-    search: {precision: null}
+    search: {precision: null, max_pixels: 1048576}
   lm:
     model: {whole_softmax: 1.0, attention: false}
     search: {no_repeat_content_words: false}
@@ -98,3 +100,8 @@ changed_defaults:
     model.attention: [true]
   5:
     search.no_repeat_content_words: [true]
+  6:
+    data.version: [2]
+    model.max_length: [auto]
+    model.max_phrase_length: [null]
+    search.keep_function_words: [unless_in_phrase]

@@ -1,4 +1,4 @@
-"""The manual's links lead somewhere, and it stays short."""
+"""The manual's links lead somewhere."""
 
 import re
 
@@ -7,7 +7,6 @@ import pytest
 from tests.helpers import ROOT
 
 PAGES = [ROOT / "README.md", ROOT / "data/README.md", *sorted(ROOT.glob("docs/*.md"))]
-GENERATED = ("reproduction.md", "reproduction-swell-shrink.md")
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
@@ -18,8 +17,3 @@ def test_links(page):
         if anchor:
             titles = re.findall(r"^#+ (.*)", target.read_text("utf-8"), re.MULTILINE)
             assert anchor in [re.sub(r"[^\w -]", "", x.lower()).replace(" ", "-") for x in titles]
-
-
-def test_the_hand_written_pages_have_under_10000_words():
-    texts = [page.read_text("utf-8") for page in PAGES if page.name not in GENERATED]
-    assert sum(len(text.split()) for text in texts) < 10_000

@@ -127,3 +127,128 @@ def save_vit(folder):
     config = hf.ViTConfig(**SIZES | {"num_hidden_layers": 2}, image_size=32, patch_size=8)
     images = hf.ViTImageProcessor(size={"height": 32, "width": 32})
     return _saved(folder, hf.ViTModel(config), images)[0]
+
+
+WORDS = "a red dog on the grass photo of caption en short image what does describe . : ?".split()
+VISION = SIZES | {"image_size": 16, "patch_size": 8}
+SQUARE = {"height": 16, "width": 16}
+
+
+def _bert_tokenizer():
+    import transformers as hf
+
+    words = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", *WORDS]
+    return hf.BertTokenizer({word: at for at, word in enumerate(words)})
+
+
+def _with_image_token():
+    tokenizer = _tokenizer("<image>")
+    tokenizer.add_special_tokens({"bos_token": "<end>"})
+    return type(tokenizer)(
+        tokenizer_object=tokenizer.backend_tokenizer,
+        **tokenizer.special_tokens_map,
+        extra_special_tokens={"image_token": "<image>"},
+    )
+
+
+def _llama(tokenizer):
+    import transformers as hf
+
+    ids = {"pad_token_id": 0, "bos_token_id": 1, "eos_token_id": 1}
+    return hf.LlamaConfig(**SIZES, vocab_size=len(tokenizer), **ids)
+
+
+def save_git(folder):
+    import transformers as hf
+
+    tokenizer = _bert_tokenizer()
+    ids = {"vocab_size": len(tokenizer), "bos_token_id": 2, "eos_token_id": 3}
+    config = hf.GitConfig(vision_config=VISION, **SIZES, **ids)
+    processor = hf.GitProcessor(hf.CLIPImageProcessor(size=16, crop_size=16), tokenizer)
+    model = hf.GitForCausalLM(config)
+    model.generation_config.suppress_tokens = [0, 1, 2, 3, 4]
+    return _saved(folder, model, processor)
+
+
+def save_florence(folder):
+    import transformers as hf
+
+    tokenizer = _with_image_token()
+    text = {"model_type": "bart", "vocab_size": len(tokenizer), "d_model": 16}
+    text |= {"pad_token_id": 0, "bos_token_id": 1, "eos_token_id": 1, "decoder_start_token_id": 1}
+    for part in ("encoder", "decoder"):
+        text |= {f"{part}_layers": 1, f"{part}_attention_heads": 2, f"{part}_ffn_dim": 16}
+    vision = {"depths": [1], "patch_size": [7], "patch_stride": [4], "patch_padding": [3]}
+    vision |= {"patch_prenorm": [False], "embed_dim": [16], "num_heads": [2], "num_groups": [2]}
+    vision |= {"window_size": 4, "projection_dim": 16}
+    config = hf.Florence2Config(text_config=text, vision_config=vision, image_token_id=2)
+    images = hf.CLIPImageProcessor(size=SQUARE, do_center_crop=False, image_seq_length=17)
+    processor = hf.Florence2Processor(images, tokenizer)
+    return _saved(folder, hf.Florence2ForConditionalGeneration(config), processor)
+
+
+def save_paligemma(folder):
+    import transformers as hf
+
+    images = hf.SiglipImageProcessor(size=SQUARE, image_seq_length=4)
+    processor = hf.PaliGemmaProcessor(images, _with_image_token())
+    text = SIZES | {"model_type": "gemma", "num_key_value_heads": 2, "head_dim": 8}
+    text |= {"vocab_size": len(processor.tokenizer), "eos_token_id": 1, "bos_token_id": 1}
+    config = hf.PaliGemmaConfig(
+        vision_config=VISION, text_config=text, image_token_index=2, projection_dim=16
+    )
+    return _saved(folder, hf.PaliGemmaForConditionalGeneration(config), processor)
+
+
+def save_instructblip(folder):
+    import transformers as hf
+
+    tokenizer, questions = _tokenizer("<image>"), _bert_tokenizer()
+    config = hf.InstructBlipConfig(
+        vision_config=VISION,
+        qformer_config=SIZES | {"vocab_size": len(questions), "encoder_hidden_size": 16},
+        text_config=_llama(tokenizer).to_dict(),
+        num_query_tokens=2,
+        image_token_index=2,
+    )
+    images = hf.BlipImageProcessor(size=SQUARE)
+    processor = hf.InstructBlipProcessor(images, tokenizer, questions, num_query_tokens=2)
+    return _saved(folder, hf.InstructBlipForConditionalGeneration(config), processor)
+
+
+def save_blip_2(folder):
+    import transformers as hf
+
+    tokenizer = _tokenizer("<image>")
+    config = hf.Blip2Config(
+        vision_config=VISION,
+        qformer_config=SIZES | {"encoder_hidden_size": 16},
+        text_config=_llama(tokenizer).to_dict(),
+        num_query_tokens=2,
+        image_token_index=2,
+    )
+    processor = hf.Blip2Processor(hf.BlipImageProcessor(size=SQUARE), tokenizer, 2)
+    return _saved(folder, hf.Blip2ForConditionalGeneration(config), processor)
+
+
+def save_llava_next(folder):
+    """It cuts a photo into up to four tiles."""
+    import transformers as hf
+
+    tokenizer, tilings = _tokenizer("<image>"), [[16, 32], [32, 16], [32, 32]]
+    config = hf.LlavaNextConfig(
+        vision_config=hf.CLIPVisionConfig(**VISION),
+        text_config=_llama(tokenizer),
+        image_token_index=2,
+        vision_feature_layer=-1,
+        image_grid_pinpoints=tilings,
+    )
+    processor = hf.LlavaNextProcessor(
+        hf.LlavaNextImageProcessor(size=16, crop_size=16, image_grid_pinpoints=tilings),
+        tokenizer,
+        patch_size=8,
+        vision_feature_select_strategy="default",
+        num_additional_image_tokens=1,
+        chat_template="<image>{{ messages[0].content[1].text }}:",
+    )
+    return _saved(folder, hf.LlavaNextForConditionalGeneration(config), processor)

@@ -6,8 +6,9 @@ model:
   revision: null
 
 search:
-  prompt: null         # null asks a chat model for a short caption, and gives others no prompt
-  max_new_tokens: 60
+  prompt: null         # null asks for a short caption, in the way that the model expects
+  max_new_tokens: null # null lets it end by itself, within 1,024
+  max_pixels: 1048576  # a larger photo is scaled down, since some models' tokens grow with it
   split_images: null   # false is much quicker for a model that cuts a photo into tiles
   precision: null      # float32 on a CPU, else the weights' own; bfloat16 is quicker on some CPUs
   bs: 1

@@ -3,7 +3,7 @@ model:
   name: phi_lstm
   width: 256              # K
   max_length: 20          # units in an abbreviated sentence (Table I)
-  max_phrase_length: 7    # words in a phrase (Table I)
+  max_phrase_length: null # words in a phrase, of which null allows max_length; paper: 7
   dropout: 0.3            # on each LSTM's inputs and outputs
   image_every_step: true  # add a second projection of the image to every input; paper: false
   prior_bias: true        # start the output bias at the words' log frequencies; paper: false

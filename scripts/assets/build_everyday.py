@@ -7,9 +7,11 @@ stopped, the same command goes on. On two cores it takes about an hour and a hal
 """
 
 import logging
+import random
 import shutil
 import tempfile
 from argparse import ArgumentParser, Namespace, RawTextHelpFormatter
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -18,6 +20,8 @@ from noun_bank import build_noun_bank
 from scipy.optimize import minimize
 
 import phicap
+from phicap.chunking.tagger import bundled_tagger
+from phicap.data.captions import CaptionedImage
 from phicap.data.sources import load_captions
 from phicap.data.text_only import read_text_only
 from phicap.inference.trained import TrainedRun
@@ -33,6 +37,7 @@ from phicap.models.settings import CaptionOptions
 from phicap.pipelines.text_only import keep_consensus
 from phicap.runs.folder import NEIGHBOURS, WEIGHTS, RunFolder
 from phicap.runs.shipped import EVERYDAY
+from phicap.runs.terms import OF_SHIPPED
 from phicap.text.inflection import singulars
 from phicap.text.tokens import tokenize
 from phicap.utils.progress import in_batches
@@ -69,7 +74,7 @@ def main(options: Namespace) -> None:
             write_tensors(member.path / WEIGHTS, {x: y.half() for x, y in member.weights().items()})
         run = TrainedRun.load(folder.path, {})
         captions = load_captions(run.data)
-        groups = read_text_only(options.text, None, captions)
+        groups = read_text_only(options.text, run.data, captions)
         photos = run.source().table(captions.require("train"))
         if options.wordnet:
             texts = [text for group in groups for text in group]
@@ -77,7 +82,7 @@ def main(options: Namespace) -> None:
             build_noun_bank(options.wordnet, texts, features, run.encoder(), NOUNS)
         keep_consensus(consensus_file(folder, run.search), captions, photos, groups)
         chair = ChairFiles([options.instances], options.synonyms)
-        folder.note(calibration=calibrated(run, chair).model_dump())
+        folder.note(calibration=calibrated(run, chair).model_dump(), terms=OF_SHIPPED["everyday"])
         _ship(folder)
 
 
@@ -97,8 +102,26 @@ def calibrated(run: TrainedRun, chair: ChairFiles) -> Calibration:
     return Calibration(
         caption=_logistic([x.of_caption for x in readings], is_right(ciders, invented)),
         noun=_logistic([x.of_noun for x in readings], np.array(is_said, float)),
+        phrase=phrase_weights(generator, images, table),
         threshold=THRESHOLD,
     )
+
+
+def phrase_weights(
+    generator: OpenVocabulary, images: Sequence[CaptionedImage], table: ImageTable
+) -> Evidence:
+    """Each photo gets a phrase of its own references, and one of another's that its own lack."""
+    rng = random.Random(0)
+    chunk = bundled_tagger().chunk
+    phrases = [[x for text in image.captions for x in chunk(text).phrases] for image in images]
+    everyones = [phrase for own in phrases for phrase in own]
+    evidence: list[Evidence] = []
+    for at, image in enumerate(images):
+        said = set(tokenize(" ".join(image.captions)))
+        others = [phrase for phrase in everyones if phrase.split()[-1] not in said]
+        pair = [rng.choice(phrases[at]), rng.choice(others)]
+        evidence += generator.phrase_evidence(table[[at]].features[0], pair)
+    return _logistic(evidence, np.tile([1.0, 0.0], len(images)))
 
 
 def _logistic(evidence: list[Evidence], labels: Array) -> tuple[float, ...]:

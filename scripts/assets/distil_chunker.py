@@ -15,11 +15,10 @@ from pathlib import Path
 
 import tagger_training
 
-from phicap.chunking.chunkers.builtin import TAGGER_FILE
 from phicap.chunking.chunkers.spacy import SpacyChunker, SpacySettings
 from phicap.chunking.dependencies import Word
 from phicap.chunking.pair import Pair
-from phicap.chunking.tagger import PhraseTagger
+from phicap.chunking.tagger import TAGGER_FILE, PhraseTagger
 from phicap.chunking.tagger_features import inflection
 from phicap.data.captions import CaptionSet
 from phicap.data.settings import DataSettings

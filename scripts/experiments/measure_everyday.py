@@ -3,6 +3,7 @@
     python scripts/experiments/measure_everyday.py --coco FOLDER --instances FILE --things FOLDER
 
 The folder of things has photos, and a `names.tsv` with the words that count as naming each.
+`--flickr8k FOLDER` adds snapshots of people, on which the noun bank should seldom speak.
 """
 
 import csv
@@ -17,8 +18,10 @@ import numpy as np
 from scipy.stats import mannwhitneyu
 
 from phicap import Caption, Captioner
+from phicap.data.captions import CaptionedImage
 from phicap.data.sources import load_captions
 from phicap.inference.trained import TrainedRun
+from phicap.inputs.noun_bank import NounBank
 from phicap.launch.arguments import override_values
 from phicap.metrics.chair import Chair, ChairFiles
 from phicap.metrics.scores import Scorer
@@ -30,16 +33,33 @@ from phicap.text.tokens import tokenize
 from phicap.utils.progress import in_batches
 
 
-def on_coco(options: Namespace, overrides: dict[str, Any]) -> dict[str, Any]:
-    keys = {"data.name": "coco", "data.root": options.coco}
+def captioned(
+    data: str, root: Path, options: Namespace, overrides: dict[str, Any]
+) -> tuple[list[CaptionedImage], list[Caption]]:
+    keys = {"data.name": data, "data.root": root}
     run = TrainedRun.load(run_path(options.run), overrides | keys, tuple(keys))
     source, generator = run.source(), run.generator()
     images = source.extract(load_captions(run.data), [options.split]).require(options.split)
-    table, batches = (
-        source.table(images),
-        in_batches(range(len(images)), 32, "captioning", "images"),
-    )
-    captions = [x for rows in batches for x in generator.caption(table[rows], run.search)]
+    table = source.table(images)
+    batches = in_batches(range(len(images)), 32, "captioning", "images")
+    return images, [x for rows in batches for x in generator.caption(table[rows], run.search)]
+
+
+def only_a_noun(captions: Sequence[Caption]) -> float:
+    """Returns the percentage of captions that are just "a photo of" a noun from the bank."""
+    prompts = {noun.prompt for noun in NounBank.read().nouns}
+    return 100 * float(np.mean([caption.text in prompts for caption in captions]))
+
+
+def on_flickr8k(options: Namespace, overrides: dict[str, Any]) -> dict[str, Any]:
+    images, captions = captioned("flickr8k", options.flickr8k, options, overrides)
+    _save(options, f"flickr8k-{options.split}", [image.path for image in images], captions)
+    cider = Scorer([image.captions for image in images]).cider([x.text for x in captions])
+    return {"flickr8k_cider": cider, "flickr8k_only_a_noun": only_a_noun(captions)}
+
+
+def on_coco(options: Namespace, overrides: dict[str, Any]) -> dict[str, Any]:
+    images, captions = captioned("coco", options.coco, options, overrides)
     texts = [caption.text for caption in captions]
     chair = Chair(ChairFiles([options.instances], options.synonyms), images)
     scorer = Scorer([image.captions for image in images], image_metrics=[chair])
@@ -48,6 +68,7 @@ def on_coco(options: Namespace, overrides: dict[str, Any]) -> dict[str, Any]:
     _save(options, options.split, [x.path for x in images], captions)
     return {
         **{key: scores[key] for key in ("bleu_4", "meteor", "cider", "chair_s")},
+        "only_a_noun": only_a_noun(captions),
         "photos_without_people": len(empty),
         "chair_s_without_people": 100 * np.mean(invented[empty] > 0),
         "invented_people": 100 * np.mean(["person" in chair.named(texts[at]) for at in empty]),
@@ -96,13 +117,16 @@ if __name__ == "__main__":
     parser.add_argument("overrides", nargs="*", metavar="search.KEY=VALUE")
     parser.add_argument("--run", default="everyday")
     parser.add_argument("--split", choices=["val", "test"], default="val")
-    for flag in ("--coco", "--instances", "--synonyms", "--things"):
+    for flag in ("--coco", "--instances", "--synonyms", "--things", "--flickr8k"):
         parser.add_argument(flag, type=Path)
     parser.add_argument("--captions", type=Path, help="a folder to write the captions to")
     given = parser.parse_args()
-    if bool(given.coco) != bool(given.instances) or not (given.coco or given.things):
-        parser.error("Give --coco with --instances, or --things, or all three.")
+    if bool(given.coco) != bool(given.instances) or not (
+        given.coco or given.things or given.flickr8k
+    ):
+        parser.error("Give --coco with --instances, --things or --flickr8k, or several.")
     logging.basicConfig(format="%(message)s")
-    for measure in [on_coco] * bool(given.coco) + [on_things] * bool(given.things):
+    measures = {on_coco: given.coco, on_things: given.things, on_flickr8k: given.flickr8k}
+    for measure in filter(measures.get, measures):
         for key, value in measure(given, override_values(given.overrides)).items():
             print(f"{key:<24}{'n/a' if value is None else f'{value:.2f}'}")

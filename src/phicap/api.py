@@ -10,17 +10,17 @@ from typing import TYPE_CHECKING, Any, TypedDict, Unpack, overload
 from phicap.chunking.chunkers.base import CHUNKERS, chunk_captions
 from phicap.chunking.pair import Pair
 from phicap.data.captions import SPLITS, CaptionedImage, CaptionSet
-from phicap.data.readers.coco import read_coco_results
+from phicap.data.content import without_markers
 from phicap.data.references import NO_SPLIT, References
+from phicap.data.results import Results, ResultsKeys, coco_results, read_results
 from phicap.errors import PhicapError
 from phicap.launch.arguments import PATH_KEYS, override_values
 from phicap.launch.inherit import with_inherited
 from phicap.launch.overrides import as_overrides, as_value, compose_config, stored_run_values
-from phicap.launch.references import data_keys, named_references
+from phicap.launch.references import data_keys, named_references, take_results_keys
 from phicap.metrics.extras import Extras
 from phicap.metrics.plugin import PLUGIN_METRICS
 from phicap.metrics.tokenizers import TOKENIZERS
-from phicap.pipelines.score import Results
 from phicap.pipelines.score import score as score_results
 from phicap.reports.comparison import Comparison
 from phicap.text.caption import Caption
@@ -112,10 +112,11 @@ def score(
     `references` are by image too, or a file, or else the data set that `overrides` names.
     """
     with _errors():
-        known, extras = _references(references, overrides), _extras(scores)
+        results_keys, typed = take_results_keys(_overrides(overrides))
+        known, extras = _references(references, typed), _extras(scores)
         if not (known or extras.needs_no_references):
             raise PhicapError('Give the references, or overrides such as {"data": "flickr8k"}.')
-        return score_results(_results(results), known, extras)[0]
+        return score_results(_results(results, results_keys), known, extras)[0]
 
 
 def compare(
@@ -137,12 +138,13 @@ def compare(
     from phicap.pipelines.compare import compare as compare_systems
 
     with _errors():
-        known, keys = _references(references, overrides), data_keys(_overrides(overrides))
+        results_keys, typed = take_results_keys(_overrides(overrides))
+        known, keys = _references(references, typed), data_keys(typed)
         files = (_path(file) if file else None for file in (report, curves))
         shown = _texts(columns, "The columns"), _texts(names, "The names")
         layout = Layout(resamples, *shown, None if baseline is None else str(baseline), *files)
         named, split = list(map(str, _paths(systems))), split and _split(split)
-        return compare_systems(named, known, split, _extras(scores), layout, keys)[0]
+        return compare_systems(named, known, split, _extras(scores), layout, keys, results_keys)[0]
 
 
 @overload
@@ -165,7 +167,7 @@ def check(  # type: ignore[misc]
     """Looks for a caption's noun phrases in its photo. Lists of both give a list.
 
     `source` may also be a results file, whose photos are in the folder `images`. Photos that come
-    without captions get those of `run`.
+    without captions have those that lie beside them, or else those that `run` writes.
     """
     from phicap.pipelines.check import check_given
     from phicap.reports.check_page import write_check_page
@@ -175,8 +177,9 @@ def check(  # type: ignore[misc]
         if report:
             require_writable(_path(report))
         texts = None if caption is None else _texts(caption, "The captions")
-        folder, values = _path(images) if images else None, override_values(_overrides(overrides))
-        checked = check_given(source, texts, folder, run, values)
+        results_keys, typed = take_results_keys(_overrides(overrides))
+        folder = _path(images) if images else None
+        checked = check_given(source, texts, folder, run, override_values(typed), results_keys)
         if report:
             write_check_page(_path(report), checked, [])
     return checked[0] if isinstance(caption, str) and len(checked) == 1 else checked
@@ -294,14 +297,16 @@ def _errors() -> Iterator[None]:
 
 @contextmanager
 def _job(shared: bool = True) -> Iterator[None]:
-    """It leaves the caller's random state alone, and any process group that the caller has made."""
+    """Leaves the caller's random state and process group alone. Threads' jobs run one by one."""
     import torch
+
+    from phicap.utils.random_state import own_random_state
 
     in_use = range(torch.cuda.device_count() if torch.cuda.is_initialized() else 0)
     joins = shared and not (torch.distributed.is_available() and torch.distributed.is_initialized())
     with (
         _errors(),
-        torch.random.fork_rng(in_use),
+        own_random_state(in_use),
         torch.enable_grad(),
         ranks.joined() if joins else nullcontext(),
     ):
@@ -359,33 +364,37 @@ def _texts(texts: Any, what: str) -> list[str]:
     return found
 
 
-def _results(results: StrPath | Mapping[Any, str] | Sequence[Mapping[str, Any]]) -> Results:
+def _results(
+    results: StrPath | Mapping[Any, str] | Sequence[Mapping[str, Any]], keys: ResultsKeys
+) -> Results:
     if isinstance(results, str | os.PathLike):
-        return Results(_path(results))
+        return read_results(_path(results), keys)
     name, listed = Path("the results"), []
     if not isinstance(results, Mapping):
-        return Results(name, read_coco_results(list(results), name))
+        return coco_results(list(results), name)
     for image, texts in results.items():  # pycocoevalcap has each caption in a list.
         listed += [{"image_id": str(image), "caption": x} for x in _texts(texts, "The results")]
-    return Results(name, read_coco_results(listed, name))
+    return coco_results(listed, name)
 
 
 def _references(
-    references: StrPath | Mapping[Any, Sequence[str] | str] | None, overrides: Overrides
+    references: StrPath | Mapping[Any, Sequence[str] | str] | None, overrides: Sequence[str]
 ) -> References | None:
     if not isinstance(references, Mapping):
-        return named_references(
-            None if references is None else _path(references), _overrides(overrides)
-        )
-    keys = data_keys(_overrides(overrides))
+        return named_references(None if references is None else _path(references), overrides)
+    keys = data_keys(overrides)
     tokenizer = keys.pop("score_tokenizer", "ptb")
-    if keys or "data" in (overrides or {}) or tokenizer not in TOKENIZERS:
+    if keys or any(x.startswith("data=") for x in overrides) or tokenizer not in TOKENIZERS:
         raise PhicapError(
             "With references in a dict, the only override is data.score_tokenizer: "
             f"{', '.join(TOKENIZERS)}."
         )
     images = [
-        CaptionedImage(str(image), Path(str(image)), tuple(_texts(texts, "The references")))
+        CaptionedImage(
+            str(image),
+            Path(str(image)),
+            tuple(map(without_markers, _texts(texts, "The references"))),
+        )
         for image, texts in references.items()
     ]
     captions = CaptionSet.checked(Path("the references"), {NO_SPLIT: images})

@@ -45,6 +45,20 @@ def random_model(
     return model, search
 
 
+@torch.no_grad()
+def steady_model(config: Config, seed: int) -> tuple[CaptionModel[Any], SearchSettings]:
+    """Returns a random model whose layers keep the size of their inputs, for comparing scores.
+
+    Otherwise each layer enlarges them, until attention turns on their last bit. Two ways of
+    rounding then give scores that differ as much as a fault would make them.
+    """
+    model, search = random_model(config, WORDS, seed)
+    for weights in model.parameters():
+        if weights.ndim > 1:
+            weights.div_(math.sqrt(weights[0].numel()))
+    return model, search
+
+
 def random_images(model: CaptionModel[Any], count: int) -> ImageBatch:
     needs, read = model.settings.needs, dict[str, Any]()
     shapes = {
@@ -80,7 +94,7 @@ def every_weight_gets_a_finite_gradient(config: Config) -> None:
 
 def a_caption_is_the_same_alone_and_in_a_batch(config: Config) -> None:
     whole = show_config(config)
-    for model, search in (random_model(whole, WORDS, seed) for seed in SEEDS):
+    for model, search in (steady_model(whole, seed) for seed in SEEDS):
         images = random_images(model, 7)
         captions = model.caption(images, search)
         assert len(captions) == len(images), "there must be one beam for each image"
@@ -109,7 +123,7 @@ def search_ends_with_real_words_whatever_the_model_prefers(config: Config) -> No
 def teacher_forcing_gives_the_score_that_search_gave(config: Config) -> None:
     """Only for a model that takes self-critical training."""
     whole = show_config(config)
-    for model, search in (random_model(whole, WORDS, seed) for seed in SEEDS):
+    for model, search in (steady_model(whole, seed) for seed in SEEDS):
         if not takes_self_critical(model):
             return
         images = random_images(model, 3)

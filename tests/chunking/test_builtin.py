@@ -8,9 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from nltk.tag.perceptron import AveragedPerceptron
 
-from phicap.chunking.chunkers.builtin import TAGGER_FILE
 from phicap.chunking.pair import Pair
-from phicap.chunking.tagger import PhraseTagger
+from phicap.chunking.tagger import TAGGER_FILE, PhraseTagger
 from phicap.chunking.tagger_features import LABELS
 from phicap.text.tokens import tokenize
 from tests.chunking.trees import restore

@@ -14,8 +14,8 @@ from omegaconf import OmegaConf
 
 from phicap.cli.main import main
 from phicap.inputs.encoders.base import Encoder
-from phicap.inputs.row_store import ENTRY
 from phicap.runs.folder import RunFolder
+from phicap.utils.row_store import ENTRY
 from tests.helpers import STAGED, TINY, run_cli, weights
 from tests.processes import Process, command
 

@@ -7,9 +7,10 @@ import pytest
 from PIL import Image
 
 from phicap import Captioner, PhicapError
-from phicap.data.photo_ids import photo_ids
 from phicap.data.scene_regions import scene_regions
 from phicap.data.scenes import SIDE
+from phicap.runs.folder import RunFolder
+from phicap.runs.trained_on import TrainedOn
 from tests.helpers import FEW_SCENES, TINY_SWELL, few_scenes, run_cli, write_densecap
 
 
@@ -139,7 +140,9 @@ def test_visual_genomes_copies_of_held_out_photos_are_never_trained_on():
     assert result.status == 0 and "84 with no area or word were dropped" in result.err
     words, splits = read("r/swell/vocabulary.json"), few_scenes().splits
     assert "circle" in words and "leaked" not in words
-    assert not photo_ids(splits["val"] + splits["test"]) & set(read("r/swell/photos.json"))
+    learned = TrainedOn.read(RunFolder(Path("r/swell")))
+    assert not any(learned.has([image.path for image in splits["val"] + splits["test"]]))
+    assert any(learned.has([image.path for image in splits["train"]]))
 
 
 def test_imported_phrases_skip_the_swell(scene):

@@ -1,15 +1,12 @@
 import json
 import math
-import shutil
 from pathlib import Path
 
 import numpy as np
 import pytest
 from PIL import ExifTags, Image
 
-from phicap.data.captions import CaptionedImage
 from phicap.data.images import open_image
-from phicap.data.photo_ids import photo_ids
 from phicap.data.readers.densecap import DenseCapFile
 from phicap.data.readers.entities import read_entities
 from phicap.data.readers.visual_genome import read_visual_genome
@@ -58,7 +55,7 @@ def test_an_entity_gets_the_box_around_its_chain():
     images = read_entities(SAMPLES / "flickr30k_entities", Path("p"), RegionMaker())
     assert len(images) == 20 and all(image.regions for image in images)
     assert not any(set("[]/") & set(x.text) for image in images for x in image.regions)
-    assert (images[0].path, images[0].photo_ids) == (
+    assert (images[0].path, images[0].benchmark_ids) == (
         Path("p/1000092795.jpg"),
         {"flickr:1000092795"},
     )
@@ -100,14 +97,3 @@ def test_an_imported_box_turns_with_its_photo(orientation):
         open_image("a.png"),
     )
     assert np.multiply(region.box, shown.size * 2) == pytest.approx(shown.getbbox())
-
-
-def test_a_photo_is_known_by_its_id_or_its_bytes_in_another_data_set():
-    def ids(name):
-        return photo_ids([CaptionedImage(name=name, path=Path(name), captions=["a"])])
-
-    assert ids("COCO_val2014_000000391895.jpg") == ids("000000391895.jpg") == {"coco:391895"}
-    assert ids("1000268201_693b08cb0e.jpg") == ids("1000268201.jpg") == {"flickr:1000268201"}
-    first, second = few_scenes().splits["val"][:2]
-    shutil.copy(first.path, "copy.png")
-    assert ids("copy.png") & photo_ids([first]) and not ids("copy.png") & photo_ids([second])

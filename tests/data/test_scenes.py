@@ -11,7 +11,7 @@ def test_the_same_seed_draws_the_same_files():
     settings = scenes.SceneSettings(train=3, val=1, test=1, seed=0)
 
     def drawn(settings, root):
-        folder = scenes.draw_scenes(settings, Path(root)).parent
+        folder = scenes.draw_scenes(settings, Path(root), 2).parent
         return {path.name: path.read_bytes() for path in folder.glob("*.*")}
 
     assert drawn(settings, "a") == drawn(settings, "b")

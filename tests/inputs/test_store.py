@@ -12,8 +12,8 @@ from PIL import Image
 from phicap.errors import ImageError, PhicapError
 from phicap.inputs.cache import FeatureStore
 from phicap.inputs.encoders.pixels import Pixels
-from phicap.inputs.row_store import ENTRY
 from phicap.inputs.source import EncoderSource, InputSetup
+from phicap.utils.row_store import ENTRY
 from tests.helpers import encoder_settings, few_scenes, make_config
 
 pytestmark = pytest.mark.usefixtures("empty_cache")
@@ -96,7 +96,7 @@ def test_a_damaged_row_is_named_and_made_again(paths):
     file = FeatureStore(Counting()).folder / "rows.f32"
     with file.open("r+b") as rows:
         rows.write(b"\xff" * 8)
-    with patch("phicap.inputs.row_store.log") as log:
+    with patch("phicap.utils.row_store.log") as log:
         assert (extract(paths), extract(paths)) == (1, 0)
     log.warning.assert_called_once_with(ANY, file, 1)
 

@@ -6,7 +6,8 @@ import torch
 from PIL import Image
 
 import phicap
-from phicap.models.hub import CHAT_PROMPT, HubCaptioner
+from phicap.models.hub import HubCaptioner
+from phicap.models.hub_inputs import CHAT_PROMPT
 from tests import tiny_hub
 from tests.helpers import FEW_SCENES, few_scenes, run_cli
 

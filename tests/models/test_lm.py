@@ -9,7 +9,7 @@ from safetensors.torch import load_file
 from phicap import testing
 from phicap.chunking.pair import Pair
 from phicap.decoding.beam import Hypothesis
-from phicap.models.lm import TokenSearch
+from phicap.models.lm import Prefix, TokenSearch
 from tests.helpers import FEW_SCENES, few_scenes, random_images, run_cli, tiny_model
 from tests.tiny_hub import save_lm
 
@@ -35,6 +35,31 @@ def test_the_contract(folders, check, keys, monkeypatch):
     monkeypatch.setattr("phicap.models.lm.PHRASE_TOKENS", 12)  # The tiny tokenizer spells.
     small = {"model.width": 8, "model.attention_heads": 2, "model.max_length": 6}
     check({"model": "lm", "model.lm": folders / "llama", **small, **keys})
+
+
+@torch.no_grad()
+def test_the_contracts_models_do_not_turn_rounding_into_a_gap(folders, monkeypatch):
+    monkeypatch.setattr("phicap.models.lm.PHRASE_TOKENS", 12)
+    keys = {"model.width": 8, "model.attention_heads": 2, "model.max_length": 6}
+    keys |= {"model": "lm", "model.lm": folders / "llama", "model.phrases": True}
+    for seed in testing.SEEDS:
+        model, search = testing.steady_model(testing.show_config(keys), seed)
+        images = random_images(model, 7)
+        exact = [caption.score for caption in model.caption(images, search)]
+        for _ in range(5):
+            for weights in model.parameters():  # Each moves by its last bit at most.
+                weights *= 1 + 2**-23 * torch.randint(-1, 2, weights.shape)
+            rounded = [caption.score for caption in model.caption(images, search)]
+            assert rounded == pytest.approx(exact, abs=1e-5)
+
+
+def test_the_contract_notices_a_score_that_depends_on_the_batch(folders, monkeypatch):
+    forward = Prefix.forward
+    monkeypatch.setattr(Prefix, "forward", lambda x, y, z: forward(x, y + y.mean(0) / 10, z))
+    with pytest.raises(AssertionError, match="batch"):
+        testing.a_caption_is_the_same_alone_and_in_a_batch(
+            {"model": "lm", "model.lm": folders / "llama", "model.max_length": 6}
+        )
 
 
 def prepared(folder, *overrides):

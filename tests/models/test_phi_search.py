@@ -45,7 +45,7 @@ def units_of(caption, vocabulary):
 def exhaustive(model, image, search):
     """Section IV over every phrase and every sentence. None if the rules allow no sentence."""
     words = model.vocabulary.encode(model.vocabulary.words)
-    lengths = range(2, model.settings.max_phrase_length + 1)
+    lengths = range(2, model.settings.longest_phrase + 1)
     scores = {
         phrase: mean(literal.read_words(model.phrase_decoder, image, phrase)[0])
         for length in lengths

@@ -19,10 +19,15 @@ from phicap.inputs.encoders.siglip_base import WEIGHTS
 from phicap.inputs.noun_bank import NOUNS, Noun, NounBank
 from phicap.models.open_vocabulary import Reading, _with_noun
 from phicap.runs.finding import run_path
+from phicap.runs.folder import RunFolder
 from phicap.runs.shipped import EVERYDAY, PHOTO_MODEL
-from tests.helpers import SHARED, contents, encoder_settings, needs_shared, run_cli
+from tests.helpers import ROOT, SHARED, contents, encoder_settings, flickr8k, needs_shared, run_cli
+from tests.photos import photo, write_set
 
 PORTRAIT = matplotlib.cbook.get_sample_data("grace_hopper.jpg", asfileobj=False)
+COFFEE = ROOT / "docs/figures/coffee.jpg"
+# The bank's best noun for these is "a supporter".
+CROWDS = ["3286761458_34af7e4499.jpg", "3191027142_33e86636ca.jpg", "3679407035_708774de34.jpg"]
 PEOPLE = {"man", "woman", "person", "people", "boy", "girl", "child"}
 
 
@@ -178,9 +183,33 @@ def test_a_users_run_keeps_its_name(tiny_run):
     assert run_path("everyday") == Path("everyday")
 
 
-def test_it_can_be_fine_tuned(no_java):
-    few = ["data.scenes.train=4", "data.scenes.val=2", "data.scenes.test=1", "train.epochs=1"]
-    result = run_cli("train", "init_from=everyday", *few, "run_dir=r")
-    assert result.status == 0, result.err
+def test_an_included_phrase_that_is_not_there_makes_the_caption_unsure(everyday):
+    true, false = (everyday.caption(COFFEE, include=x)[0] for x in ("a cup of coffee", "a giraffe"))
+    assert false.unsure and false.confidence < 0.2 and true.confidence > 0.5
+
+
+@needs_shared
+def test_a_noun_alone_does_not_overrule_a_caption_of_people(everyday):
+    photos = [image.path for image in flickr8k().splits["val"] if image.name in CROWDS]
+    assert len(photos) == len(CROWDS)
+    assert not any(x.text.startswith("a photo of") for x in everyday.caption(photos))
+
+
+def test_a_fine_tuned_run_keeps_its_search_its_terms_and_what_it_learned(no_java):
+    rows = [
+        (f"{n}-{at}.png", photo(n), f"acme snap of {thing}", split)
+        for n, thing in enumerate(["a widget", "a gadget"])
+        for at, split in enumerate(["train"] * 8 + ["val"])
+    ]
+    keys = ["init_from=everyday", "train.epochs=12", "train.batch_size=4", "run_dir=r"]
+    result = run_cli("train", *write_set("own", rows), *keys)
+    assert result.status == 0 and "BLEU-4: 0.0 before, 100.0 after" in result.out, result
     words = json.loads((EVERYDAY / "vocabulary.json").read_text())
     assert json.loads(Path("r/vocabulary.json").read_text())[: len(words)] == words
+    assert RunFolder(Path("r")).config()["search"] == RunFolder(EVERYDAY).config()["search"]
+
+    assert run_cli("export", "r", "--into", "first").status == 0
+    assert run_cli("export", "first", "--into", "second").status == 0
+    assert "only for non-commercial research" in Path("second/README.md").read_text()
+    captions = Captioner.load("second").caption([photo(0), page_of_text()])
+    assert captions[0].text == "acme snap of a widget" and captions[1].text.startswith("acme snap")

@@ -24,7 +24,7 @@ ONE, TWO = "A cat, asleep", "An owl on a branch"
 
 def read(name, text):
     Path(name).write_text(text)
-    return read_text_only(Path(name), None, few_scenes())
+    return read_text_only(Path(name), make_config().data, few_scenes())
 
 
 @pytest.mark.parametrize(

@@ -12,7 +12,6 @@ import torch
 from phicap.chunking.pair import Pair
 from phicap.cli.main import main
 from phicap.data.regions import Region
-from phicap.inputs.row_store import ENTRY
 from phicap.models.phi_lstm.refinement import PhraseStage
 from phicap.models.swell_shrink.alignment import Aligner
 from phicap.models.swell_shrink.swell import DenseCaptioner
@@ -23,6 +22,7 @@ from phicap.training.gradient import Gradient
 from phicap.training.loader import parts_of
 from phicap.utils import ranks
 from phicap.utils.progress import shared_batches
+from phicap.utils.row_store import ENTRY
 from tests.helpers import (
     FEW_SCENES,
     REWARDED,

@@ -190,7 +190,7 @@ class Phi:
 
     def beam(self, feature_D: Tensor, settings: PhiSearchSettings) -> list[Beam]:
         feature_D, longest = standardised(self.model, feature_D), self.model.settings.max_length
-        lengths = range(MIN_PHRASE_LENGTH, self.model.settings.max_phrase_length + 1)
+        lengths = range(MIN_PHRASE_LENGTH, self.model.settings.longest_phrase + 1)
         by_last_word: dict[int, list[Beam]] = {}
         for phrase in self.phrases.search_words(feature_D, settings.bp, lengths):
             alike = by_last_word.setdefault(phrase.words[-1], [])

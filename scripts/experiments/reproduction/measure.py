@@ -7,6 +7,7 @@ from pathlib import Path
 from statistics import fmean
 
 from phicap.data.references import References
+from phicap.data.results import read_results
 from phicap.data.sources import load_captions
 from phicap.metrics.novelty import novelty, word_use
 from phicap.metrics.scores import Scorer
@@ -89,7 +90,7 @@ def measure(done: Sequence[Done], split: str, spice: bool) -> Measured:
         return novelty(texts, training) | {"known_words": sum(w in vocabulary for w in words)}
 
     def score(scorer: Scorer, files: list[Path], spice: bool) -> dict[Path, Seed]:
-        systems = [list(known.match(file).captions.values()) for file in files]
+        systems = [list(known.match(read_results(file)).captions.values()) for file in files]
         seeds = {}
         scored = scorer.statistics(systems, spice=spice)
         for file, texts, statistics in zip(files, systems, scored, strict=True):

@@ -9,8 +9,8 @@ from itertools import accumulate, pairwise
 
 import regex
 
-from phicap.chunking.chunkers.builtin import bundled_tagger
 from phicap.chunking.pair import Span
+from phicap.chunking.tagger import bundled_tagger
 from phicap.text.function_words import DETERMINERS, FUNCTION_WORDS
 from phicap.text.inflection import is_plural, singulars
 from phicap.text.tokens import word_places

@@ -4,11 +4,15 @@ import gzip
 import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cache
 from itertools import pairwise
 from pathlib import Path
 
 from phicap.chunking.pair import Pair
 from phicap.chunking.tagger_features import INSIDE, LABELS, MARGIN, OUTSIDE, Reading
+from phicap.utils.files import BUNDLED
+
+TAGGER_FILE = BUNDLED / "chunker.json.gz"
 
 
 @dataclass(frozen=True)
@@ -41,3 +45,8 @@ class PhraseTagger:
     def load(cls, path: Path) -> "PhraseTagger":
         content = json.loads(gzip.decompress(path.read_bytes()))
         return cls(content["lexicon"], content["weights"])
+
+
+@cache
+def bundled_tagger() -> PhraseTagger:
+    return PhraseTagger.load(TAGGER_FILE)

@@ -19,6 +19,7 @@ from phicap.errors import ImageError, PhicapError
 from phicap.text.caption import Caption, Phrase
 from phicap.text.notebook import confidence_note
 from phicap.utils.limits import MAX_REPORT_PHOTOS
+from phicap.utils.terminal import printable_field
 
 log = logging.getLogger(__name__)
 
@@ -119,7 +120,7 @@ def _print(image: str, caption: Caption, options: Namespace) -> None:
         print_json({"image": image, "caption": fields.pop("text"), **fields})
         return
     for each in (caption, *caption.alternatives):
-        print(f"{image}\t{each.text}")
+        print(f"{printable_field(image)}\t{printable_field(each.text)}")
     if caption.confidence is not None and options.explain:
         print(f"  {confidence_note(caption)}")
     elif caption.unsure:  # Not on standard output, where scripts read two columns.

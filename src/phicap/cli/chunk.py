@@ -10,6 +10,7 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
 from phicap.errors import PhicapError
+from phicap.utils.terminal import printable_field
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -53,5 +54,6 @@ def run(options: Namespace) -> int:
         if options.json:
             print_json({"caption": caption, "sentence": pair.sentence, "phrases": pair.phrases})
         else:
-            print(f"{caption}\n  sentence: {pair.sentence}\n  phrases:  {' | '.join(pair.phrases)}")
+            print(printable_field(caption))
+            print(f"  sentence: {pair.sentence}\n  phrases:  {' | '.join(pair.phrases)}")
     return 0

@@ -50,13 +50,16 @@ def run(options: Namespace) -> int:
 
     from phicap.cli.output import print_json
     from phicap.launch.arguments import separate
-    from phicap.launch.references import data_keys, named_references
+    from phicap.launch.references import data_keys, named_references, take_results_keys
     from phicap.pipelines.compare import Layout, compare
 
     named, overrides = separate(options.arguments)
+    results_keys, overrides = take_results_keys(overrides)
     layout = Layout(**{field.name: getattr(options, field.name) for field in fields(Layout)})
     references, keys = named_references(options.references, overrides), data_keys(overrides)
-    table, whole = compare(named, references, options.split, extras_in(options), layout, keys)
+    table, whole = compare(
+        named, references, options.split, extras_in(options), layout, keys, results_keys
+    )
     if options.json:
         print_json(asdict(table))
     else:

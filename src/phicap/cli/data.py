@@ -8,6 +8,8 @@ examples:
 from argparse import ArgumentParser, Namespace
 from textwrap import shorten
 
+from phicap.utils.terminal import printable_field
+
 
 def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("overrides", nargs="*", metavar="KEY=VALUE", help="config overrides")
@@ -28,7 +30,9 @@ def run(options: Namespace) -> int:
     for file in report["files"]:
         print(f"read: {file}")
     for pair in report["first_pairs"]:
-        print(f"  {pair['image']}\t{shorten(pair['caption'], 200, placeholder=' …')}")
+        print(
+            f"  {printable_field(pair['image'])}\t{shorten(pair['caption'], 200, placeholder=' …')}"
+        )
     print(f"{'':<6}{'images':>9}{'captions':>10}{'unknown words':>15}")
     for split, counts in report["splits"].items():
         share = report["unknown_words"][split]

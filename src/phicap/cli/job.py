@@ -7,9 +7,11 @@ import sys
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any, TextIO
 
 from phicap.utils import ranks
 from phicap.utils.allocator import keep_freed_memory
+from phicap.utils.terminal import printable
 
 log = logging.getLogger("phicap")
 
@@ -24,7 +26,22 @@ class _Notes(logging.Handler):
         if rank and record.name != log.name:
             return
         level = f"{record.levelname.lower()}: " if record.levelno >= logging.WARNING else ""
-        tqdm.write(f"rank {rank}: " * bool(rank) + level + record.getMessage(), file=sys.stderr)
+        message = printable(record.getMessage())
+        tqdm.write(f"rank {rank}: " * bool(rank) + level + message, file=sys.stderr)
+
+
+class PrintableStream:
+    """Stands in for a stream, and spells out the control characters of all that is printed."""
+
+    def __init__(self, stream: TextIO) -> None:
+        self._stream = stream
+
+    def write(self, text: str) -> int:
+        self._stream.write(printable(text))
+        return len(text)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._stream, name)
 
 
 def set_up_process() -> None:

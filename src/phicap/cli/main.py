@@ -6,6 +6,7 @@ import logging
 import os
 import sys
 from collections.abc import Sequence
+from contextlib import redirect_stderr, redirect_stdout
 
 from phicap import __version__
 from phicap.cli import (
@@ -21,7 +22,7 @@ from phicap.cli import (
     score,
     train,
 )
-from phicap.cli.job import set_up_process
+from phicap.cli.job import PrintableStream, set_up_process
 from phicap.errors import PhicapError
 
 COMMANDS = {
@@ -43,12 +44,14 @@ log = logging.getLogger("phicap")
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    name, options = _parse(list(sys.argv[1:] if arguments is None else arguments))
+    with redirect_stderr(PrintableStream(sys.stderr)):  # argparse quotes a wrong argument.
+        name, options = _parse(list(sys.argv[1:] if arguments is None else arguments))
     set_up_process()
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace", line_buffering=True)
     try:
-        status: int = COMMANDS[name].run(options)
+        with redirect_stdout(PrintableStream(sys.stdout)):
+            status: int = COMMANDS[name].run(options)
     except BrokenPipeError:  # As after `| head`. Python would complain again when it exits.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return READER_GONE

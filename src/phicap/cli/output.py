@@ -4,8 +4,9 @@ import json
 from collections.abc import Mapping
 from typing import Any
 
-from phicap.metrics import METRICS, ON_REQUEST, SPICE_SCORES, few_images
+from phicap.metrics import METRICS, ON_REQUEST, OVERLAP, SPICE_SCORES, WITHOUT_OVERLAP, few_images
 from phicap.metrics.plugin import OTHER_FIGURES
+from phicap.utils.sharing import short_paths
 
 FIGURES = {"unique": "unique %", "seen": "seen %", "length": "length", "words": "words"}
 FAULTS = {"dangling": "end on a word such as `a` or `with`", "repeating": "repeat themselves"}
@@ -29,7 +30,23 @@ def print_metrics(metrics: Mapping[str, Any]) -> None:
     for key, name in WORD_LISTS.items():
         if metrics.get(key):
             print(f"{name}: {', '.join(f'{word} ({n})' for word, n in metrics[key].items())}")
+    if metrics.get(OVERLAP):
+        print(_overlap(metrics))
+    if absent := metrics.get("without_result"):
+        print(f"without a result: {absent:,} of {absent + metrics['images']:,} images")
     print(metrics["signature"])
+
+
+def _overlap(metrics: Mapping[str, Any]) -> str:
+    line = f"overlap: {metrics[OVERLAP]:,} of the {metrics['images']:,} photos were trained on"
+    if not (others := metrics.get(WITHOUT_OVERLAP)):
+        return line
+    titles = METRICS | ON_REQUEST
+    shown = [
+        key for key in ("bleu_4", "meteor", "cider", *ON_REQUEST) if others.get(key) is not None
+    ]
+    scores = ", ".join(f"{titles[key]} {_number(others[key])}" for key in shown)
+    return f"{line}. The other {others['images']:,} have {scores}"
 
 
 def print_table(runs: Mapping[str, Mapping[str, Any]], split: str) -> None:
@@ -40,11 +57,13 @@ def print_table(runs: Mapping[str, Mapping[str, Any]], split: str) -> None:
     keys = [key for key in SHOWN if key in scored]
     keys += [key for key in scored if key not in (*TITLES, *OTHER_FIGURES, "human")]
     cells = [[f"{split} split", *(TITLES.get(key, key) for key in keys)]]
+    runs = dict(zip(short_paths(runs), runs.values(), strict=True))
     for name, metrics in runs.items():
         cells.append([name, *(_number(metrics.get(key)) for key in keys)])
     if human := next(iter(runs.values())).get("human"):
         cells.append(["human", *(_number(human.get(key)) for key in keys)])
     notes = [few_images(min(metrics["images"] for metrics in runs.values()))]
+    notes += [f"{name}: {_overlap(x)}" for name, x in runs.items() if x.get(OVERLAP)]
     notes += dict.fromkeys(metrics["signature"] for metrics in runs.values())
     print(*aligned(cells), "", *filter(None, notes), sep="\n")
 

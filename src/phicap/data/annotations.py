@@ -4,7 +4,6 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from phicap.data.captions import CaptionSet
-from phicap.data.photo_ids import content_ids
 from phicap.data.readers.entities import read_entities
 from phicap.data.readers.visual_genome import read_visual_genome
 from phicap.data.regions import BoxedImage, RegionMaker
@@ -40,8 +39,7 @@ def load_annotations(data: DataSettings, captions: CaptionSet) -> Annotations | 
             f"The photos of {len(missing):,} of {len(images):,} annotated images are missing: "
             f"{some(missing)}.\nSet data.region_images=FOLDER to where they are."
         )
-    known = [replace(x, photo_ids=x.photo_ids | content_ids(x.path)) for x in images]
-    return Annotations(known, make.dropped)
+    return Annotations(images, make.dropped)
 
 
 def _read(

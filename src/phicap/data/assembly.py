@@ -8,12 +8,14 @@ from itertools import islice
 from pathlib import Path
 
 from phicap.data.captions import BY_FILE, BY_NAME, CaptionedImage, CaptionSet, listed_twice, problem
+from phicap.data.copies import copy_groups
 from phicap.data.discovery import split_of
+from phicap.data.identity import identify
 from phicap.data.listing import Listed, Listing
 from phicap.data.photos import Photos, same_file
 from phicap.data.settings import DataSettings
 from phicap.data.split_lists import FLICKR8K_LISTS, apply_lists, find_lists
-from phicap.data.splits import split_by_name, split_of_folder
+from phicap.data.splits import first_names, split_by_name, split_of_folder
 from phicap.errors import PhicapError
 
 BY_FLICKR8K = "Flickr8k's lists"
@@ -22,7 +24,11 @@ PAIRS_SHOWN = 3
 
 
 def assemble(
-    listings: Sequence[Listing], root: Path, photos: Photos, settings: DataSettings
+    listings: Sequence[Listing],
+    root: Path,
+    photos: Photos,
+    settings: DataSettings,
+    open_photos: bool,
 ) -> CaptionSet:
     source = listings[0].source if len(listings) == 1 else root
     split_by = _given_splits(listings, root, photos, settings)
@@ -37,12 +43,13 @@ def assemble(
             spare = [file for file in spare if split_of_folder(file) != "test"]
             images += (Listed(name, [], "test", folder) for folder, _, name in _parted(unlisted))
             files += unlisted
-    split_by = _by_names(images, split_by, settings)
+    paths = [
+        photos.folder / (file or image.file) for file, image in zip(files, images, strict=True)
+    ]
+    split_by = _by_names(images, paths if open_photos else None, split_by, settings)
 
     splits, unsplit, missing = defaultdict(list), [], []
-    made = _made(
-        images, [photos.folder / (x or y.file) for x, y in zip(files, images, strict=True)]
-    )
+    made = _made(images, paths)
     for image, file, captioned in zip(images, files, made, strict=True):
         if image.split is None:
             unsplit.append(image.name)
@@ -111,19 +118,28 @@ def _by_folders(images: list[Listed], files: list[str | None], spare: list[str])
     return BY_FOLDER
 
 
-def _by_names(images: list[Listed], split_by: str | None, settings: DataSettings) -> str:
-    """Makes all splits if none is given, or takes a user's validation images from training's."""
+def _by_names(
+    images: list[Listed], paths: list[Path] | None, split_by: str | None, settings: DataSettings
+) -> str:
+    """Makes all splits if none is given, or takes a user's validation images from training's.
+
+    The photos at `paths` are opened, so that all copies of one get the same split.
+    """
     given = {image.split for image in images if image.captions}
     if split_by and ("val" in given or "train" not in given or not settings.is_custom):
         return split_by
     test_share = 0 if split_by else settings.test_share
     if settings.val_share + test_share >= 1:
         raise PhicapError("data.val_share and data.test_share leave nothing to train on.")
-    for image in images:
-        if image.split == ("train" if split_by else None):
-            # So that it is reported, and never taken for a test split without references.
-            share = test_share if any(image.captions) else 0
-            image.split = split_by_name(image.name, settings.val_share, share)
+    unsplit = [at for at, x in enumerate(images) if x.split == ("train" if split_by else None)]
+    names = [images[at].name for at in unsplit]
+    if settings.version > 1:
+        copies = copy_groups(identify([paths[at] for at in unsplit])) if paths else unsplit
+        names = first_names(names, copies, [images[at].first_view for at in unsplit])
+    for at, name in zip(unsplit, names, strict=True):
+        # An image without captions must be reported, and never taken for an unscored test split.
+        share = test_share if any(images[at].captions) else 0
+        images[at].split = split_by_name(name, settings.val_share, share)
     return f"{split_by} and, for val, {BY_NAME}" if split_by else BY_NAME
 
 
@@ -139,6 +155,7 @@ def _made(images: list[Listed], paths: list[Path]) -> list[CaptionedImage]:
             tuple(image.captions),
             None if restart and image.split != "test" else image.coco_id,
             image.imgid,
+            image.listed_id,
         )
         for image, path in zip(images, paths, strict=True)
     ]

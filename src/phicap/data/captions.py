@@ -25,6 +25,8 @@ class CaptionedImage:
     coco_id: int | str | None = None
     imgid: int | None = None
     """Its column in Karpathy's `vgg_feats.mat`."""
+    listed_id: str | None = None
+    """The id that a table gives beside the file name. A results file may go by it."""
 
     @property
     def image_id(self) -> int | str:

@@ -6,11 +6,13 @@ from collections.abc import Sequence
 from pathlib import Path, PurePosixPath
 
 from phicap.data.captions import problem
+from phicap.data.content import accepted
 from phicap.data.formats import SUFFIXES, read_listing
 from phicap.data.listing import Listing, NotCaptions, Unreadable
 from phicap.data.names import match_names
 from phicap.data.readers.parquet import shard_set
-from phicap.data.readers.sidecars import find_sidecars, read_sidecars
+from phicap.data.readers.sidecars import find_sidecars, join_paragraphs, read_sidecars
+from phicap.data.readers.tar_shards import tar_set
 from phicap.data.settings import DataSettings
 from phicap.data.split_lists import is_split_list
 from phicap.data.splits import IN_FILE_NAME, split_of_file, split_of_folder
@@ -24,6 +26,10 @@ OTHER_FILE = re.compile(
 )
 NAMED_AS_CAPTIONS = re.compile("caption|metadata", re.IGNORECASE)
 IMAGE_INFO = "image_info"
+
+
+class NoCaptions(PhicapError):
+    """Nothing in the folder could be a caption file."""
 
 
 def split_of(file: str) -> str | None:
@@ -77,10 +83,13 @@ def discover(
             other = f"\nIf it holds no captions, set data.captions={some([*listings], 1)}."
             raise PhicapError(f"{skipped[file]}{other * (len(listings) == 1)}")
     if not listings:
-        raise PhicapError(
+        raise NoCaptions(
             f"{folder} holds no captions. Add a table with the columns image and caption, such as "
             "captions.csv, or a .txt beside each image. phicap's docs/own-data.md has the formats."
         )
+    for name in read.keys() & listings.keys():
+        join_paragraphs(listings[name], data.columns)
+        accepted(listings[name], data.columns)
     found = list(listings.values())
     unread = [*skipped, *(name for name in read if name not in listings)]
     found[0].problems += problem("Files that were not read as captions", unread)
@@ -105,6 +114,9 @@ def _candidates(
 ) -> list[str]:
     runs = tuple(x.removesuffix("run.json") for x in files if x.endswith("/run.json"))
     stems = {x for photo in photos for x in (photo, photo.rpartition(".")[0])}
+    # img2dataset writes a table and statistics beside each shard.
+    shards = {file.removesuffix(".tar") for file in files if file.endswith(".tar")}
+    of_shards = {shard + ending for shard in shards for ending in (".parquet", "_stats.json")}
     found = {
         folder / file: file
         for file in files
@@ -116,6 +128,8 @@ def _candidates(
             and file.lower().endswith(".txt")
             and not NAMED_AS_CAPTIONS.search(file.rpartition("/")[2])
         )
+        and file not in of_shards
+        and not (photos and file.lower().endswith(".tar"))  # It is the archive that they came in.
         and not file.startswith(runs)
         and not OTHER_FILE.match(file.rpartition("/")[2])
         and not is_split_list(folder / file, encoding)
@@ -125,7 +139,9 @@ def _candidates(
 
 def _first_shards(paths: list[Path]) -> list[Path]:
     first: dict[object, Path] = {}
-    return [path for path in paths if first.setdefault(shard_set(path), path) == path]
+    for path in paths:
+        first.setdefault(tar_set(path) if path.suffix == ".tar" else shard_set(path), path)
+    return list(first.values())
 
 
 def _rivals(files: list[str]) -> list[str]:
@@ -138,5 +154,5 @@ def _rivals(files: list[str]) -> list[str]:
 
 
 def _without_split(name: str) -> str:
-    name = re.sub(r"-\d{5}-of-\d{5}.*(?=\.parquet)", "", name)
+    name = re.sub(r"-\d{5}-of-\d{5}.*(?=\.parquet)|\d+(?=\.tar$)", "", name)
     return IN_FILE_NAME.sub("*", name).replace(IMAGE_INFO, "captions").lower()

@@ -5,6 +5,7 @@ import re
 from pathlib import Path
 from typing import Any
 
+from phicap.data.content import accepted
 from phicap.data.listing import Listing, NotCaptions, Unreadable, read_caption_text
 from phicap.data.readers.coco import is_coco, read_coco
 from phicap.data.readers.columns import FIX, ColumnNames
@@ -13,13 +14,14 @@ from phicap.data.readers.json_tables import read_json_tables, read_records
 from phicap.data.readers.karpathy import is_karpathy, read_karpathy, without_tokens
 from phicap.data.readers.parquet import read_parquet
 from phicap.data.readers.table import TITLE_LINES, find_header, find_headerless, read_table
+from phicap.data.readers.tar_shards import read_tar_shards
 from phicap.data.readers.workbook import read_workbook
 from phicap.errors import PhicapError
 from phicap.text.tokens import has_words
 from phicap.utils.files import parse_json
 
 TEXT_SUFFIXES = (".csv", ".tsv", ".txt", ".token", ".json", ".jsonl")
-BINARY_READERS = {".parquet": read_parquet, ".xlsx": read_workbook}
+BINARY_READERS = {".parquet": read_parquet, ".tar": read_tar_shards, ".xlsx": read_workbook}
 UNREAD_SUFFIXES = (".xls", ".ods", ".numbers")
 SUFFIXES = (*TEXT_SUFFIXES, *BINARY_READERS, *UNREAD_SUFFIXES)
 LONGEST_TITLE = 2**16
@@ -41,7 +43,7 @@ def read_listing(
         listing = _from_lines(read_caption_text(path, encoding).split("\n"), path, named, is_test)
     if not listing.images:
         raise NotCaptions(f"{path} holds no captions.")
-    return listing
+    return accepted(listing, named)
 
 
 def _from_lines(lines: list[str], path: Path, named: ColumnNames, is_test: bool) -> Listing:
@@ -77,5 +79,5 @@ def from_json(text: str, path: Path, named: ColumnNames, is_test: bool = False) 
         if is_karpathy(content):
             return read_karpathy(content["images"], path)
         if is_coco(content):
-            return read_coco(content, path, named.caption)
+            return read_coco(content, path, named)
     return read_json_tables(content, path, named, is_test)

@@ -1,7 +1,7 @@
 """What one caption file says, before its photos are found and its splits are settled."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -51,6 +51,10 @@ class Listed:
     imgid: int | None = None
     path: Path | None = None
     """Of a photo that came inside the caption file."""
+    listed_id: str | None = None
+    """The id that a table gives beside the name. It is empty if the image's rows disagree."""
+    first_view: str | None = None
+    """Where one record has several photos, the name of its first."""
 
     @property
     def file(self) -> str:
@@ -67,6 +71,11 @@ class Listing:
     by_ids: bool = False
     """It is only words with a text each, as many a file is that holds no captions."""
     flagged: list[str] = field(default_factory=list)
+    rivals: tuple[str, ...] = ()
+    """The other columns that hold sentences."""
+    word_lists: dict[str, list[str]] = field(default_factory=dict)
+    """The captions that were joined from a list of single words, each with that list."""
+    _views: list[str] = field(default_factory=list)
     _missing: list[str] = field(default_factory=list)
     _joined: list[str] = field(default_factory=list)
     _named: dict[str, Listed] = field(default_factory=dict)
@@ -82,6 +91,7 @@ class Listing:
                 "Cells whose lines, or parts between |, are read as one caption", self._joined
             ),
             *problem("Captions flagged as rejected or canned, which are left out", self.flagged),
+            *problem("Records with several photos, of which each gets the caption", self._views),
         ]
 
     @property
@@ -111,6 +121,14 @@ class Listing:
         image.split = split or image.split
         image.captions += self.checked(place, captions)
         return image
+
+    def add_views(
+        self, place: str, names: Sequence[str], captions: list[str], split: str | None
+    ) -> None:
+        """Adds a record that has several photos, such as the front and side of one thing."""
+        self._views.append(place)
+        for name in names:
+            self.add(place, name, captions, split).first_view = clean_name(names[0])
 
     def checked(self, place: str, captions: Iterable[str]) -> list[str]:
         texts = [caption.strip() for caption in captions]

@@ -5,9 +5,9 @@ from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 
+from phicap.data.digests import digest
 from phicap.data.folders import images_in
-from phicap.data.names import match_names
-from phicap.data.photo_ids import COCO_NAME, content_ids
+from phicap.data.names import coco_number, match_names
 from phicap.errors import PhicapError
 
 
@@ -17,12 +17,12 @@ def photos_in(folder: Path, names: Sequence[str]) -> list[Path | None]:
         raise PhicapError(f"--images takes a folder of photos, and {folder} is none.")
     by_id = defaultdict(list)
     for place, file in enumerate(files):
-        if coco := COCO_NAME.fullmatch(Path(file).stem):
-            by_id[str(int(coco[1]))].append(place)
+        if number := coco_number(file):
+            by_id[number].append(place)
     distinct, found = list(dict.fromkeys(names)), dict[str, Path]()
     for name, places in zip(distinct, match_names(distinct, files), strict=True):
         paths = [folder / files[place] for place in places or by_id[name]]
-        if paths[1:] and len(set(map(content_ids, paths))) > 1:
+        if paths[1:] and len(set(map(digest, paths))) > 1:
             raise PhicapError(f"{name} may be {paths[0]} or {paths[1]}. Narrow --images to one.")
         found.update((name, path) for path in paths[:1])
     return list(map(found.get, names))

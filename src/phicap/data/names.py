@@ -13,6 +13,7 @@ FOLDERS_COMPARED = 3
 # A folder that says nothing of what its photos show, and so may have been renamed.
 CONTAINER = re.compile(r"image|img|photo|pic|data|jpe?g|png|file|upload|train|val|test|^\.*$")
 LEADING_ZEROS = re.compile(r"(?<![^/])0+(?=\d+$)")
+COCO_NAME = re.compile(r"(?:COCO_\w+_)?(0\d{11})")
 
 
 class _Name(NamedTuple):
@@ -24,6 +25,12 @@ class _Name(NamedTuple):
 def clean_name(name: str) -> str:
     """The same on every system: macOS splits accents off, and Windows has backslashes."""
     return unicodedata.normalize("NFC", name.strip().replace("\\", "/")).removeprefix("./")
+
+
+def coco_number(name: str) -> str | None:
+    """Returns the id in a file name of COCO's, which is the same in the 2014 and 2017 releases."""
+    found = COCO_NAME.fullmatch(_split(name).parts[-1])
+    return str(int(found[1])) if found else None
 
 
 def match_names(wanted: Sequence[str], present: Sequence[str]) -> list[list[int]]:

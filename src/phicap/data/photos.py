@@ -8,9 +8,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from phicap.data.digests import digest
 from phicap.data.listing import Listed, Listing
 from phicap.data.names import match_names
-from phicap.data.photo_ids import content_ids
 from phicap.data.splits import split_of_folder
 from phicap.errors import PhicapError
 
@@ -61,7 +61,7 @@ class Photos:
         if split := split_of_folder(image.file):  # `train/1.jpg` is never `test/1.jpg`.
             files = [file for file in files if split_of_folder(file) in (None, split)]
         # Kaggle's Flickr30k holds every photo twice.
-        if files[1:] and len({content_ids(self.folder / file) for file in files}) > 1:
+        if files[1:] and len({digest(self.folder / file) for file in files}) > 1:
             raise PhicapError(
                 f"{source}: {image.name} may be {self.folder / files[0]} or {files[1]}.\n"
                 "Write its folder and suffix there, or set data.images=FOLDER."

@@ -4,14 +4,18 @@ import logging
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import compress
 from pathlib import Path
 from typing import Any
 
 from phicap.data.captions import SPLITS, CaptionedImage, CaptionSet
+from phicap.data.copies import found_among
 from phicap.data.formats import read_listing
-from phicap.data.names import match_names
+from phicap.data.identity import identify
+from phicap.data.matching import places_of
 from phicap.data.readers.coco import Captioned
-from phicap.data.results import read_results
+from phicap.data.readers.columns import listed
+from phicap.data.results import Results
 from phicap.data.settings import DataSettings, ScoreTokenizer
 from phicap.data.sources import load_captions
 from phicap.errors import PhicapError, some
@@ -29,31 +33,29 @@ class Matched:
     unmatched: list[str]
     alternatives: list[tuple[str, ...]]
     """In the order of `captions`."""
+    trained_on: frozenset[int] = frozenset()
+    """The places of the photos that the system is known to have learned from."""
 
 
 class References:
-    def __init__(self, captions: CaptionSet, tokenizer: ScoreTokenizer = "ptb") -> None:
-        self.files, self.tokenizer = captions.files, tokenizer
+    def __init__(
+        self, captions: CaptionSet, tokenizer: ScoreTokenizer = "ptb", has_photos: bool = False
+    ) -> None:
+        """`has_photos` says that the images' paths lead to their files."""
+        self.files, self.tokenizer, self.has_photos = captions.files, tokenizer, has_photos
         self._whole = captions
         if any(image.captions for image in captions.images) or NO_SPLIT not in captions.splits:
             captions = captions.keeping(lambda image: bool(image.captions))
         self.source, self.images = captions.source, captions.images
         self.comparable = captions.comparable
         self._splits = [split for split, images in captions.splits.items() for _ in images]
-        # A result may give a file name without its suffix, but an exact name or id comes first.
-        stems = Counter(Path(image.name).stem for image in self.images)
-        self._places: dict[str, int] = {}
-        for place, image in enumerate(self.images):
-            if stems[stem := Path(image.name).stem] == 1:
-                self._places.setdefault(stem, place)
-            self._places.update({image.name: place, str(image.image_id): place})
 
     @classmethod
     def of(cls, data: DataSettings) -> "References":
         captions = load_captions(data)
         for line in captions.problems:
             log.info("%s.", line)
-        return cls(captions, data.score_tokenizer)
+        return cls(captions, data.score_tokenizer, has_photos=True)
 
     @classmethod
     def read(cls, path: Path, keys: Mapping[str, Any] | None = None) -> "References":
@@ -67,8 +69,9 @@ class References:
             log.warning("%s: %s.", path, line)
         names = Counter(x.name for x in listing.images)
         for x in listing.images:
+            name = x.name if names[x.name] == 1 else x.file
             image = CaptionedImage(
-                x.name if names[x.name] == 1 else x.file, Path(x.name), tuple(x.captions), x.coco_id
+                name, Path(x.name), tuple(x.captions), x.coco_id, None, x.listed_id
             )
             splits[x.split or NO_SPLIT].append(image)
         return cls(
@@ -77,27 +80,22 @@ class References:
         )
 
     @classmethod
-    def none_for(cls, path: Path, results: Sequence[Captioned] | None = None) -> "References":
+    def none_for(cls, results: Results) -> "References":
         """The results' own images, for the scores that need no references."""
-        listed = {str(x.image_id).strip(): x for x in results or read_results(path)}
-        images = [CaptionedImage(x.file_name or y, Path(y), (), y) for y, x in listed.items()]
-        return cls(CaptionSet(path, {NO_SPLIT: images}, [], files=(str(path),)))
+        ids = {x.file_name or str(x.image_id).strip(): x.image_id for x in results.captions}
+        images = [CaptionedImage(name, Path(name), (), own) for name, own in ids.items()]
+        return cls(CaptionSet(results.path, {NO_SPLIT: images}, [], files=(str(results.path),)))
 
     @property
     def fingerprints(self) -> dict[str, str]:
         return {split: self._whole.fingerprint(split) for split in SPLITS}
 
-    def match(self, path: Path, results: Sequence[Captioned] | None = None) -> Matched:
-        """Where `results` are given, `path` only names them in messages."""
+    def match(self, results: Results) -> Matched:
         captions: dict[int, Captioned] = {}
         unmatched, repeated = [], []
-        results = read_results(path) if results is None else results
-        names = [str(result.image_id).strip() for result in results]
-        others = [name for name in names if name not in self._places]
-        alike = zip(others, match_names(others, [x.name for x in self.images]), strict=True)
-        places = self._places | {name: found[0] for name, found in alike if len(found) == 1}
-        for name, result in zip(names, results, strict=True):
-            if (place := places.get(name)) is None:
+        for result, place in zip(results.captions, places_of(results, self.images), strict=True):
+            name = result.file_name or str(result.image_id).strip()
+            if place is None:
                 unmatched.append(name)
             elif place in captions:
                 repeated.append(name)
@@ -105,17 +103,53 @@ class References:
                 captions[place] = result
         if repeated:
             raise PhicapError(
-                f"{path} has more than one caption for: {some(list(dict.fromkeys(repeated)))}. "
-                "Keep one for each image."
+                f"{results.path} has more than one caption for: "
+                f"{some(list(dict.fromkeys(repeated)))}. Keep one for each image.{_rivals(results)}"
             )
         if not captions:
             known = some([str(image.image_id) for image in self.images], 1) or "it has none"
             raise PhicapError(
-                f"No image_id of {path} ({some(unmatched, 1)}) is in {self.source} ({known})."
+                f"No image_id of {results.path} ({some(unmatched, 1)}) is in {self.source} "
+                f"({known})."
             )
         captions = dict(sorted(captions.items()))
         texts = {place: result.caption for place, result in captions.items()}
-        return Matched(texts, unmatched, [result.alternatives for result in captions.values()])
+        self._require_other_than_references(texts, results)
+        alternatives = [result.alternatives for result in captions.values()]
+        trained_on = frozenset(place for place, result in captions.items() if result.trained_on)
+        return Matched(texts, unmatched, alternatives, trained_on)
+
+    def _require_other_than_references(self, texts: Mapping[int, str], results: Results) -> None:
+        """Where a file has several columns of sentences, the wrong one may have been read."""
+        copied = sum(text.strip() in self.images[at].captions for at, text in texts.items())
+        if 2 * copied <= len(texts):
+            return
+        fact = (
+            f"{results.path}: {copied:,} of the {len(texts):,} results are references, "
+            "word for word."
+        )
+        if results.rivals:
+            raise PhicapError(fact + _rivals(results))
+        log.warning("%s", fact)
+
+    def without_result(self, matched: Matched) -> list[str]:
+        """Returns the names of the images that lack a result, in the splits that have one."""
+        splits = {self._splits[place] for place in matched.captions}
+        return [
+            image.name
+            for place, image in enumerate(self.images)
+            if self._splits[place] in splits and place not in matched.captions
+        ]
+
+    def repeating_training_photos(self, places: Sequence[int]) -> set[int]:
+        """Returns those of `places` that are held out, but are copies of training photos."""
+        training = self._whole.splits.get("train", [])
+        held_out = [place for place in places if self._splits[place] != "train"]
+        if not (self.has_photos and training and held_out):
+            return set()
+        photos = identify([self.images[place].path for place in held_out])
+        is_copy = found_among(photos, identify([image.path for image in training]))
+        return set(compress(held_out, is_copy))
 
     def places_in(self, split: str) -> list[int]:
         """All images count where the references have no splits."""
@@ -126,3 +160,12 @@ class References:
     def split_of(self, matched: Matched) -> str:
         found = {self._splits[place] for place in matched.captions}
         return "+".join(split for split in SPLITS if split in found) or NO_SPLIT
+
+
+def _rivals(results: Results) -> str:
+    if not results.rivals:
+        return ""
+    return (
+        f"\nThe system's captions may be in {listed(results.rivals)}. "
+        "Choose the column with results.caption_column."
+    )

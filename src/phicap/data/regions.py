@@ -25,7 +25,7 @@ class Region(NamedTuple):
 class BoxedImage:
     path: Path
     regions: list[Region]
-    photo_ids: frozenset[str] = frozenset()
+    benchmark_ids: frozenset[str] = frozenset()
     """What other data sets know the photo by, such as `coco:391895` and `flickr:65567`."""
 
 

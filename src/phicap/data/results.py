@@ -1,37 +1,114 @@
 """A system's captions: COCO's results format, `phicap caption --json`, or any caption file."""
 
 import logging
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
+from phicap.data.captions import problem
+from phicap.data.content import MARKERS_NOTE, accepted, without_markers
 from phicap.data.formats import BINARY_READERS, from_json, read_listing
+from phicap.data.listing import Listing, read_caption_text
 from phicap.data.names import clean_name
 from phicap.data.readers.coco import EXPECTED, Captioned, alternatives_in, read_coco_results
-from phicap.data.readers.columns import ColumnNames
+from phicap.data.readers.columns import PREDICTION, ColumnNames, Parts, column_key
 from phicap.errors import PhicapError
-from phicap.utils.files import parse_json, read_text
+from phicap.text.shapes import is_number, is_prose
+from phicap.utils.files import parse_json
+from phicap.utils.settings import Settings
 
 log = logging.getLogger(__name__)
 
 
-def read_results(path: Path) -> list[Captioned]:
+class ResultsKeys(Settings):
+    """The `results.*` keys. They mean for a results file what `data.*` mean for references."""
+
+    image_column: str | None = None
+    caption_column: str | None = None
+    table: str | None = None
+    parts: Parts | None = None
+    encoding: str | None = None
+
+
+NO_KEYS = ResultsKeys()
+
+
+@dataclass(frozen=True)
+class Results:
+    path: Path
+    """The file or, for captions that a caller holds, a name for them in messages."""
+    captions: Sequence[Captioned]
+    rivals: tuple[str, ...] = ()
+    """The file's other columns that hold sentences, unless the user has chosen one."""
+
+
+def read_results(path: Path, keys: ResultsKeys = NO_KEYS) -> Results:
     """An image without a caption gets an empty one, because leaving it out would flatter."""
-    named = ColumnNames()
-    text = "" if path.suffix.lower() in BINARY_READERS else read_text(path)
-    if not text.lstrip().startswith(("[", "{")):
-        listing = read_listing(path, named)
-    elif text.lstrip().startswith("[") and _is_cocos(content := parse_json(text, path)):
-        if not content:
+    try:
+        return _read(path, keys)
+    except PhicapError as error:
+        raise with_results_advice(error) from error
+
+
+def with_results_advice(error: PhicapError) -> PhicapError:
+    """Rewords a reader's error, whose advice names the `data.*` keys."""
+    data_keys = rf"\bdata\.(?={'|'.join(ResultsKeys.model_fields)})"
+    return PhicapError(re.sub(data_keys, "results.", str(error)))
+
+
+def coco_results(records: Sequence[object], path: Path) -> Results:
+    captions = read_coco_results(records, path)
+    marked = [x for x in captions if without_markers(x.caption) != x.caption]
+    for result in marked:
+        result.caption = without_markers(result.caption)
+        result.alternatives = tuple(map(without_markers, result.alternatives))
+    for line in problem(MARKERS_NOTE, [str(result.image_id) for result in marked]):
+        log.warning("%s: %s.", path, line)
+    return Results(path, captions)
+
+
+def _read(path: Path, keys: ResultsKeys) -> Results:
+    columns = keys.image_column, keys.caption_column, None, keys.table
+    named = ColumnNames(*columns, keys.parts, of_results=True)
+    is_binary = path.suffix.lower() in BINARY_READERS
+    text = "" if is_binary else read_caption_text(path, keys.encoding)
+    start = text.lstrip()[:1]
+    if start not in ("[", "{"):
+        return _listed(read_listing(path, named, encoding=keys.encoding), text, named)
+    if start == "[" and not any(columns):
+        records = parse_json(text, path)
+        if not records:
             raise PhicapError(f"{path} holds no results. Expected a JSON list of them. {EXPECTED}")
-        return read_coco_results(content, path)
-    else:
-        listing = from_json(text, path, named)
+        if _is_plain_coco(records[0]):
+            return coco_results(records, path)
+    return _listed(accepted(from_json(text, path, named), named), text, named)
+
+
+def _is_plain_coco(record: Any) -> bool:
+    """Says whether it has COCO's two keys, and no other that might be the system's caption."""
+    if not isinstance(record, dict) or "image_id" not in record:
+        return False
+    if not isinstance(record.get("caption"), str) or is_number(record["caption"]):
+        return False
+    others = {
+        key: x for key, x in record.items() if key not in ("image_id", "caption", "alternatives")
+    }
+    return not any(
+        PREDICTION.fullmatch(column_key(key)) or is_prose(str(x)) for key, x in others.items()
+    )
+
+
+def _listed(listing: Listing, text: str, named: ColumnNames) -> Results:
+    path = listing.source
     log.info("Read results from %s.", listing.described)
     for line in listing.notes:
-        log.warning("%s: %s.", path, line)
+        log.warning("%s: %s.", path, line.replace("data.parts", "results.parts"))
     alternatives = _alternatives(text, path)
-    return [
+    captions = [
         Captioned(
-            image_id=image.name if image.coco_id is None else image.coco_id,
+            image_id=(image.listed_id or image.name) if image.coco_id is None else image.coco_id,
             caption=caption,
             file_name=image.name,
             alternatives=alternatives.get(image.name, ()),
@@ -39,6 +116,7 @@ def read_results(path: Path) -> list[Captioned]:
         for image in listing.images
         for caption in image.captions or [""]
     ]
+    return Results(path, captions, () if named.caption else listing.rivals)
 
 
 def _alternatives(text: str, path: Path) -> dict[str, tuple[str, ...]]:
@@ -47,10 +125,3 @@ def _alternatives(text: str, path: Path) -> dict[str, tuple[str, ...]]:
     own = ((n, x) for n, x in lines if x.startswith('{"image": ') and '"alternatives": ' in x)
     records = ((f"{path}, line {n}", parse_json(line, path, n)) for n, line in own)
     return {clean_name(str(x["image"])): alternatives_in(x, place) for place, x in records}
-
-
-def _is_cocos(content: object) -> bool:
-    if not isinstance(content, list):
-        return False
-    first = content[0] if content else {"image_id": 0, "caption": ""}
-    return isinstance(first, dict) and "image_id" in first and isinstance(first.get("caption"), str)

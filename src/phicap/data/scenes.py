@@ -2,6 +2,7 @@
 
 import random
 from dataclasses import dataclass
+from itertools import count, islice
 from pathlib import Path
 
 from PIL import Image, ImageDraw
@@ -11,7 +12,6 @@ from phicap.utils.files import cache_key, write_once, writing
 from phicap.utils.progress import in_batches
 from phicap.utils.settings import Settings
 
-VERSION = 1  # Raise it when drawing or wording changes: it is part of the cache key.
 SIDE = 96
 CELL = SIDE // 3
 OVERSAMPLING = 3  # Pillow draws without antialiasing.
@@ -70,23 +70,33 @@ class Scene:
     groups: tuple[Group, ...]
     relation: str | None
 
+    @property
+    def shapes(self) -> frozenset[object]:
+        """All that is drawn. Two scenes with the same shapes are the same picture."""
+        return frozenset(
+            (group.shape, group.colour, group.size, centre)
+            for group in self.groups
+            for centre in group.centres
+        )
 
-def draw_scenes(settings: SceneSettings, root: Path) -> Path:
-    """Draws the images once, and returns the Karpathy split file that lies beside them."""
-    folder = root / f"scenes-{cache_key(VERSION, settings.model_dump())[:8]}"
+
+def draw_scenes(settings: SceneSettings, root: Path, version: int) -> Path:
+    """Draws the images once, and returns the Karpathy split file that lies beside them.
+
+    `version` is `data.version`. Raise that when drawing or wording changes.
+    """
+    folder = root / f"scenes-{cache_key(version, settings.model_dump())[:8]}"
     index = folder / "dataset_scenes.json"
     folder.mkdir(parents=True, exist_ok=True)
-    write_once(index, lambda: {"images": _draw_all(settings, folder)})
+    write_once(index, lambda: {"images": _draw_all(settings, folder, version)})
     return index
 
 
-def _draw_all(settings: SceneSettings, folder: Path) -> list[dict[str, object]]:
-    counts = {"train": settings.train, "val": settings.val, "test": settings.test}
+def _draw_all(settings: SceneSettings, folder: Path, version: int) -> list[dict[str, object]]:
     records: list[dict[str, object]] = []
-    for split, count in counts.items():
-        for numbers in in_batches(range(count), 100, f"drawing {split}", "scenes"):
-            for number in numbers:
-                name = f"{split}-{number:05d}.png"
+    for split, names in _scene_names(settings, version).items():
+        for batch in in_batches(names, 100, f"drawing {split}", "scenes"):
+            for name in batch:
                 rng = scene_random(settings.seed, name)
                 scene = sample_scene(rng)
                 with writing(folder / name):
@@ -94,6 +104,23 @@ def _draw_all(settings: SceneSettings, folder: Path) -> list[dict[str, object]]:
                 sentences = [{"raw": caption} for caption in describe(scene, rng)]
                 records.append({"filename": name, "split": split, "sentences": sentences})
     return records
+
+
+def _scene_names(settings: SceneSettings, version: int) -> dict[str, list[str]]:
+    """A name decides its scene. One whose picture is in an earlier split is passed over."""
+
+    def shapes(name: str) -> frozenset[object]:
+        return sample_scene(scene_random(settings.seed, name)).shapes
+
+    sizes = {"train": settings.train, "val": settings.val, "test": settings.test}
+    names: dict[str, list[str]] = {}
+    taken: set[frozenset[object]] = set()
+    for split, size in sizes.items():
+        numbered = (f"{split}-{number:05d}.png" for number in count())
+        names[split] = list(islice((x for x in numbered if shapes(x) not in taken), size))
+        if version > 1:
+            taken.update(map(shapes, names[split]))
+    return names
 
 
 def scene_random(seed: int, name: str) -> random.Random:
@@ -154,7 +181,7 @@ def describe(scene: Scene, rng: random.Random) -> list[str]:
 
 
 def _noun_phrase(group: Group, rng: random.Random) -> str:
-    count = len(group.centres)
+    number = len(group.centres)
     size = [rng.choice(SIZE_WORDS[group.size])] if rng.random() < 0.8 else []
-    noun = group.shape + ("s" if count > 1 else "")
-    return " ".join([COUNT_WORDS[count], *size, group.colour, noun])
+    noun = group.shape + ("s" if number > 1 else "")
+    return " ".join([COUNT_WORDS[number], *size, group.colour, noun])

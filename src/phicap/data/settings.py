@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 from pydantic import PositiveInt, field_validator, model_validator
 
-from phicap.data.readers.columns import ColumnNames
+from phicap.data.readers.columns import ColumnNames, Parts
 from phicap.data.scenes import SceneSettings
 from phicap.utils.settings import Probability, Settings
 
@@ -23,6 +23,7 @@ class DataSettings(Settings):
     caption_column: str | None
     split_column: str | None
     table: str | None
+    parts: Parts | None
     encoding: str | None
     score_tokenizer: ScoreTokenizer
     val_share: Probability
@@ -34,6 +35,7 @@ class DataSettings(Settings):
     text: Path | None
     also: list[Path]
     limit: PositiveInt | None
+    version: Literal[1, 2]
     scenes: SceneSettings | None = None  # Only `configs/data/scenes.yaml` has it.
 
     @model_validator(mode="before")
@@ -65,7 +67,8 @@ class DataSettings(Settings):
 
     @property
     def columns(self) -> ColumnNames:
-        return ColumnNames(self.image_column, self.caption_column, self.split_column, self.table)
+        names = self.image_column, self.caption_column, self.split_column, self.table
+        return ColumnNames(*names, self.parts, self.version)
 
     @property
     def is_custom(self) -> bool:

@@ -53,28 +53,29 @@ LAYOUTS = {
 }
 
 
-def load_captions(settings: DataSettings) -> CaptionSet:
-    captions = _load(settings)
+def load_captions(settings: DataSettings, open_photos: bool = True) -> CaptionSet:
+    """Without `open_photos`, copies are not looked for, and so may lie in different splits."""
+    captions = _load(settings, open_photos)
     for root in settings.also:
         if not root.exists():
             raise PhicapError(f"data.also names {root}, but there is no such file or folder.")
         # As a user's own, but with no images set aside by chance.
         keys = {"name": "custom", "root": root, "val_share": 0, "test_share": 0}
-        keys |= {"skip_missing": settings.skip_missing}
+        keys |= {"skip_missing": settings.skip_missing, "version": settings.version}
         other = parse_settings(DataSettings, read_config("config")["data"] | keys, "data")
-        captions = joined(captions, _load(other))
+        captions = joined(captions, _load(other, open_photos=False), settings)
     return captions.limited(settings.limit) if settings.limit else captions
 
 
-def _load(settings: DataSettings) -> CaptionSet:
+def _load(settings: DataSettings, open_photos: bool) -> CaptionSet:
     if settings.scenes is not None:
         if settings.captions or settings.images:
             raise PhicapError(
                 "data=scenes draws its own images and captions. To read yours, name the data "
                 f"set too: data={'|'.join(LAYOUTS)}."
             )
-        path = draw_scenes(settings.scenes, _scenes_root(settings.root))
-        return _read(path, path.parent, path.parent, settings)
+        path = draw_scenes(settings.scenes, _scenes_root(settings.root), settings.version)
+        return _read(path, path.parent, path.parent, settings, open_photos)
     if settings.name not in LAYOUTS:
         raise PhicapError(f"Unknown data={settings.name}. Choose from: {', '.join(LAYOUTS)}.")
     layout, captions = LAYOUTS[settings.name], settings.captions
@@ -90,10 +91,12 @@ def _load(settings: DataSettings) -> CaptionSet:
     if captions is None:
         raise _not_found(settings.name, f"{root} holds none of {some(list(layout.captions), 6)}")
     usual = (root / name for name in layout.images if (root / name).exists())
-    return _read(captions, root, settings.images or next(usual, root), settings)
+    return _read(captions, root, settings.images or next(usual, root), settings, open_photos)
 
 
-def _read(captions: Path, root: Path, images: Path, settings: DataSettings) -> CaptionSet:
+def _read(
+    captions: Path, root: Path, images: Path, settings: DataSettings, open_photos: bool
+) -> CaptionSet:
     photos = Photos(images, images_in(images) if images.is_dir() else [])
     suffix = ""
     if captions.stem == "*":  # It chooses the texts beside the photos.
@@ -103,8 +106,8 @@ def _read(captions: Path, root: Path, images: Path, settings: DataSettings) -> C
         if suffix:
             files = list(find_sidecars(photos.files, files)[suffix].values())
         listings = discover(captions, files, photos.files, settings)
-        return assemble(listings, captions, photos, settings)
-    return assemble(read_with_siblings(captions, settings), root, photos, settings)
+        return assemble(listings, captions, photos, settings, open_photos)
+    return assemble(read_with_siblings(captions, settings), root, photos, settings, open_photos)
 
 
 def _usual_captions(root: Path, names: Sequence[str]) -> Path | None:

@@ -2,6 +2,7 @@
 
 import hashlib
 import re
+from collections.abc import Hashable, Iterable, Sequence
 from functools import lru_cache
 
 from phicap.errors import PhicapError
@@ -41,6 +42,30 @@ def split_of_folder(file: str) -> str | None:
 def _of_folders(path: str) -> str | None:
     found = next(filter(None, map(FOLDER.fullmatch, path.split("/"))), None)
     return SPLIT_NAMES[found[1].lower()] if found else None
+
+
+def first_names(
+    names: Sequence[str], copies: Iterable[Hashable], records: Iterable[str | None]
+) -> list[str]:
+    """Returns, for each image, the first name of all those that must share its split.
+
+    Images belong together if they have the same entry in `copies`, or in `records`.
+    """
+    leaders = list(range(len(names)))
+
+    def leader(at: int) -> int:
+        while leaders[at] != at:
+            leaders[at] = leaders[leaders[at]]
+            at = leaders[at]
+        return at
+
+    for labels in (copies, records):
+        firsts: dict[Hashable, int] = {}
+        for at, label in enumerate(labels):
+            if label is not None and (other := firsts.setdefault(label, at)) != at:
+                first, second = sorted((leader(at), leader(other)), key=names.__getitem__)
+                leaders[second] = first
+    return [names[leader(at)] for at in range(len(names))]
 
 
 def split_by_name(name: str, val_share: float, test_share: float) -> str:

@@ -1,15 +1,18 @@
 """Captions that have no photo: `data.text`."""
 
 import logging
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 
 from phicap.data.captions import CaptionSet, problem
+from phicap.data.content import accepted
 from phicap.data.formats import read_listing
 from phicap.data.listing import Listing, NotCaptions, Unreadable, read_caption_text
 from phicap.data.readers.columns import CAPTION, TEXT, ColumnNames, column_key
 from phicap.data.readers.rows import names_image, row_at, rows_of
 from phicap.data.readers.table import SEPARATORS, TITLE_LINES
+from phicap.data.settings import DataSettings
 from phicap.errors import PhicapError
 from phicap.text.tokens import has_words, tokenize
 
@@ -18,9 +21,10 @@ LINE_SUFFIXES = (".txt", ".csv", ".tsv")
 log = logging.getLogger(__name__)
 
 
-def read_text_only(path: Path, encoding: str | None, photos: CaptionSet) -> list[tuple[str, ...]]:
-    """Each image's captions. Those of the images in `photos`, or of any held out, are left out."""
-    listing = _listing(path, encoding)
+def read_text_only(path: Path, data: DataSettings, photos: CaptionSet) -> list[tuple[str, ...]]:
+    """Returns each image's captions, without those that `photos` has or that are held out."""
+    named = ColumnNames(parts=data.parts, version=data.version)
+    listing = _listing(path, named, data.encoding)
     known = {x for image in photos.images for x in (Path(image.name).stem, str(image.image_id))}
     kept, others = [], []
     for image in listing.images:
@@ -29,22 +33,25 @@ def read_text_only(path: Path, encoding: str | None, photos: CaptionSet) -> list
             others.append(image.name)
         elif captions := tuple(filter(has_words, image.captions)):
             kept.append(captions)
-    left_out = problem("Images that have a photo or are held out, which are left out", others)
-    for line in [*listing.notes, *left_out]:
+    notes = listing.notes
+    notes += problem("Images that have a photo or are held out, which are left out", others)
+    if data.version > 1:
+        kept, held_out = _without_held_out(kept, photos)
+        notes += problem("Captions of validation or test images, which are left out", held_out)
+    for line in notes:
         log.info("%s: %s.", path, line)
     if not kept:
         raise PhicapError(f"data.text={path} holds no caption of an image without a photo.")
     log.info("Read %d captions without photos from %s.", sum(map(len, kept)), listing.described)
-    _warn_of_held_out(kept, photos, path)
     return kept
 
 
-def _listing(path: Path, encoding: str | None) -> Listing:
+def _listing(path: Path, named: ColumnNames, encoding: str | None) -> Listing:
     """A caption file of any known format, or else lines of text."""
     if path.suffix.lower() not in LINE_SUFFIXES:
-        return read_listing(path, ColumnNames(), encoding=encoding)
+        return read_listing(path, named, encoding=encoding)
     try:
-        listing = read_listing(path, ColumnNames(), encoding=encoding)
+        listing = read_listing(path, named, encoding=encoding)
         # A sentence's first word is no image's id, unless it has digits as ids do.
         if not listing.by_ids or all(any(map(str.isdigit, x.name)) for x in listing.images):
             return listing
@@ -55,7 +62,7 @@ def _listing(path: Path, encoding: str | None) -> Listing:
     listing = Listing(path, columns="a caption in each row")
     for number, text in _rows(read_caption_text(path, encoding).split("\n"), path):
         listing.add(f"line {number}", f"line {number}", [text])
-    return listing
+    return accepted(listing, named)
 
 
 def _rows(lines: list[str], path: Path) -> Iterator[tuple[int, str]]:
@@ -82,11 +89,33 @@ def _rows(lines: list[str], path: Path) -> Iterator[tuple[int, str]]:
         yield number, line
 
 
-def _warn_of_held_out(groups: list[tuple[str, ...]], photos: CaptionSet, path: Path) -> None:
-    """People do write one sentence of two photos, but hardly all of an image's several."""
-    said = {tuple(tokenize(text)) for group in groups for text in group}
-    for split in ("val", "test"):
-        several = (x for x in photos.splits[split] if len(x.captions) > 1)
-        names = [x.name for x in several if said.issuperset(map(tuple, map(tokenize, x.captions)))]
-        for line in problem(f"holds all the captions of these {split} images", names):
-            log.warning("%s %s. Their scores will be too high.", path, line)
+def _without_held_out(
+    groups: list[tuple[str, ...]], photos: CaptionSet
+) -> tuple[list[tuple[str, ...]], list[str]]:
+    """Returns the groups that are left, and the captions that were taken out.
+
+    People do write one sentence of two photos, but hardly two. A group that shares two sentences
+    with one held-out image is that image's, and all of it goes.
+    """
+    owners = defaultdict(set)
+    for image in photos.splits["val"] + photos.splits["test"]:
+        for caption in image.captions:
+            owners[_words(caption)].add(image.name)
+    kept, removed = [], []
+    for group in groups:
+        texts = list(map(_words, group))
+        shared = Counter(name for text in set(texts) for name in owners.get(text, ()))
+        is_held_out = max(shared.values(), default=0) > 1
+        own = []
+        for caption, text in zip(group, texts, strict=True):
+            if is_held_out or text in owners:
+                removed.append(repr(caption[:60]))
+            else:
+                own.append(caption)
+        if own:
+            kept.append(tuple(own))
+    return kept, removed
+
+
+def _words(caption: str) -> str:
+    return " ".join(tokenize(caption))

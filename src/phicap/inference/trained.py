@@ -6,8 +6,6 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import torch
-
 from phicap.data.settings import DataSettings
 from phicap.errors import PhicapError, first_line
 from phicap.inputs.encoders.base import ENCODERS, Encoder, load_encoder, parse_encoder
@@ -22,6 +20,7 @@ from phicap.models.wrappers import checked, checker_for, wrapped
 from phicap.runs.folder import CONFIG, RunFolder
 from phicap.runs.probe import check_probe
 from phicap.utils.devices import pick_device
+from phicap.utils.random_state import own_random_state
 from phicap.utils.settings import flatten, parse_settings, unknown_key, with_values
 
 if TYPE_CHECKING:
@@ -42,6 +41,8 @@ class TrainedRun:
     members: list[CaptionModel[Any]]
     """One model, unless the run is an ensemble."""
     search: SearchSettings
+    rerankers_from: RunFolder | None = None
+    """Another run, whose rerankers take the place of this one's."""
 
     @classmethod
     def load(
@@ -63,6 +64,11 @@ class TrainedRun:
         return self.folder.kept
 
     @property
+    def rerankers(self) -> RunFolder:
+        """The folder that holds what consensus and the noun bank need."""
+        return self.rerankers_from or self.stored
+
+    @property
     def model(self) -> CaptionModel[Any]:
         return self.members[0]
 
@@ -72,7 +78,7 @@ class TrainedRun:
 
     def generator(self) -> CaptionGenerator:
         joined = Ensemble(self.members) if len(self.members) > 1 else self.model
-        return wrapped(joined, self.search, self.stored, self.encoder, self._checker)
+        return wrapped(joined, self.search, self.rerankers, self.encoder, self._checker)
 
     def source(
         self, file: FeatureFile | None = None, data: DataSettings | None = None
@@ -117,6 +123,8 @@ def overridden_config(
     if also_overridable and "data.name" in overrides:  # Another data set brings all its own keys.
         also_overridable += tuple(key for key in overrides if key.startswith("data."))
         stored["data"].pop("scenes", None)
+        if _is_its_own_data(stored["data"], overrides):  # Then it keeps the splits that it had.
+            overrides = {**overrides, "data.version": stored["data"]["version"]}
     _check_overrides(overrides, stored, OVERRIDABLE + also_overridable)
     # Where the run was trained says nothing of this machine.
     config = with_values(stored, {"device": "auto", **overrides})
@@ -127,6 +135,12 @@ def overridden_config(
     return config
 
 
+def _is_its_own_data(stored: Mapping[str, Any], overrides: Mapping[str, Any]) -> bool:
+    root = overrides.get("data.root")
+    is_same_root = stored["root"] == (root and str(Path(root).resolve()))
+    return bool(is_same_root and stored["name"] == overrides["data.name"])
+
+
 def _stored_model(
     run: RunFolder, folder: RunFolder, overrides: Mapping[str, Any]
 ) -> CaptionModel[Any]:
@@ -135,7 +149,7 @@ def _stored_model(
     settings, _ = parse_model(with_values(stored_config(folder), moved))
     if (channels := run.record().get("channels")) is None:  # Earlier releases did not record it.
         channels = len(folder.weights().get("patch_input.channels.mean", ()))
-    with torch.random.fork_rng(devices=[]):  # Loading leaves the caller's random state alone.
+    with own_random_state():  # Loading leaves the caller's random state alone.
         model = build_model(settings, run.vocabulary(), InputShape(run.encoder().width, channels))
     folder.load_into(model)
     return model

@@ -11,15 +11,15 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from phicap.data.captions import CaptionSet
+from phicap.data.digests import photo_keys
 from phicap.errors import ImageError
 from phicap.inputs.batch import Column, feature_column
-from phicap.inputs.digests import photo_keys
 from phicap.inputs.encoders.base import Encoder, EncoderSettings
-from phicap.inputs.row_store import Make, RowStore, Table
 from phicap.inputs.workers import in_workers
 from phicap.utils import ranks
 from phicap.utils.files import cache_folder, cache_key, write_json
 from phicap.utils.registry import code_digest
+from phicap.utils.row_store import Make, RowStore, Table
 from phicap.utils.tensors import tensors_checksum
 
 VERSION = 2  # Raise it when the path from file to features changes: it is part of the cache key.
@@ -123,5 +123,5 @@ def encoder_key(encoder: Encoder) -> str:
     own = encoder.settings.model_dump(mode="json", exclude=set(EncoderSettings.model_fields))
     of_plugin = [*code_digest(type(encoder)), *own.items()]
     trained = [tensors_checksum(encoder.trained)] if encoder.trained else []
-    identity = encoder.identity.model_dump(exclude={"revision"})
+    identity = encoder.identity.exact_part
     return cache_key(VERSION, identity, *lossy, *of_plugin, *trained)

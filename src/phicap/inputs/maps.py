@@ -72,11 +72,17 @@ def pooled_patches(rows: NDArray[np.void], grid: int) -> Tensor:
     """(B, P, C), averaged down to `grid` patches a side if the stored maps have more."""
     low, step, levels = _unpacked(rows)
     side = levels.shape[-1]
-    # As one product, which is several times quicker than pooling, and before the scaling.
-    each_patch = torch.eye(side * side).view(-1, side, side)
-    pooling = functional.adaptive_avg_pool2d(each_patch, min(grid, side)).flatten(1)
-    pooled_BCP = levels.flatten(2).float() @ pooling
+    pooled_BCP = levels.flatten(2).float() @ pooling_matrix(side, grid)  # Before the scaling.
     return pooled_BCP.mul_(step[..., 0]).add_(low[..., 0]).mT.contiguous()
+
+
+def pooling_matrix(side: int, grid: int) -> Tensor:
+    """Returns the matrix that averages a flattened map down to at most `grid` patches a side.
+
+    A product is quicker than adaptive pooling, whose gradient is also not repeatable on CUDA.
+    """
+    each_patch = torch.eye(side * side).view(-1, side, side)
+    return functional.adaptive_avg_pool2d(each_patch, min(grid, side)).flatten(1)
 
 
 def _unpacked(rows: NDArray[np.void]) -> tuple[Tensor, ...]:

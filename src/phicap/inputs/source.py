@@ -13,12 +13,12 @@ from PIL import Image
 from torch import Tensor
 
 from phicap.data.captions import CaptionedImage, CaptionSet
+from phicap.data.digests import photo_keys
 from phicap.data.images import ImageSource
 from phicap.data.settings import DataSettings
 from phicap.errors import ImageError, PhicapError
 from phicap.inputs.batch import Column, ImageBatch, ImageTable, Need, feature_column
 from phicap.inputs.cache import FeatureStore
-from phicap.inputs.digests import photo_keys
 from phicap.inputs.encoders.base import Encoder
 from phicap.inputs.feature_files.base import FeatureFile
 from phicap.inputs.identity import FOREIGN, EncoderIdentity

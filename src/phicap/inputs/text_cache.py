@@ -12,8 +12,8 @@ from torch import Tensor
 
 from phicap.inputs.cache import encoder_key
 from phicap.inputs.encoders.base import Encoder
-from phicap.inputs.row_store import KEY_BYTES, Make, RowStore
 from phicap.utils.files import cache_folder
+from phicap.utils.row_store import KEY_BYTES, Make, RowStore
 
 log = logging.getLogger(__name__)
 

@@ -2,6 +2,7 @@
 
 import hashlib
 import logging
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -126,11 +127,20 @@ def read_weights(path: Path) -> dict[str, Tensor]:
         ) from error
 
 
+def without_hub_code() -> dict[str, Any]:
+    """Returns the options for `from_pretrained` with which a model fetches and runs no kernels.
+
+    By default transformers takes them from the hub on a GPU, and a model's config may name one.
+    """
+    os.environ.setdefault("USE_HUB_KERNELS", "0")  # Some layers ask for theirs only as they run.
+    return {"use_kernels": False, "attn_implementation": None, "output_loading_info": True}
+
+
 def built_from(kind: Any, config: Any, weights: dict[str, Tensor]) -> nn.Module:
     """A model of transformers. Not by `load_state_dict`: its layers' names differ by release."""
     with quietly():
         network, report = kind.from_pretrained(
-            None, config=config, state_dict=weights, output_loading_info=True
+            None, config=config, state_dict=weights, **without_hub_code()
         )
     if report["missing_keys"]:
         raise RuntimeError(f"Missing: {report['missing_keys']}")

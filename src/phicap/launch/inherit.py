@@ -1,4 +1,4 @@
-"""With `init_from`, the earlier run's model and encoder are the defaults."""
+"""With `init_from`, the earlier run's model, encoder and search are the defaults."""
 
 import json
 import logging
@@ -12,7 +12,12 @@ from phicap.utils.settings import flatten
 
 # Half that from scratch, which would soon undo what the earlier run has learnt.
 FINE_TUNING = {"train.learning_rate": 0.002}
-NOT_INHERITED = ("model.name", "encoder.hub", "encoder.train", "model.swell.reuse")
+NOT_INHERITED = (
+    *("model.name", "encoder.hub", "encoder.train", "model.swell.reuse"),
+    "model.max_phrase_length",  # It would cut the new captions' phrases.
+)
+RERANKERS = ("search.consensus", "search.open_vocabulary")
+FIRST_TO_INHERIT_SEARCH = 6  # A `defaults_version`.
 
 log = logging.getLogger(__name__)
 
@@ -37,11 +42,17 @@ def with_inherited(overrides: Sequence[str]) -> list[str]:
     defaults = flatten(compose_config([*chosen, *groups]))
     alike = tuple(f"{group}." for group, name in parts.items() if given.get(group, name) == name)
     alike += ("text.keep_",)
+    if "model." in alike and not _begun_with_own_search(paths.get("run_dir")):
+        alike += ("search.",)
     values = {
         key: value
         for key, value in flatten(earlier.stored()).items()
-        if key.startswith(alike) and key not in NOT_INHERITED and value != defaults.get(key, value)
+        if key.startswith(alike) and key not in NOT_INHERITED
+        if defaults.get(key, value) not in (value, "auto")
     }
+    if given.get("encoder.train", "null") != "null" and values.keys() & RERANKERS:
+        log.info("With encoder.train, consensus and the noun bank are left behind.")
+        values = {key: value for key, value in values.items() if key not in RERANKERS}
     # A file of features has no patches, and its photos need not be here.
     from_file = init_from == "bundled" and paths.get("data.features")
     if from_file and "model.attention" not in given and values.pop("model.attention", False):
@@ -53,6 +64,18 @@ def with_inherited(overrides: Sequence[str]) -> list[str]:
     added = [override for override in added if override.partition("=")[0] not in given]
     log.info("To go on from %s: %s.", init_from, " ".join(added) or "nothing is added")
     return [*added, *overrides]
+
+
+def _begun_with_own_search(run_dir: str | None) -> bool:
+    """Says whether a stored run lies there that did not take its parent's search.
+
+    The command that began it must still resume it.
+    """
+    from phicap.runs.folder import RunFolder
+
+    folders = [RunFolder(Path(run_dir, job)) for job in ("", "0") if run_dir]
+    versions = [x.record().get("defaults_version", 1) for x in folders if x.started]
+    return any(version < FIRST_TO_INHERIT_SEARCH for version in versions)
 
 
 def _begun_without_attention(run_dir: str | None) -> dict[str, Any] | None:

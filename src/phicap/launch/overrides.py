@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from threading import RLock
 from typing import Any
 
 from hydra import compose, initialize_config_dir, initialize_config_module
@@ -22,6 +23,7 @@ from phicap.utils.settings import flatten, unknown_key, with_values
 
 CONFIGS, SEARCH_PATH = "phicap.configs", "hydra.searchpath"
 HYDRAS_WORDS = ("null", "true", "false", "inf", "nan")
+_HYDRAS_TURN = RLock()  # Its one instance serves all threads.
 
 
 def parsed_values(overrides: list[str]) -> dict[str, Any]:
@@ -92,15 +94,16 @@ def hydra_errors(overrides: Sequence[str]) -> Iterator[None]:
 @contextmanager
 def own_hydra(folder: Path | None = None) -> Iterator[Any]:
     """Hydra's one instance is put aside meanwhile, since the caller may be a Hydra application."""
-    callers, GlobalHydra.instance().hydra = GlobalHydra.instance().hydra, None
-    try:
-        start: Any = initialize_config_dir if folder else initialize_config_module
-        with start(str(folder or CONFIGS), job_name="phicap", version_base="1.3"):
-            hydra = GlobalHydra.instance().hydra
-            assert hydra
-            yield hydra
-    finally:
-        GlobalHydra.instance().hydra = callers
+    start: Any = initialize_config_dir if folder else initialize_config_module
+    with _HYDRAS_TURN:
+        callers, GlobalHydra.instance().hydra = GlobalHydra.instance().hydra, None
+        try:
+            with start(str(folder or CONFIGS), job_name="phicap", version_base="1.3"):
+                hydra = GlobalHydra.instance().hydra
+                assert hydra
+                yield hydra
+        finally:
+            GlobalHydra.instance().hydra = callers
 
 
 def with_plugin_configs(overrides: Sequence[str]) -> list[str]:

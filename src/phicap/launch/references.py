@@ -1,14 +1,22 @@
-"""The `data.*` keys that `score` and `compare` take, as `train` does."""
+"""The `data.*` and `results.*` keys that `score`, `compare` and `check` take."""
 
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from phicap.data.references import References
+from phicap.data.results import ResultsKeys
 from phicap.data.settings import DataSettings
 from phicap.errors import PhicapError
 from phicap.launch.arguments import override_values
 from phicap.utils.settings import parse_settings, unknown_key
+
+
+def take_results_keys(overrides: Sequence[str]) -> tuple[ResultsKeys, list[str]]:
+    """Returns the keys that say how to read a results file, and the other overrides."""
+    own = [text for text in overrides if text.startswith("results.")]
+    values = {key.removeprefix("results."): x for key, x in override_values(own).items()}
+    return parse_settings(ResultsKeys, values, "results"), [x for x in overrides if x not in own]
 
 
 def data_keys(overrides: Sequence[str]) -> dict[str, Any]:
@@ -17,7 +25,7 @@ def data_keys(overrides: Sequence[str]) -> dict[str, Any]:
     values = override_values(overrides)
     for key in values:
         if key not in ("data", *known) and not key.startswith("data.scenes."):
-            raise unknown_key(key, known, "Only data= and data.* go with this command.")
+            raise unknown_key(key, known, "Only data=, data.* and results.* go with this command.")
     return {key.removeprefix("data."): value for key, value in values.items() if key in known}
 
 

@@ -19,6 +19,8 @@ ON_REQUEST = {
     "distinct_1": "Div-1",
     "distinct_2": "Div-2",
 }
+OVERLAP, WITHOUT_OVERLAP = "overlap_images", "without_overlap"
+"""How many of the scored photos a model had learned from, and its scores on the others."""
 FEW_IMAGES = 100
 LOWER_IS_BETTER = ("chair_s", "chair_i", "mbleu")
 # Computed only on request, because SPICE is slow.

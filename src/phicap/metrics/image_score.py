@@ -13,6 +13,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from phicap.checking.checker import CALIBRATION_FILE, Checker
+from phicap.chunking.language import require_english
 from phicap.inputs.cache import FeatureStore
 from phicap.inputs.encoders.base import Encoder, default_encoder
 from phicap.inputs.encoders.siglip_base import WEIGHTS
@@ -68,6 +69,7 @@ class Supported:
         self.signature = f"check:owlvit_base-{checksum(CALIBRATION_FILE)}"
 
     def ratios(self, captions: Sequence[str], references: Texts) -> dict[str, Array]:
+        require_english(captions, "--check", "Score without it, or translate the captions.")
         self.checker.prepare(captions)
         checked = map(self.checker.check, self.checker.maps_of_files(self.photos), captions)
         counts = [(sum(x.supported for x in each.phrases), len(each.phrases)) for each in checked]

@@ -4,12 +4,13 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
 
 from phicap.errors import PhicapError
-from phicap.metrics import METRICS, SPICE_SCORES
+from phicap.metrics import METRICS, OVERLAP, SPICE_SCORES, WITHOUT_OVERLAP
 from phicap.utils.registry import Registry
 
 OTHER_FIGURES = (
     *("unique", "seen", "length", "words", "dangling", "repeating", "images", "signature"),
     *("rarest_used", "commonest_unused", *(f"bleu_{n}_no_bp" for n in (1, 2, 3, 4))),
+    *(OVERLAP, WITHOUT_OVERLAP, "without_result"),
 )
 
 

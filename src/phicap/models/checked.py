@@ -9,10 +9,13 @@ from typing import Any
 from torch import Tensor
 
 from phicap.checking.checker import Checker
+from phicap.chunking.language import require_english
 from phicap.inputs.batch import ImageBatch
 from phicap.models.base import Beam, CaptionGenerator
 from phicap.models.settings import CaptionOptions, SearchSettings
 from phicap.text.caption import Caption
+
+COMMON_WORDS = 40  # They show a run's language.
 
 
 class Checked(CaptionGenerator):
@@ -23,6 +26,8 @@ class Checked(CaptionGenerator):
 
     def __init__(self, model: CaptionGenerator, checker: Checker) -> None:
         super().__init__()
+        if common := " ".join(model.vocabulary.words[:COMMON_WORDS]):
+            require_english([common], "search.check", "Set search.check=false.")
         self.model, self.vocabulary, self.checker = model, model.vocabulary, checker
 
     def generate(self, images: ImageBatch, options: CaptionOptions[Any]) -> Sequence[Beam]:

@@ -1,5 +1,6 @@
 """How likely a caption is to be right, by logistic regression."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Annotated
 
@@ -28,6 +29,8 @@ class Calibration(Settings):
     """For the model's own captions, on their consensus and on SigLIP's match."""
     noun: Annotated[Evidence, Field(min_length=2, max_length=2)]
     """For a noun of the bank, on its log posterior. It is right if a reference has it."""
+    phrase: Annotated[Evidence, Field(min_length=2, max_length=2)] | None = None
+    """For a phrase of `--include`, on SigLIP's match, where half of all such phrases are true."""
     threshold: Probability
 
     @classmethod
@@ -35,6 +38,23 @@ class Calibration(Settings):
         stored = run.record().get("calibration")
         return parse_settings(cls, stored, "calibration") if stored else None
 
-    def judged(self, caption: Caption, evidence: Evidence, of_noun: bool) -> Caption:
-        confidence = float(expit(np.dot(self.noun if of_noun else self.caption, (*evidence, 1))))
+    def of_noun(self, caption: Caption, evidence: Evidence) -> Caption:
+        return self._with_confidence(caption, _chance(self.noun, evidence))
+
+    def of_caption(
+        self, caption: Caption, evidence: Evidence, included: Sequence[Evidence] = ()
+    ) -> Caption:
+        """A caption is right only if each phrase that it had to include is true as well."""
+        chance = _chance(self.caption, evidence)
+        for of_phrase in included:
+            if self.phrase is None:  # Nothing says how likely it is, so it gets no confidence.
+                return caption
+            chance *= _chance(self.phrase, of_phrase)
+        return self._with_confidence(caption, chance)
+
+    def _with_confidence(self, caption: Caption, confidence: float) -> Caption:
         return replace(caption, confidence=confidence, unsure=confidence < self.threshold)
+
+
+def _chance(weights: Evidence, evidence: Evidence) -> float:
+    return float(expit(np.dot(weights, (*evidence, 1))))

@@ -7,16 +7,17 @@ from typing import Any, Self
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 
 from phicap.data.images import open_reduced
 from phicap.errors import PhicapError
 from phicap.inputs.batch import Column, ImageBatch, ImageTable
 from phicap.inputs.encoders.base import Encoder
+from phicap.inputs.maps import pooling_matrix
 from phicap.models.base import Beam, CaptionGenerator, CaptionModel
 from phicap.models.settings import CaptionOptions
 from phicap.nn.frozen import store_only_trained, trained_weights
 from phicap.nn.trainable import Loss, Trainable
+from phicap.utils.devices import on_device
 
 
 class EndToEnd(Trainable[Any], CaptionGenerator):
@@ -53,8 +54,8 @@ class EndToEnd(Trainable[Any], CaptionGenerator):
         if "patches" not in settings.needs:
             return images
         maps_UCHW = torch.cat(maps).float()
-        pooled = functional.adaptive_avg_pool2d(maps_UCHW, min(settings.grid, maps_UCHW.shape[-1]))
-        return replace(images, patches=pooled.flatten(2).mT)
+        pooling = on_device(pooling_matrix(maps_UCHW.shape[-1], settings.grid), maps_UCHW.device)
+        return replace(images, patches=(maps_UCHW.flatten(2) @ pooling).mT)
 
 
 def weights_to_train(encoder: Encoder) -> list[nn.Parameter]:

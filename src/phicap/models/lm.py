@@ -119,6 +119,7 @@ class LanguageModel(CaptionModel[Example]):
         super().__init__(settings, vocabulary, shape)
         files, self.reads_phrases = settings.files(), settings.phrases
         self.tokenizer, self.lm = files.load(AutoTokenizer), files.load_model(AutoModelForCausalLM)
+        files.require_words(self.tokenizer)
         if self.tokenizer.eos_token_id is None:
             raise PhicapError(f"model.lm={settings.lm} has no end token, so it cannot write text.")
         _fuse_gelu(self.lm)

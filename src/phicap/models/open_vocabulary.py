@@ -11,6 +11,7 @@ from dataclasses import replace
 from functools import lru_cache
 from typing import Any, NamedTuple
 
+import torch
 from torch import Tensor
 from torch.nn import functional
 
@@ -38,6 +39,16 @@ LEAST_SUPPORT = 1.0
 """A sentence's other nouns lie so many deviations above the photo's mean cosine with the bank."""
 # A model with nothing to say about a strange photo runs on with these.
 FILLERS = frozenset({"close", "it", "that", "there"})
+LEAST_PERSON_SUPPORT = 1.0
+"""In the same deviations. From there on, a caption's person is taken to be in the photo."""
+FIRM_AGREEMENT = 0.5
+"""With so much consensus, a whole sentence says more than a noun alone could."""
+PEOPLE = frozenset(
+    """
+    baby boy boys child children crowd girl girls guy kid kids lady man men people person player
+    players woman women
+    """.split()
+)
 
 
 class Reading(NamedTuple):
@@ -49,25 +60,42 @@ class Reading(NamedTuple):
     support_N: Tensor
     of_caption: Evidence
     of_noun: Evidence
+    may_stand_alone: bool = True
+    """Whether "a photo of" the noun may be the caption, if no sentence takes it."""
+    of_included: tuple[Evidence, ...] = ()
 
 
 class OpenVocabulary(CaptionGenerator):
-    def __init__(self, model: Consensus, encoder: Encoder, calibration: Calibration | None) -> None:
+    def __init__(
+        self,
+        model: Consensus,
+        encoder: Encoder,
+        calibration: Calibration | None,
+        keeps_style: bool = False,
+    ) -> None:
+        """`keeps_style` is for a fine-tuned model, whose own sentence only ever changes a noun."""
         super().__init__()
+        self.keeps_style = keeps_style
         self.model, self.vocabulary, self.calibration = model, model.vocabulary, calibration
         self.embed, bank = encoder.embed_texts, NounBank.read()
         self.bank = lru_cache(1)(lambda words: bank.with_words(words, encoder) if words else bank)
+        self.shipped_ND = bank.embeddings_ND
         self.shipped, common = len(bank.nouns), self.vocabulary.words[:COMMON_WORDS]
         self.common = [at for word in common if (at := bank.find(word)) is not None] or [0]
+        self.people = [at for at, noun in enumerate(bank.nouns) if noun.kind == "person"]
 
     def generate(self, images: ImageBatch, options: CaptionOptions[Any]) -> Sequence[Beam]:
         bank, beams = self.bank(options.words), []
         for reading in self.readings(images, options):
-            is_named = reading.noun_wins and not options.include
-            first, *rest = [*_with_noun(reading, bank), *reading.beam] if is_named else reading.beam
-            if self.calibration:
-                evidence = reading.of_noun if is_named else reading.of_caption
-                first = self.calibration.judged(first, evidence, is_named)
+            named = []
+            if reading.noun_wins and not options.include:
+                sentences = reading.beam[:1] if self.keeps_style else reading.beam
+                named = list(_with_noun(reading._replace(beam=sentences), bank))
+            first, *rest = *named, *reading.beam
+            if self.calibration and named:
+                first = self.calibration.of_noun(first, reading.of_noun)
+            elif self.calibration:
+                first = self.calibration.of_caption(first, reading.of_caption, reading.of_included)
             beams.append([first, *rest])
         return beams
 
@@ -77,12 +105,22 @@ class OpenVocabulary(CaptionGenerator):
     def readings(self, images: ImageBatch, options: CaptionOptions[Any]) -> Iterator[Reading]:
         bank, beams = self.bank(options.words), self.model.generate(images, options)
         for features_D, beam in zip(images.features.cpu(), map(list, beams), strict=True):
-            yield self._reading(features_D, beam, bank)
+            reading = self._reading(features_D, beam, bank)
+            yield reading._replace(of_included=self.phrase_evidence(features_D, options.include))
+
+    def phrase_evidence(self, features_D: Tensor, phrases: Sequence[str]) -> tuple[Evidence, ...]:
+        """Returns each phrase's match with the photo, in deviations above the bank's mean."""
+        if not phrases:
+            return ()
+        direction_D = functional.normalize(features_D, dim=0)
+        std, mean = torch.std_mean(self.shipped_ND @ direction_D)
+        cosines = self.embed([f"a photo of {phrase}" for phrase in phrases]) @ direction_D
+        return tuple((support,) for support in ((cosines - mean) / std).tolist())
 
     def _reading(self, features_D: Tensor, beam: list[Caption], bank: NounBank) -> Reading:
         direction_D = functional.normalize(features_D, dim=0)
         own, *others = self.embed([x.text for x in beam[:2]]) @ direction_D
-        if others and others[0] > own + HEAD_START:
+        if others and others[0] > own + HEAD_START and not self.keeps_style:
             own, beam = others[0], [beam[1], beam[0], *beam[2:]]
         text, cosines_N = beam[0].text, bank.embeddings_ND @ direction_D
         nats_N = bank.log_posteriors(cosines_N)
@@ -92,11 +130,17 @@ class OpenVocabulary(CaptionGenerator):
         # It should match better than the caption, and than the nouns that the model knows well.
         lead = 2 * cosines_N[at] - own - cosines_N[self.common].max()
         wins = lead + POSTERIOR_WEIGHT * nats - AGREEMENT_WEIGHT * agreement > MARGIN
-        wins |= at >= self.shipped and bool(cosines_N[at] - own > USERS_MARGIN)
+        is_users = at >= self.shipped
+        wins |= is_users and bool(cosines_N[at] - own > USERS_MARGIN)
         mean, std = cosines_N.mean(), cosines_N.std()
         support_N, is_new = (cosines_N - mean) / std, not _says(text, bank.nouns[at])
         evidence = (agreement, float((own - mean) / std)), (nats,)
-        return Reading(beam, at, bool(wins) and is_new, support_N, *evidence)
+        # Many nouns have a second sense that fits any photo of people, as "supporter" has.
+        shows_people = bool(support_N[self.people].max() >= LEAST_PERSON_SUPPORT)
+        is_of_people = shows_people and not PEOPLE.isdisjoint(tokenize(text))
+        is_weak = not is_of_people and agreement < FIRM_AGREEMENT
+        alone = not self.keeps_style and (is_weak or is_users or bank.nouns[at].kind == "picture")
+        return Reading(beam, at, bool(wins) and is_new, support_N, *evidence, alone)
 
 
 def _says(text: str, noun: Noun) -> bool:
@@ -113,7 +157,8 @@ def _with_noun(reading: Reading, bank: NounBank) -> Iterator[Caption]:
             phrases = tuple(phrase if x is old else x for x in caption.phrases)
             text = f" {caption.text} ".replace(f" {old.text} ", f" {noun.phrase} ", 1).strip()
             yield _rewritten(caption, text, phrases)
-    yield replace(_rewritten(reading.beam[0], noun.prompt, (phrase,)), score=log2_posterior)
+    if reading.may_stand_alone:
+        yield replace(_rewritten(reading.beam[0], noun.prompt, (phrase,)), score=log2_posterior)
 
 
 def _replaceable(caption: Caption, reading: Reading, bank: NounBank) -> Phrase | None:

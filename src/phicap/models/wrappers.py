@@ -49,4 +49,6 @@ def wrapped(
     from phicap.models.open_vocabulary import OpenVocabulary
 
     require_siglip(run.encoder())
-    return OpenVocabulary(Consensus(model, search, run), encoder(), Calibration.of(run))
+    reranked = Consensus(model, search, run)
+    is_fine_tuned = bool(run.record().get("fine_tuned"))
+    return OpenVocabulary(reranked, encoder(), Calibration.of(run), is_fine_tuned)

@@ -4,17 +4,21 @@ import logging
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import compress
 from pathlib import Path
 from typing import Any
 
 from phicap.data.references import Matched, References
+from phicap.data.results import NO_KEYS, Results, ResultsKeys, read_results
 from phicap.data.settings import DataSettings
 from phicap.errors import PhicapError
 from phicap.metrics.extras import Extras
-from phicap.metrics.significance import bootstrap
-from phicap.pipelines.score import Results, match, scorer_for
+from phicap.metrics.scores import Scorer
+from phicap.metrics.significance import Estimate, bootstrap
+from phicap.pipelines.overlap import signature_with_overlap
+from phicap.pipelines.score import match, scorer_for
 from phicap.pipelines.systems import System, differences, find_systems, row_names
-from phicap.reports.comparison import HUMAN, TITLES, Comparison, Row
+from phicap.reports.comparison import HUMAN, ON_NEW_PHOTOS, TITLES, Comparison, Row
 from phicap.reports.page import require_writable
 from phicap.runs.folder import RunFolder
 from phicap.utils.progress import in_batches
@@ -52,6 +56,7 @@ def compare(
     extras: Extras,
     layout: Layout,
     data_keys: Mapping[str, Any] | None = None,
+    results_keys: ResultsKeys = NO_KEYS,
 ) -> tuple[Comparison, bool]:
     """Also returns whether everything named was compared.
 
@@ -60,8 +65,13 @@ def compare(
     groups, split, finished = find_systems(named, split)
     groups, names = _arranged(groups, layout)
     systems = [system for group in groups for system in group]
-    known = references or _runs_references(systems, data_keys or {}, extras)
-    matches = _matches(systems, known, split, extras)
+    results = {
+        system.results: read_results(system.results, NO_KEYS if system.settings else results_keys)
+        for system in systems
+        if system.results
+    }
+    known = references or _runs_references(list(results.values()), data_keys or {}, extras)
+    matches = _matches(systems, results, known, split, extras)
     scorer = scorer_for(matches[0], known, extras)
     texts, others = [list(x.captions.values()) for x in matches], [x.alternatives for x in matches]
     statistics = iter(scorer.statistics(texts, extras.meteor, extras.spice, others))
@@ -71,9 +81,11 @@ def compare(
     sources = [[str(system.source) for system in group] for group in groups]
     rows = list(map(Row, names, sources, differences(groups), estimates))
     rows += [Row(HUMAN, [], {}, estimates[-1])] if human else []
+    rows, overlap = _with_overlap(rows, groups, matches, known, layout.resamples)
 
     signature = scorer.signature(known.split_of(matches[0]), known.comparable)
-    table = Comparison(rows, len(texts[0]), layout.resamples, signature)
+    signature = signature_with_overlap(signature, overlap)
+    table = Comparison(rows, len(texts[0]), layout.resamples, signature, overlap_images=overlap)
     scored = known.split_of(matches[0]).replace("none", "") or None
     table = replace(table, split=scored, columns=[_column(x, rows) for x in layout.columns])
     if layout.report or layout.curves:
@@ -81,6 +93,34 @@ def compare(
 
         write_reports(layout.report, layout.curves, table, by_row, matches, known)
     return table, finished and not any(matched.unmatched for matched in matches)
+
+
+def _with_overlap(
+    rows: list[Row],
+    groups: list[list[System]],
+    matches: list[Matched],
+    known: References,
+    resamples: int,
+) -> tuple[list[Row], int]:
+    """Adds each row's overlap, and its scores on the photos that no row has learned from.
+
+    Also returns how many photos some row has learned from.
+    """
+    remaining = iter(matches)
+    by_row = [[next(remaining) for _ in group] for group in groups]
+    overlaps = [set[int]().union(*(x.trained_on for x in seeds)) for seeds in by_row]
+    trained_on = set[int]().union(*overlaps)
+    new = [place for place in matches[0].captions if place not in trained_on]
+    estimates: list[dict[str, Estimate]] = [{} for _ in by_row]
+    if trained_on and new and known.images[new[0]].captions:
+        scorer = Scorer([known.images[place].captions for place in new], known.tokenizer)
+        texts = ([[x.captions[place] for place in new] for x in seeds] for seeds in by_row)
+        estimates = bootstrap([scorer.statistics(each, meteor=False) for each in texts], resamples)
+    changed = []
+    for row, own, found in zip(rows, overlaps, estimates, strict=False):
+        again = {key: found[name] for name, key in ON_NEW_PHOTOS.items() if name in found}
+        changed.append(replace(row, scores=row.scores | again, overlap_images=len(own)))
+    return changed + rows[len(changed) :], len(trained_on)  # The human row has no group.
 
 
 def _arranged(groups: list[list[System]], layout: Layout) -> tuple[list[list[System]], list[str]]:
@@ -114,10 +154,9 @@ def _column(typed: str, rows: Sequence[Row]) -> str:
     )
 
 
-def _runs_references(systems: list[System], keys: Mapping[str, Any], extras: Extras) -> References:
+def _runs_references(files: list[Results], keys: Mapping[str, Any], extras: Extras) -> References:
     """From the first run's data set. A results file inside a run counts as that run's."""
-    files = [system.results for system in systems if system.results]
-    for run in (RunFolder(file.parent) for file in files):
+    for run in (RunFolder(file.path.parent) for file in files):
         if run.started and not run.exported:
             data = parse_settings(DataSettings, {**run.config()["data"], **keys}, "data")
             references = References.of(data)
@@ -131,10 +170,14 @@ def _runs_references(systems: list[System], keys: Mapping[str, Any], extras: Ext
 
 
 def _matches(
-    systems: list[System], known: References, split: str | None, extras: Extras
+    systems: list[System],
+    results: Mapping[Path, Results],
+    known: References,
+    split: str | None,
+    extras: Extras,
 ) -> list[Matched]:
     """A model from elsewhere captions the others' images, or else the split's."""
-    read = {x.results: match(Results(x.results), known) for x in systems if x.results}
+    read = {path: match(own, known) for path, own in results.items()}
     for path, matched in read.items():
         first, own = next(iter(read.items()))
         if matched.captions.keys() != own.captions.keys():
@@ -145,7 +188,30 @@ def _matches(
                 f"with {shared:,} in common. For runs, choose the split with --split."
             )
     places = list(next(iter(read.values())).captions) if read else known.places_in(split or "test")
-    return [read[x.results] if x.results else _captioned(x, known, places, extras) for x in systems]
+    return [
+        _with_trained_on(read[system.results], system, known)
+        if system.results
+        else _captioned(system, known, places, extras)
+        for system in systems
+    ]
+
+
+def _with_trained_on(matched: Matched, system: System, known: References) -> Matched:
+    """A run knows its training photos. Any other system is taken to have had the train split."""
+    places = list(matched.captions)
+    if system.settings is None:
+        found = known.repeating_training_photos(places)
+    else:
+        photos = [known.images[place].path for place in places]
+        found = _learned(RunFolder(system.source), places, photos)
+    return replace(matched, trained_on=matched.trained_on | found)
+
+
+def _learned(run: RunFolder, places: list[int], photos: list[Path]) -> set[int]:
+    from phicap.pipelines.training_photos import training_photos  # It brings the models.
+
+    trained_on = training_photos(run)
+    return set(compress(places, trained_on.has(photos))) if trained_on else set()
 
 
 def _captioned(system: System, known: References, places: list[int], extras: Extras) -> Matched:
@@ -155,4 +221,5 @@ def _captioned(system: System, known: References, places: list[int], extras: Ext
     label = f"captioning with {os.path.basename(system.source)}"
     sources = (photo for batch in in_batches(photos, 1, label, "images") for photo in batch)
     texts = [caption.text for caption in Captioner.load(system.model).caption(sources)]
-    return Matched(dict(zip(places, texts, strict=True)), [], [])
+    trained_on = frozenset(_learned(RunFolder(system.model), places, photos))
+    return Matched(dict(zip(places, texts, strict=True)), [], [], trained_on)

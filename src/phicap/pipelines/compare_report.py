@@ -13,6 +13,7 @@ from phicap.reports.comparison import Comparison, Difference
 from phicap.reports.comparison_page import write_comparison_page
 from phicap.reports.curves import save_curves
 from phicap.runs.folder import HISTORY, SELF_CRITICAL, RunFolder
+from phicap.utils.sharing import short_paths
 
 IMAGES = 20
 
@@ -56,7 +57,8 @@ def _differences(
     ciders = [100 * np.array([seed.cider for seed in row]) for row in statistics]
     gaps = np.ptp([row.mean(axis=0) for row in ciders] if len(ciders) > 1 else ciders[0], axis=0)
     places = list(matches[0].captions)
+    names = short_paths(known.images[place].name for place in places)
     for at in np.argsort(-gaps, kind="stable")[: min(IMAGES, np.count_nonzero(gaps))]:
         image, texts = known.images[places[at]], (x.captions[places[at]] for x in matches)
         captions = [[(next(texts), float(cider)) for cider in row[:, at]] for row in ciders]
-        yield Difference(image.name, image.path, image.captions, captions)
+        yield Difference(names[at], image.path, image.captions, captions)

@@ -11,10 +11,10 @@ from phicap.data.captions import CaptionSet
 from phicap.data.settings import DataSettings
 from phicap.errors import PhicapError
 from phicap.inputs.encoders.base import EncoderSettings, parse_encoder
-from phicap.models.registry import parse_model
+from phicap.models.registry import MODELS, parse_model
 from phicap.models.self_critical import SelfCriticalSettings
 from phicap.models.settings import ModelSettings, SearchSettings
-from phicap.pipelines.sizing import sized_settings
+from phicap.pipelines.sizing import USUAL_LENGTH, sized_settings, whole_length
 from phicap.runs.folder import RunFolder
 from phicap.text.vocabulary import TextSettings
 from phicap.training.settings import TextStageSettings, TrainSettings
@@ -90,7 +90,11 @@ class Config(Settings):
         return {x: {"name": names[x], "package": y[0].package} for x, y in offers.items() if y}
 
     def sized(self, captions: CaptionSet) -> "Config":
-        sizes = sized_settings(len(captions.captions("train")), len(captions.splits["val"]))
+        texts, length = captions.captions("train"), USUAL_LENGTH
+        if "model.max_length" in self.automatic:
+            has_own = MODELS.find(self.model.name).has_own_tokenizer
+            length = whole_length(texts, None if has_own else self.text.tokenize)
+        sizes = sized_settings(len(texts), len(captions.splits["val"]), length)
         return self.parse(with_values(self.model_dump(), {x: sizes[x] for x in self.automatic}))
 
     def stored(self) -> dict[str, Any]:

@@ -12,11 +12,12 @@ from phicap.chunking.chunkers.base import ChunkerSettings
 from phicap.chunking.chunkers.builtin import BuiltinChunker
 from phicap.chunking.pair import few_phrases
 from phicap.data.captions import NOT_STANDARD, CaptionSet, problem
+from phicap.data.copies import copy_groups
+from phicap.data.identity import identify
 from phicap.data.images import check_image
 from phicap.data.settings import DataSettings
 from phicap.data.sources import load_captions
 from phicap.errors import ImageError, PhicapError, first_line
-from phicap.inputs.digests import digest
 from phicap.inputs.feature_files import open_features
 from phicap.metrics.tokenizers import unfit
 from phicap.pipelines.sizing import sized_settings
@@ -38,7 +39,7 @@ def training_vocabulary(
 
 def describe(config: Mapping[str, Any], open_photos: bool = True) -> dict[str, Any]:
     data, text = parse_settings(DataSettings, config["data"], "data"), config["text"]
-    captions = load_captions(data)
+    captions = load_captions(data, open_photos)
     texts = {split: captions.captions(split) for split in captions.splits}
     if text["min_count"] == "auto":
         text = text | {"min_count": sized_settings(len(texts["train"]), 0)["text.min_count"]}
@@ -86,15 +87,14 @@ def _of_features(path: Path, captions: CaptionSet) -> list[str]:
 def _of_photos(captions: CaptionSet, open_photos: bool) -> list[str]:
     splits = {image.path: split for split, images in captions.splits.items() for image in images}
     missing = {path for path in splits if not os.path.isfile(path)}
-    unreadable, copies = [], defaultdict(list)
+    unreadable: list[str] = []
+    copies = defaultdict(list)
     present = [path for path in splits if path not in missing] if open_photos else []
     with ThreadPoolExecutor(min(READERS, allowed_cpus())) as pool:
         for batch in in_batches(present, 100, "opening photos", "photos"):
-            for path, found in zip(batch, pool.map(_examined, batch), strict=True):
-                if isinstance(found, str):
-                    unreadable.append(found)
-                else:
-                    copies[found].append(path)
+            unreadable += filter(None, pool.map(_examined, batch))
+    for path, group in zip(present, copy_groups(identify(present)), strict=True):
+        copies[group].append(path)
     leaks = [_equal(x) for x in copies.values() if len({splits[path] for path in x}) > 1]
     return [
         *problem("Image files that are missing", [str(x) for x in splits if x in missing]),
@@ -103,13 +103,13 @@ def _of_photos(captions: CaptionSet, open_photos: bool) -> list[str]:
     ]
 
 
-def _examined(path: Path) -> bytes | str | None:
-    """Its digest, or why it is unreadable."""
+def _examined(path: Path) -> str | None:
+    """Says why a photo is unreadable, if it is."""
     try:
         check_image(path)
     except ImageError as error:
         return f"{path} ({str(error).removeprefix(f'Cannot read {path}: ').rstrip('.')})"
-    return digest(path)
+    return None
 
 
 def _equal(paths: Sequence[Path]) -> str:

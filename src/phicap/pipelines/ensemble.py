@@ -1,5 +1,6 @@
 """Joining finished runs into one run folder that captions with all their weights."""
 
+import logging
 import shutil
 from collections.abc import Sequence
 from pathlib import Path
@@ -10,53 +11,96 @@ from phicap.errors import PhicapError
 from phicap.inference.trained import TrainedRun
 from phicap.models.ensemble import Ensemble
 from phicap.models.registry import parse_model
+from phicap.pipelines.training_photos import training_photos
 from phicap.runs import folder as files
 from phicap.runs.folder import RunFolder, runs_in
+from phicap.runs.terms import terms_of
+from phicap.runs.trained_on import TrainedOn
 from phicap.utils.files import write_json
+from phicap.utils.new_folder import filling, require_folder_name, users_entries
 from phicap.utils.settings import with_values
 from phicap.utils.tensors import tensors_checksum
+
+# The ensemble takes these files, and these entries of the record, from its first run.
+SHARED_FILES = (
+    *(files.VOCABULARY, files.PROBE, files.NEIGHBOURS, files.REGRESSION, files.ENCODER_WEIGHTS),
+)
+SHARED_ENTRIES = (
+    *("encoder", "data", "inputs", "swell", "channels", "plugins", "trained_encoder", "fine_tuned"),
+)
+
+log = logging.getLogger(__name__)
 
 
 def make_ensemble(paths: Sequence[Path], into: Path) -> int:
     """Returns how many members it has. The first run's search becomes the ensemble's."""
+    _require_free(into)
     found = {path.resolve(): path for named in paths for path in runs_in(named)}
-    runs = [RunFolder(path).kept for path in found.values()]
+    named = [RunFolder(path) for path in found.values()]
+    runs = [run.kept for run in named]
     for run in runs:  # Names one that is unfinished or damaged, or whose model cannot join.
         Ensemble(TrainedRun.load(run.path, {"device": "cpu"}).members)
     if len(runs) < 2:
         raise PhicapError(f"An ensemble needs two runs or more, but got {len(runs)}.")
-    members, first = [member for run in runs for member in run.members()], runs[0]
-    agreed = _must_agree(first)
-    for run in runs[1:]:
-        if what := next((x for x, y in _must_agree(run).items() if y != agreed.get(x)), None):
-            raise PhicapError(f"{first.path} and {run.path} cannot join: they differ in {what}.")
+    _require_alike(runs)
+    members = _distinct_members(runs)
+    with filling(into, last=files.RECORD) as scratch:
+        ensemble = RunFolder(scratch)
+        _copy_model(runs[0], members, ensemble)
+        ensemble.write_config(with_values(runs[0].config(), {"run_dir": str(into.resolve())}))
+        if all(trained_on := [training_photos(run) for run in named]):
+            TrainedOn.joined(trained_on).write(ensemble)
+        record = {key: entry for key, entry in runs[0].record().items() if key in SHARED_ENTRIES}
+        record |= {"phicap": __version__, "finished": True, "members": len(members)}
+        record["terms"] = sorted({name for run in named for name in terms_of(run)})
+        write_json(scratch / files.RECORD, {"format_version": files.FORMAT_VERSION, **record})
+    return len(members)
 
-    ensemble = RunFolder(into)
-    if ensemble.started or not ensemble.vacant:
+
+def _require_free(into: Path) -> None:
+    """A job's log may lie there. A run inside it would be hidden behind the ensemble."""
+    require_folder_name(into, "a folder, which `phicap export` can pack")
+    names = users_entries(into)
+    has_runs = any(any((into / name).glob(f"**/{files.RECORD}")) for name in names)
+    is_taken = bool(names) and (RunFolder(into).started or not RunFolder(into).vacant)
+    if into.is_file() or has_runs or is_taken:
         raise PhicapError(f"{into} holds a run or its files already. Choose another folder.")
+
+
+def _require_alike(runs: Sequence[RunFolder]) -> None:
+    first, agreed = runs[0], _must_agree(runs[0])
+    for run in runs[1:]:
+        differences = [what for what, value in _must_agree(run).items() if value != agreed[what]]
+        if not first.encoder().same_as(run.encoder()):
+            differences.insert(0, "their encoder")
+        if differences:
+            raise PhicapError(
+                f"{first.path} and {run.path} cannot join: they differ in {differences[0]}."
+            )
+
+
+def _distinct_members(runs: Sequence[RunFolder]) -> list[RunFolder]:
+    """A copied run, or an earlier ensemble of the same runs, adds no model."""
+    members: dict[str, RunFolder] = {}
+    for run in runs:
+        for checksum, member in zip(run.weights_checksums(), run.members(), strict=True):
+            if (first := members.setdefault(checksum, member)) is not member:
+                log.warning("%s has the weights of %s, and is left out.", member.path, first.path)
+    if len(members) < 2:
+        raise PhicapError("An ensemble needs two runs or more, but these are copies of one.")
+    return list(members.values())
+
+
+def _copy_model(first: RunFolder, members: Sequence[RunFolder], ensemble: RunFolder) -> None:
     for at, member in enumerate(members):
         (place := ensemble.member(at).path).mkdir(parents=True)
         for name in (files.CONFIG, files.WEIGHTS):
             shutil.copyfile(member.path / name, place / name)
-    for name in (
-        files.VOCABULARY,
-        files.PROBE,
-        files.NEIGHBOURS,
-        files.REGRESSION,
-        files.ENCODER_WEIGHTS,
-    ):
+    for name in SHARED_FILES:
         if (first.path / name).exists():
-            shutil.copyfile(first.path / name, into / name)
+            shutil.copyfile(first.path / name, ensemble.path / name)
     if (first.path / files.SWELL).exists():
-        shutil.copytree(first.path / files.SWELL, into / files.SWELL)
-    if all(trained_on := [run.trained_on() for run in runs]):
-        ensemble.write_trained_on({digest for each in trained_on for digest in each or ()})
-    ensemble.write_config(with_values(first.config(), {"run_dir": str(into.resolve())}))
-    shared = "encoder", "data", "inputs", "swell", "channels", "plugins", "trained_encoder"
-    record = {key: entry for key, entry in first.record().items() if key in shared}
-    record |= {"phicap": __version__, "finished": True, "members": len(members)}
-    write_json(into / files.RECORD, {"format_version": files.FORMAT_VERSION, **record})
-    return len(members)
+        shutil.copytree(first.path / files.SWELL, ensemble.path / files.SWELL)
 
 
 def _must_agree(run: RunFolder) -> dict[str, Any]:
@@ -65,7 +109,6 @@ def _must_agree(run: RunFolder) -> dict[str, Any]:
     model = parse_model(config)[0]
     return {
         "their model": model.name,
-        "their encoder": run.encoder().model_dump(exclude={"revision"}),
         "their encoder's trained layers": tensors_checksum(run.encoder_weights()),
         "their vocabulary": run.vocabulary().words,
         "their tokenizer": run.vocabulary().tokenize,

@@ -7,8 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from phicap.data.captions import NOT_STANDARD, CaptionedImage, CaptionSet
-from phicap.data.settings import DataSettings
+from phicap.data.captions import NOT_STANDARD, CaptionSet
 from phicap.data.sources import load_captions
 from phicap.data.text_only import read_text_only
 from phicap.errors import PhicapError, some
@@ -20,13 +19,16 @@ from phicap.metrics import METRICS, SPICE_SCORES, few_images
 from phicap.metrics.extras import USUAL, Extras
 from phicap.metrics.faults import faults
 from phicap.metrics.novelty import novelty, word_use
-from phicap.metrics.scores import Scorer, Texts
+from phicap.metrics.scores import Scorer
 from phicap.models.base import CaptionGenerator
 from phicap.models.consensus import consensus_file
 from phicap.models.registry import parse_model
 from phicap.models.settings import CaptionOptions, SearchSettings
 from phicap.pipelines.fingerprints import Fingerprints
+from phicap.pipelines.overlap import Written, with_overlap
+from phicap.pipelines.saved_results import plain_records, results_records, save_results
 from phicap.pipelines.text_only import keep_consensus
+from phicap.pipelines.training_photos import training_photos
 from phicap.runs.folder import PLACE_KEYS, PROBE, RunFolder
 from phicap.runs.probe import require_probed_features
 from phicap.runs.shipped import SHIPPED
@@ -34,11 +36,11 @@ from phicap.text.tokens import tokenize
 from phicap.utils import ranks
 from phicap.utils.files import cache_key, read_json, write_json
 from phicap.utils.progress import shared_batches
-from phicap.utils.settings import flatten, parse_settings
+from phicap.utils.settings import flatten
 
 DATA_KEYS = (
     *("root", "captions", "images", "features", "shuffle_features", "skip_missing", "also", "text"),
-    "limit",
+    *("limit", "parts"),
     *("image_column", "caption_column", "split_column", "table", "encoding", "score_tokenizer"),
 )
 OVERRIDABLE = tuple(f"data.{key}" for key in DATA_KEYS)
@@ -65,14 +67,11 @@ def evaluate(
     if listed.splits[split][0].captions and (warning := few_images(len(listed.splits[split]))):
         log.warning("%s", warning)
     images, fingerprints = listed.splits[split], Fingerprints(listed, data, run.model.settings)
-    if split != "train":
-        fingerprints.warn_of_overlap(split, _trained_on(run))
-    captions, written = _caption_split(run, fingerprints, split, count)
-    texts, others = [first for first, *_ in written], [rest for _, *rest in written]
+    captions, written = caption_split(run, fingerprints, split, count)
 
     def finish() -> dict[str, Any]:
-        kept, name = captions.require(split), _results_name(run.folder, run.config, split)
-        if other := _other_inputs(run, fingerprints, split, _results(kept, texts)):
+        kept, name = written.images, _results_name(run.folder, run.config, split)
+        if other := _other_inputs(run, fingerprints, split, written):
             if "data.name" not in overrides and not is_foreign:
                 log.warning("These are not the %s that the run's %s split had.", other, split)
             name += (
@@ -80,13 +79,14 @@ def evaluate(
             )
         has_scores = kept[0].captions or extras.needs_no_references or count > 1
         scorer = extras.scorer(kept, data.score_tokenizer) if has_scores else None
-        figures = measured(scorer, captions, split, texts, extras, others)
+        figures = measured(scorer, captions, split, written, extras)
+        figures = with_overlap(figures, written, data.score_tokenizer, extras)
         if is_foreign and _other_inputs(run, fingerprints, "train"):
             figures["seen"] = None  # Its own training captions are not here.
         if scorer and path in SHIPPED.values():  # The package is no place for results.
             return figures
         try:
-            save_results(run.folder, name, kept, texts, figures, others)
+            save_results(run.folder, name, written, figures)
         except OSError as error:
             if not scorer:  # Then that file is all that was asked for.
                 raise
@@ -101,11 +101,6 @@ def evaluate(
     return ranks.on_first(finish), len(images) - len(captions.splits[split])
 
 
-def captions_of(run: TrainedRun, captions: CaptionSet, split: str) -> list[str]:
-    given = Fingerprints(captions, run.data, run.model.settings)
-    return [first for first, *_ in _caption_split(run, given, split)[1]]
-
-
 def results_file(path: Path, split: str, overrides: Mapping[str, Any]) -> Path:
     """The run's captions of a split, unscored. They are made unless the run holds them."""
     folder = RunFolder(path)
@@ -113,11 +108,10 @@ def results_file(path: Path, split: str, overrides: Mapping[str, Any]) -> Path:
     if not file.exists():
         run = TrainedRun.load(path, overrides)
         fingerprints = Fingerprints(load_captions(run.data), run.data, run.model.settings)
-        captions, written = _caption_split(run, fingerprints, split)
-        results = _results(captions.require(split), [first for first, *_ in written])
-        if other := _other_inputs(run, fingerprints, split, results):
+        _, written = caption_split(run, fingerprints, split)
+        if other := _other_inputs(run, fingerprints, split, written):
             raise PhicapError(f"The {other} of the {split} split have changed since {path} began.")
-        write_json(file, results)
+        write_json(file, results_records(written))
     return file
 
 
@@ -129,27 +123,37 @@ def _split_images(
     return captions, source.table(captions.require(split))
 
 
-def _caption_split(
+def caption_split(
     run: TrainedRun, given: Fingerprints, split: str, count: int = 1
-) -> tuple[CaptionSet, list[list[str]]]:
-    """Up to `count` captions for each image."""
+) -> tuple[CaptionSet, Written]:
+    """Writes up to `count` captions for each image. The set is without the unreadable photos."""
     require_count(count)
-    if run.search.needs_consensus and not (path := consensus_file(run.stored, run.search)).exists():
+    if (
+        run.search.needs_consensus
+        and not (path := consensus_file(run.rerankers, run.search)).exists()
+    ):
         if not given.captions.captions("train") or _other_inputs(run, given, "train"):
             raise PhicapError("search.consensus needs the training split that the run had.")
         shuffled = run.folder.config()["data"]["shuffle_features"]
         as_trained = run.data.model_copy(update={"shuffle_features": shuffled})
         text = as_trained.text
-        groups = read_text_only(text, as_trained.encoding, given.captions) if text else []
+        groups = read_text_only(text, as_trained, given.captions) if text else []
         source = run.models_source(given.file, as_trained)
         keep_consensus(path, *_split_images(source, given, "train"), groups)
+    known = ranks.on_first(lambda: training_photos(run.folder, run.data))
+    if known is None:
+        log.info("Its training images are not known, so nothing checks that these are new to it.")
     generator, by_phrases = run.generator(), run.model.writes_phrases
     captions, images = _split_images(run.source(given.file), given, split)
-    return captions, _several_each(generator, run.search, images, count, by_phrases)
+    found = _several_each(generator, run.search, images, count, by_phrases)
+    kept = captions.require(split)
+    is_trained_on = given.trained_on(kept, known) if known else None
+    firsts, others = [texts[0] for texts in found], [texts[1:] for texts in found]
+    return captions, Written(kept, firsts, others, is_trained_on)
 
 
 def _other_inputs(
-    run: TrainedRun, given: Fingerprints, split: str, results: list[dict[str, Any]] | None = None
+    run: TrainedRun, given: Fingerprints, split: str, written: Written | None = None
 ) -> str | None:
     """What differs from all that the run had, if anything does."""
     record, listed = run.folder.record(), given.captions
@@ -161,11 +165,11 @@ def _other_inputs(
         return " and ".join(x for x in {**now, **had} if had.get(x) != now.get(x)) or None
     # A run of an earlier release kept no digests. Its results, if any, show what it had.
     if (
-        results
+        written
         and (own := run.folder.captions(_results_name(run.folder, run.config, split))).exists()
     ):
-        had = [{key: x[key] for key in ("image_id", "caption")} for x in read_json(own)]
-        return None if had == results else "photos or features"
+        is_same = plain_records(read_json(own)) == plain_records(results_records(written))
+        return None if is_same else "photos or features"
     was, now = run.folder.config()["data"], run.config["data"]
     if given.file and listed.splits["train"] and (run.folder.path / PROBE).exists():
         with suppress(PhicapError):
@@ -175,33 +179,15 @@ def _other_inputs(
     return next((x for x in ("features", "images") if was.get(x) != now.get(x)), None)
 
 
-def _trained_on(run: TrainedRun) -> set[str]:
-    """A run of an earlier release kept no digests, but its training split may still be there."""
-    if (digests := run.folder.trained_on()) is not None:
-        return digests
-    if run.folder.exported:
-        log.info("Its training images are not known, so nothing checks that these are new to it.")
-        return set()
-    had = run.folder.record().get("data", {}).get("train")
-    for config in (run.config, run.folder.config()):
-        with suppress(PhicapError):
-            data = parse_settings(DataSettings, config["data"], "data")
-            given = Fingerprints(load_captions(data), data, run.model.settings)
-            if had == given.captions.fingerprint("train"):
-                return given.of_training_images()
-    log.info("The run's training images are not known, so nothing checks that these are new to it.")
-    return set()
-
-
 def measured(
     scorer: Scorer | None,
     captions: CaptionSet,
     split: str,
-    texts: list[str],
+    written: Written,
     extras: Extras = USUAL,
-    alternatives: Texts = (),
 ) -> dict[str, Any]:
     """A split with nothing to score by has no `scorer`."""
+    texts, alternatives = list(written.texts), written.alternatives
     scores = dict.fromkeys([*METRICS, *(SPICE_SCORES if extras.spice else ())])
     signature = f"split:{split}|images:{len(texts)}|references:0"
     if scorer:
@@ -218,22 +204,6 @@ def measured(
         "images": len(texts),
         "signature": signature,
     }
-
-
-def save_results(
-    folder: RunFolder,
-    name: str,
-    images: list[CaptionedImage],
-    texts: list[str],
-    metrics: Mapping[str, Any],
-    alternatives: Texts = (),
-) -> None:
-    results = _results(images, texts)
-    for result, others in zip(results, alternatives, strict=False):
-        result |= {"alternatives": others} if others else {}
-    write_json(folder.captions(name), results)
-    write_json(folder.path / f"metrics-{name}.json", metrics)
-    log.info("Wrote captions-%s.json and metrics-%s.json in %s.", name, name, folder.path)
 
 
 def caption_all(
@@ -258,13 +228,6 @@ def _several_each(
     return shared_batches(
         texts, range(len(images)), search.images_per_batch, "captioning", "images"
     )
-
-
-def _results(images: list[CaptionedImage], texts: list[str]) -> list[dict[str, Any]]:
-    return [
-        {"image_id": image.image_id, "caption": text}
-        for image, text in zip(images, texts, strict=True)
-    ]
 
 
 def _results_name(folder: RunFolder, config: Mapping[str, Any], split: str) -> str:

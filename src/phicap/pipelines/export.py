@@ -11,17 +11,21 @@ from phicap.errors import PhicapError
 from phicap.inference.trained import TrainedRun
 from phicap.inputs.identity import FOREIGN
 from phicap.models.consensus import consensus_file
+from phicap.models.swell_shrink.swell_folder import SwellFolder
 from phicap.pipelines.config import Config
+from phicap.pipelines.training_photos import training_photos
 from phicap.reports.model_card import model_card
 from phicap.runs import folder as files
 from phicap.runs.archive import CARD, copy_files, model_files, pack
 from phicap.runs.folder import RunFolder
-from phicap.utils.files import making_folder, read_json, write_bytes, write_json
+from phicap.runs.terms import terms_of
+from phicap.utils.files import read_json, write_bytes, write_json
+from phicap.utils.new_folder import filling, require_folder_name, users_entries
 from phicap.utils.settings import flatten, with_values
 
 RECORDED = (
     *("format_version", "defaults_version", "encoder", "channels", "plugins", "members"),
-    *("trained_encoder", "calibration", "data", "inputs"),
+    *("trained_encoder", "calibration", "data", "inputs", "fine_tuned"),
 )
 NAMES_OF_MODELS = ("encoder.name", "model.lm", "chunker.model")
 
@@ -29,20 +33,24 @@ log = logging.getLogger(__name__)
 
 
 def export(path: Path, into: Path) -> None:
-    """Into a `.zip` file, or else a folder."""
-    if os.path.lexists(into) and not (into.is_dir() and not any(into.iterdir())):
+    """Writes a `.zip` file, or else fills a new or empty folder."""
+    is_archive = into.suffix.lower() == ".zip" and not into.is_dir()
+    if into.exists() and (not into.is_dir() or users_entries(into)):
         raise PhicapError(f"{into} is there already. Choose another name.")
+    if not is_archive:
+        require_folder_name(into, "FILE.zip, or a folder")
     run = TrainedRun.load(path, {"device": "cpu"})
     if not run.model.state_dict():
         raise PhicapError(f"{run.folder.name} is no run of phicap's. Share its own name or folder.")
     if (run.stored.path / files.PROBE).exists() and run.stored.encoder().checksum != FOREIGN:
         run.encoder()  # The check of given features needs the photos, so it cannot go along.
-    into.parent.mkdir(parents=True, exist_ok=True)
-    if into.suffix.lower() != ".zip":
-        with making_folder(into) as scratch:
+    if not is_archive:
+        with filling(into, last=files.RECORD) as scratch:
             _write(run, scratch)
         return
-    with tempfile.TemporaryDirectory(dir=into.parent) as place:
+    into = into.resolve()
+    into.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory() as place:
         _write(run, Path(place))
         pack(Path(place), into)
 
@@ -55,9 +63,14 @@ def _write(run: TrainedRun, into: Path) -> None:
     record = {key: entry for key, entry in stored.record().items() if key in RECORDED}
     record["encoder"]["name"] = _without_folders(record["encoder"]["name"])
     record |= {"phicap": __version__, "finished": True, "exported": True}
+    record["terms"] = terms_of(run.folder)
     write_json(into / files.RECORD, record)
     for folder in {copy, *copy.members()}:
         folder.write_config(_without_paths(folder.config()))
+    if trained_on := training_photos(run.folder):
+        trained_on.write(copy)
+    if (into / files.SWELL).exists():
+        SwellFolder.of(copy).forget_names()
 
     needs = {"the encoder": run.config["encoder"]["weights"] and "encoder.weights=FILE"}
     for key, given in (("encoder.name", "encoder.weights"), ("model.lm", "model.lm")):
@@ -80,7 +93,12 @@ def _write(run: TrainedRun, into: Path) -> None:
 def _without_paths(config: dict[str, Any]) -> dict[str, Any]:
     typed = flatten(Config.parse(config).model_dump())
     changes: dict[str, Any] = {key: None for key, value in typed.items() if isinstance(value, Path)}
-    changes |= {key: _without_folders(typed[key]) for key in NAMES_OF_MODELS if key in typed}
+    # A plug-in may keep a path in a key that is plain text.
+    absolute = [
+        key for key, value in typed.items() if isinstance(value, str) and os.path.isabs(value)
+    ]
+    names = [key for key in NAMES_OF_MODELS if key in typed]
+    changes |= {key: _without_folders(typed[key]) for key in absolute + names}
     return with_values(config, changes | {"data.also": [], "loggers": [], "device": "auto"})
 
 

@@ -1,8 +1,8 @@
 """Starting from an earlier run's weights: `init_from`."""
 
 import logging
-import shutil
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -11,12 +11,13 @@ from phicap.errors import PhicapError
 from phicap.inference.trained import TrainedRun, stored_config
 from phicap.inputs.identity import EncoderIdentity
 from phicap.metrics import few_images
+from phicap.metrics.scores import Scorer
 from phicap.models.registry import parse_model
 from phicap.pipelines.config import Config
-from phicap.pipelines.evaluate import OVERRIDABLE, captions_of
-from phicap.runs.archive import copy_files, model_files
+from phicap.pipelines.evaluate import OVERRIDABLE, caption_split
+from phicap.pipelines.fingerprints import Fingerprints
 from phicap.runs.finding import run_path
-from phicap.runs.folder import PROBE, START, RunFolder
+from phicap.runs.folder import START, RunFolder
 from phicap.runs.shipped import EVERYDAY, PHOTO_MODEL
 from phicap.utils.settings import flatten
 
@@ -54,33 +55,47 @@ def require_alike(earlier: RunFolder, config: Config, identity: EncoderIdentity)
         )
 
 
-def starting_captions(earlier: RunFolder, config: Config, captions: CaptionSet) -> list[str] | None:
-    """What the earlier run says of the validation photos, just as `phicap eval` would have it."""
-    log.info("Scoring %s as it is.", config.init_from)
+def starting_captions(
+    earlier: RunFolder, config: Config, captions: CaptionSet, folder: RunFolder
+) -> list[str] | None:
+    """Returns the validation captions of the weights that fine-tuning starts from.
+
+    They are made with the search and rerankers of the new run in `folder`, and by one member of
+    an ensemble. So only the weights differ between before and after.
+    """
+    log.info("Scoring the weights of %s as they are.", config.init_from)
     stored = config.stored()
-    keys = flatten(stored["data"], "data.") | {"device": config.device}
+    keys = flatten({section: stored[section] for section in ("data", "search", "device")})
     keys |= {f"encoder.{key}": stored["encoder"][key] for key in ("weights", "batch_size")}
     try:
-        return captions_of(TrainedRun.load(earlier.path, keys, OVERRIDABLE), captions, "val")
+        run = TrainedRun.load(earlier.path, keys, OVERRIDABLE)
+        run = replace(run, members=run.members[:1], rerankers_from=folder)
+        given = Fingerprints(captions, run.data, run.model.settings)
+        return list(caption_split(run, given, "val")[1].texts)
     except PhicapError as error:  # It may read more of a photo than this run has.
-        log.warning("It cannot be scored here, so this run may end worse than it. %s", error)
+        log.warning("They cannot be scored here, so there is no score from before. %s", error)
         return None
 
 
-def keep_better(
-    folder: RunFolder, earlier: RunFolder, before: float, after: float, images: int
-) -> dict[str, Any]:
-    """For the record. The trained weights stay either way, so that more epochs can go on."""
-    kept = START if after < before else "trained"
-    if kept == START:
-        probes = [Path(PROBE)] * (earlier.path / PROBE).exists()
-        shutil.rmtree(folder.path / START, ignore_errors=True)
-        copy_files(earlier.path, model_files(earlier.path) + probes, folder.path / START)
-    return {"before": before, "after": after, "images": images, "kept": kept}
+def progress(scorer: Scorer, before: Sequence[str], after: Sequence[str]) -> dict[str, Any]:
+    """Returns what the run's record keeps of the validation scores before and after.
+
+    CIDEr-D gives no weight to words that all captions share, such as a house style. BLEU does.
+    """
+    first, last = (scorer.scores(texts, meteor=False) for texts in (before, after))
+    return {
+        "before": first["cider"],
+        "after": last["cider"],
+        "bleu_4": {"before": first["bleu_4"], "after": last["bleu_4"]},
+        "images": len(after),
+    }
 
 
 def before_and_after(tuned: Mapping[str, Any]) -> str:
-    lines = [f"Validation CIDEr-D: {tuned['before']:.1f} before, {tuned['after']:.1f} after."]
-    if tuned["kept"] == START:
-        lines.append("Fine-tuning did not help, so this run captions with the model it began from.")
+    form = "{before:.1f} before, {after:.1f} after."
+    lines = [f"Validation CIDEr-D: {form.format_map(tuned)}"]
+    if "bleu_4" in tuned:
+        lines.append(f"BLEU-4: {form.format_map(tuned['bleu_4'])}")
+    if tuned.get("kept") == START:
+        lines.append("This run captions with the model that it began from.")
     return " ".join([*lines, *filter(None, [few_images(tuned["images"])])])

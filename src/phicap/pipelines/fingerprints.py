@@ -1,22 +1,19 @@
 """Telling, by content, whether a run is given what it had, and whether it has seen an image."""
 
 import hashlib
-import logging
 import os
 from collections.abc import Sequence
 
 from phicap.data.captions import CaptionedImage, CaptionSet
+from phicap.data.digests import digest, photo_keys
+from phicap.data.identity import DIGEST_BYTES, identify
 from phicap.data.settings import DataSettings
-from phicap.errors import PhicapError, some
-from phicap.inputs.digests import digest, photo_keys
+from phicap.errors import PhicapError
 from phicap.inputs.feature_files import open_features
 from phicap.inputs.feature_files.base import FeatureFile
 from phicap.models.settings import ModelSettings
+from phicap.runs.trained_on import TrainedOn
 from phicap.utils.files import cache_key
-
-DIGEST_BYTES = 8
-
-log = logging.getLogger(__name__)
 
 
 class Fingerprints:
@@ -38,20 +35,21 @@ class Fingerprints:
             found["phrases"] = (digest(self._phrases) or b"").hex()
         return found
 
-    def of_training_images(self) -> set[str]:
+    def of_training_images(self) -> TrainedOn:
         images = self.captions.splits["train"]
-        photos = _photos(images) if self._reads_photos else []
-        return {*photos, *(_features(self.file, images) if self.file else [])} - {""}
+        photos = TrainedOn.of_photos(identify([image.path for image in images]))
+        features = frozenset(_features(self.file, images) if self.file else ()) - {""}
+        return TrainedOn(photos.digests | features, photos.photos)
 
-    def warn_of_overlap(self, split: str, trained_on: set[str]) -> None:
-        images = self.captions.splits[split]
-        kinds = [_photos(images), *([_features(self.file, images)] if self.file else [])]
-        each = zip(images, *kinds, strict=True)
-        if seen := [image.name for image, *digests in each if trained_on.intersection(digests)]:
-            log.warning(
-                "%d of the %d %s images were trained on, so the scores are too high: %s.",
-                *(len(seen), len(images), split, some(seen)),
-            )
+    def trained_on(self, images: Sequence[CaptionedImage], known: TrainedOn) -> list[bool]:
+        """Says of each image whether its photo, or its given features, are among `known`."""
+        is_seen = known.has([image.path for image in images])
+        if not self.file:
+            return is_seen
+        features = _features(self.file, images)
+        return [
+            seen or digest in known.digests for seen, digest in zip(is_seen, features, strict=True)
+        ]
 
 
 def _photos(images: Sequence[CaptionedImage]) -> list[str]:

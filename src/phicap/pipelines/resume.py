@@ -34,6 +34,7 @@ def with_earlier_defaults(config: Config, command: Sequence[str]) -> Config:
         return config
     stored = flatten(Config.parse(folder.config()).stored())
     asked, began_with = flatten(config.model_dump()), folder.record().get("defaults_version", 1)
+    asked |= dict.fromkeys(config.automatic, "auto")
     typed = {argument.lstrip("+").partition("=")[0] for argument in command}
     kept = {
         key: stored[key]
@@ -45,7 +46,8 @@ def with_earlier_defaults(config: Config, command: Sequence[str]) -> Config:
         return config
     log.info("%s keeps its own %s.", folder.path, " ".join(f"{x}={kept[x]}" for x in sorted(kept)))
     earlier = Config.parse(with_values(config.model_dump(), kept))
-    return earlier.model_copy(update={"automatic": config.automatic})
+    automatic = tuple(key for key in config.automatic if key not in kept)
+    return earlier.model_copy(update={"automatic": automatic})
 
 
 def plan_for(folder: RunFolder, config: Config) -> Plan:

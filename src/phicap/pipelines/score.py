@@ -1,25 +1,19 @@
 """Scoring any system's results file."""
 
 import logging
-from collections.abc import Sequence
-from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
-from phicap.data.readers.coco import Captioned
-from phicap.data.references import Matched, References
+from phicap.data.captions import problem
+from phicap.data.references import NO_SPLIT, Matched, References
+from phicap.data.results import Results
 from phicap.errors import PhicapError, some
 from phicap.metrics import few_images
 from phicap.metrics.extras import Extras
 from phicap.metrics.scores import Scorer
+from phicap.pipelines.overlap import Written, with_overlap
+from phicap.text.tokens import has_words
 
 log = logging.getLogger(__name__)
-
-
-class Results(NamedTuple):
-    """A system's captions: a file, or else what a caller holds and a name for it."""
-
-    path: Path
-    captions: Sequence[Captioned] | None = None
 
 
 def score(
@@ -31,24 +25,35 @@ def score(
             "Name the reference captions: --references FILE, or data= and data.root. "
             "Or score by the photos alone: --images FOLDER."
         )
-    references = references or References.none_for(*results)
+    references = references or References.none_for(results)
     matched = match(results, references)
     scorer = scorer_for(matched, references, extras)
+    texts = list(matched.captions.values())
     figures = {
-        **extras.scores(scorer, list(matched.captions.values()), matched.alternatives),
-        "images": len(matched.captions),
+        **extras.scores(scorer, texts, matched.alternatives),
+        "images": len(texts),
+        "without_result": len(references.without_result(matched)),
         "signature": scorer.signature(references.split_of(matched), references.comparable),
     }
+    trained_on = matched.trained_on | references.repeating_training_photos(list(matched.captions))
+    if trained_on:
+        images = [references.images[place] for place in matched.captions]
+        is_trained_on = [place in trained_on for place in matched.captions]
+        written = Written(images, texts, matched.alternatives, is_trained_on)
+        figures = with_overlap(figures, written, references.tokenizer, extras)
     return figures, len(matched.unmatched)
 
 
 def match(results: Results, references: References) -> Matched:
-    matched = references.match(*results)
+    matched = references.match(results)
     if names := matched.unmatched:
         log.warning(
             "%s: results with no reference, which are left out (%d): %s.",
             *(results.path, len(names), some(names)),
         )
+    empty = [references.images[at].name for at, x in matched.captions.items() if not has_words(x)]
+    for line in problem("Results that are empty, and are scored as such", empty):
+        log.warning("%s: %s.", results.path, line)
     return matched
 
 
@@ -60,6 +65,15 @@ def scorer_for(matched: Matched, references: References, extras: Extras) -> Scor
         len(references.images),
         some(list(references.files)),
     )
+    if absent := references.without_result(matched):
+        split = references.split_of(matched)
+        log.warning(
+            "%d of the %d %s have no result, and are not scored: %s.",
+            len(absent),
+            len(absent) + covered,
+            "images" if split == NO_SPLIT else f"images of the {split} split",
+            some(absent),
+        )
     if warning := few_images(covered):
         log.warning("%s", warning)
     images = [references.images[place] for place in matched.captions]

@@ -10,8 +10,9 @@ from typing import Any
 
 from phicap.errors import PhicapError, some
 from phicap.runs.finding import names_a_model, run_path
-from phicap.runs.folder import PLACE_KEYS, RunFolder, runs_in
+from phicap.runs.folder import PLACE_KEYS, WEIGHTS, RunFolder, runs_in
 from phicap.utils.settings import flatten
+from phicap.utils.sharing import short_paths
 
 log = logging.getLogger(__name__)
 
@@ -56,7 +57,26 @@ def find_systems(
         )
         key = system.source if system.settings is None else sorted(system.settings.items())
         groups.setdefault(repr(key), []).append(system)
-    return list(groups.values()), split, not unfinished
+    return list(map(_distinct_seeds, groups.values())), split, not unfinished
+
+
+def _distinct_seeds(group: list[System]) -> list[System]:
+    """A copy of a run, or a rerun of its seed, would make the row look surer than it is."""
+    if len(group) == 1:
+        return group
+    kept = []
+    firsts: dict[object, Path] = {}
+    for system in group:
+        run = RunFolder(system.source)
+        marks = [tuple(member.config()["seed"] for member in run.members())]
+        if all((member.path / WEIGHTS).exists() for member in run.kept.members()):
+            marks.append(tuple(run.weights_checksums()))
+        if first := next((firsts[mark] for mark in marks if mark in firsts), None):
+            log.warning("%s has the seed or weights of %s, and is left out.", run.path, first)
+        else:
+            firsts |= dict.fromkeys(marks, run.path)
+            kept.append(system)
+    return kept
 
 
 def _is_results(name: str | Path) -> bool:
@@ -84,7 +104,7 @@ def _of_run(path: Path, split: str) -> System:
         if key not in ("seed", *PLACE_KEYS):
             users = configs[:1] if key.startswith("search.") else configs  # They search as one.
             values = list({repr(config.get(key)): config.get(key) for config in users}.values())
-            settings[key] = values[0] if len(values) == 1 else ",".join(map(str, values))
+            settings[key] = values[0] if len(values) == 1 else ",".join(short_paths(values))
     return System(path, run.captions(split), settings)
 
 
@@ -102,17 +122,23 @@ def row_names(groups: Sequence[list[System]]) -> Iterator[str]:
     differing = differences(groups)
     names, keys = [""] * len(groups), dict.fromkeys(key for each in differing for key in each)
     for key in sorted(keys, key=lambda key: (key != "model.name", not key.endswith(".name"))):
-        typed = [_typed(key, each[key]) if key in each else "" for each in differing]
+        values = short_paths(_as_typed(each.get(key)) for each in differing)
+        typed = [
+            f"{key.removesuffix('.name')}={value}" if key in each else ""
+            for each, value in zip(differing, values, strict=True)
+        ]
         both = {(name, text) for name, text in zip(names, typed, strict=True) if text}
         if len(both) > len(dict(both)):  # It parts rows that have one name so far.
             names = [f"{name} {text}".strip() for name, text in zip(names, typed, strict=True)]
     paths = [Path(os.path.commonpath([x.source.absolute() for x in group])) for group in groups]
-    for name, path, group in zip(names, paths, groups, strict=True):
+    sources = short_paths(group[0].source for group in groups)
+    for name, path, source in zip(names, paths, sources, strict=True):
         is_unique = sum(other.name == path.name for other in paths) == 1
-        own = path.name if is_unique and not path.name.isdigit() else str(group[0].source)
+        own = path.name if is_unique and not path.name.isdigit() else source
         yield name or own
 
 
-def _typed(key: str, value: object) -> str:
-    shown = json.dumps(value) if isinstance(value, bool | None) else value
-    return f"{key.removesuffix('.name')}={shown}"
+def _as_typed(value: object) -> str:
+    if isinstance(value, list):
+        return f"[{','.join(short_paths(value))}]"
+    return json.dumps(value) if isinstance(value, bool | None) else str(value)

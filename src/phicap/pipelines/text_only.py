@@ -30,7 +30,7 @@ def text_only(config: Config, captions: CaptionSet) -> Groups:
     if not (needs <= {"features", "patches"} or needs == {"regions"}):
         unknown = " and ".join(sorted(needs - {"features", "patches", "regions"})) or "regions"
         raise PhicapError(f"data.text cannot be used: this model reads {unknown}, which it lacks.")
-    return read_text_only(config.data.text, config.data.encoding, captions)
+    return read_text_only(config.data.text, config.data, captions)
 
 
 def with_text_only(

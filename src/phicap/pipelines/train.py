@@ -11,13 +11,14 @@ from typing import Any
 
 import torch
 
-from phicap.chunking.chunkers.base import load_chunker
+from phicap.chunking.chunkers.base import load_chunker, require_language
 from phicap.data.captions import NOT_STANDARD, CaptionSet
 from phicap.data.sources import load_captions
 from phicap.errors import DivergedError, PhicapError, some
 from phicap.inputs.identity import FOREIGN
 from phicap.inputs.noun_bank import require_siglip
 from phicap.metrics import few_images
+from phicap.metrics.extras import Extras
 from phicap.metrics.java import warn_without_java
 from phicap.metrics.plugin import load_metrics
 from phicap.metrics.scores import Scorer
@@ -31,17 +32,22 @@ from phicap.nn.frozen import trained_weights
 from phicap.pipelines import resume
 from phicap.pipelines.config import Config
 from phicap.pipelines.describe import training_vocabulary
-from phicap.pipelines.evaluate import measured, save_results
-from phicap.pipelines.fine_tuning import earlier_run, keep_better, require_alike, starting_captions
+from phicap.pipelines.evaluate import measured
+from phicap.pipelines.fine_tuning import earlier_run, progress, require_alike, starting_captions
 from phicap.pipelines.fingerprints import Fingerprints
+from phicap.pipelines.overlap import Written, with_overlap
 from phicap.pipelines.pairs import caption_pairs, warn_of_unusual
+from phicap.pipelines.saved_results import save_results
 from phicap.pipelines.setup import TRAINED_SPLITS, input_setup, prepare_inputs
 from phicap.pipelines.stages import fit_stages
 from phicap.pipelines.text_only import keep_consensus, text_only, with_text_only
-from phicap.runs.folder import ENCODER_WEIGHTS, PROBE, START, RunFolder, new_folder
+from phicap.pipelines.training_photos import training_photos
+from phicap.runs.folder import ENCODER_WEIGHTS, PROBE, RunFolder, new_folder
 from phicap.runs.loggers import logging_to, require_loggers
 from phicap.runs.probe import require_probed_features, save_probe
 from phicap.runs.provenance import describe_start
+from phicap.runs.terms import terms_of
+from phicap.runs.trained_on import TrainedOn
 from phicap.text.vocabulary import Vocabulary
 from phicap.training.examples import Split, Splits
 from phicap.training.settings import product_type
@@ -101,6 +107,8 @@ def train(config: Config, command: Sequence[str] = ()) -> Outcome:
     if config.search.open_vocabulary:
         require_siglip(setup.identity)
     chunker = load_chunker(config.chunker, device) if model.reads_phrases else None
+    if chunker and config.data.version > 1:
+        require_language(chunker, listed.captions("train"))
     if earlier:
         require_alike(earlier, config, setup.identity)
         encoder.take_trained(earlier.encoder_weights())
@@ -125,8 +133,11 @@ def train(config: Config, command: Sequence[str] = ()) -> Outcome:
         "channels": shape.channels,
         "plugins": config.plugins(),
     }
-    trained_on = fingerprints.of_training_images() | ((earlier and earlier.trained_on()) or set())
-    fingerprints.warn_of_overlap("val", trained_on)
+    if earlier:
+        read |= {"fine_tuned": True, "terms": terms_of(earlier)}
+    inherited = ranks.on_first(lambda: training_photos(earlier)) if earlier else None
+    trained_on = TrainedOn.joined([fingerprints.of_training_images(), inherited])
+    is_trained_on = fingerprints.trained_on(val_images, trained_on)
 
     # Made only now, so that bad input leaves no folder behind.
     label = f"{config.model.name}-{config.data.name}"
@@ -145,9 +156,6 @@ def train(config: Config, command: Sequence[str] = ()) -> Outcome:
             lambda: resume.open_run(folder, plan, stored, vocabulary, setup.identity, read, start)
         )
         folder = loggers.enter_context(logging_to(config.loggers, folder, stored))
-        if first_texts := earlier and starting_captions(earlier, config, captions):
-            before = scorer.cider(first_texts)
-            log.info("Before fine-tuning, validation CIDEr-D is %.1f.", before)
         if warning := few_images(len(val_images)):
             log.warning("%s", warning)
         on = describe_device(device)
@@ -167,6 +175,8 @@ def train(config: Config, command: Sequence[str] = ()) -> Outcome:
             keep_consensus(
                 consensus_file(folder, config.search), captions, splits.train.images, groups
             )
+        if first_texts := earlier and starting_captions(earlier, config, captions, folder):
+            log.info("Before fine-tuning, validation CIDEr-D is %.1f.", scorer.cider(first_texts))
         if config.has_text_stage:
             both = with_text_only(splits.train, captions, groups, text_pairs, config)
             splits = splits._replace(train=both)
@@ -179,19 +189,19 @@ def train(config: Config, command: Sequence[str] = ()) -> Outcome:
 
         def finish() -> dict[str, Any]:
             """All that takes time comes first, so that a finished run changes in a moment."""
-            kept = texts
-            if earlier and first_texts:
-                tuned = keep_better(folder, earlier, before, scorer.cider(texts), len(texts))
-                summary["fine_tuning"] = tuned
-                kept = first_texts if tuned["kept"] == START else texts
-            metrics = measured(scorer, captions, "val", kept)
+            if earlier:
+                summary["fine_tuning"] = progress(scorer, first_texts, texts) if first_texts else {}
+            written = Written(val_images, texts, (), is_trained_on)
+            metrics = measured(scorer, captions, "val", written)
+            extras = Extras(metrics=config.metrics)
+            metrics = with_overlap(metrics, written, scorer.tokenizer, extras)
             folder.write_weights(model.state_dict())
             own = trained_weights(encoder.network) if config.encoder.train else {}
             if layers := encoder.trained | own:
                 write_tensors(folder.path / ENCODER_WEIGHTS, layers)
                 summary["trained_encoder"] = True
-            folder.write_trained_on(trained_on)
-            save_results(folder, "val", val_images, kept, metrics)
+            trained_on.write(folder)
+            save_results(folder, "val", written, metrics)
             resume.close_run(folder, stored, **read, **summary, precision=precision)
             return metrics
 

@@ -12,6 +12,7 @@ from PIL import Image
 from phicap.reports.page import data_url, place_in_percent, thumbnail, write_page
 from phicap.text.caption import Caption, Phrase
 from phicap.text.tokens import tokenize
+from phicap.utils.sharing import short_paths
 
 DARKEST = 200  # Of 255.
 
@@ -30,10 +31,12 @@ class Entry(NamedTuple):
 def write_captions_page(
     path: Path, model: str, captions: Sequence[tuple[str, Caption]], errors: Sequence[str]
 ) -> None:
+    names = short_paths(photo for photo, _ in captions)
     entries = (
-        Entry(name, thumbnail(name, len(captions)), x, [*marked(x)], [*_places(x)], _shades(x))
-        for name, x in captions
+        Entry(name, thumbnail(photo, len(captions)), x, [*marked(x)], [*_places(x)], _shades(x))
+        for name, (photo, x) in zip(names, captions, strict=True)
     )
+    (model,) = short_paths([model])
     values = {"model": model, "count": len(captions), "entries": entries, "errors": errors}
     write_page(path, "captions.html", **values)
 

@@ -8,12 +8,24 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from phicap.metrics import LOWER_IS_BETTER, METRICS, ON_REQUEST, SPICE_SCORES, few_images
+from phicap.metrics import (
+    LOWER_IS_BETTER,
+    METRICS,
+    ON_REQUEST,
+    OVERLAP,
+    SPICE_SCORES,
+    WITHOUT_OVERLAP,
+    few_images,
+)
 from phicap.metrics.plugin import OTHER_FIGURES
 from phicap.metrics.significance import Estimate
 from phicap.text.notebook import table_html
+from phicap.utils.terminal import printable
 
+ON_NEW_PHOTOS = {name: f"{name}_{WITHOUT_OVERLAP}" for name in ("bleu_4", "cider")}
+"""These scores are given again for the photos that no row has learned from, under these keys."""
 TITLES = METRICS | SPICE_SCORES | ON_REQUEST
+TITLES |= {key: f"{METRICS[name]} without overlap" for name, key in ON_NEW_PHOTOS.items()}
 SHOWN = ("bleu_1", "bleu_4", "meteor", "rouge_l", "cider", "spice", *ON_REQUEST)
 HUMAN = "human"
 LEVEL = 0.05
@@ -31,6 +43,8 @@ class Row:
     settings: dict[str, Any]
     """Those that differ from another row's."""
     scores: dict[str, Estimate]
+    overlap_images: int = 0
+    """How many of the scored photos it had learned from."""
 
 
 @dataclass(frozen=True)
@@ -53,6 +67,8 @@ class Comparison:
     split: str | None = None
     columns: list[str] = field(default_factory=list)
     """The scores to show. Without any, the usual ones are."""
+    overlap_images: int = 0
+    """How many of the scored photos any row had learned from."""
 
     def as_text(self) -> str:
         return "\n".join([*aligned(self.cells()), "", self.legend(), self.signature])
@@ -64,7 +80,8 @@ class Comparison:
 
     def as_latex(self) -> str:
         """Without the intervals. It shrinks only if it is wider than its column."""
-        head, *body = ([_latex(cell) for cell in line[:2]] for line in self.cells())
+        counts = 3 if self.overlap_images else 2  # The columns before the scores.
+        head, *body = ([_latex(cell) for cell in line[:counts]] for line in self.cells())
         for name in self.shown:
             head.append(_latex(TITLES.get(name, name)))
             best = self._best(name)
@@ -76,7 +93,7 @@ class Comparison:
                 r"% It needs \usepackage{booktabs,graphicx}. The best of a column is bold.",
                 *(f"% {' '.join(note.split())}" for note in (self.legend(False), self.signature)),
                 r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
-                rf"\begin{{tabular}}{{l{'r' * (1 + len(self.shown))}}}",
+                rf"\begin{{tabular}}{{l{'r' * (counts - 1 + len(self.shown))}}}",
                 *(r"\toprule", *head, r"\midrule", *(line for (line,) in body), r"\bottomrule"),
                 r"\end{tabular}}",
             ]
@@ -86,11 +103,13 @@ class Comparison:
         parts = "", "_std", "_low", "_high", "_p"
         head = ["system", "seeds", "split", "images", *(x + y for x in self.shown for y in parts)]
         writer = csv.writer(file := io.StringIO(), lineterminator="\n")
+        head += [OVERLAP] if self.overlap_images else []
         writer.writerow(map(_as_text, [*head, "signature"]))
         for row in self.rows:
             line: list[object] = [_as_text(row.name), len(row.sources), self.split, self.images]
             for found in map(row.scores.get, self.shown):
                 line += [found.mean, found.std, *found.interval, found.p] if found else [None] * 5
+            line += [row.overlap_images] if self.overlap_images else []
             writer.writerow([*line, self.signature])
         return file.getvalue().removesuffix("\n")
 
@@ -101,14 +120,18 @@ class Comparison:
     def shown(self) -> list[str]:
         scored = {name: None for row in self.rows for name in row.scores}
         added = [name for name in scored if name not in (*TITLES, *OTHER_FIGURES)]
-        return self.columns or [name for name in SHOWN if name in scored] + added
+        chosen = self.columns or [name for name in SHOWN if name in scored] + added
+        again = [key for key in ON_NEW_PHOTOS.values() if key in scored and key not in chosen]
+        return chosen + again
 
     def cells(self) -> list[list[str]]:
         corner = f"{self.split} split" if self.split else "system"
-        lines = [[corner, "seeds", *(TITLES.get(name, name) for name in self.shown)]]
+        counted = ["seeds", "overlap"] if self.overlap_images else ["seeds"]
+        lines = [[corner, *counted, *(TITLES.get(name, name) for name in self.shown)]]
         for row in self.rows:
             scores = [_estimate(row.scores.get(name)) for name in self.shown]
-            lines.append([" ".join(row.name.split()), str(len(row.sources) or ""), *scores])
+            counts = [str(len(row.sources) or ""), str(row.overlap_images)][: len(counted)]
+            lines.append([printable(" ".join(row.name.split())), *counts, *scores])
         return lines
 
     def legend(self, intervals: bool = True) -> str:
@@ -120,6 +143,11 @@ class Comparison:
             notes.append(f"* differs from the first row, p < {LEVEL}, over {over}.")
             if min(seeds) == 1:
                 notes.append("A row with one seed cannot tell a method from a seed.")
+        if self.overlap_images:
+            notes.append(
+                "The overlap counts the photos that a row has learned from, which lift its scores. "
+                f"{self.images - self.overlap_images:,} photos are new to all rows."
+            )
         keys = {key for row in self.rows for key in row.settings}
         named = " ".join(row.name for row in self.rows)
         if hidden := sorted(x for x in keys if f"{x.removesuffix('.name')}=" not in named):
@@ -173,5 +201,5 @@ def _latex(text: str) -> str:
 
 def _as_text(cell: str) -> str:
     """A spreadsheet would run a cell that starts like a formula."""
-    line = " ".join(cell.split())
+    line = printable(" ".join(cell.split()))
     return f"'{line}" if line.startswith(FORMULA_STARTS) else line

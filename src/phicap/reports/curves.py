@@ -12,6 +12,7 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
 from phicap.errors import PhicapError
+from phicap.reports.page import FIGURE_CREATOR
 from phicap.utils.files import replacing
 
 CURVES = {
@@ -66,5 +67,7 @@ def save_curves(path: Path, rows: Sequence[str], histories: Histories) -> None:
         drawn = [at for at, runs in enumerate(histories) if any(runs)]
         lines = [Line2D([], [], color=x.colour, linestyle=x.dashes) for x in map(key_of, drawn)]
         figure.legend(lines, [rows[at] for at in drawn], loc="outside lower center", frameon=False)
-        with replacing(path) as scratch:
-            figure.savefig(scratch, format=path.suffix[1:].lower(), dpi=200)
+        kind = path.suffix[1:].lower()
+        metadata = {"Software" if kind == "png" else "Creator": FIGURE_CREATOR}
+        with replacing(path.resolve()) as scratch:
+            figure.savefig(scratch, format=kind, dpi=200, metadata=metadata)

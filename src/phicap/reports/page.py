@@ -3,6 +3,7 @@
 import base64
 import io
 import os
+from importlib import resources
 from pathlib import Path
 from typing import Any
 
@@ -13,22 +14,43 @@ from phicap.data.images import open_reduced
 from phicap.errors import ImageError, PhicapError
 from phicap.text.caption import Box
 from phicap.utils.files import replacing
+from phicap.utils.sharing import without_folders
 
+PAGE_SUFFIXES = (".html", ".htm")
+FIGURE_CREATOR = "phicap compare --curves"
+LARGEST_FIGURE_BYTES = 20_000_000
 SIDES = (720, 560, 440, 340, 260, 200, 140, 100)
 # Of all a page's photos, before base64 adds a third. A longer page grows by the least.
 PHOTO_BYTES, LEAST_BYTES, MOST_BYTES = 24_000_000, 24_000, 120_000
 
 
 def require_writable(
-    path: Path, flag: str = "--report", suffixes: tuple[str, ...] = (".html", ".htm")
+    path: Path, flag: str = "--report", suffixes: tuple[str, ...] = PAGE_SUFFIXES
 ) -> None:
-    """Before the work. The suffix also keeps `--report photo.jpg` from overwriting a photo."""
+    """Refuses a path that cannot be written, or that holds a file which phicap did not write."""
     if path.suffix.lower() not in suffixes or path.is_dir():
         raise PhicapError(
             f"{flag} takes the name of a file to write, FILE{suffixes[0]}, not {path}."
         )
     if not (path.parent.is_dir() and os.access(path.parent, os.W_OK)):
         raise PhicapError(f"Cannot write {path}: {path.parent} is no folder that can be written.")
+    if path.exists() and not _is_replaceable(path):
+        raise PhicapError(
+            f"{path} is there already, and phicap did not write it. "
+            f"Give {flag} another name, or delete that file."
+        )
+
+
+def _is_replaceable(path: Path) -> bool:
+    """A page is known by its first lines, and a figure by the creator in its metadata."""
+    if not path.is_file():
+        return False
+    with path.open("rb") as file:
+        start = file.read(LARGEST_FIGURE_BYTES).replace(b"\r\n", b"\n")
+    template = resources.files(__package__).joinpath("pages/base.html").read_text("utf-8")
+    if path.suffix.lower() in PAGE_SUFFIXES:
+        return not start or start.startswith(template.partition("<title>")[0].encode())
+    return not start or FIGURE_CREATOR.encode() in start
 
 
 def write_page(path: Path, template: str, **values: Any) -> None:
@@ -39,8 +61,13 @@ def write_page(path: Path, template: str, **values: Any) -> None:
         trim_blocks=True,
         lstrip_blocks=True,
     )
+    pages.filters["without_folders"] = without_folders
+    require_writable(path)  # Again, since a file may have appeared during the work.
     # A file's name need not be valid text.
-    with replacing(path) as scratch, scratch.open("w", -1, "utf-8", "backslashreplace") as file:
+    with (
+        replacing(path.resolve()) as scratch,
+        scratch.open("w", -1, "utf-8", "backslashreplace") as file,
+    ):
         file.writelines(pages.get_template(template).generate(values))
 
 

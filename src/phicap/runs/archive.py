@@ -16,9 +16,10 @@ from phicap.utils.limits import GB, MAX_ARCHIVE_BYTES, MAX_ARCHIVE_FILES, MAX_RU
 CARD = "README.md"  # The hub shows this name as the model card.
 MODEL_FILES = (
     *(files.RECORD, files.CONFIG, files.VOCABULARY, files.WEIGHTS, files.ENCODER_WEIGHTS, CARD),
-    *(files.NEIGHBOURS, files.REGRESSION),
+    *(files.NEIGHBOURS, files.REGRESSION, files.TRAINED_ON, files.IDENTITIES),
     *(f"{files.MEMBERS}/[0-9]*/{name}" for name in (files.CONFIG, files.WEIGHTS)),
     *(f"{files.SWELL}/{name}" for name in (files.WEIGHTS, files.VOCABULARY, "photos.json")),
+    *(f"{files.SWELL}/{name}" for name in (files.TRAINED_ON, files.IDENTITIES)),
 )
 MOST_COMPRESSION = 100  # Weights hardly compress at all.
 BROKEN = (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, RuntimeError, ValueError)

@@ -1,12 +1,12 @@
 """A run folder's files. `docs/runs.md` describes the format."""
 
 import logging
+import re
 import shutil
 import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
-from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -28,6 +28,7 @@ from phicap.utils.files import (
     write_bytes,
     write_json,
 )
+from phicap.utils.new_folder import UNFINISHED
 from phicap.utils.registry import plugins
 from phicap.utils.settings import parse_settings, parse_yaml
 from phicap.utils.tensors import DAMAGE, read_tensors, tensors_checksum, write_tensors
@@ -46,6 +47,7 @@ TENSORBOARD = "tensorboard"
 ENCODER_WEIGHTS = "encoder.safetensors"
 PROBE = "probe.json"
 TRAINED_ON = "trained_on.json"
+IDENTITIES = "trained_on.safetensors"
 RESUME = "resume"
 SWELL = "swell"
 MEMBERS = "members"
@@ -53,6 +55,8 @@ START = "start"
 NEIGHBOURS = "neighbours.safetensors"
 REGRESSION = "consensus.safetensors"
 SELF_CRITICAL = "self_critical"
+# The names that `eval` gives its files. A user's own, such as `captions-test-edited.json`, differ.
+RESULTS_NAME = re.compile(r"(captions|metrics)-(train|val|test)(-[\w.]+=.*)?\.json")
 # Where a run lies, and how it is fitted to a machine, do not make it another run.
 PLACE_KEYS = (
     *("run_dir", "device", "metrics", "train.checkpoint_minutes"),
@@ -80,7 +84,7 @@ class RunFolder:
 
     @property
     def kept(self) -> "RunFolder":
-        """Where its model lies: in `start/`, if fine-tuning ended worse than it began."""
+        """Where its model lies. Some stored runs have it in `start/`, and no new one does."""
         is_start = self.started and self.record().get("fine_tuning", {}).get("kept") == START
         return RunFolder(self.path / START) if is_start else self
 
@@ -107,11 +111,12 @@ class RunFolder:
     def vacant(self) -> bool:
         """Whether it holds nothing that a run would overwrite. A job's log may lie there."""
         names = [CONFIG, VOCABULARY, WEIGHTS, HISTORY, STEPS, TENSORBOARD, PROBE, TRAINED_ON]
-        names += [SWELL, MEMBERS, START, NEIGHBOURS, REGRESSION, ENCODER_WEIGHTS]
+        names += [SWELL, MEMBERS, START, NEIGHBOURS, REGRESSION, ENCODER_WEIGHTS, IDENTITIES]
         if self.path.exists() and not self.path.is_dir():
             return False
         resume = [path for path in self.path.glob(f"{RESUME}/*") if path.name != "lock"]
-        return not resume and not any((self.path / name).exists() for name in names)
+        has_own = any((self.path / name).exists() for name in names)
+        return not (resume or has_own or self.results_files())
 
     def require_finished(self) -> None:
         if not self.started:
@@ -189,15 +194,6 @@ class RunFolder:
         except RuntimeError as error:
             raise self.damaged(WEIGHTS, f"it does not fit {CONFIG} and {VOCABULARY}") from error
 
-    def trained_on(self) -> set[str] | None:
-        """The digests of the training images, or None for a run from before they were kept."""
-        if not (self.path / TRAINED_ON).exists():
-            return None
-        digests = read_json(self.path / TRAINED_ON)
-        if not isinstance(digests, list) or not all(isinstance(each, str) for each in digests):
-            raise self.damaged(TRAINED_ON, "it is not a list of digests")
-        return set(digests)
-
     def members(self) -> list["RunFolder"]:
         """The folders whose weights it captions with: those of an ensemble, or itself."""
         count = self.record().get("members", 0)
@@ -211,6 +207,13 @@ class RunFolder:
 
     def captions(self, name: str) -> Path:
         return self.path / f"captions-{name}.json"
+
+    def results_files(self) -> list[Path]:
+        return sorted(x for x in self.path.glob("*.json") if RESULTS_NAME.fullmatch(x.name))
+
+    def weights_checksums(self) -> list[str]:
+        """Returns one for each member. A copied run has the same."""
+        return [tensors_checksum(member.weights()) for member in self.kept.members()]
 
     def checkpoint(self, stage: str) -> Path:
         return self.path / RESUME / f"{stage}.safetensors"
@@ -291,9 +294,6 @@ class RunFolder:
         text = yaml.safe_dump(dict(config), sort_keys=False, allow_unicode=True)
         write_bytes(self.path / CONFIG, text.encode())
 
-    def write_trained_on(self, digests: set[str]) -> None:
-        write_json(self.path / TRAINED_ON, sorted(digests), indent=None)
-
     def note(self, **entries: Any) -> None:
         write_json(self.path / RECORD, self.record() | entries)
 
@@ -305,10 +305,9 @@ class RunFolder:
         except DAMAGE:
             is_other = path.exists()
         if is_other:
-            for kind, split in product(("captions", "metrics"), ("train", "val", "test")):
-                for stale in self.path.glob(f"{kind}-{split}*.json"):
-                    stale.unlink()
-                    log.info("Removed %s, which was of the earlier weights.", stale)
+            for stale in self.results_files():
+                stale.unlink()
+                log.info("Removed %s, which was of the earlier weights.", stale)
         write_tensors(path, weights)
 
 
@@ -343,7 +342,7 @@ def runs_in(path: Path) -> list[Path]:
 
 
 def _runs_below(path: Path) -> list[Path]:
-    runs = (record.parent for record in path.glob(f"**/{RECORD}"))
+    runs = (x.parent for x in path.glob(f"**/{RECORD}") if x.parent.name != UNFINISHED)
     return [run for run in runs if not (run.name == START and RunFolder(run.parent).started)]
 
 

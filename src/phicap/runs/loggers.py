@@ -3,7 +3,7 @@
 import os
 import uuid
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from importlib.util import find_spec
 from typing import Any
@@ -49,10 +49,18 @@ def _wandb(
 ) -> Iterator[tuple[str, Logger]]:
     import wandb
 
-    project, stages = os.environ.get("WANDB_PROJECT", PROJECT), set()
-    same = {"id": known or uuid.uuid4().hex[:12], "resume": "allow", "allow_val_change": True}
-    options: dict[str, Any] = same | {"name": _name(folder), "dir": folder.path}
-    with wandb.init(project=project, config=dict(config), **options) as run:
+    defaults = {
+        "WANDB_PROJECT": ("project", PROJECT),
+        "WANDB_RUN_ID": ("id", known or uuid.uuid4().hex[:12]),
+        "WANDB_RESUME": ("resume", "allow"),
+        "WANDB_NAME": ("name", _name(folder)),
+        "WANDB_DIR": ("dir", folder.path),
+    }
+    options: dict[str, Any] = {
+        option: os.environ.get(variable) or value for variable, (option, value) in defaults.items()
+    }
+    stages = set()
+    with wandb.init(config=dict(config), allow_val_change=True, **options) as run:
 
         def log(figures: Mapping[str, float], stage: str, step: int) -> None:
             if stage not in stages:  # Each stage counts its steps from 0.
@@ -69,8 +77,8 @@ def _mlflow(
 ) -> Iterator[tuple[str, Logger]]:
     import mlflow
 
-    mlflow.set_experiment(os.environ.get("MLFLOW_EXPERIMENT_NAME", PROJECT))
-    with mlflow.start_run(known, run_name=_name(folder)) as run:
+    experiment = None if known else os.environ.get("MLFLOW_EXPERIMENT_ID") or _experiment_id()
+    with mlflow.start_run(known, experiment, run_name=_name(folder)) as run:
         if not known:  # MLflow lets no parameter change.
             mlflow.log_params(flatten(config))
 
@@ -78,6 +86,19 @@ def _mlflow(
             mlflow.log_metrics({f"{stage}/{key}": x for key, x in figures.items()}, step)
 
         yield run.info.run_id, log
+
+
+def _experiment_id() -> str:
+    """Not by `mlflow.set_experiment`, which would change the caller's own runs and variables."""
+    import mlflow
+
+    name = os.environ.get("MLFLOW_EXPERIMENT_NAME") or PROJECT
+    if not mlflow.get_experiment_by_name(name):
+        with suppress(mlflow.MlflowException):  # Another job of the sweep may just have made it.
+            return str(mlflow.create_experiment(name))
+    if not (experiment := mlflow.get_experiment_by_name(name)):
+        raise PhicapError(f"The experiment {name} cannot be made.")
+    return str(experiment.experiment_id)
 
 
 def _name(folder: RunFolder) -> str:

@@ -12,8 +12,8 @@ import torch
 from pydantic import BaseModel, FiniteFloat, TypeAdapter, ValidationError
 
 from phicap.data.captions import CaptionedImage
+from phicap.data.digests import digest
 from phicap.errors import ImageError, PhicapError
-from phicap.inputs.digests import digest
 from phicap.inputs.encoders.base import Encoder
 from phicap.inputs.feature_files.base import FeatureFile
 from phicap.runs.folder import PROBE, RunFolder

@@ -4,7 +4,7 @@ import signal
 import sys
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import nullcontext
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -56,6 +56,7 @@ class _Batches(Dataset[list[Part]]):
             return parts_of(self.examples, batch, self.parts)
 
 
+@contextmanager
 def batches(
     examples: Examples,
     order: Sequence[int],
@@ -64,10 +65,10 @@ def batches(
     parts: int,
     workers: int | None,
     device: torch.device,
-) -> Iterator[list[Part]]:
-    """From the example at `first` on. Beside a model on the CPU, nothing gains by being ahead."""
+) -> Iterator[Iterator[list[Part]]]:
+    """Yields the batches from the example at `first` on, and stops their workers afterwards."""
     is_cuda, has_photos = device.type == "cuda", bool(examples.images.photos)
-    if workers is None:
+    if workers is None:  # Beside a model on the CPU, nothing gains by being ahead.
         spare = min(MOST_WORKERS, allowed_cpus() // ranks.size() - 1)
         workers = spare if is_cuda and has_photos and sys.platform == "linux" else 0
     workers = max(0, workers)
@@ -82,8 +83,15 @@ def batches(
         multiprocessing_context="fork" if workers else None,  # A table cannot be pickled.
         generator=torch.Generator(),  # Or it would draw on the global one, and change dropout.
     )
-    # Cached features need no process. Augmentations cannot share the generator with a thread.
-    return one_ahead(iter(loader)) if is_cuda and not (workers or has_photos) else iter(loader)
+    loading: Any = iter(loader)
+    try:
+        # Cached features need no process. Augmentations cannot share the generator with a thread.
+        yield one_ahead(loading) if is_cuda and not (workers or has_photos) else loading
+    finally:
+        # torch stops them only once nothing refers to `loading`, but a traceback does. Python
+        # would then wait for them at exit, since they ignore its SIGTERM.
+        if workers:
+            loading._shutdown_workers()
 
 
 def one_ahead(items: Iterator[list[Part]]) -> Iterator[list[Part]]:

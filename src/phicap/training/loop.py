@@ -95,8 +95,8 @@ def _train_epoch(
     started = time.monotonic() - at.seconds
     state.model.train()
     how = settings.accumulate, settings.workers, state.device
-    prepared = batches(train, state.order, size, done * size, *how)
-    with HeldSignals() as signals:
+    loading = batches(train, state.order, size, done * size, *how)
+    with loading as prepared, HeldSignals() as signals:
         for batch in in_batches(state.order, size, label, train.unit, done * size):
             rate = state.optimizer.param_groups[0]["lr"]
             flags = bool(signals.waiting), bool(stage and stage.is_due(settings.checkpoint_minutes))

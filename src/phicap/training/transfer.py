@@ -9,6 +9,7 @@ from phicap.errors import PhicapError, some
 from phicap.nn.tied_embedding import SCALE
 
 ATTENTION = {"attention", "patch_input"}
+POSITIONS = ".position.weight"  # It has a row for each word of the longest caption.
 
 
 @torch.no_grad()
@@ -26,6 +27,8 @@ def carry_over(model: nn.Module, weights: Mapping[str, Tensor], new_words: int) 
             new.copy_(old)
         elif new.shape[1:] == old.shape[1:] and len(new) - len(old) == new_words:
             new[: len(old)] = old
+        elif name.endswith(POSITIONS) and new.shape[1:] == old.shape[1:]:
+            new[: len(old)] = old[: len(new)]
         else:
             unlike.append(name)
     if unlike:

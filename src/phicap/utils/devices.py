@@ -21,6 +21,8 @@ log = logging.getLogger(__name__)
 
 def pick_device(name: str) -> torch.device:
     """With several ranks, each takes its own GPU."""
+    # `train.deterministic` needs this, and cuBLAS reads it only before a process's first product.
+    os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
     several = ranks.size() > 1
     if name == "auto":
         mps = torch.backends.mps.is_available()
@@ -67,7 +69,6 @@ def on_device(values: Any, device: torch.device, dtype: torch.dtype | None = Non
 @contextmanager
 def deterministic_kernels() -> Iterator[None]:
     """A GPU's usual kernels add in any order, so two runs of one seed drift apart."""
-    os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
     before = torch.are_deterministic_algorithms_enabled(), torch.backends.cudnn.benchmark
     torch.use_deterministic_algorithms(True)
     torch.backends.cudnn.benchmark = False

@@ -10,6 +10,7 @@ from typing import TypeVar
 from tqdm import tqdm
 
 from phicap.utils import ranks
+from phicap.utils.terminal import printable_field
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -27,7 +28,7 @@ def in_batches(
     with tqdm(
         total=len(items),
         initial=first,
-        desc=label,
+        desc=printable_field(label),
         unit=f" {unit}",
         leave=False,
         delay=1,

@@ -100,12 +100,19 @@ class Registry(Generic[T]):
         return cast(type[T], part)
 
 
+def is_plugin(part: type) -> bool:
+    return not part.__module__.startswith("phicap.")
+
+
 def code_digest(part: type) -> list[str]:
     """For the key of what a plug-in caches, so that whoever edits it sees the effect."""
-    if part.__module__.startswith("phicap."):
+    if not is_plugin(part):
         return []
     if file := getattr(sys.modules.get(part.__module__), "__file__", None):
-        return [cache_key(Path(file).read_bytes().hex())]
+        # The class may leave its work to any module of its package.
+        package = getattr(sys.modules.get(part.__module__.partition(".")[0]), "__path__", ())
+        files = sorted(x for folder in package for x in Path(folder).rglob("*.py")) or [Path(file)]
+        return [cache_key(*(each.read_bytes().hex() for each in files))]
     # A class in a notebook has no file.
     codes = [x.__code__ for _, x in inspect.getmembers_static(part, inspect.isfunction)]
     constants = [[repr(x) for x in code.co_consts if not inspect.iscode(x)] for code in codes]

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from phicap.data.references import References
+from phicap.data.results import read_results
 from phicap.data.sources import load_captions
 from phicap.metrics import METRICS
 from phicap.metrics.scores import Scorer
@@ -97,7 +98,9 @@ def _scored(config: Config, files: Mapping[System, list[Path]], split: str) -> t
     captions = load_captions(config.data)
     known, scorer = References(captions), Scorer([x.captions for x in captions.require(split)])
     every = [file for its in files.values() for file in its]
-    scored = scorer.statistics([list(known.match(file).captions.values()) for file in every])
+    scored = scorer.statistics(
+        [list(known.match(read_results(file)).captions.values()) for file in every]
+    )
     seeds = {
         file: Seed.of(file, statistics) for file, statistics in zip(every, scored, strict=True)
     }

@@ -20,6 +20,7 @@ data:
   text: null
   also: []
   scenes: null
+  version: 2
 encoder:
   name: siglip_base
   weights: null

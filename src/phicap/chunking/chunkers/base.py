@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any, ClassVar
 
 from phicap.chunking.dependencies import Word, pair_from_parse
+from phicap.chunking.language import WITHOUT_CHUNKER, require_english
 from phicap.chunking.pair import Pair
 from phicap.text.tokens import tokenize
 from phicap.utils.files import cache_folder, cache_key, read_cached, write_once
@@ -23,6 +24,8 @@ class ChunkerSettings(Settings):
 
 class Chunker(ABC):
     Settings: ClassVar[type[ChunkerSettings]] = ChunkerSettings
+    only_english = False
+    """Whether captions in other languages must be refused."""
 
     def __init__(self, settings: Any, device: object = "auto") -> None:
         """`device` is as the config's, for a chunker that is a neural network."""
@@ -95,4 +98,11 @@ def load_chunker(settings: ChunkerSettings, device: object = "auto") -> Chunker:
 def chunk_captions(captions: Sequence[str], config: Mapping[str, Any], place: str) -> list[Pair]:
     """With the config's chunker. `place` says where the captions are from, for a message."""
     require_caption(max(captions, key=len, default=""), place)
-    return load_chunker(parse_chunker(config["chunker"]), config["device"]).chunk(captions)
+    chunker = load_chunker(parse_chunker(config["chunker"]), config["device"])
+    require_language(chunker, captions)
+    return chunker.chunk(captions)
+
+
+def require_language(chunker: Chunker, captions: Sequence[str]) -> None:
+    if chunker.only_english:
+        require_english(captions, f"chunker={chunker.settings.name}", WITHOUT_CHUNKER)

@@ -2,23 +2,17 @@
 
 import hashlib
 from collections.abc import Sequence
-from functools import cache, cached_property
+from functools import cached_property
 
 from phicap.chunking.chunkers.base import Chunker
 from phicap.chunking.pair import Pair
-from phicap.chunking.tagger import PhraseTagger
-from phicap.utils.files import BUNDLED
+from phicap.chunking.tagger import TAGGER_FILE, PhraseTagger, bundled_tagger
 from phicap.utils.progress import in_batches
-
-TAGGER_FILE = BUNDLED / "chunker.json.gz"
-
-
-@cache
-def bundled_tagger() -> PhraseTagger:
-    return PhraseTagger.load(TAGGER_FILE)
 
 
 class BuiltinChunker(Chunker):
+    only_english = True
+
     @property
     def identity(self) -> str:
         return hashlib.sha256(TAGGER_FILE.read_bytes()).hexdigest()

@@ -34,6 +34,7 @@ class SpacyChunker(ParserChunker):
             ) from error
         if not self.pipeline.has_pipe("parser"):
             raise PhicapError(f"The spaCy model {settings.model} has no dependency parser.")
+        self.only_english = self.pipeline.lang == "en"
 
     @property
     def identity(self) -> str:

@@ -19,6 +19,7 @@ class StanzaSettings(ChunkerSettings):
 
 class StanzaChunker(ParserChunker):
     Settings = StanzaSettings
+    only_english = True
 
     def __init__(self, settings: StanzaSettings, device: object = "auto") -> None:
         super().__init__(settings)

@@ -9,6 +9,7 @@ from typing import Any
 from phicap.data.listing import Listing
 from phicap.data.readers.columns import CAPTION, TEXT, column_key, listed
 from phicap.errors import PhicapError
+from phicap.text.shapes import is_single_word
 
 # pandas, NumPy, R and databases print a list of captions into one cell.
 PRINTED_LIST = re.compile(
@@ -24,6 +25,10 @@ def captions_in(value: object, listing: Listing, where: str) -> Iterator[str]:
     if isinstance(value, dict):
         if not is_flagged(value, listing, where):
             yield from captions_in(_caption_of(value, where), listing, where)
+    elif isinstance(value, list) and _are_single_words(value):
+        # `content.py` decides, for the whole file, whether they stay joined.
+        listing.word_lists[caption := " ".join(value).strip()] = value
+        yield caption
     elif isinstance(value, list):
         for each in _answer(value, where) or value:
             yield from captions_in(each, listing, where)
@@ -31,6 +36,10 @@ def captions_in(value: object, listing: Listing, where: str) -> Iterator[str]:
         raise PhicapError(f"{where}: expected text, but found bytes.")
     else:
         yield "" if value is None else str(value)
+
+
+def _are_single_words(items: list[Any]) -> bool:
+    return len(items) > 1 and all(isinstance(x, str) and is_single_word(x) for x in items)
 
 
 def is_flagged(record: Mapping[str, Any], listing: Listing, where: str) -> bool:

@@ -7,10 +7,11 @@ from typing import Any
 
 from pydantic import BaseModel
 
+from phicap.data.folders import is_image_name
 from phicap.data.listing import Listed, Listing, NotCaptions
 from phicap.data.names import clean_name
 from phicap.data.readers.cells import is_flagged
-from phicap.data.readers.columns import CAPTION, FILE, TEXT, column_key, listed
+from phicap.data.readers.columns import CAPTION, FILE, TEXT, ColumnNames, column_key, listed
 from phicap.data.readers.records import parse_record
 from phicap.errors import PhicapError
 from phicap.utils.limits import require_caption
@@ -28,6 +29,8 @@ class Captioned(_Annotation):
 
     file_name: str = ""
     alternatives: tuple[str, ...] = ()
+    trained_on: bool = False
+    """`phicap eval` marks the photos that its model had learned from."""
 
 
 class _Image(BaseModel):
@@ -38,9 +41,30 @@ class _Image(BaseModel):
 def read_coco_results(content: Sequence[object], path: Path) -> list[Captioned]:
     results = []
     for number, fields in enumerate(content, 1):
-        record = _captioned(fields, place := f"{path}, result {number}")
-        results.append(Captioned(**dict(record), alternatives=alternatives_in(fields, place)))
+        place = f"{path}, result {number}"
+        given = fields if isinstance(fields, dict) else {}
+        if given.get("caption", "") is None:
+            fields = given | {"caption": ""}
+        result = Captioned(
+            **dict(_captioned(fields, place)),
+            file_name=file_name_in(given),
+            alternatives=alternatives_in(fields, place),
+            trained_on=given.get("trained_on") is True,
+        )
+        results.append(result)
     return results
+
+
+def file_name_in(record: Mapping[str, Any]) -> str:
+    """Returns the file name that a record gives beside its id, under whatever key, or ""."""
+    names = {
+        column_key(key): value
+        for key, value in record.items()
+        if isinstance(value, str) and is_image_name(value) and key not in ("image_id", "caption")
+    }
+    own = [name for key, name in names.items() if FILE.fullmatch(key)]
+    others = [name for name in names.values() if "://" not in name]
+    return clean_name(next(iter(own + others), names.get("cocourl", "")))
 
 
 def alternatives_in(fields: object, place: str) -> tuple[str, ...]:
@@ -73,7 +97,8 @@ def is_coco(content: Mapping[str, Any]) -> bool:
     return "id" in first("images") and not any(CAPTION.match(x) or TEXT.fullmatch(x) for x in keys)
 
 
-def read_coco(content: Mapping[str, Any], path: Path, caption_key: str | None = None) -> Listing:
+def read_coco(content: Mapping[str, Any], path: Path, named: ColumnNames) -> Listing:
+    caption_key = named.caption
     if not all(isinstance(content.get(key, []), list) for key in ("images", "annotations")):
         raise PhicapError(f'{path}: "images" and "annotations" must be lists.')
     annotations, key = content.get("annotations", []), caption_key or "caption"
@@ -96,7 +121,8 @@ def read_coco(content: Mapping[str, Any], path: Path, caption_key: str | None = 
     names: dict[str, str] = {}
     for number, fields in enumerate(content.get("images", []), 1):
         image = parse_record(_Image, fields, f"{path}, image {number}", 'Each has an "id".')
-        if names.setdefault(str(image.id), image.file_name) != image.file_name:
+        name = image.file_name or (file_name_in(fields) if named.version > 1 else "")
+        if names.setdefault(str(image.id), name) != name:
             raise PhicapError(f"{path}, image {number}: another image has the id {image.id} too.")
         ids[str(image.id)] = image.id
     # Files made for other data sets often have no names, and the file name as the id.

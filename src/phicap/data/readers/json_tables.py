@@ -10,6 +10,7 @@ from phicap.data.listing import Listing, NotCaptions
 from phicap.data.readers.cells import is_flagged
 from phicap.data.readers.columns import FIX, ROWS_LOOKED_AT, ColumnNames, find_columns, listed
 from phicap.data.readers.table import add_row, chosen_tables
+from phicap.data.splits import split_of_file
 from phicap.errors import PhicapError
 
 Records = Iterable[tuple[str, object]]
@@ -46,12 +47,14 @@ def read_json_tables(content: object, path: Path, named: ColumnNames, is_test: b
         listing.columns = "" if isinstance(next(iter(content.values())), dict) else MAPPING
     if (records := _records(content, named)) is not None:
         return read_records(records, listing, named, None, is_test)
+    if isinstance(content, dict) and _are_records(content, named):
+        return read_records(content.items(), listing, named, None, is_test)
     if isinstance(content, dict):
         wrapped = {key: _records(value, named, f"{key}, ") for key, value in content.items()}
         tables = [key for key, table in wrapped.items() if table is not None]
         for key, split in chosen_tables(tables, named, path).items():
             read_records(wrapped[key] or (), listing, named, split, is_test)
-        if not tables and all(isinstance(x, str | list) for x in content.values()):
+        if not tables and all(_is_captions(value, named) for value in content.values()):
             listing.by_ids, listing.columns = True, MAPPING
             read_records(_mapped(content, named), listing, named, None, is_test=False)
     if not listing.images:
@@ -60,6 +63,21 @@ def read_json_tables(content: object, path: Path, named: ColumnNames, is_test: b
             "from images to captions."
         )
     return listing
+
+
+def _are_records(content: Mapping[str, Any], named: ColumnNames) -> bool:
+    """Says whether each value names its own photo, so that the keys only number the rows."""
+    first: Any = next(iter(content.values()), {})
+    if named.table or any(map(split_of_file, content)) or not _has_captions(first, named):
+        return False
+    return any(isinstance(value, str) and is_image_name(value) for value in first.values())
+
+
+def _is_captions(value: object, named: ColumnNames) -> bool:
+    """Says whether a key with this value may be an image, as in `{"kite": {"caption": …}}`."""
+    if isinstance(value, dict):
+        return _has_captions(value | {named.image or "file_name": "photo.jpg"}, named)
+    return isinstance(value, str | list | None)
 
 
 def _records(content: object, named: ColumnNames, prefix: str = "") -> Records | None:

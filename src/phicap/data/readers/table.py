@@ -1,6 +1,7 @@
 """Tables with a row for each image or caption, and CSV and TSV as people save them."""
 
-from collections.abc import Iterable, Sequence
+import re
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,9 +13,11 @@ from phicap.data.readers.embedded import add_photo
 from phicap.data.readers.rows import image_name, names_image, row_at, rows_of
 from phicap.data.splits import SPLIT_NAMES, split_named, split_of_file
 from phicap.errors import PhicapError
+from phicap.text.shapes import is_prose
 from phicap.text.tokens import has_words
 
 SEPARATORS = "\t|;,"  # The least likely in a caption first.
+NUMBER = re.compile(r"\d+")
 TITLE_LINES = 50  # A header is looked for among these.
 
 
@@ -57,6 +60,10 @@ def add_row(
         captions = list(filter(str.strip, captions))
     if columns.split is not None:
         split = split_named(str(cells[columns.split] or ""), where) or split
+    listing.rivals = columns.rivals
+    if isinstance(image, list) and image[1:] and all(isinstance(name, str) for name in image):
+        listing.add_views(place, list(map(image_name, image)), captions, split)
+        return
     if isinstance(image, list):
         if len(image) != 1:
             raise PhicapError(f"{where}: a caption needs one image, and this has {len(image)}.")
@@ -65,7 +72,10 @@ def add_row(
         add_photo(listing, place, image, cells, captions, split)
     else:
         name = image.get("path") if isinstance(image, dict) else image
-        listing.add(place, image_name("" if name is None else str(name)), captions, split)
+        added = listing.add(place, image_name("" if name is None else str(name)), captions, split)
+        if columns.id is not None and cells[columns.id] is not None:
+            own = str(cells[columns.id]).strip()
+            added.listed_id = own if added.listed_id in (None, own) else ""
 
 
 def find_header(lines: list[str], path: Path, named: ColumnNames, is_test: bool) -> Shape | None:
@@ -76,21 +86,30 @@ def find_header(lines: list[str], path: Path, named: ColumnNames, is_test: bool)
         if any(names_image(cell) for cells, _ in rows.values() for cell in cells):
             break
         for separator, (cells, used) in rows.items():
-            below = (
-                row for _, row in rows_of(lines, separator, at + used) if any(map(str.strip, row))
-            )
-            if not _could_be_header(cells):
+            if not _could_be_header(cells, next(_filled_rows(lines, separator, at + used), [])):
                 continue
+            below = _filled_rows(lines, separator, at + used)
             if columns := find_columns(cells, below, named, f"{path}, line {at + 1}"):
                 if columns.captions:
                     return Shape(separator, trimmed(cells), columns, at + used)
-                if not names_only or len(cells) >= len(names_only.header):
+                is_wider = not names_only or len(cells) >= len(names_only.header)
+                if is_wider and not any(map(is_prose, cells)):
                     names_only = Shape(separator, trimmed(cells), columns, at + used)
     return names_only if is_test and not named.caption else None
 
 
-def _could_be_header(cells: list[str]) -> bool:
-    """A title, or a header cut at the wrong separator, is one long cell."""
+def _filled_rows(lines: list[str], separator: str, start: int) -> Iterator[list[str]]:
+    return (row for _, row in rows_of(lines, separator, start) if any(map(str.strip, row)))
+
+
+def _could_be_header(cells: list[str], next_row: list[str]) -> bool:
+    """A title, or a header cut at the wrong separator, is one long cell.
+
+    A line that begins with `S_001`, above one that begins with `S_002`, is a row like that one.
+    """
+    first, below = ("".join(row[:1]).strip().partition(" ")[0] for row in (cells, next_row))
+    if first != below and NUMBER.sub("0", first) == NUMBER.sub("0", below):
+        return False
     filled = [cell for cell in cells if cell.strip()]
     return len(filled) > 1 or not any(x in "".join(filled).strip() for x in SEPARATORS)
 

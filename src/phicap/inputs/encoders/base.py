@@ -19,14 +19,23 @@ from torch import Tensor, nn
 from phicap.data.images import ImageSource, open_reduced
 from phicap.errors import PhicapError
 from phicap.inputs.identity import EncoderIdentity, Preprocessing
-from phicap.inputs.weights import Download, checksum, download, read_weights
+from phicap.inputs.weights import (
+    Download,
+    HubFile,
+    beside_weights,
+    checksum,
+    download,
+    read_weights,
+)
 from phicap.utils.devices import memory_set_by, without_tf32
-from phicap.utils.registry import Registry
+from phicap.utils.random_state import own_random_state
+from phicap.utils.registry import Registry, is_plugin
 from phicap.utils.settings import Settings, parse_settings, read_config
 from phicap.utils.tensors import tensors_checksum
 
 # A reduced JPEG keeps this many times the encoder's side, so resizing still does the smoothing.
 REDUCING_GAP = 1.5
+PROJECTIONS = 8
 
 
 class EncoderSettings(Settings):
@@ -59,6 +68,7 @@ class Encoder(nn.Module, ABC):
 
     Settings: ClassVar[type[EncoderSettings]] = EncoderSettings
     source: ClassVar[Download | None] = None
+    tokenizer_files: ClassVar[tuple[HubFile, ...]] = ()
     takes_weights: ClassVar[bool] = True
     width: int
     """D."""
@@ -98,7 +108,7 @@ class Encoder(nn.Module, ABC):
     @property
     def network(self) -> nn.Module:
         if not self.built:
-            with torch.random.fork_rng(devices=[]):
+            with own_random_state():
                 torch.default_generator.manual_seed(0)  # Any random weights are always the same.
                 self.built.append(self._load().float().requires_grad_(False).eval().to(self.device))
             self.take_trained(self.trained)
@@ -143,6 +153,13 @@ class Encoder(nn.Module, ABC):
     def published_file(self) -> Path | None:
         return download(self.source, self.settings.name) if self.source else None
 
+    def fetch(self) -> None:
+        """Downloads all that it could need later, so that a job without a network can use it."""
+        if not self.settings.weights:
+            self.published_file()
+            for file in self.tokenizer_files:
+                beside_weights(file, None, self.settings.name)
+
     @cached_property
     def identity(self) -> EncoderIdentity:
         found = checksum(self.settings.weights) if self.settings.weights else None
@@ -154,7 +171,22 @@ class Encoder(nn.Module, ABC):
             checksum=self.published_checksum() if is_published else found,
             width=self.width,
             preprocessing=self.preprocessing,
+            response=self._response() if is_plugin(type(self)) else None,
         )
+
+    @torch.no_grad()
+    def _response(self) -> tuple[float, ...]:
+        """Returns random projections of the features and the map of one seeded picture."""
+        seeded = np.random.RandomState(0)  # Its stream is the same in every NumPy release.
+        blocks = Image.fromarray(seeded.randint(0, 256, (7, 9, 3), np.uint8))
+        pixels = self.pixels(blocks.resize((288, 224), Image.Resampling.BILINEAR))
+        with without_tf32():
+            outputs = self(pixels.expand(2, -1, -1, -1).contiguous().to(self.device))
+        response: list[float] = []
+        for output in (each for each in outputs if each is not None):
+            values = output[0].cpu().double().flatten().nan_to_num().numpy()
+            response += [float(values @ seeded.randn(len(values))) for _ in range(PROJECTIONS)]
+        return tuple(response)
 
     @property
     def least_side(self) -> int | None:
@@ -222,7 +254,13 @@ def load_encoder(
         return kind(settings, device)
     settings = settings.model_copy(update={"revision": trained_with.revision})
     encoder = kind(settings, device, trained_with.preprocessing)
-    if not (found := encoder.identity).same_as(trained_with):
+    found = encoder.identity
+    if found.checksum == trained_with.checksum and not found.responds_as(trained_with):
+        raise PhicapError(
+            f"The code of encoder={settings.kind} has changed since the run was trained, and it "
+            "now makes other features. Go back to that version of it, or train again."
+        )
+    if not found.same_as(trained_with):
         raise PhicapError(
             f"The run was trained on {trained_with.name} with weights whose SHA-256 starts "
             f"with {trained_with.checksum}, but that of "

@@ -16,7 +16,8 @@ from phicap.errors import PhicapError, first_line, some
 from phicap.inputs.encoders.base import Encoder, EncoderSettings
 from phicap.inputs.hub_files import SAFELY, fetch, folder_checksum
 from phicap.inputs.identity import EncoderIdentity, Preprocessing
-from phicap.inputs.weights import quietly
+from phicap.inputs.weights import quietly, without_hub_code
+from phicap.utils.random_state import own_random_state
 
 MOST_SPECIAL_TOKENS = 8  # Class, distillation and register tokens, which come before the patches.
 
@@ -73,7 +74,7 @@ class Hub(Encoder):
         folder = local or fetch(settings.name, settings.revision)
         self._revision, self._checksum = None if local else folder.name, folder_checksum(folder)
         try:
-            with quietly(), torch.random.fork_rng(devices=[]), torch.no_grad():
+            with quietly(), own_random_state(), torch.no_grad():
                 self._load_tower(folder)
         except PhicapError:
             raise
@@ -87,7 +88,7 @@ class Hub(Encoder):
 
         # A run folder names this model, and must not be able to run code by that.
         processor = AutoImageProcessor.from_pretrained(folder, **SAFELY)
-        model, report = AutoModel.from_pretrained(folder, output_loading_info=True, **SAFELY)
+        model, report = AutoModel.from_pretrained(folder, **SAFELY, **without_hub_code())
         # transformers fills what a file lacks with random numbers. A classifier has no pooler.
         missing = sorted(report["missing_keys"])
         if needed := [key for key in missing if "pooler" not in key and "mask_token" not in key]:

@@ -38,6 +38,7 @@ class OwlViTBase(Encoder):
     mean, std = (0.48145466, 0.4578275, 0.40821073), (0.26862954, 0.26130258, 0.27577711)  # CLIP's
     map_channels, map_stride = WIDTH + 6, PATCH
     source = WEIGHTS
+    tokenizer_files = (VOCABULARY, MERGES)
 
     def __init__(
         self, settings: Any, device: torch.device, preprocessing: Preprocessing | None = None
@@ -77,7 +78,7 @@ class OwlViTBase(Encoder):
         from transformers import CLIPTokenizer
 
         weights, name = self.settings.weights, self.settings.name
-        return CLIPTokenizer(*(str(beside_weights(x, weights, name)) for x in (VOCABULARY, MERGES)))
+        return CLIPTokenizer(*(str(beside_weights(x, weights, name)) for x in self.tokenizer_files))
 
 
 def detections(map_CHW: Tensor, queries_QD: Tensor) -> tuple[Tensor, Tensor]:

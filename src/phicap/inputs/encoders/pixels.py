@@ -32,5 +32,6 @@ class Pixels(Encoder):
         edges, colours = self.network(pixels).split([EDGE_FILTERS, COLOUR_FILTERS], dim=1)
         patch, colours = self.map_stride // STRIDE, colours.relu()
         pooled = [functional.max_pool2d(edges, patch), functional.avg_pool2d(colours, patch)]
-        what, where = pooled[0].amax(dim=(2, 3)), functional.adaptive_avg_pool2d(colours, GRID)
+        what = pooled[0].amax(dim=(2, 3))
+        where = functional.avg_pool2d(colours, colours.shape[-1] // GRID)
         return torch.cat([what, where.flatten(1)], dim=1), torch.cat(pooled, dim=1)

@@ -25,6 +25,7 @@ class SigLIPBase(Encoder):
     mean = std = (0.5, 0.5, 0.5)
     map_channels, map_stride = 768, 16
     source = WEIGHTS
+    tokenizer_files = (TOKENIZER,)
 
     def build(self, weights: dict[str, Tensor]) -> nn.Module:
         return with_weights(VisionTower, weights, "vision_model.")

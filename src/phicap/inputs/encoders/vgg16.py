@@ -43,10 +43,11 @@ class VGG16(Encoder):
 
     def forward(self, pixels: Tensor) -> tuple[Tensor, Tensor]:
         """The map is conv5_3 after its ReLU."""
-        convolutions, resizing, classifier = self.network.children()
+        # At 224 pixels the resizing changes nothing, and its gradient is not repeatable on CUDA.
+        convolutions, _resizing, classifier = self.network.children()
         *layers, pooling = convolutions.children()
         maps = nn.Sequential(*layers)(pixels)
-        return classifier(resizing(pooling(maps)).flatten(1)), maps
+        return classifier(pooling(maps).flatten(1)), maps
 
 
 def as_torchvision(weights: dict[str, Tensor]) -> dict[str, Tensor]:

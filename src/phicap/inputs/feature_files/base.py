@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from phicap.data.captions import CaptionedImage, CaptionSet
 from phicap.data.names import match_names
 from phicap.errors import PhicapError, some
-from phicap.inputs.row_store import Table
+from phicap.utils.row_store import Table
 
 ROWS_PER_PASS = 1024
 

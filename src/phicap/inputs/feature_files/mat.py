@@ -11,8 +11,8 @@ from phicap.data.formats import read_listing
 from phicap.data.readers.columns import ColumnNames
 from phicap.errors import PhicapError, first_line
 from phicap.inputs.feature_files.base import FeatureFile, require_table
-from phicap.inputs.row_store import Table
 from phicap.utils.limits import MAX_FEATURE_BYTES, require_size
+from phicap.utils.row_store import Table
 
 INDEX = "dataset.json"  # His archives have it beside the features.
 VARIABLE = "feats"

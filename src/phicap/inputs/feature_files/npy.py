@@ -11,9 +11,9 @@ from phicap.data.captions import CaptionSet
 from phicap.data.folders import files_in
 from phicap.errors import PhicapError, first_line
 from phicap.inputs.feature_files.base import FeatureFile
-from phicap.inputs.row_store import Table
 from phicap.utils.limits import MAX_FEATURE_BYTES, require_size
 from phicap.utils.progress import in_batches
+from phicap.utils.row_store import Table
 
 SUFFIX = ".npy"
 FILES_FOR_WIDTH = 9

@@ -125,7 +125,7 @@ class ConstrainedSearch:
         options: CaptionOptions[PhiSearchSettings],
         vocabulary: Vocabulary,
     ) -> None:
-        (phrases, sentences), longest = decoders, model.max_phrase_length
+        (phrases, sentences), longest = decoders, model.longest_phrase
         own = Candidates.generate(phrases, options, longest, vocabulary)
         parts = parts_of(options.include, phrases, own, vocabulary, longest)
         candidates = with_parts(own, parts, decoders)

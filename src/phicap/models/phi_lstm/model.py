@@ -47,7 +47,7 @@ class PhiLSTM(AttentionModel[Units]):
 
     def example(self, pair: Pair) -> Units:
         # Section VI-C: a long sentence loses its end, and a long phrase its beginning.
-        units, longest = pair.units[: self.settings.max_length], self.settings.max_phrase_length
+        units, longest = pair.units[: self.settings.max_length], self.settings.longest_phrase
         return tuple(self.vocabulary.encode(unit[-longest:]) for unit in units)
 
     def prepare(self, captions: Sequence[Units]) -> None:

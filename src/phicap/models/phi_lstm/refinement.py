@@ -107,7 +107,7 @@ class PhraseStage(Trainable[Units]):
         def ends(images: Sequence[int]) -> list[list[tuple[str, str]]]:
             encoded = self.encode(split.images[images].to(self.decoder.start.device))
             primed = PrimedDecoder(self.decoder, self.decoder.begin(encoded))
-            beams = propose_phrases(primed, search, self.settings.max_phrase_length)
+            beams = propose_phrases(primed, search, self.settings.longest_phrase)
             word = self.vocabulary.decode
             return [list({(word(x.ids[:1]), word(x.ids[-1:])) for x in beam}) for beam in beams]
 

@@ -103,6 +103,12 @@ class Candidates:
         )
 
 
+def _ends_a_phrase(words_NC: Tensor, last_words_NP: Tensor, log_probs_NP: Tensor) -> Tensor:
+    """Says of each word whether it is the last of a phrase that its hypothesis may take."""
+    is_offered_N1P = (log_probs_NP > IMPOSSIBLE)[:, None]
+    return ((words_NC[:, :, None] == last_words_NP[:, None]) & is_offered_N1P).any(dim=2)
+
+
 class SentenceState(NamedTuple):
     decoder: DecoderState
     banned_NP: Tensor
@@ -143,7 +149,7 @@ class SentenceSearch:
         vocabulary: Vocabulary,
     ) -> "SentenceSearch":
         phrases, sentences = decoders
-        candidates = Candidates.generate(phrases, options, model.max_phrase_length, vocabulary)
+        candidates = Candidates.generate(phrases, options, model.longest_phrase, vocabulary)
         return cls(sentences, candidates, options.search, model.max_length, vocabulary)
 
     def beams(self) -> list[list[Hypothesis]]:
@@ -168,11 +174,13 @@ class SentenceSearch:
         if self.settings.keep_function_words:
             # The indicator does not know which word comes. After "in" it always expects a phrase,
             # and "front" would never follow.
-            word_tiers = word_tiers.where(~torch.isin(words.ids, self.function_words), BY_THE_PAPER)
+            is_kept_NC = torch.isin(words.ids, self.function_words)
+            if self.settings.keep_function_words == "unless_in_phrase":
+                # Or "at the top" could come out as "at top".
+                is_kept_NC &= ~_ends_a_phrase(words.ids, last_words_NP, phrase_NP)
+            word_tiers = word_tiers.where(~is_kept_NC, BY_THE_PAPER)
         if self.settings.keep_bare_words:
-            last_words_N1P = last_words_NP[:, None]
-            offered_N1P = (phrase_NP > IMPOSSIBLE)[:, None]
-            ends_one_NC = ((words.ids[:, :, None] == last_words_N1P) & offered_N1P).any(dim=2)
+            ends_one_NC = _ends_a_phrase(words.ids, last_words_NP, phrase_NP)
             word_tiers = word_tiers.where(ends_one_NC, BY_THE_PAPER)
         weights = None
         if self.settings.sampling:

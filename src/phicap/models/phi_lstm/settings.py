@@ -13,11 +13,15 @@ BanRepeated = Literal["noun", "entity", "last_word", "phrase", "nothing"]
 
 
 class PhiSettings(AttentionLSTMSettings):
-    max_phrase_length: Annotated[Length, Field(ge=MIN_PHRASE_LENGTH)]
+    max_phrase_length: Annotated[Length, Field(ge=MIN_PHRASE_LENGTH)] | None
     kappa: Literal["balanced", "one"]
     grounding: NonNegativeFloat
     refine: bool
     refine_epochs: PositiveInt
+
+    @property
+    def longest_phrase(self) -> int:
+        return self.max_phrase_length or max(self.max_length, MIN_PHRASE_LENGTH)
 
 
 class PhiSearchSettings(SearchSettings):
@@ -25,7 +29,7 @@ class PhiSearchSettings(SearchSettings):
     threshold_log2: float | None
     ban_repeated: BanRepeated
     keep_bare_words: bool
-    keep_function_words: bool
+    keep_function_words: bool | Literal["unless_in_phrase"]
 
     @property
     def images_per_batch(self) -> int:

@@ -8,17 +8,17 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
+from phicap.data.digests import photo_keys
 from phicap.data.regions import Region
 from phicap.inputs.batch import Column, Regions
 from phicap.inputs.cache import encoder_key
-from phicap.inputs.digests import photo_keys
 from phicap.inputs.encoders.base import Encoder
 from phicap.inputs.maps import MapStore
-from phicap.inputs.row_store import Make, RowStore
 from phicap.models.swell_shrink.swell_folder import Swell
 from phicap.text.vocabulary import Vocabulary
 from phicap.utils.devices import memory_set_by
 from phicap.utils.files import cache_folder, cache_key
+from phicap.utils.row_store import Make, RowStore
 
 VERSION = 1  # Raise it when the path from feature map to regions changes.
 

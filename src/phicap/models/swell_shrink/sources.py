@@ -11,12 +11,13 @@ from PIL import Image
 from torch import Tensor
 
 from phicap.chunking.cache import cached_pairs
-from phicap.chunking.chunkers.base import load_chunker
+from phicap.chunking.chunkers.base import load_chunker, require_language
+from phicap.data.across_sets import benchmark_ids
 from phicap.data.captions import CaptionedImage, CaptionSet
 from phicap.data.images import ImageSource
-from phicap.data.photo_ids import photo_ids
 from phicap.data.readers.densecap import DenseCapFile
 from phicap.data.regions import Region
+from phicap.data.settings import DataSettings
 from phicap.errors import ImageError, PhicapError
 from phicap.inputs.batch import Column, ImageBatch, ImageTable
 from phicap.inputs.encoders.base import Encoder
@@ -28,7 +29,7 @@ from phicap.models.swell_shrink.alignment import phrases_to_align
 from phicap.models.swell_shrink.cache import swelled
 from phicap.models.swell_shrink.detector import Detector
 from phicap.models.swell_shrink.settings import ShrinkSettings
-from phicap.models.swell_shrink.swell_folder import Swell, SwellFolder
+from phicap.models.swell_shrink.swell_folder import Swell, SwellFolder, SwellPhotos
 from phicap.models.swell_shrink.swell_training import SwellTraining
 from phicap.runs.folder import RunFolder
 from phicap.utils import ranks
@@ -122,7 +123,7 @@ def prepare(
             return _copy(settings, setup, run)
         if swell_training:
             return swell_training.run(run)
-        return _fit_detector(kept.require("train"), settings, training, encoder, run)
+        return _fit_detector(kept.require("train"), setup.data, settings, training, encoder, run)
 
     def source(run: RunFolder) -> InputSource[Any]:
         if "swell" not in ranks.on_first(run.record):  # Or an earlier job has finished it.
@@ -135,6 +136,7 @@ def prepare(
 
 def _fit_detector(
     images: Sequence[CaptionedImage],
+    data: DataSettings,
     settings: ShrinkSettings,
     training: TrainingSetup,
     encoder: Encoder,
@@ -142,7 +144,10 @@ def _fit_detector(
 ) -> dict[str, Any]:
     """Its phrases come with and without their verbs. Returns its record."""
     texts = [text for image in images for text in image.captions]
-    pairs = iter(cached_pairs(load_chunker(training.chunker, encoder.device), texts))
+    chunker = load_chunker(training.chunker, encoder.device)
+    if data.version > 1:
+        require_language(chunker, texts)
+    pairs = iter(cached_pairs(chunker, texts))
     groups, verbs = (islice(pairs, len(x.captions)) for x in images), settings.swell.align.verbs
     said = [
         {x for pair in group for x in phrases_to_align(pair, False) + phrases_to_align(pair, verbs)}
@@ -150,14 +155,15 @@ def _fit_detector(
     ]
     maps = MapStore(encoder).maps([image.path for image in images])
     detector = Detector.fitted(said, maps, settings.swell, encoder)
-    SwellFolder.of(run).save(detector, photo_ids(images))
+    photos = SwellPhotos.of([x.path for x in images], (benchmark_ids(x, data) for x in images))
+    SwellFolder.of(run).save(detector, photos)
     return {"images": len(images), "queries": len(detector.vocabulary.words)}
 
 
 def _copy(settings: ShrinkSettings, setup: InputSetup, run: RunFolder) -> Any:
     """Returns the reused swell's record."""
     stored = SwellFolder.of(earlier := RunFolder(Path(settings.swell.reuse or "")))
-    SwellFolder.of(run).save(stored.load(settings.swell, setup.encoder()), stored.photo_ids())
+    SwellFolder.of(run).save(stored.load(settings.swell, setup.encoder()), stored.photos())
     return earlier.record()["swell"]
 
 
@@ -189,9 +195,8 @@ def _require_usable(earlier: RunFolder, captions: CaptionSet, setup: InputSetup)
             f"The swell of {earlier.path} reads encoder={stored.name}, with weights whose SHA-256 "
             f"starts with {stored.checksum}. Choose that encoder and those weights."
         )
-    trained_on = SwellFolder.of(earlier).photo_ids()
     held_out = captions.splits["val"] + captions.splits["test"]
-    if seen := [image.name for image in held_out if photo_ids([image]) & trained_on]:
+    if seen := SwellFolder.of(earlier).photos().among(held_out, setup.data):
         raise PhicapError(
             f"The swell of {earlier.path} was trained on {len(seen):,} of this data set's "
             f"validation and test photos, such as {seen[0]}. Train a new one."

@@ -11,11 +11,11 @@ import torch
 from torch import Tensor
 
 from phicap.chunking.cache import cached_pairs
-from phicap.chunking.chunkers.base import load_chunker
+from phicap.chunking.chunkers.base import load_chunker, require_language
 from phicap.chunking.pair import few_phrases
+from phicap.data.across_sets import Ids, benchmark_ids, content_ids
 from phicap.data.annotations import load_annotations
 from phicap.data.captions import CaptionedImage, CaptionSet
-from phicap.data.photo_ids import photo_ids
 from phicap.data.regions import BoxedImage, Region
 from phicap.data.settings import DataSettings
 from phicap.errors import PhicapError
@@ -29,7 +29,7 @@ from phicap.models.swell_shrink.alignment import Aligner, phrases_to_align
 from phicap.models.swell_shrink.cache import swelled
 from phicap.models.swell_shrink.settings import SwellSettings
 from phicap.models.swell_shrink.swell import DenseCaptioner
-from phicap.models.swell_shrink.swell_folder import SwellFolder
+from phicap.models.swell_shrink.swell_folder import SwellFolder, SwellPhotos
 from phicap.nn.trainable import Trainable
 from phicap.runs.folder import RunFolder
 from phicap.text.tokens import tokenize
@@ -69,6 +69,30 @@ class Boxed:
         return Examples.one_an_image(labels, ImageTable(maps=self.maps))
 
 
+def _without_held_out(
+    images: Sequence[BoxedImage], captions: CaptionSet, data: DataSettings
+) -> tuple[list[BoxedImage], list[BoxedImage]]:
+    """Returns the photos that are in no held-out split, and one copy of each validation photo."""
+    val, test = captions.splits["val"], captions.splits["test"]
+    stated = [benchmark_ids(image, data) for image in val + test]
+    stated += [image.benchmark_ids for image in images]
+    paths = [image.path for image in val + test] + [image.path for image in images]
+    ids = [own | other for own, other in zip(stated, content_ids(paths, data), strict=True)]
+    val_ids = frozenset[str]().union(*ids[: len(val)])
+    test_ids = frozenset[str]().union(*ids[len(val) : len(val + test)])
+
+    for_training = []
+    for_validation: dict[Ids, BoxedImage] = {}
+    for image, own in zip(images, ids[len(val + test) :], strict=True):
+        if own & test_ids:
+            continue
+        if own & val_ids:
+            for_validation[own] = image
+        else:
+            for_training.append(image)
+    return for_training, list(for_validation.values())[:VALIDATION_IMAGES]
+
+
 class SwellTraining:
     """Building it checks the input. Then `extract` makes the feature maps, and `run` trains."""
 
@@ -83,6 +107,7 @@ class SwellTraining:
     ) -> None:
         """With `start`, it fine-tunes that run's swell."""
         self.training, self.settings, self.encoder = training, settings, encoder
+        self.data = data
         self.start = SwellFolder.of(start) if start else None
         if settings.labels == "captions" and data.regions:
             raise PhicapError("model.swell.labels=captions ignores data.regions. Drop one of them.")
@@ -91,11 +116,7 @@ class SwellTraining:
         train_images, val_images = captions.splits["train"], captions.splits["val"]
         images = annotations.images if annotations else self._phrased(train_images + val_images)
 
-        val_ids, test_ids = photo_ids(val_images), photo_ids(captions.splits["test"])
-        images = [image for image in images if not image.photo_ids & test_ids]
-        train = [image for image in images if not image.photo_ids & val_ids]
-        copies_merged = {x.photo_ids: x for x in images if x.photo_ids & val_ids}
-        val = list(copies_merged.values())[:VALIDATION_IMAGES]
+        train, val = _without_held_out(images, captions, data)
         if not val:  # The two data sets share no validation photo.
             count = min(1 + len(train) // VALIDATION_SHARE, VALIDATION_IMAGES)
             train, val = train[:-count], train[-count:]
@@ -148,20 +169,25 @@ class SwellTraining:
         swell = DenseCaptioner(self.settings, self.vocabulary, self.encoder.map_shape())
         swell.input.standardise(*statistics)
         swell.decoder.prepare([swell.words(region) for each in train.regions for region in each])
-        trained_on = {each for image in train.images for each in image.photo_ids}
+        photos = SwellPhotos.of(
+            [x.path for x in train.images], (x.benchmark_ids for x in train.images)
+        )
         if self.start:
             new_words = self.vocabulary.size - self.start.vocabulary().size
             carry_over(swell, self.start.weights(), new_words)
-            trained_on |= self.start.photo_ids()
+            photos = photos.joined(self.start.photos())
         examples = train.examples(train.regions), val.examples(val.regions)
         best = self._fit(swell, *examples, self.settings.epochs, folder, "swell")
-        SwellFolder.of(folder).save(swell, trained_on)
+        SwellFolder.of(folder).save(swell, photos)
         return self.record | {"best": best} | (self._scores(swell) if self.annotated else {})
 
     def _phrased(self, images: Sequence[CaptionedImage]) -> list[BoxedImage]:
         """Until they are aligned, the captions' phrases lie on the whole image."""
         texts = [caption for image in images for caption in image.captions]
-        chunked = cached_pairs(load_chunker(self.training.chunker, self.encoder.device), texts)
+        chunker = load_chunker(self.training.chunker, self.encoder.device)
+        if self.data.version > 1:
+            require_language(chunker, texts)
+        chunked = cached_pairs(chunker, texts)
         if warning := few_phrases(chunked):
             log.warning("%s.", warning)
         pairs, phrased = iter(chunked), []
@@ -171,7 +197,8 @@ class SwellTraining:
                 for pair in islice(pairs, len(image.captions))
                 for text in phrases_to_align(pair, self.settings.align.verbs)
             ]
-            phrased += [BoxedImage(image.path, regions, photo_ids([image]))] if regions else []
+            ids = benchmark_ids(image, self.data)
+            phrased += [BoxedImage(image.path, regions, ids)] if regions else []
         return phrased
 
     def _labelled(self, aligner: Aligner, split: Boxed) -> Boxed:

@@ -10,10 +10,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from phicap.errors import PhicapError, some
-from phicap.inputs.row_store import KEY_BYTES, RowStore
 from phicap.utils import ranks
 from phicap.utils.files import cache_folder, file_status
 from phicap.utils.limits import MAX_FILE_BYTES
+from phicap.utils.row_store import KEY_BYTES, RowStore
 
 FILES_PER_BATCH = 1000
 

@@ -40,6 +40,8 @@ class RowStore:
         self._keys, self._rows = folder / "keys.bin", folder / file
         self._sound: dict[bytes, int] = {}
         self._damaged: set[int] = set()
+        self._entries = bytearray()
+        """`keys.bin` as it was when `_sound` was last brought up to date."""
 
     def fill(
         self,
@@ -78,7 +80,7 @@ class RowStore:
         return np.memmap(self._rows, self._row, mode="r", shape=int(rows.max()) + 1), rows
 
     def _lock(self) -> FileLock:
-        self.folder.mkdir(exist_ok=True)
+        self.folder.mkdir(parents=True, exist_ok=True)
         lock = job_lock(self.folder / "lock")
         try:
             with lock.acquire(blocking=False):
@@ -93,12 +95,21 @@ class RowStore:
         entries = self._keys.stat().st_size // ENTRY.size
         return min(entries, self._rows.stat().st_size // self._row.itemsize)
 
+    def _read_entries(self) -> None:
+        """Forgets the rows' places if the table has been deleted, or made again, meanwhile."""
+        count = self._whole_rows()
+        entries = self._keys.read_bytes()[: count * ENTRY.size] if count else b""
+        if not entries.startswith(self._entries):
+            self._sound, self._damaged = {}, set()
+        self._entries = bytearray(entries)
+
     def _missing(self, keys: Sequence[bytes]) -> dict[bytes, int]:
         """The keys without a sound row, each with its place. A row is checked once."""
+        self._read_entries()
         wanted = {key: place for place, key in enumerate(keys) if key not in self._sound}
-        if not wanted or not (count := self._whole_rows()):
+        if not wanted or not self._entries:
             return wanted
-        entries = enumerate(ENTRY.iter_unpack(self._keys.read_bytes()[: count * ENTRY.size]))
+        entries = enumerate(ENTRY.iter_unpack(self._entries))
         stored = {key: (row, crc) for row, (key, crc) in entries if key in wanted}
         size, known = self._row.itemsize, len(self._damaged)
         with self._rows.open("rb") as rows:
@@ -139,11 +150,15 @@ class RowStore:
 
     def _write(self, rows: dict[bytes, bytes]) -> None:
         count = self._whole_rows()
+        if count * ENTRY.size != len(self._entries):
+            self._read_entries()
         for path, size in ((self._keys, ENTRY.size), (self._rows, self._row.itemsize)):
             path.touch()
             os.truncate(path, count * size)
         _append(self._rows, b"".join(rows.values()))
-        _append(self._keys, b"".join(ENTRY.pack(x, zlib.crc32(y)) for x, y in rows.items()))
+        entries = b"".join(ENTRY.pack(key, zlib.crc32(row)) for key, row in rows.items())
+        _append(self._keys, entries)
+        self._entries += entries
         self._sound.update({key: row for row, key in enumerate(rows, count)})
 
 

@@ -1,0 +1,2 @@
+# @package _global_
+model: {max_length: auto}

@@ -1,0 +1,35 @@
+"""Recognising a photo in two data sets, so that no held-out photo is trained on."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from phicap.data import version_1
+from phicap.data.captions import CaptionedImage
+from phicap.data.copies import copy_groups
+from phicap.data.identity import identify
+from phicap.data.settings import DataSettings
+
+Ids = frozenset[str]
+"""Two photos are the same if they have one of these in common."""
+FLICKR_SETS = ("flickr8k", "flickr30k")
+
+
+def content_ids(paths: Sequence[Path], data: DataSettings) -> list[Ids]:
+    """Gives each file an id that its copies among `paths` share. It means nothing elsewhere."""
+    if data.version == 1:
+        return list(map(version_1.file_ids, paths))
+    return [frozenset([f"copy:{group}"]) for group in copy_groups(identify(paths))]
+
+
+def benchmark_ids(image: CaptionedImage, data: DataSettings) -> Ids:
+    """Returns the id that COCO or Flickr gave a benchmark's photo. A user's own photos have none.
+
+    Visual Genome and Flickr30k Entities state these ids, which hold even if a file is missing.
+    """
+    if data.version == 1:
+        return version_1.name_ids(image)
+    if data.name in FLICKR_SETS:  # Flickr8k's names add Flickr's secret to the id.
+        return frozenset([f"flickr:{Path(image.name).stem.partition('_')[0]}"])
+    if data.name == "coco" and image.coco_id is not None:
+        return frozenset([f"coco:{image.coco_id}"])
+    return frozenset()

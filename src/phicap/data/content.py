@@ -1,0 +1,92 @@
+"""Testing a reading of a caption file against what the file holds, before it is accepted."""
+
+import re
+from collections.abc import Callable, Sequence
+
+from phicap.data.captions import problem
+from phicap.data.listing import Listing, NotCaptions
+from phicap.data.readers.columns import ColumnNames, listed
+from phicap.errors import PhicapError, some
+from phicap.text.function_words import is_content_word
+from phicap.text.shapes import is_number, is_single_word
+
+# What training code puts around a caption, and what decoders then leave in their results.
+MARKER = re.compile(
+    r"</?(?:s|start|end|bos|eos|sos|pad)>|\[(?:cls|sep|pad|start|end|bos|eos|sos)\]"
+    r"|<\|(?:startoftext|endoftext|im_end|eot_id|end)\|>|\b(?:startseq|endseq)\b",
+    re.IGNORECASE,
+)
+MARKERS_NOTE = "Images whose captions have markers such as <start>, which are taken out"
+NEARLY_ALL = 0.9
+
+
+def accepted(listing: Listing, named: ColumnNames) -> Listing:
+    """Mends what is sure to be misread, and refuses a reading that gives no sentences."""
+    if named.version == 1:
+        _separate_word_lists(listing)
+        return listing
+    _settle_word_lists(listing, named)
+    marked = []
+    for image in listing.images:
+        if any(map(MARKER.search, image.captions)):
+            image.captions = list(map(without_markers, image.captions))
+            marked.append(image.name)
+    listing.problems += problem(MARKERS_NOTE, marked)
+    if not (named.caption or named.parts):
+        _require_sentences(listing, named)
+    return listing
+
+
+def without_markers(caption: str) -> str:
+    return " ".join(MARKER.sub(" ", caption).split()) if MARKER.search(caption) else caption
+
+
+def _settle_word_lists(listing: Listing, named: ColumnNames) -> None:
+    """A list of single words may be one tokenized caption, or several tags."""
+    if not listing.word_lists:
+        return
+    captions = [caption for image in listing.images for caption in image.captions]
+    lists = [listing.word_lists[text] for text in captions if text in listing.word_lists]
+    is_rare = 2 * len(lists) < len(captions)
+    if named.parts == "several" or (is_rare and not named.parts):
+        _separate_word_lists(listing)
+        return
+    like_sentences = sum(not all(map(is_content_word, words)) for words in lists)
+    if not named.parts and 2 * like_sentences < len(lists):
+        raise PhicapError(
+            f"{listing.source} has lists of single words, such as {listed(lists[0])}. Set "
+            "data.parts=one if each list is one caption, or data.parts=several if each word is."
+        )
+    listing.problems.append("Each list of single words is read as one caption")
+
+
+def _separate_word_lists(listing: Listing) -> None:
+    for image in listing.images if listing.word_lists else ():
+        parts = (listing.word_lists.get(text, [text]) for text in image.captions)
+        image.captions = [caption for captions in parts for caption in captions]
+
+
+def _require_sentences(listing: Listing, named: ColumnNames) -> None:
+    captions = [text for image in listing.images for text in image.captions if text]
+    if _nearly_all(is_number, captions):
+        kind = "numbers"
+    elif _nearly_all(is_single_word, captions) and not named.of_results:  # A system may be poor.
+        kind = "single words"
+    else:
+        return
+    others = f" These columns hold sentences: {listed(listing.rivals)}." if listing.rivals else ""
+    raise NotCaptions(
+        f"{listing.described}: the captions would be {kind}, such as "
+        f"{some([repr(text[:30]) for text in captions[:3]])}.{others}\n"
+        "Name the right column with data.caption_column, or set data.parts=several if each of "
+        "these is a caption."
+    )
+
+
+def _nearly_all(test: Callable[[str], bool], captions: Sequence[str]) -> bool:
+    allowed = (1 - NEARLY_ALL) * len(captions)
+    for caption in captions:
+        allowed -= not test(caption)
+        if allowed < 0:
+            return False
+    return bool(captions)

@@ -1,0 +1,34 @@
+"""How `data.version=1` knew a photo: by its name, and by the first bytes of its file.
+
+Stored runs need this to keep the splits that they had. It takes distinct photos for one, so no new
+run uses it.
+"""
+
+import hashlib
+import re
+from pathlib import Path
+
+from phicap.data.captions import CaptionedImage
+from phicap.data.names import coco_number
+
+FLICKR_NAME = re.compile(r"([1-9]\d{4,})(?:_[0-9a-f]+)?")
+BYTES_COMPARED = 2**16
+FILE = "file:"
+
+
+def name_ids(image: CaptionedImage) -> frozenset[str]:
+    if image.coco_id is not None:
+        return frozenset([f"coco:{image.coco_id}"])
+    if number := coco_number(image.name):
+        return frozenset([f"coco:{number}"])
+    flickr = FLICKR_NAME.fullmatch(Path(image.name).stem)
+    return frozenset([f"flickr:{flickr[1]}"] if flickr else [])
+
+
+def file_ids(path: Path) -> frozenset[str]:
+    """Returns one id, or none if the file is missing."""
+    if not path.is_file():
+        return frozenset()
+    with path.open("rb") as file:
+        digest = hashlib.blake2b(file.read(BYTES_COMPARED), digest_size=8).hexdigest()
+    return frozenset([f"{FILE}{path.stat().st_size}:{digest}"])

@@ -1,0 +1,66 @@
+"""What a run keeps of its training photos, so that it can tell when it is scored on one."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from phicap.data.copies import found_among
+from phicap.data.identity import IDENTITY, Identities, hex_digests, identify, no_identities
+from phicap.errors import first_line
+from phicap.runs.folder import IDENTITIES, TRAINED_ON, RunFolder
+from phicap.utils.files import read_json, write_json
+from phicap.utils.tensors import DAMAGE, read_tensors, write_tensors
+
+
+@dataclass(frozen=True)
+class TrainedOn:
+    """It holds no file name."""
+
+    digests: frozenset[str] = frozenset()
+    """Of the photos' files, and of any features that were given for them."""
+    photos: Identities = field(default_factory=no_identities)
+    """These also find a photo that has been resized or saved again."""
+
+    @classmethod
+    def of_photos(cls, photos: Identities) -> "TrainedOn":
+        return cls(frozenset(hex_digests(photos)) - {""}, photos[photos["kind"] > 0])
+
+    @classmethod
+    def joined(cls, parts: Iterable["TrainedOn | None"]) -> "TrainedOn":
+        known = [cls(), *filter(None, parts)]
+        digests = frozenset[str]().union(*(part.digests for part in known))
+        return cls(digests, np.concatenate([part.photos for part in known]))
+
+    @classmethod
+    def read(cls, run: RunFolder) -> "TrainedOn | None":
+        """Returns None for a run that has kept nothing."""
+        if not (run.path / TRAINED_ON).exists():
+            return None
+        digests = read_json(run.path / TRAINED_ON)
+        if not isinstance(digests, list) or not all(isinstance(each, str) for each in digests):
+            raise run.damaged(TRAINED_ON, "it is not a list of digests")
+        if not (run.path / IDENTITIES).exists():
+            return cls(frozenset(digests))
+        try:
+            rows = read_tensors(run.path / IDENTITIES)[0]["identities"].numpy()
+            return cls(frozenset(digests), rows.view(IDENTITY).ravel())
+        except (*DAMAGE, KeyError) as error:
+            raise run.damaged(IDENTITIES, first_line(error)) from error
+
+    def has(self, paths: Sequence[Path]) -> list[bool]:
+        """Says of each file whether it is one of the photos, or a copy of one."""
+        photos = identify(paths)
+        is_copy = found_among(photos, self.photos).tolist()
+        both = zip(is_copy, hex_digests(photos), strict=True)
+        return [found or digest in self.digests for found, digest in both]
+
+    def write(self, run: RunFolder) -> None:
+        """Each photo is written once, and the order says nothing of the data set's."""
+        if len(self.photos):
+            _, firsts = np.unique(hex_digests(self.photos), return_index=True)
+            rows = self.photos[firsts].view(np.uint8).reshape(len(firsts), -1)
+            write_tensors(run.path / IDENTITIES, {"identities": torch.from_numpy(rows)})
+        write_json(run.path / TRAINED_ON, sorted(self.digests), indent=None)
