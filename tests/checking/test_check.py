@@ -10,6 +10,7 @@ from PIL import Image
 import phicap
 from phicap.checking.checker import Checker
 from phicap.inputs.encoders import base
+from tests.data.own import write
 from tests.helpers import ROOT, run_cli
 
 COFFEE = ROOT / "docs/figures/coffee.jpg"
@@ -114,3 +115,25 @@ def test_the_scores_that_need_no_references(photos):
 
     absurd = phicap.score({7: "A skier on a snowy slope."}, {7: ["An espresso."]}, images=photos)
     assert absurd["image_score"] < min(0, absurd["ref_image_score"])  # Nothing is clamped.
+
+
+def test_check_takes_the_captions_that_lie_with_the_photos():
+    coffee = (ROOT / "docs/figures/coffee.jpg").read_bytes()
+    write({"a.jpg": coffee, "a.txt": "A cup.\nA giraffe.", "b.jpg": coffee}, "texts")
+    write({"a.jpg": coffee, "captions.csv": "image,caption\na.jpg,A giraffe."}, "table")
+    for named, captions in {
+        "texts/a.jpg": ["A cup.", "A giraffe."],
+        "table": ["A giraffe."],
+    }.items():
+        assert [x["caption"] for x in run_cli("check", named, "--json").lines] == captions
+        assert [x.caption for x in phicap.check(named)] == captions
+    result = run_cli("check", Path("texts").resolve(), "--json", "--report", "page.html")
+    assert len(result.lines) == 2 and result.status == 1 and "b.jpg" in result.err
+    assert str(Path.cwd()) not in Path("page.html").read_text()
+
+
+def test_one_caption_in_another_language_is_named_and_the_rest_are_checked():
+    texts = ["A cup.", "A spoon.", "Eine Tasse Kaffee auf einem Tisch."]
+    flags = [part for text in texts for part in ("--caption", text)]
+    result = run_cli("check", ROOT / "docs/figures/coffee.jpg", *flags, "--json")
+    assert result.status == 1 and len(result.lines) == 2 and "only English" in result.err

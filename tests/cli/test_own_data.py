@@ -51,12 +51,12 @@ def test_forty_images_train_with_settings_for_their_size(photos):
 
 
 def test_a_large_set_gets_the_usual_settings():
-    assert list(sized_settings(30_000, 1000).values()) == [5, 300, 11, "cider"]
+    assert list(sized_settings(30_000, 1000).values()) == [24, 5, 300, 11, "cider"]
 
 
 def test_data_reports_every_kind_of_problem(photos):
-    splits = read().splits
-    shutil.copy(splits["train"][9].path, splits["val"][-1].path)
+    write({"val.txt": photos[-1].name})
+    shutil.copy(photos[9], photos[-1])
     shutil.copy(photos[0], "own/spare.png")
     os.truncate(photos[0], 200)
     with open("own/captions.tsv", "a") as file:
@@ -82,11 +82,11 @@ def test_the_share_of_unknown_words():
     assert report["unknown_words"] == {"train": 0, "val": 50, "test": None}
 
 
-def test_captions_in_another_language_train_with_a_warning(photos):
+def test_captions_in_another_language_train_without_a_chunker(photos):
     write({"captions.tsv": "".join(f"{x.name}\tСобака бежит по зелёной траве\n" for x in photos)})
     assert "Few noun phrases" in run_cli("data", *OWN).out
-    result = run_cli("train", *QUICK)
-    assert result.status == 0 and "warning: Few noun phrases" in result.err
+    assert "only English" in run_cli("train", *QUICK).err
+    assert run_cli("train", *QUICK, "model=flat").status == 0
     assert "зелёной" in RunFolder(Path("r")).vocabulary()
 
 

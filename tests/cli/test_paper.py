@@ -127,23 +127,22 @@ def test_a_limit_makes_a_smoke_run():
     assert "Read 9 training and 9 validation" in run_cli("train", *QUICK, "data.limit=9").err
 
 
-@pytest.mark.parametrize(("rate", "kept"), [(30, "start"), (0.01, "trained")])
-def test_fine_tuning_never_ends_worse_than_it_began(tiny_run, rate, kept):
+@pytest.mark.parametrize(("rate", "is_better"), [(30, False), (0.01, True)])
+def test_a_fine_tuned_run_captions_with_what_it_learned(tiny_run, rate, is_better):
     keys = [*TINY, "data.scenes.seed=3"]
     call = ["train", *keys, f"init_from={tiny_run}", f"train.learning_rate={rate}", "run_dir=tuned"]
     result = run_cli(*call, "train.epochs=6")
     tuned = json.loads(Path("tuned/run.json").read_text())["fine_tuning"]
     assert (
-        tuned["kept"] == kept
-        and f"{tuned['before']:.1f} before, {tuned['after']:.1f} after" in result.out
-    )
+        tuned["after"] > tuned["before"]
+    ) == is_better and f"{tuned['before']:.1f} before, {tuned['after']:.1f} after" in result.out
     data = ["data=scenes", *(x for x in keys if x.startswith("data."))]
     phicap.export(tiny_run, "first"), phicap.export("tuned", "last")
     scores = [
         run_cli("eval", x, *data, "--split", "val", "--json").lines[0]["cider"]
         for x in ("first", "tuned", "last")
     ]
-    assert scores == pytest.approx([tuned["before"], *[max(tuned["before"], tuned["after"])] * 2])
+    assert scores == pytest.approx([tuned["before"], tuned["after"], tuned["after"]])
     assert phicap.compare("tuned", split="val").rows[0].scores["cider"].mean == scores[1]
 
 

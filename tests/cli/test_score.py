@@ -59,6 +59,7 @@ def test_unusable_results_are_refused(ids, message):
 def test_score_gives_what_eval_gave(tiny_run):
     results = tiny_run / "captions-val.json"
     (metrics,) = run_cli("score", results, "--references", few_scenes().source, "--json").lines
+    assert metrics.pop("without_result") == 0
     assert metrics.items() <= json.loads((tiny_run / "metrics-val.json").read_text()).items()
 
 

@@ -15,7 +15,7 @@ def test_the_run_folder(tiny_run):
     assert {path.name for path in tiny_run.iterdir()} == {
         *("run.json", "config.yaml", "vocabulary.json", "weights.safetensors", "history.jsonl"),
         *("captions-val.json", "metrics-val.json", "steps.jsonl", "tensorboard", "resume"),
-        "trained_on.json",
+        *("trained_on.json", "trained_on.safetensors"),
     }
     record = json.loads((tiny_run / "run.json").read_text())
     history = [json.loads(line) for line in (tiny_run / "history.jsonl").read_text().splitlines()]

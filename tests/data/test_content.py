@@ -188,12 +188,15 @@ def test_score_counts_the_images_of_the_split_that_have_no_result():
     [
         ([["sky", "bird", "reeds"]] * 3, "lists of single words", "one", ["sky bird reeds"]),
         ([["sky", "bird"]] * 3, "lists of single words", "several", ["sky", "bird"]),
-        (["bird"] * 3, "would be single words", "several", ["bird"]),
+        ([["bird"]] * 3 * 4, "would be single words", "several", ["bird"] * 4),
         ([[101, 7, 102]] * 3, "would be numbers", "several", ["101", "7", "102"]),
     ],
 )
 def test_captions_that_are_no_sentences_need_a_word_from_the_user(captions, cause, parts, expected):
-    write(dict.fromkeys(NAMES) | {"captions.json": records(image=NAMES, caption=captions)})
+    write(
+        dict.fromkeys(NAMES)
+        | {"captions.json": records(image=NAMES * (len(captions) // 3), caption=captions)}
+    )
     with pytest.raises(PhicapError, match=f"(?s){cause}.*data.parts"):
         read()
     assert texts(read(parts=parts))["1.jpg"] == expected

@@ -164,7 +164,7 @@ def test_two_readings_are_named_with_the_key_that_chooses(files, message, choice
         ("c.tsv", 'id\tcaption\n1\t"An owl\n2\tA fox\n3\tA pipe of 5"\n', "line 2: a quote opens"),
         ("c.csv", "image,caption\n1.jpg,\"['An owl's post', 'A bird']\"", "quotes do not pair"),
         ("c.json", [{"image": "1.jpg", "conversations": turns("A") * 2}], "has 2 answers"),
-        ("c.json", [{"image": ["1.jpg", "2.jpg"], "text": "A"}], "needs one image"),
+        ("c.json", [{"image": [], "text": "A"}], "needs one image"),
         ("c.parquet", "PAR1", "as Parquet"),
     ],
 )

@@ -97,5 +97,5 @@ def test_a_real_model_by_name_then_needs_no_network(monkeypatch):
     assert encoder.preprocessing == own.preprocessing and len(encoder.identity.revision) == 40
     pixels = [own.preprocess(IMAGE)]
     torch.testing.assert_close(encoder.encode(pixels)[0], own.encode(pixels)[0][:, :384])
-    monkeypatch.setattr("huggingface_hub.snapshot_download", None)
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
     assert hub("facebook/dinov2-small", trained_with=encoder.identity).width == 384

@@ -11,6 +11,7 @@ from phicap import CaptionOptions, ImageBatch, Pair
 from phicap.data.regions import Region
 from phicap.inference.boxes import with_boxes
 from phicap.inference.options import with_alternatives
+from phicap.launch.overrides import compose_config
 from phicap.models.ensemble import Ensemble
 from tests.helpers import CHANNELS, FEATURE_WIDTH, tiny_model
 
@@ -26,7 +27,10 @@ pytestmark = pytest.mark.parametrize("recorded", RECORDED.values(), ids=RECORDED
 
 def seeded(recorded, seed=0):
     """NumPy's numbers are the same in every release."""
-    model, search = tiny_model(*recorded["overrides"], "model.max_length=6", words=" ".join(WORDS))
+    keys = [*recorded["overrides"], "model.max_length=6"]
+    if "max_phrase_length" in compose_config(keys)["model"]:
+        keys.append("model.max_phrase_length=7")
+    model, search = tiny_model(*keys, words=" ".join(WORDS))
     rng = np.random.RandomState(seed)
     for weights in model.parameters():
         weights.data = torch.tensor(rng.normal(0, 0.8, weights.shape)).float()

@@ -30,7 +30,7 @@ def test_an_export_captions_alike_and_holds_no_path(request, kind, name, photo, 
     if name.endswith(".zip"):
         shutil.unpack_archive(name, "model")
     files = [path for path in Path("model").rglob("*") if path.is_file()]
-    assert not {x.name for x in files} & {"history.jsonl", "trained_on.json", "captions-val.json"}
+    assert not {x.name for x in files} & {"history.jsonl", "captions-val.json"}
     assert not any(str(tmp_path.parent).encode() in path.read_bytes() for path in files)
     assert "phicap caption" in Path("model/README.md").read_text()
     assert "is there already" in run_cli("export", run, "--into", name).err
@@ -68,7 +68,7 @@ def test_a_folder_zipped_by_hand_opens_and_its_other_files_stay_inside(
             archive.writestr(name, "raise SystemExit")
     assert run_cli("caption", photo, "--run", "m.zip").status == 0
     assert (
-        not list(empty_cache.parent.rglob("*.py")) and len(list(empty_cache.glob("runs/*/*"))) == 4
+        not list(empty_cache.parent.rglob("*.py")) and len(list(empty_cache.glob("runs/*/*"))) == 6
     )
 
 

@@ -118,10 +118,12 @@ def test_other_photos_do_not_replace_the_results_and_copies_of_training_photos_a
     run_cli(*TRAIN)
     assert "trained on" not in run_cli("eval", "r").err
     own, splits = contents("r")["r/metrics-test.json"], read(test_share=0.3).splits
-    shutil.copy(splits["train"][0].path, splits["test"][0].path)
+    # The copy has the first name, so both go to the test split.
+    copy = splits["test"][0].path
+    shutil.copy(splits["train"][-1].path, copy)
     errors = run_cli("eval", "r").err
-    assert "not the photos that" in errors and contents("r")["r/metrics-test.json"] == own
-    assert f"1 of the {len(splits['test'])} test images were trained on" in errors
+    assert "are not the images" in errors and contents("r")["r/metrics-test.json"] == own
+    assert f"2 of the {len(splits['test']) + 1} test images were trained on" in errors
 
 
 def test_names_that_move_training_images_into_the_test_split_are_found_out(photos):

@@ -1,7 +1,6 @@
 """Training on more than one data set's photos: `data.text` and `data.also`."""
 
 import json
-import logging
 import shutil
 from pathlib import Path
 
@@ -58,15 +57,12 @@ def test_unclear_text_is_refused(text, message):
         read("a.csv", text)
 
 
-def test_held_out_images_are_left_out_or_else_warned_of(caplog):
+def test_held_out_images_are_left_out():
     held = few_scenes().splits["val"][0]
     rows = f"image\tcaption\tsplit\n{held.name}\t{ONE}\ttrain\nx\t{ONE}\ttest\n"
     assert read("a.tsv", rows + f"y\t{ONE}\ttrain\ny\t{TWO}\ttrain") == [(ONE, TWO)]
-    assert "too high" not in caplog.text
-    logging.getLogger("phicap").addHandler(caplog.handler)
-    read("a.txt", "\n".join(held.captions))
-    logging.getLogger("phicap").removeHandler(caplog.handler)
-    assert held.name in caplog.text and "too high" in caplog.text
+    with pytest.raises(PhicapError, match="holds no caption"):
+        read("a.txt", "\n".join(held.captions))
 
 
 def test_a_synthetic_image_shows_a_pair_of_words_that_no_photo_does():

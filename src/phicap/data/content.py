@@ -18,6 +18,7 @@ MARKER = re.compile(
 )
 MARKERS_NOTE = "Images whose captions have markers such as <start>, which are taken out"
 NEARLY_ALL = 0.9
+FEW, WORDS_OF_AN_IMAGE = 10, 4
 
 
 def accepted(listing: Listing, named: ColumnNames) -> Listing:
@@ -72,6 +73,9 @@ def _require_sentences(listing: Listing, named: ColumnNames) -> None:
         kind = "numbers"
     elif _nearly_all(is_single_word, captions) and not named.of_results:  # A system may be poor.
         kind = "single words"
+        # A handful, one for each image and with no other column to take, is just a small trial.
+        if not listing.rivals and len(captions) < min(FEW, WORDS_OF_AN_IMAGE * len(listing.images)):
+            return
     else:
         return
     others = f" These columns hold sentences: {listed(listing.rivals)}." if listing.rivals else ""

@@ -86,8 +86,6 @@ def _distinct_members(runs: Sequence[RunFolder]) -> list[RunFolder]:
         for checksum, member in zip(run.weights_checksums(), run.members(), strict=True):
             if (first := members.setdefault(checksum, member)) is not member:
                 log.warning("%s has the weights of %s, and is left out.", member.path, first.path)
-    if len(members) < 2:
-        raise PhicapError("An ensemble needs two runs or more, but these are copies of one.")
     return list(members.values())
 
 

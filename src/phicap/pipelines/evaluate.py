@@ -80,7 +80,7 @@ def evaluate(
         has_scores = kept[0].captions or extras.needs_no_references or count > 1
         scorer = extras.scorer(kept, data.score_tokenizer) if has_scores else None
         figures = measured(scorer, captions, split, written, extras)
-        figures = with_overlap(figures, written, data.score_tokenizer, extras)
+        figures = with_overlap(figures, written, split, data.score_tokenizer, extras)
         if is_foreign and _other_inputs(run, fingerprints, "train"):
             figures["seen"] = None  # Its own training captions are not here.
         if scorer and path in SHIPPED.values():  # The package is no place for results.

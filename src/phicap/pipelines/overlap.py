@@ -27,7 +27,7 @@ class Written:
 
 
 def with_overlap(
-    figures: dict[str, Any], written: Written, tokenizer: str, extras: Extras
+    figures: dict[str, Any], written: Written, split: str, tokenizer: str, extras: Extras
 ) -> dict[str, Any]:
     """Adds the count to the figures and their signature, and the scores of the other photos."""
     if written.is_trained_on is None:
@@ -36,8 +36,8 @@ def with_overlap(
     if not names:
         return figures | {OVERLAP: 0}
     log.warning(
-        "%d of the %d images were trained on, so the scores are too high: %s.",
-        *(len(names), len(written.images), some(names)),
+        "%d of the %d %s images were trained on, so the scores are too high: %s.",
+        *(len(names), len(written.images), split, some(names)),
     )
     signature = signature_with_overlap(figures["signature"], len(names))
     figures = figures | {OVERLAP: len(names), "signature": signature}

@@ -29,18 +29,19 @@ def score(
     matched = match(results, references)
     scorer = scorer_for(matched, references, extras)
     texts = list(matched.captions.values())
+    split = references.split_of(matched)
     figures = {
         **extras.scores(scorer, texts, matched.alternatives),
         "images": len(texts),
         "without_result": len(references.without_result(matched)),
-        "signature": scorer.signature(references.split_of(matched), references.comparable),
+        "signature": scorer.signature(split, references.comparable),
     }
     trained_on = matched.trained_on | references.repeating_training_photos(list(matched.captions))
     if trained_on:
         images = [references.images[place] for place in matched.captions]
         is_trained_on = [place in trained_on for place in matched.captions]
         written = Written(images, texts, matched.alternatives, is_trained_on)
-        figures = with_overlap(figures, written, references.tokenizer, extras)
+        figures = with_overlap(figures, written, split, references.tokenizer, extras)
     return figures, len(matched.unmatched)
 
 

@@ -194,7 +194,7 @@ def train(config: Config, command: Sequence[str] = ()) -> Outcome:
             written = Written(val_images, texts, (), is_trained_on)
             metrics = measured(scorer, captions, "val", written)
             extras = Extras(metrics=config.metrics)
-            metrics = with_overlap(metrics, written, scorer.tokenizer, extras)
+            metrics = with_overlap(metrics, written, "val", scorer.tokenizer, extras)
             folder.write_weights(model.state_dict())
             own = trained_weights(encoder.network) if config.encoder.train else {}
             if layers := encoder.trained | own:

@@ -26,7 +26,8 @@ TEXT = re.compile(
 )
 ANSWER = re.compile("answers?|responses?|completion|output")
 PREDICTION = re.compile(
-    r".*(predict|generat|hypothes).*|(pred|gen|hyp|model|candidate|output|result)s?(captions?|text)?"
+    r".*(predict|generat|hypothes).*"
+    r"|(pred|gen|hyp|model|output|result)s?(captions?|text)?|candidate"
 )
 REFERENCE = re.compile(
     r".*(reference|groundtruth).*|(gt|ref|gold|true|target|human|label)s?(captions?|texts?)?\d*"
