@@ -2,10 +2,12 @@
 
 
 def any_case(words: str) -> str:
+    """Returns a pattern for any of the space-separated `words`, in any letter case."""
     return f"(?i:{'|'.join(sorted(words.split(), key=len, reverse=True))})"
 
 
 def capitalised(words: str) -> str:
+    """Returns a pattern for any of the `words`, of which only the first letter's case counts."""
     return "|".join(f"{word[0]}(?i:{word[1:]})" for word in words.split())
 
 

@@ -13,21 +13,25 @@ Heat = tuple[tuple[float, ...], ...]
 class Phrase:
     text: str
     score: float
-    """Mean log₂ probability of its words and end token (Eq. 15), or a region's log₂
+    """The mean log₂ probability of the phrase's words and end token (Eq. 15), or a region's log₂
     confidence."""
     kept: bool
-    """It was offered to the sentence: the best with its last word, or at least the threshold."""
+    """Whether the phrase was offered to the sentence: it is the best with its last word, or its
+    score reaches the threshold."""
     used: bool
-    """It is in the caption."""
+    """Whether the phrase is in the caption."""
     box: Box | None = None
-    """In pixels of the upright image. Inside a model, in fractions of it."""
+    """Where the phrase is, in pixels of the upright image. Inside a model, it is in fractions."""
     confidence: float | None = None
     heat: Heat | None = None
     """How much each patch speaks for it: a grid over the whole image, by rows, that sums to 1."""
 
     @property
     def fate(self) -> str:
-        return "used" if self.used else "kept" if self.kept else "dropped"
+        """Returns how far the phrase came: "used", "kept" or "dropped"."""
+        if self.used:
+            return "used"
+        return "kept" if self.kept else "dropped"
 
 
 @dataclass(frozen=True)
@@ -36,7 +40,7 @@ class SubCaption:
 
     regions: int
     coverage: float
-    """The share of the image that they cover, from 0 to 1."""
+    """The share of the image that those regions cover, from 0 to 1."""
     text: str
 
 
@@ -44,11 +48,11 @@ class SubCaption:
 class Caption:
     text: str
     score: float
-    """Mean log₂ probability of all its tokens (Eq. 16)."""
+    """The mean log₂ probability of all the caption's tokens (Eq. 16)."""
     sentence: str
     """The abbreviated sentence: the caption with each phrase cut to its last word."""
     phrases: tuple[Phrase, ...] = ()
-    """The phrases in the caption, in order, or the regions', the most confident first."""
+    """The caption's phrases in order, or the regions' phrases with the most confident first."""
     candidates: tuple[Phrase, ...] = ()
     """Every phrase that the model proposed, best first."""
     size: tuple[int, int] | None = None
@@ -57,9 +61,9 @@ class Caption:
     alternatives: tuple["Caption", ...] = ()
     """Further captions, on request. Each has a phrase or else a word that none before it has."""
     confidence: float | None = None
-    """The probability that it is right, from a run that has been calibrated."""
+    """The probability that the caption is right, if the run has been calibrated."""
     unsure: bool | None = None
-    """Whether the confidence is under that run's threshold."""
+    """Whether the confidence is under the calibrated run's threshold."""
 
     def _repr_html_(self) -> str:
         return caption_html(self)

@@ -10,18 +10,20 @@ from phicap.text.notebook import table_html
 class CheckedPhrase:
     text: str
     support: float
-    """The probability that it is true of the photo, where half of all phrases are."""
+    """The probability that the phrase is true of the photo, given that half of all phrases are."""
     supported: bool
     box: Box | None
     """Where the thing is, if it was found. In pixels of the upright photo."""
     negated: bool
-    """The caption says that the thing is not there, so finding it counts against the phrase."""
+    """Whether the caption denies the thing, so that finding it counts against the phrase."""
     start: int
-    """Its place in the caption, in characters."""
+    """Where the phrase starts in the caption, in characters."""
 
     @property
     def verdict(self) -> str:
-        return "supported" if self.supported else "contradicted" if self.negated else "not found"
+        if self.supported:
+            return "supported"
+        return "contradicted" if self.negated else "not found"
 
 
 @dataclass(frozen=True)
@@ -36,9 +38,9 @@ class CheckedCaption:
 
     @property
     def support(self) -> float:
-        """That of its most doubtful phrase."""
+        """Returns the support of the most doubtful phrase, or 1 if no phrase was checked."""
         return min((phrase.support for phrase in self.phrases), default=1.0)
 
     def _repr_html_(self) -> str:
-        rows = [(x.text, f"{x.support:.2f}", x.verdict) for x in self.phrases]
+        rows = [(phrase.text, f"{phrase.support:.2f}", phrase.verdict) for phrase in self.phrases]
         return table_html([("phrase", "support", ""), *rows], above=[self.caption])

@@ -22,7 +22,7 @@ def is_plural(phrase: str) -> bool:
 
 
 def singulars(noun: str) -> Iterator[str]:
-    """The noun itself, and then all that it could be the plural of. Most of those are no words."""
+    """Yields the noun itself, and then all that it could be the plural of, words or not."""
     yield noun
     for plural, singular in ENDINGS.items():
         # "Skies" is no plural of "ski".

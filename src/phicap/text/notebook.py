@@ -7,26 +7,36 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from phicap.text.caption import Caption
 
-NO_MATH = "tex2jax_ignore mathjax_ignore"  # Or a notebook would typeset "$5 or $6".
+# These classes keep a notebook from typesetting "$5 or $6" as mathematics.
+NO_MATH = "tex2jax_ignore mathjax_ignore"
 
 
 def table_html(
     cells: Sequence[Sequence[str]], above: Sequence[str] = (), below: Sequence[str] = ()
 ) -> str:
-    """The first row is the header. A table with no other row is left out."""
-    rows = (
-        "".join(f"<{tag}>{escape(cell)}</{tag}>" for cell in row)
-        for tag, row in zip(["th"] + ["td"] * len(cells), cells, strict=False)
-    )
-    table = f"<table>{''.join(f'<tr>{row}</tr>' for row in rows)}</table>" if cells[1:] else ""
+    """Returns a table as HTML, with bold lines `above` it and notes `below`.
+
+    The first row of `cells` is the header. A table with no other row is left out.
+    """
+    table = ""
+    if len(cells) > 1:
+        header = _row_html(cells[0], "th")
+        body = "".join(_row_html(row, "td") for row in cells[1:])
+        table = f"<table>{header}{body}</table>"
     title = "".join(f"<p><b>{escape(line)}</b></p>" for line in above)
     notes = "".join(f"<p>{escape(line)}</p>" for line in below)
     return f'<div class="{NO_MATH}">{title}{table}{notes}</div>'
 
 
+def _row_html(row: Sequence[str], tag: str) -> str:
+    cells = "".join(f"<{tag}>{escape(cell)}</{tag}>" for cell in row)
+    return f"<tr>{cells}</tr>"
+
+
 def caption_html(caption: "Caption") -> str:
-    rows = [(x.text, f"{x.score:.2f}", x.fate) for x in caption.candidates or caption.phrases]
-    texts = [each.text for each in (caption, *caption.alternatives)]
+    phrases = caption.candidates or caption.phrases
+    rows = [(phrase.text, f"{phrase.score:.2f}", phrase.fate) for phrase in phrases]
+    texts = [caption.text, *(alternative.text for alternative in caption.alternatives)]
     notes = [] if caption.confidence is None else [confidence_note(caption)]
     return table_html([("phrase", "score", "fate"), *rows], above=texts, below=notes)
 

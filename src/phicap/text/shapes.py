@@ -10,7 +10,7 @@ _NUMBERS = regex.compile(r"\PL*\pN\PL*(?:[eE][-+]?\pN+)?")
 
 
 def is_prose(text: str) -> bool:
-    """Says whether it has three words or more."""
+    """Says whether a text has three words or more."""
     return _PROSE.search(text) is not None
 
 
@@ -19,5 +19,5 @@ def is_single_word(text: str) -> bool:
 
 
 def is_number(text: str) -> bool:
-    """Several numbers count too, as in a box or a list of token ids."""
+    """Says whether a text is a number, or several numbers as in a box or a list of token ids."""
     return _NUMBERS.fullmatch(text) is not None

@@ -4,6 +4,7 @@ import re
 import unicodedata
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import pairwise
 from typing import Literal
 
 import regex
@@ -23,7 +24,8 @@ _TOKEN = regex.compile(
     rf"(?:{ABBREVIATION}|[A-Za-z])\.(?![\w.])|{_WORD}(?:[%°]|{_CLITIC})?"
     r"|'n'|\.{3,}|--+|[?!]+|\S"
 )
-# What lies between spaces, unless a token looks across them. Most are plain words, which is quick.
+# A chunk is what lies between spaces, unless a token reaches across them. Cutting into chunks first
+# is quick, because most are plain words that need no further pattern.
 _CHUNK = re.compile(rf"\S+(?:{_CLITIC}\S*|(?<=\.) \d\S*)*")
 _PUNCTUATION = regex.compile(r"""[.,;:"'`‘’“”«»‹›…–—―-]+|[?!]""")  # What scorers drop.
 _LOOSE = regex.compile(r"""(?<=[\p{Ps}\p{Pi}¿¡]) | (?=[\p{Pe}\p{Pf}\p{Term}…]+(?: |$))""")
@@ -32,7 +34,10 @@ _QUOTED = regex.compile(r"""(?<!\S)(["']) (.+?) \1(?!\w)""")
 
 @dataclass(frozen=True)
 class Tokenizer:
-    """`words` keeps numbers, contractions and hyphens whole. `alphanumeric` is the paper's."""
+    """Cuts a text into a model's tokens.
+
+    `alphanumeric` is the paper's way. `words` keeps numbers, contractions and hyphens whole.
+    """
 
     name: TokenizerName = "alphanumeric"
     keep_case: bool = False
@@ -50,20 +55,23 @@ class Tokenizer:
         return tokens
 
     def widths(self, text: str) -> list[int]:
-        """For `words`, how many of the paper's tokens each holds: "t-shirt" two, a comma none."""
+        """Returns how many of the paper's tokens each token of the `words` tokenizer holds.
+
+        For example, "t-shirt" holds two, and a comma none.
+        """
         tokens = (token for chunk in _CHUNK.findall(_tidy(text)) for token in _cut(chunk))
         return [len(tokenize(token)) for token in tokens if self._keeps(token)]
 
     def typed(self, text: str) -> tuple[str, ...]:
-        """Each token as it was typed, with what follows it."""
+        """Returns each token as it was typed, with what follows it."""
         if self.name == "alphanumeric":
             return pieces(text)
         text = _tidy(text) + " "
-        _, *starts = (found.start() for found in _TOKEN.finditer(text) if self._keeps(found[0]))
-        return tuple(text[x:y] for x, y in zip([0, *starts], [*starts, None], strict=True))
+        _, *cuts = (match.start() for match in _TOKEN.finditer(text) if self._keeps(match[0]))
+        return tuple(text[start:end] for start, end in pairwise([0, *cuts, len(text)]))
 
     def as_written(self, text: str) -> str:
-        """Tokens joined by spaces, with their punctuation closed up as people write it."""
+        """Returns tokens that were joined by spaces with their punctuation closed up."""
         if self.name == "alphanumeric":
             return text
         return _LOOSE.sub("", _QUOTED.sub(r"\1\2\1", text))
@@ -72,6 +80,7 @@ class Tokenizer:
         return self.keep_punctuation or has_words(token) or not _PUNCTUATION.fullmatch(token)
 
     def _spelled(self, token: str) -> str:
+        """Returns a token as the vocabulary spells it: without spaces, and with one apostrophe."""
         token = token.replace(" ", "").replace("’", "'") if len(token) > 1 else token
         return token if self.keep_case else token.lower()
 

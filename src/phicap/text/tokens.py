@@ -18,19 +18,19 @@ def _normalise(text: str) -> str:
 
 
 def tokenize(text: str) -> list[str]:
-    """Runs of letters and digits: "A man's T-shirt." gives a, man, s, t, shirt."""
+    """Returns the runs of letters and digits: "A man's T-shirt." gives a, man, s, t, shirt."""
     return _WORD.findall(_normalise(text))
 
 
 def pieces(text: str) -> tuple[str, ...]:
-    """Each token as it was typed, with what follows it: "T-shirt!" gives "T-" and "shirt! "."""
+    """Returns each token as typed, with what follows: "T-shirt!" gives "T-" and "shirt! "."""
     text = " ".join(text.split()) + " "
     starts = [word.start() for word in _WORD.finditer(text)]
     return tuple(text[start:end] for start, end in pairwise([0, *starts[1:], len(text)]))
 
 
 def word_places(text: str) -> list[tuple[int, int]]:
-    """Where each token starts and ends, in characters."""
+    """Returns where each token starts and ends, in characters."""
     return [word.span() for word in _WORD.finditer(text)]
 
 
@@ -39,6 +39,6 @@ def has_words(text: str) -> bool:
 
 
 def gaps(text: str) -> list[str]:
-    """What stands between each token and the one before it. For the first, nothing."""
+    """Returns what stands between each token and the one before it. The first token gets ""."""
     between = _WORD.split(_normalise(text))[:-1]
     return ["", *between[1:]] if between else []

@@ -13,7 +13,8 @@ from phicap.text.tokenizer import Tokenizer, TokenizerName
 from phicap.text.tokens import has_words
 from phicap.utils.settings import Settings
 
-END, UNKNOWN = 0, 1
+END = 0
+UNKNOWN = 1
 FIRST_WORD = 2
 PAPERS_TOKENS = Tokenizer()
 
@@ -49,19 +50,22 @@ class Vocabulary:
     def count(
         cls, captions: Iterable[Sequence[str]], min_count: int, tokenize: Tokenizer = PAPERS_TOKENS
     ) -> "Vocabulary":
-        """The words seen `min_count` times or more, commonest first."""
+        """Returns a vocabulary of the words seen `min_count` times or more, commonest first."""
         counts = Counter(chain.from_iterable(captions))
         kept = (word for word, count in counts.items() if count >= min_count)
         return cls(sorted(kept, key=lambda word: (-counts[word], word)), tokenize)
 
     def extended(self, other: "Vocabulary") -> "Vocabulary":
-        """With the words of `other` that it lacks, and its tokenizer. Its own keep their ids."""
+        """Returns this vocabulary with the new words and the tokenizer of `other`.
+
+        The words that it has already keep their ids.
+        """
         new_words = (word for word in other.words if word not in self)
         return Vocabulary([*self.words, *new_words], other.tokenize)
 
     @property
     def size(self) -> int:
-        """The number of ids, special tokens included: the paper's V."""
+        """Returns the number of ids, special tokens included, which is the paper's V."""
         return FIRST_WORD + len(self.words)
 
     @cached_property
