@@ -17,9 +17,11 @@ from phicap.utils.registry import code_digest
 
 
 def cached_pairs(chunker: Chunker, captions: Sequence[str]) -> list[Pair]:
-    code = _rules(), *code_digest(type(chunker))
+    """Returns each caption's pair, and chunks only the batches that the cache lacks."""
+    code = _rules_digest(), *code_digest(type(chunker))
     described = (*code, chunker.identity, chunker.settings.model_dump(mode="json"))
-    folder, pairs = cache_folder("chunks"), []
+    folder = cache_folder("chunks")
+    pairs = []
     for batch in in_batches(captions, CAPTIONS_PER_CACHE_FILE, "chunking", "captions"):
         path = folder / f"{cache_key(*described, list(batch))}.json"
         write_once(path, partial(_spans, chunker, batch))
@@ -40,11 +42,14 @@ def _spans(chunker: Chunker, captions: Sequence[str]) -> list[object]:
 def _pairs(captions: Sequence[str], spans: list[list[tuple[int, int]]]) -> list[Pair]:
     # Interned, or the words of COCO's captions would take 400 MB.
     words = (list(map(intern, tokenize(caption))) for caption in captions)
-    return [Pair.from_spans(*each) for each in zip(words, spans, strict=True)]
+    return [
+        Pair.from_spans(caption_words, caption_spans)
+        for caption_words, caption_spans in zip(words, spans, strict=True)
+    ]
 
 
 @cache
-def _rules() -> str:
-    """All the code that decides a caption's phrases, so that whoever edits it sees the effect."""
+def _rules_digest() -> str:
+    """Returns a digest of all code that decides phrases, so that an edit is seen at once."""
     files = [Path(tokens.__file__), *sorted(Path(__file__).parent.rglob("*.py"))]
     return hashlib.sha256(b"".join(path.read_bytes() for path in files)).hexdigest()

@@ -11,7 +11,8 @@ from phicap.text.tokens import gaps, tokenize
 NOMINAL_TAGS = {"NOUN", "PROPN", "PRON", "NUM"}
 BEFORE_NOUN = {"det", "det:predet", "nummod", "amod", "compound", "nmod:poss"}
 AFTER_NOUN = {"nummod", "compound", "flat"}  # "number 5", "Golden Gate"
-# A modifier brings along all that stands before it ("dimly lit", "snow covered") but these.
+# A modifier brings along its own dependents on the left ("dimly lit", "snow covered"), except those
+# with these relations.
 OUTSIDE_MODIFIER = {"case", "cc", "mark", "punct"}
 PREPOSITIONS = [
     tuple(f"{words} of".split())
@@ -44,19 +45,23 @@ def pair_from_parse(caption: str, parse: Sequence[Word]) -> Pair:
 
 
 def in_prepositions(words: Sequence[str]) -> set[int]:
-    """The positions that belong to "in front of" and its like, which are no phrases."""
-    return {
-        index
-        for end, word in enumerate(words, 1)
-        if word == "of"
-        for preposition in PREPOSITIONS
-        if tuple(words[max(0, end - len(preposition)) : end]) == preposition
-        for index in range(end - len(preposition), end)
-    }
+    """Returns the positions inside prepositions such as "in front of", which are no phrases."""
+    positions: set[int] = set()
+    for end, word in enumerate(words, 1):
+        if word != "of":
+            continue
+        for preposition in PREPOSITIONS:
+            start = end - len(preposition)
+            if tuple(words[max(0, start) : end]) == preposition:
+                positions.update(range(start, end))
+    return positions
 
 
 def _whole_words(spans: list[Span], hyphens: set[int]) -> list[Span]:
-    """Parsers that split at hyphens now and then end a phrase inside "t-shirt"."""
+    """Widens the spans to whole hyphenated words, and merges those that then overlap.
+
+    Parsers that split at hyphens sometimes end a phrase inside "t-shirt".
+    """
     whole: list[Span] = []
     for start, end in spans:
         while start in hyphens:
@@ -70,18 +75,22 @@ def _whole_words(spans: list[Span], hyphens: set[int]) -> list[Span]:
 
 
 class _Tree:
+    """A parse, with the dependents that stand `before` and `after` each word."""
+
     def __init__(self, words: Sequence[Word]) -> None:
         self.words = words
         self.texts = tuple(word.text.lower() for word in words)
         self.before: list[list[int]] = [[] for _ in words]
         self.after: list[list[int]] = [[] for _ in words]
         for index, word in enumerate(words):
-            if word.head != index:
-                (self.before if index < word.head else self.after)[word.head].append(index)
+            if index < word.head:
+                self.before[word.head].append(index)
+            elif index > word.head:
+                self.after[word.head].append(index)
         self.in_preposition = in_prepositions(self.texts)
 
     def phrases(self) -> list[Span]:
-        """The longest runs of words that the selected relations hold together."""
+        """Returns the longest runs of words that the selected relations hold together."""
         nouns = filter(self._is_noun, range(len(self.words)))
         spans = [(self._start(noun), self._end(noun)) for noun in nouns]
         longest: list[Span] = []
@@ -98,18 +107,29 @@ class _Tree:
         )
 
     def _start(self, noun: int) -> int:
-        """What lies between here and the noun is in its phrase, joined adjectives included."""
-        modifiers = (c for c in self.before[noun] if self.words[c].relation in BEFORE_NOUN)
+        """Returns the start of a noun's phrase, which is that of its first modifier.
+
+        All that lies between there and the noun is in the phrase, joined adjectives included.
+        """
+        modifiers = (
+            child for child in self.before[noun] if self.words[child].relation in BEFORE_NOUN
+        )
         return min(map(self._modifier_start, modifiers), default=noun)
 
     def _modifier_start(self, index: int) -> int:
-        inside = (c for c in self.before[index] if self.words[c].relation not in OUTSIDE_MODIFIER)
+        inside = (
+            child
+            for child in self.before[index]
+            if self.words[child].relation not in OUTSIDE_MODIFIER
+        )
         return min(map(self._modifier_start, inside), default=index)
 
     def _end(self, noun: int, after_of: bool = False) -> int:
+        """Returns the position after a noun's phrase. `after_of` says that it follows "of"."""
         end = noun + 1
         for child in self.after[noun]:
-            relation, start = self.words[child].relation, self._start(child)
+            relation = self.words[child].relation
+            start = self._start(child)
             if start < end:
                 continue
             by_of = relation == "nmod" and self.texts[end:start] == ("of",)

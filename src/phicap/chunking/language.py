@@ -10,15 +10,18 @@ from phicap.text.tokens import tokenize
 
 CAPTIONS_SAMPLED = 200
 KNOWN_SHARE = 0.75
-"""A text with so many of the chunker's own words is English, and needs no further test."""
+"""A text is taken for English, untested, if the chunker knows this share of its words."""
 LEAST_ODDS = 0.01
-"""Of English against the likeliest language. A short English caption often loses narrowly."""
+"""Below these odds of English against the likeliest language, a text is not English.
+
+They are low because a short English caption often loses narrowly.
+"""
 WITHOUT_CHUNKER = "Use model=flat or model=transformer, which need no chunker."
 TRANSLATE = "Translate the captions into English first."
 
 
 def other_language(text: str) -> str | None:
-    """Returns the text's language code, or None unless it is clearly not English."""
+    """Returns the text's language code if it is clearly not English, and otherwise None."""
     words = [word for word in tokenize(text) if not word.isdigit()]
     lexicon = bundled_tagger().lexicon
     if sum(word in lexicon for word in words) >= KNOWN_SHARE * len(words):
@@ -37,6 +40,7 @@ def require_english(captions: Sequence[str], what: str, way_on: str) -> None:
 
 
 def not_english(caption: str, what: str, way_on: str) -> str:
+    """Returns the message that `what` cannot read `caption`, followed by the advice `way_on`."""
     return (
         f"{what} reads only English, but {caption[:60]!r} seems to be in the language "
         f"{other_language(caption)!r}. {way_on}"

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from sys import intern
 
 USUAL_PHRASE = 4
+"""Most English captions have a noun phrase of at most this many words."""
 Span = tuple[int, int]
 """Token positions: the first, and one past the last."""
 Units = tuple[tuple[int, ...], ...]
@@ -17,13 +18,14 @@ class Pair:
 
     units: tuple[tuple[str, ...], ...]
     text: str = field(default="", repr=False, compare=False)
-    """As it was written, for a model that has its own tokenizer."""
+    """The caption as it was written, for a model that has its own tokenizer."""
 
     @classmethod
     def from_spans(cls, tokens: Sequence[str], spans: Iterable[Span] = ()) -> "Pair":
         """Groups `tokens` by `spans`, which must not overlap."""
         ends = {start: end for start, end in spans if end > start}
-        units, start = [], 0
+        units = []
+        start = 0
         while start < len(tokens):
             end = ends.get(start, start + 1)
             units.append(tuple(tokens[start:end]))
@@ -36,7 +38,7 @@ class Pair:
 
     @property
     def sentence(self) -> str:
-        """The abbreviated sentence: each phrase is replaced by its last word."""
+        """Returns the abbreviated sentence, in which each phrase is replaced by its last word."""
         return " ".join(unit[-1] for unit in self.units)
 
     @property
@@ -45,7 +47,9 @@ class Pair:
 
     @property
     def spans(self) -> list[Span]:
-        spans, start = [], 0
+        """Returns the spans of the noun phrases."""
+        spans = []
+        start = 0
         for unit in self.units:
             if len(unit) > 1:
                 spans.append((start, start + len(unit)))
@@ -53,46 +57,61 @@ class Pair:
         return spans
 
     def retokenized(self, tokens: Sequence[str], widths: Sequence[int]) -> "Pair":
-        """In other tokens, whose `widths` say how many of these each holds.
+        """Returns the same phrases in another tokenizer's `tokens`.
 
-        One that holds several joins the longest of their units. Punctuation holds none, and is a
-        unit of its own unless it stands inside a phrase.
+        `widths` says how many of this pair's words each token holds. A token that holds several
+        joins the longest of their units. Punctuation holds none, and is a unit of its own unless it
+        stands inside a phrase.
         """
         owners = [place for place, unit in enumerate(self.units) for _ in unit]
         units: list[list[str]] = []
-        at, last = 0, None
+        at = 0
+        last_owner: int | None = None
         for token, width in zip(tokens, widths, strict=True):
+            owner: int | None
             if width > 1:
-                owner: int | None = max(owners[at : at + width], key=lambda x: len(self.units[x]))
+                owner = max(owners[at : at + width], key=lambda place: len(self.units[place]))
+            elif width == 1 or (at < len(owners) and owners[at] == last_owner):
+                owner = owners[at]
             else:
-                owner = owners[at] if width or owners[at : at + 1] == [last] else None
-            if owner is None or owner != last:
+                owner = None
+            if owner is None or owner != last_owner:
                 units.append([])
             units[-1].append(intern(token))
-            at, last = at + width, owner
+            at += width
+            last_owner = owner
         return Pair(tuple(map(tuple, units)))
 
     def keeping(self, keep: Callable[[str], bool]) -> "Pair":
-        """Without the words that fail `keep`. A phrase cut to one word is a plain word."""
+        """Returns the pair without the words that fail `keep`.
+
+        A phrase that is cut to one word becomes a plain word.
+        """
         units = (tuple(filter(keep, unit)) for unit in self.units)
         return Pair(tuple(unit for unit in units if unit))
 
 
 def phrases_of(captions: Sequence[Units]) -> tuple[list[tuple[int, ...]], list[int]]:
-    """All phrases of a batch, and the caption that each is from."""
-    owned = [(unit, row) for row, units in enumerate(captions) for unit in units if len(unit) > 1]
-    return [phrase for phrase, _ in owned], [row for _, row in owned]
+    """Returns all phrases of a batch, and for each the row of the caption that it is from."""
+    phrases = []
+    rows = []
+    for row, units in enumerate(captions):
+        for unit in units:
+            if len(unit) > 1:
+                phrases.append(unit)
+                rows.append(row)
+    return phrases, rows
 
 
 def abbreviated(captions: Sequence[Units]) -> list[list[int]]:
-    """In each caption, a phrase is replaced by its last word."""
+    """Returns each caption's abbreviated sentence: a phrase is replaced by its last word."""
     return [[unit[-1] for unit in units] for units in captions]
 
 
 def few_phrases(pairs: Sequence[Pair]) -> str | None:
-    """A warning, unless the captions have phrases as English ones do.
+    """Returns a warning if the captions lack the phrases that English ones have, or else None.
 
-    Of a language that it does not know, a chunker makes no phrase, or one of a whole sentence.
+    In a language that it does not know, a chunker finds no phrase, or one that is a whole sentence.
     """
     phrased = sum(any(1 < len(unit) <= USUAL_PHRASE for unit in pair.units) for pair in pairs)
     if 2 * phrased >= len(pairs):

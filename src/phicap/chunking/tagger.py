@@ -22,13 +22,17 @@ class PhraseTagger:
     """Each feature's weights in tenths, in the order of `LABELS`."""
 
     def chunk(self, text: str) -> Pair:
+        """Returns a caption's pair, by labelling its words from left to right."""
         reading = Reading.of(text, self.lexicon)
         tokens = reading.words[MARGIN:-MARGIN]
-        label, starts = OUTSIDE, [MARGIN]
+        label = OUTSIDE
+        starts = [MARGIN]
         for at in reading.places:
-            last_label, label = label, OUTSIDE
-            # The parse rules' prepositions are applied, not learnt: some are too rare.
-            if at not in reading.in_preposition:
+            last_label = label
+            # Prepositions such as "in front of" go by rule, because some are too rare to learn.
+            if at in reading.in_preposition:
+                label = OUTSIDE
+            else:
                 label = self.predict(reading.features(at, last_label, starts[-1]))
             if label != INSIDE or last_label == OUTSIDE:
                 starts.append(at)
@@ -36,7 +40,7 @@ class PhraseTagger:
         return Pair.from_spans(tokens, pairwise(edges))
 
     def predict(self, features: Sequence[str]) -> str:
-        """nltk's `predict`, in a form that is several times as fast."""
+        """Returns the label with the most weight, as nltk does but several times as fast."""
         weights = filter(None, map(self.weights.get, features))
         totals = map(sum, zip(*weights, [0] * len(LABELS), strict=True))
         return max(zip(totals, LABELS, strict=True))[1]

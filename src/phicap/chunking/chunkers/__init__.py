@@ -1,1 +1,1 @@
-"""The chunkers. `base` says what one is, and lists them."""
+"""The chunkers. The module `base` defines their interface, and lists them."""

@@ -23,48 +23,55 @@ class ChunkerSettings(Settings):
 
 
 class Chunker(ABC):
+    """Finds the noun phrases of captions. A subclass implements `chunk`."""
+
     Settings: ClassVar[type[ChunkerSettings]] = ChunkerSettings
     only_english = False
     """Whether captions in other languages must be refused."""
 
     def __init__(self, settings: Any, device: object = "auto") -> None:
-        """`device` is as the config's, for a chunker that is a neural network."""
+        """`device` is the config's `device`. Only a chunker that is a neural network needs it."""
         self.settings = settings
 
     @property
     def identity(self) -> str:
-        """What decides its phrases besides its code and settings, such as a model's version."""
+        """Returns what decides the phrases besides code and settings, such as a model's version."""
         return ""
 
     @staticmethod
     def tokenize(caption: str) -> list[str]:
-        """The words that a caption's pair must hold, whatever tokens the model has."""
+        """Returns the words that a caption's pair must hold, whatever tokens the model has."""
         return tokenize(caption)
 
     @abstractmethod
     def chunk(self, captions: Sequence[str]) -> list[Pair]:
-        """Takes captions as written."""
+        """Returns a pair for each caption. The captions are as written, not tokenized."""
 
 
 class ParserChunker(Chunker):
-    """Caches parses too: parsing is the slow part, and outlives a change of rules."""
+    """A chunker that reads the phrases off a dependency parse.
+
+    It caches the parses, because parsing is the slow part and outlives a change of the rules.
+    """
 
     @property
     @abstractmethod
     def identity(self) -> str:
-        """The parser and its version."""
+        """Returns the parser's name and version."""
 
     @abstractmethod
-    def parse(self, captions: Sequence[str]) -> list[list[Word]]: ...
+    def parse(self, captions: Sequence[str]) -> list[list[Word]]:
+        """Returns each caption's dependency parse, in the parser's own scheme."""
 
     def universal(self, parse: list[Word]) -> list[Word]:
-        """`parse` in Universal Dependencies, for a parser that has a scheme of its own."""
+        """Returns `parse` in Universal Dependencies. A parser with another scheme overrides it."""
         return parse
 
     def chunk(self, captions: Sequence[str]) -> list[Pair]:
         return list(map(pair_from_parse, captions, self.cached_parses(captions)))
 
     def cached_parses(self, captions: Sequence[str]) -> Iterator[list[Word]]:
+        """Yields each caption's parse in Universal Dependencies, from the cache if it is there."""
         for batch in in_batches(captions, CAPTIONS_PER_CACHE_FILE, "parsing", "captions"):
             path = cache_folder("parses") / f"{cache_key(self.identity, list(batch))}.json"
             write_once(path, partial(self.parse, batch))
@@ -73,6 +80,7 @@ class ParserChunker(Chunker):
 
 
 def _parses(count: int, stored: list[list[list[Any]]]) -> list[list[Word]]:
+    """Rebuilds the parses of a cache file. Raises ValueError unless there are `count` of them."""
     return [[Word(*word) for word in parse] for parse, _ in zip(stored, range(count), strict=True)]
 
 
@@ -88,6 +96,7 @@ CHUNKERS: Registry[Chunker] = Registry(
 
 
 def parse_chunker(values: Mapping[str, Any]) -> ChunkerSettings:
+    """Returns the `chunker` config, checked against the settings of the chunker that it names."""
     return parse_settings(CHUNKERS.find(values.get("name")).Settings, values, "chunker")
 
 
@@ -96,7 +105,7 @@ def load_chunker(settings: ChunkerSettings, device: object = "auto") -> Chunker:
 
 
 def chunk_captions(captions: Sequence[str], config: Mapping[str, Any], place: str) -> list[Pair]:
-    """With the config's chunker. `place` says where the captions are from, for a message."""
+    """Chunks captions with the config's chunker. `place` names their source in a message."""
     require_caption(max(captions, key=len, default=""), place)
     chunker = load_chunker(parse_chunker(config["chunker"]), config["device"])
     require_language(chunker, captions)
@@ -104,5 +113,6 @@ def chunk_captions(captions: Sequence[str], config: Mapping[str, Any], place: st
 
 
 def require_language(chunker: Chunker, captions: Sequence[str]) -> None:
+    """Refuses captions in another language, if the chunker reads only English."""
     if chunker.only_english:
         require_english(captions, f"chunker={chunker.settings.name}", WITHOUT_CHUNKER)

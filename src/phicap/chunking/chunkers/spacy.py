@@ -56,14 +56,14 @@ class SpacyChunker(ParserChunker):
 def to_universal(parse: list[Word]) -> list[Word]:
     """Rewrites the parts of spaCy's scheme that chunking reads.
 
-    There a preposition governs its noun. In Universal Dependencies it is the noun's `case`.
+    In spaCy a preposition governs its noun. In Universal Dependencies it is the noun's `case`.
     """
     words = [word._replace(relation=RENAMED.get(word.relation, word.relation)) for word in parse]
     for index, noun in enumerate(parse):
         preposition = parse[noun.head]
         if noun.relation == "pobj" and preposition.relation == "prep":
             governor = parse[preposition.head]
-            # By its role too: "several of the dogs" hangs from an adjective.
+            # The role counts as well as the tag: "several of the dogs" hangs from an adjective.
             nominal = governor.tag in NOMINAL_TAGS or governor.relation in NOUN_ROLES
             words[index] = noun._replace(
                 head=preposition.head, relation="nmod" if nominal else "obl"

@@ -54,19 +54,20 @@ class StanzaChunker(ParserChunker):
 
 
 def dependency_words(document: Any) -> list[Word]:
-    """All of a document's sentences as one list. Stanza counts from 1, and a root's head is 0."""
+    """Returns the words of all of a document's sentences as one parse."""
     words: list[Word] = []
     for sentence in document.sentences:
-        before = len(words) - 1
+        # Stanza counts a sentence's words from 1, and gives a root the head 0.
+        offset = len(words) - 1
         words += (
-            Word(word.text, word.upos, before + (word.head or word.id), word.deprel)
+            Word(word.text, word.upos, offset + (word.head or word.id), word.deprel)
             for word in sentence.words
         )
     return words
 
 
 def constituency_words(document: Any) -> list[Word]:
-    """The lowest NP constituents (section V-B), each written as one compound noun."""
+    """Returns a parse in which each lowest NP constituent (section V-B) is one compound noun."""
     words: list[Word] = []
     for sentence in document.sentences:
         texts = (word.text for word in sentence.words)
@@ -77,6 +78,7 @@ def constituency_words(document: Any) -> list[Word]:
 
 
 def _unit_lengths(tree: Any) -> Iterator[int]:
+    """Yields, from left to right, the length of each lowest NP, and 1 for each other word."""
     if tree.is_leaf() or (_is_phrase(tree) and not any(map(_holds_phrase, tree.children))):
         yield len(tree.leaf_labels())
     else:
