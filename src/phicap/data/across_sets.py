@@ -10,12 +10,12 @@ from phicap.data.identity import identify
 from phicap.data.settings import DataSettings
 
 Ids = frozenset[str]
-"""Two photos are the same if they have one of these in common."""
+"""A photo's ids. Two photos are the same if they have an id in common."""
 FLICKR_SETS = ("flickr8k", "flickr30k")
 
 
 def content_ids(paths: Sequence[Path], data: DataSettings) -> list[Ids]:
-    """Gives each file an id that its copies among `paths` share. It means nothing elsewhere."""
+    """Gives each file an id that its copies share. The ids hold only among these `paths`."""
     if data.version == 1:
         return list(map(version_1.file_ids, paths))
     return [frozenset([f"copy:{group}"]) for group in copy_groups(identify(paths))]

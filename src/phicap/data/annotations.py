@@ -18,18 +18,19 @@ VISUAL_GENOME = "region_descriptions.json"
 class Annotations:
     images: list[BoxedImage]
     dropped: int
-    """Regions with no word, or no area inside their image."""
+    """How many regions were left out for having no word, or no area inside their image."""
 
 
 def load_annotations(data: DataSettings, captions: CaptionSet) -> Annotations | None:
-    """None if the data set has no boxes and `data.regions` names none."""
+    """Returns the annotated images, or None if neither the data set nor `data.regions` has any."""
     make = RegionMaker()
-    own = {image.name: image.path for split in captions.splits.values() for image in split}
+    captioned = {image.name: image.path for image in captions.images}
     if data.regions:
-        images = _read(data.regions, data.region_images, make, own)
+        images = _read(data.regions, data.region_images, make, captioned)
     elif data.scenes:
         images = [
-            BoxedImage(path, scene_regions(data.scenes.seed, name)) for name, path in own.items()
+            BoxedImage(path, scene_regions(data.scenes.seed, name))
+            for name, path in captioned.items()
         ]
     else:
         return None
@@ -43,15 +44,16 @@ def load_annotations(data: DataSettings, captions: CaptionSet) -> Annotations | 
 
 
 def _read(
-    path: Path, photos: Path | None, make: RegionMaker, own: dict[str, Path]
+    path: Path, photos: Path | None, make: RegionMaker, captioned: dict[str, Path]
 ) -> list[BoxedImage]:
+    """Reads Flickr30k Entities or Visual Genome. `captioned` has the captions' photos, by name."""
     if (path / "Annotations").is_dir():
         images = read_entities(path, photos or path, make)
         # Flickr30k's photos are mostly at hand already, as those of the captions.
         return [
             image
             if image.path.is_file()
-            else replace(image, path=own.get(image.path.name, image.path))
+            else replace(image, path=captioned.get(image.path.name, image.path))
             for image in images
         ]
     file = path / VISUAL_GENOME if path.is_dir() else path

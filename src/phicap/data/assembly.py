@@ -30,6 +30,10 @@ def assemble(
     settings: DataSettings,
     open_photos: bool,
 ) -> CaptionSet:
+    """Returns the caption set of `listings`, with each image's photo found and its split settled.
+
+    With `open_photos`, splits that phicap makes keep all copies of a photo together.
+    """
     source = listings[0].source if len(listings) == 1 else root
     split_by = _given_splits(listings, root, photos, settings)
     images = [image for listing in listings for image in listing.images]
@@ -41,23 +45,27 @@ def assemble(
         if split_by and not any(image.split == "test" for image in images):
             unlisted = [file for file in spare if split_of_folder(file) == "test"]
             spare = [file for file in spare if split_of_folder(file) != "test"]
-            images += (Listed(name, [], "test", folder) for folder, _, name in _parted(unlisted))
+            for photo in unlisted:
+                folder, _, name = photo.rpartition("/")
+                images.append(Listed(name, [], "test", folder))
             files += unlisted
     paths = [
         photos.folder / (file or image.file) for file, image in zip(files, images, strict=True)
     ]
     split_by = _by_names(images, paths if open_photos else None, split_by, settings)
 
-    splits, unsplit, missing = defaultdict(list), [], []
-    made = _made(images, paths)
-    for image, file, captioned in zip(images, files, made, strict=True):
+    splits = defaultdict(list)
+    unsplit = []
+    missing = []
+    captioned_images = _captioned_images(images, paths)
+    for image, file, captioned in zip(images, files, captioned_images, strict=True):
         if image.split is None:
             unsplit.append(image.name)
         elif file is None and settings.skip_missing:
             missing.append(image.name)
         else:
             splits[image.split].append(captioned)
-    _refuse_copies(images, made, source)
+    _refuse_copies(images, captioned_images, source)
     problems = [
         *(line for listing in listings for line in listing.notes),
         *problem("Images in no split, which are left out", unsplit),
@@ -66,7 +74,7 @@ def assemble(
     ]
     comparable = settings.is_custom or split_by in (BY_FILE, BY_FLICKR8K)
     checked = CaptionSet.checked(source, splits, problems)
-    pairs = ((x.path, text) for x in made for text in x.captions)
+    pairs = ((image.path, text) for image in captioned_images for text in image.captions)
     return replace(
         checked,
         split_by=split_by,
@@ -79,7 +87,10 @@ def assemble(
 def _given_splits(
     listings: Sequence[Listing], root: Path, photos: Photos, settings: DataSettings
 ) -> str | None:
-    """Sets the images' splits and folders from the files, and says what gave the splits."""
+    """Sets the images' splits and folders as the files give them.
+
+    Returns what gave the splits, in words for the user, or None if nothing did.
+    """
     split_by = None
     for listing in listings:
         path = listing.source
@@ -88,17 +99,16 @@ def _given_splits(
         if path.is_dir():
             split = None
         else:
-            folder = photos.folder_of(listing, split)
-            for image in listing.images if folder else ():
-                if not image.name.startswith((f"{folder}/", "/")) and ":/" not in image.name:
-                    image.folder = image.folder or folder
+            _set_folder(listing, photos.folder_of(listing, split))
         # A user's only file is the whole set, even if it is called train.csv.
         is_part = len(listings) > 1 or split == "test" or not settings.is_custom
         if any(image.split for image in listing.images):
             split_by = BY_FILE
-        elif len(listings) == 1 and (lists := find_lists(listing, settings.encoding)):
+            continue
+        lists = find_lists(listing, settings.encoding) if len(listings) == 1 else {}
+        if lists:
             apply_lists(listing, lists, settings.encoding)
-            is_flickr8k = any(x.name in FLICKR8K_LISTS.values() for x in lists.values())
+            is_flickr8k = any(file.name in FLICKR8K_LISTS.values() for file in lists.values())
             split_by = BY_FLICKR8K if is_flickr8k else "lists of names"
         elif split and is_part:
             split_by = "the caption files' names"
@@ -107,14 +117,31 @@ def _given_splits(
     return split_by
 
 
+def _set_folder(listing: Listing, folder: str) -> None:
+    """Places in `folder` the images that have no folder, and whose names do not say where."""
+    if not folder:
+        return
+    for image in listing.images:
+        if not image.name.startswith((f"{folder}/", "/")) and ":/" not in image.name:
+            image.folder = image.folder or folder
+
+
 def _by_folders(images: list[Listed], files: list[str | None], spare: list[str]) -> str | None:
-    splits = [split_of_folder(x or image.file) for image, x in zip(images, files, strict=True)]
+    """Sets the splits from folders such as `train` and `test`, and returns `BY_FOLDER`.
+
+    Returns None, and sets nothing, if the photos are not in such folders. `spare` are the photos
+    that no caption names.
+    """
+    splits = [
+        split_of_folder(file or image.file) for image, file in zip(images, files, strict=True)
+    ]
     # A folder `train` alone may hold locomotives.
-    held_out = {"val", "test"} & set(splits) or "test" in map(split_of_folder, spare)
-    if "train" not in splits or not held_out:
+    has_held_out = "val" in splits or "test" in splits or "test" in map(split_of_folder, spare)
+    if "train" not in splits or not has_held_out:
         return None
     for image, file, split in zip(images, files, splits, strict=True):
-        image.split = split if file else split or "train"  # So that it is reported as missing.
+        # An image without a file needs a split, so that it is reported as missing.
+        image.split = split if file else (split or "train")
     return BY_FOLDER
 
 
@@ -123,7 +150,8 @@ def _by_names(
 ) -> str:
     """Makes all splits if none is given, or takes a user's validation images from training's.
 
-    The photos at `paths` are opened, so that all copies of one get the same split.
+    The photos at `paths` are opened, so that all copies of one get the same split. Returns what
+    gave the splits, in words for the user.
     """
     given = {image.split for image in images if image.captions}
     if split_by and ("val" in given or "train" not in given or not settings.is_custom):
@@ -131,7 +159,8 @@ def _by_names(
     test_share = 0 if split_by else settings.test_share
     if settings.val_share + test_share >= 1:
         raise PhicapError("data.val_share and data.test_share leave nothing to train on.")
-    unsplit = [at for at, x in enumerate(images) if x.split == ("train" if split_by else None)]
+    split_to_divide = "train" if split_by else None
+    unsplit = [at for at, image in enumerate(images) if image.split == split_to_divide]
     names = [images[at].name for at in unsplit]
     if settings.version > 1:
         copies = copy_groups(identify([paths[at] for at in unsplit])) if paths else unsplit
@@ -143,17 +172,21 @@ def _by_names(
     return f"{split_by} and, for val, {BY_NAME}" if split_by else BY_NAME
 
 
-def _made(images: list[Listed], paths: list[Path]) -> list[CaptionedImage]:
-    """Each split's folder may number its photos, and each split's file its ids, from the start."""
+def _captioned_images(images: list[Listed], paths: list[Path]) -> list[CaptionedImage]:
+    """Returns the images in their final form, with names and ids that tell them apart.
+
+    Each split's folder may number its photos from the start, so a repeated name gets its folder.
+    Each split's file may do so with its ids, and then only the test split keeps them.
+    """
     names = Counter(image.name for image in images)
     ids = Counter(image.coco_id for image in images)
-    restart = any(count > 1 for key, count in ids.items() if key is not None)
+    ids_repeat = any(count > 1 for key, count in ids.items() if key is not None)
     return [
         CaptionedImage(
             image.name if names[image.name] == 1 else image.file,
             path,
             tuple(image.captions),
-            None if restart and image.split != "test" else image.coco_id,
+            None if ids_repeat and image.split != "test" else image.coco_id,
             image.imgid,
             image.listed_id,
         )
@@ -161,17 +194,14 @@ def _made(images: list[Listed], paths: list[Path]) -> list[CaptionedImage]:
     ]
 
 
-def _refuse_copies(images: list[Listed], made: list[CaptionedImage], source: Path) -> None:
-    """Of a photo that lies, under one name, in the folders of two splits."""
+def _refuse_copies(images: list[Listed], captioned: list[CaptionedImage], source: Path) -> None:
+    """Raises if a photo lies, under one name, in the folders of two splits."""
     first: dict[str, int] = {}
     copies = []
     for at, image in enumerate(images):
         other = first.setdefault(image.name.rpartition("/")[2], at)
-        if images[other].split != image.split and same_file(made[other].path, made[at].path):
+        is_other_split = images[other].split != image.split
+        if is_other_split and same_file(captioned[other].path, captioned[at].path):
             copies.append(image.name)
     if copies:
         raise listed_twice(source, copies)
-
-
-def _parted(files: list[str]) -> list[tuple[str, str, str]]:
-    return [file.rpartition("/") for file in files]

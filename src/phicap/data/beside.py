@@ -20,26 +20,31 @@ log = logging.getLogger(__name__)
 def captions_beside(
     photos: Sequence[Path], folders: Sequence[Path], keys: ResultsKeys
 ) -> dict[Path, list[str]]:
-    """`folders` are read as `data=custom` reads them. Other photos may have a text of their own."""
-    found: dict[Path, list[str]] = {}
+    """Returns the captions that lie with the photos, by each photo's path.
+
+    `folders` are read as `data=custom` reads them. A photo outside them may have a text file of its
+    own beside it.
+    """
+    captions: dict[Path, list[str]] = {}
     for folder in folders:
-        found |= _of_folder(folder, keys)
-    single = defaultdict(list)
+        captions |= _folder_captions(folder, keys)
+    other_photos = defaultdict(list)
     for photo in photos:
         if not any(map(photo.is_relative_to, folders)) and photo.is_file():
-            single[photo.parent].append(photo.name)
-    for folder, names in single.items():
-        found |= _of_sidecars(folder, names, keys)
-    return found
+            other_photos[photo.parent].append(photo.name)
+    for folder, names in other_photos.items():
+        captions |= _sidecar_captions(folder, names, keys)
+    return captions
 
 
 def _settings(folder: Path, keys: ResultsKeys) -> DataSettings:
+    """Returns the settings that read `folder` as a user's data set, with nothing held out."""
     whole = {"name": "custom", "root": folder, "val_share": 0, "test_share": 0}
     values = read_config("config")["data"] | whole | keys.model_dump()
     return parse_settings(DataSettings, values, "data")
 
 
-def _of_folder(folder: Path, keys: ResultsKeys) -> dict[Path, list[str]]:
+def _folder_captions(folder: Path, keys: ResultsKeys) -> dict[Path, list[str]]:
     try:
         captions = load_captions(_settings(folder, keys), open_photos=False)
     except NoCaptions:
@@ -53,10 +58,10 @@ def _of_folder(folder: Path, keys: ResultsKeys) -> dict[Path, list[str]]:
     return {image.path: list(image.captions) for image in captions.images}
 
 
-def _of_sidecars(folder: Path, names: list[str], keys: ResultsKeys) -> dict[Path, list[str]]:
+def _sidecar_captions(folder: Path, names: list[str], keys: ResultsKeys) -> dict[Path, list[str]]:
     data = _settings(folder, keys)
     files = [path.name for path in folder.iterdir()]
-    found: dict[Path, list[str]] = defaultdict(list)
+    captions: dict[Path, list[str]] = defaultdict(list)
     for sidecars in find_sidecars(names, files).values():
         try:
             listing = read_sidecars(folder, sidecars, data.encoding)
@@ -68,5 +73,5 @@ def _of_sidecars(folder: Path, names: list[str], keys: ResultsKeys) -> dict[Path
             raise with_results_advice(error) from error
         log.info("Checking the captions of %s.", listing.described)
         for name, image in zip(sidecars, listing.images, strict=True):
-            found[folder / name] += image.captions
-    return found
+            captions[folder / name] += image.captions
+    return captions

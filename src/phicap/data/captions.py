@@ -21,10 +21,10 @@ class CaptionedImage:
     """The file name, with its folders where two images share one. It is unique in a set."""
     path: Path
     captions: tuple[str, ...]
-    """As written: parsers and scorers do their own tokenizing."""
+    """The captions as they were written, because parsers and scorers do their own tokenizing."""
     coco_id: int | str | None = None
     imgid: int | None = None
-    """Its column in Karpathy's `vgg_feats.mat`."""
+    """The image's column in Karpathy's `vgg_feats.mat`."""
     listed_id: str | None = None
     """The id that a table gives beside the file name. A results file may go by it."""
 
@@ -37,12 +37,12 @@ class CaptionedImage:
 class CaptionSet:
     source: Path
     splits: dict[str, list[CaptionedImage]]
-    """Every image has a caption, unless it is in a test split in which none has."""
+    """Each split's images. All have captions, except in a test split in which none has."""
     problems: list[str]
     """What was left out, and why."""
     split_by: str = BY_FILE
     comparable: bool = True
-    """False for a benchmark without the split that papers use."""
+    """Whether scores compare with papers'. They do not for a benchmark without the usual split."""
     files: tuple[str, ...] = ()
     """Each caption file, with the columns that were read."""
     first_pairs: tuple[tuple[Path, str], ...] = ()
@@ -55,14 +55,16 @@ class CaptionSet:
         splits: Mapping[str, Sequence[CaptionedImage]],
         problems: Sequence[str] = (),
     ) -> "CaptionSet":
-        """Leaves out captions without words and images without captions, and says so."""
+        """Returns a set without wordless captions and uncaptioned images, and notes both."""
         listed = Counter(image.name for images in splits.values() for image in images)
         if repeated := [name for name, count in listed.items() if count > 1]:
             raise listed_twice(source, repeated)
         kept: dict[str, list[CaptionedImage]] = {split: [] for split in SPLITS}
-        wordless, uncaptioned = [], []
+        wordless = []
+        uncaptioned = []
         for split, images in splits.items():
-            if split == "test" and not any(has_words(x) for y in images for x in y.captions):
+            captions = (caption for image in images for caption in image.captions)
+            if split == "test" and not any(map(has_words, captions)):
                 kept[split] = [replace(image, captions=()) for image in images]
                 continue
             for image in images:
@@ -73,17 +75,18 @@ class CaptionSet:
                     kept.setdefault(split, []).append(image)
                 else:
                     uncaptioned.append(image.name)
-        found = [
+        left_out = [
             *problem("Images with an empty caption, which is left out", wordless),
             *problem("Images without a caption, which are left out", uncaptioned),
         ]
-        return cls(source, kept, [*problems, *found])
+        return cls(source, kept, [*problems, *left_out])
 
     @property
     def images(self) -> list[CaptionedImage]:
         return [image for images in self.splits.values() for image in images]
 
     def require(self, split: str) -> list[CaptionedImage]:
+        """Returns a split's images, and raises if it has none."""
         if self.splits[split]:
             return self.splits[split]
         message = f"{self.source} has no captioned images in the {split} split."
@@ -95,20 +98,29 @@ class CaptionSet:
         return [caption for image in self.splits[split] for caption in image.captions]
 
     def keeping(self, keep: Callable[[CaptionedImage], bool]) -> "CaptionSet":
-        return replace(self, splits={x: list(filter(keep, y)) for x, y in self.splits.items()})
+        """Returns the set with only the images that pass `keep`."""
+        splits = {split: list(filter(keep, images)) for split, images in self.splits.items()}
+        return replace(self, splits=splits)
 
     def limited(self, most: int) -> "CaptionSet":
-        """Spread over each split, since a file is often sorted by subject."""
-        splits = {x: y[:: max(1, len(y) // most)][:most] for x, y in self.splits.items()}
+        """Returns the set with at most `most` images in each split.
+
+        They are spread over the split, because a file is often sorted by subject.
+        """
+        splits = {}
+        for split, images in self.splits.items():
+            step = max(1, len(images) // most)
+            splits[split] = images[::step][:most]
         note = f"With data.limit, each split is cut to {most:,} images"
         return replace(self, splits=splits, problems=[*self.problems, note])
 
     def fingerprint(self, split: str) -> str:
-        """It changes with the split's names and captions, but not with where the files lie."""
+        """Returns a digest of a split's names and captions. Moving the files does not change it."""
         return cache_key([(image.name, image.captions) for image in self.splits[split]])
 
 
 def listed_twice(source: Path, names: list[str]) -> PhicapError:
+    """Returns the error for images that the splits list more than once."""
     return PhicapError(
         f"{source}: the splits list these images more than once: {some(names)}.\n"
         "Keep each image in one split, once."
@@ -116,5 +128,5 @@ def listed_twice(source: Path, names: list[str]) -> PhicapError:
 
 
 def problem(what: str, names: list[str]) -> list[str]:
-    """A line on `names`, or none if there are none."""
+    """Returns a list of one line that reports `names`, or an empty list if there are none."""
     return [f"{what} ({len(names):,}): {some(names)}"] if names else []

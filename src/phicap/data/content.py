@@ -18,7 +18,9 @@ MARKER = re.compile(
 )
 MARKERS_NOTE = "Images whose captions have markers such as <start>, which are taken out"
 NEARLY_ALL = 0.9
-FEW, WORDS_OF_AN_IMAGE = 10, 4
+# Single words pass as a small trial if there are fewer than these, in all and for each image.
+TRIAL_WORDS = 10
+TRIAL_WORDS_PER_IMAGE = 4
 
 
 def accepted(listing: Listing, named: ColumnNames) -> Listing:
@@ -43,7 +45,10 @@ def without_markers(caption: str) -> str:
 
 
 def _settle_word_lists(listing: Listing, named: ColumnNames) -> None:
-    """A list of single words may be one tokenized caption, or several tags."""
+    """Decides, for the whole file, whether a list of single words is one caption or several.
+
+    Such a list may be a tokenized caption, or tags. Raises if the words do not show which.
+    """
     if not listing.word_lists:
         return
     captions = [caption for image in listing.images for caption in image.captions]
@@ -62,19 +67,25 @@ def _settle_word_lists(listing: Listing, named: ColumnNames) -> None:
 
 
 def _separate_word_lists(listing: Listing) -> None:
-    for image in listing.images if listing.word_lists else ():
+    """Makes each word a caption of its own, in the captions that were joined from a list."""
+    if not listing.word_lists:
+        return
+    for image in listing.images:
         parts = (listing.word_lists.get(text, [text]) for text in image.captions)
         image.captions = [caption for captions in parts for caption in captions]
 
 
 def _require_sentences(listing: Listing, named: ColumnNames) -> None:
+    """Raises if nearly all captions are numbers or single words, as those of a wrong column are."""
     captions = [text for image in listing.images for text in image.captions if text]
     if _nearly_all(is_number, captions):
         kind = "numbers"
-    elif _nearly_all(is_single_word, captions) and not named.of_results:  # A system may be poor.
+    # A poor system may well write single words, so results are not refused for that.
+    elif _nearly_all(is_single_word, captions) and not named.of_results:
         kind = "single words"
         # A handful, one for each image and with no other column to take, is just a small trial.
-        if not listing.rivals and len(captions) < min(FEW, WORDS_OF_AN_IMAGE * len(listing.images)):
+        trial_size = min(TRIAL_WORDS, TRIAL_WORDS_PER_IMAGE * len(listing.images))
+        if not listing.rivals and len(captions) < trial_size:
             return
     else:
         return
@@ -88,9 +99,11 @@ def _require_sentences(listing: Listing, named: ColumnNames) -> None:
 
 
 def _nearly_all(test: Callable[[str], bool], captions: Sequence[str]) -> bool:
-    allowed = (1 - NEARLY_ALL) * len(captions)
+    """Says whether nearly all captions pass `test`. It stops as soon as too many have failed."""
+    failures_left = (1 - NEARLY_ALL) * len(captions)
     for caption in captions:
-        allowed -= not test(caption)
-        if allowed < 0:
-            return False
+        if not test(caption):
+            failures_left -= 1
+            if failures_left < 0:
+                return False
     return bool(captions)

@@ -15,7 +15,8 @@ from phicap.data.identity import STEPS_PER_SHADE, Identities, Kind
 Places = NDArray[np.intp]
 MOST_BITS = 32
 """How many of a hash's 256 bits may differ between two copies."""
-# In levels of 255. Drawings get less room, because a shape that moves by a pixel changes little.
+# The gaps allowed between copies, in levels of 255. Drawings get less room, because a shape that
+# moves by a pixel changes little.
 MOST_SHADE_GAP = {Kind.PLAIN: 4, Kind.DETAILED: 10}
 MOST_COLOUR_GAP = {Kind.PLAIN: 8, Kind.DETAILED: 12}
 BANDS = 16

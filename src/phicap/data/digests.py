@@ -19,7 +19,7 @@ FILES_PER_BATCH = 1000
 
 
 def photo_keys(paths: Sequence[Path]) -> list[bytes]:
-    """Each file's digest. It is remembered for as long as the file's status stays the same."""
+    """Returns each file's digest, which is cached for as long as the file's status is the same."""
     return ranks.on_first(lambda: _keys(paths))
 
 
@@ -39,11 +39,14 @@ def _keys(paths: Sequence[Path]) -> list[bytes]:
     store = RowStore(cache_folder("digests"), row, "rows.bin", FILES_PER_BATCH)
     store.fill(statuses, lambda _: partial(map, make), "reading photos")
     matrix, rows = store.table(statuses)
-    return [each.tobytes() for each in np.asarray(matrix[rows])]
+    return [key.tobytes() for key in np.asarray(matrix[rows])]
 
 
 def digest(path: Path) -> bytes | None:
-    """None for a file that cannot be read, which is reported when it is opened as an image."""
+    """Returns the digest of a file's bytes, or None if the file is unreadable or too large.
+
+    Such a file is reported later, when it is opened as an image.
+    """
     try:
         if path.stat().st_size > MAX_FILE_BYTES:
             return None

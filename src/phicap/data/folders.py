@@ -21,13 +21,14 @@ def _warn(error: OSError) -> None:
 
 
 def files_in(folder: Path, on_error: Callable[[OSError], None] = _warn) -> Iterator[str]:
-    """The files below `folder`, relative to it and in a stable order, past hidden ones.
+    """Yields the files below `folder`, relative to it and in a stable order, except hidden ones.
 
     Links to folders are followed, because that is how clusters share data sets, but none twice.
     """
     seen = set()
     for parent, folders, files in os.walk(folder, onerror=on_error, followlinks=True):
-        if (real := os.path.realpath(parent)) in seen:
+        real = os.path.realpath(parent)
+        if real in seen:
             folders.clear()
             continue
         seen.add(real)

@@ -31,7 +31,10 @@ JSON_LINES = re.compile(r"\s*\{.*\}[ \t]*\n\s*\{")
 def read_listing(
     path: Path, named: ColumnNames, is_test: bool = False, encoding: str | None = None
 ) -> Listing:
-    """A file of the test split may name images and give no captions."""
+    """Reads a caption file of any known format.
+
+    `is_test` says that it is of the test split, which may name images and give no captions.
+    """
     suffix = path.suffix.lower()
     if suffix in UNREAD_SUFFIXES:
         raise NotCaptions(f"phicap does not read {path}. Save its table as CSV, or as .xlsx.")
@@ -47,15 +50,20 @@ def read_listing(
 
 
 def _from_lines(lines: list[str], path: Path, named: ColumnNames, is_test: bool) -> Listing:
+    """Reads a text as the first that fits: a table, a token file, or names with a caption each."""
     top = [line[:LONGEST_TITLE] for line in lines[: 4 * TITLE_LINES]]
     shape = find_header(top, path, named, is_test)
-    if shape is None and (first := first_token_line(top[:TITLE_LINES])) is not None:
-        return read_tokens(lines, first, path, named.caption)
-    if shape := shape or find_headerless(top, path):
+    if shape is None:
+        first_token = first_token_line(top[:TITLE_LINES])
+        if first_token is not None:
+            return read_tokens(lines, first_token, path, named.caption)
+        shape = find_headerless(top, path)
+    if shape is not None:
         return read_table(lines, shape, path)
     if listing := read_spaced(lines, path):
         return listing
-    if (start := next(filter(has_words, top), None)) is None:
+    start = next(filter(has_words, top), None)
+    if start is None:
         raise NotCaptions(f"{path} holds no captions.")
     raise NotCaptions(
         f"{path} has no header with a column for the image and one for the caption. "
@@ -64,10 +72,13 @@ def _from_lines(lines: list[str], path: Path, named: ColumnNames, is_test: bool)
 
 
 def from_json(text: str, path: Path, named: ColumnNames, is_test: bool = False) -> Listing:
-    """One value, or a record on each line, whatever the file's suffix."""
+    """Reads JSON that is one value, or a record on each line, whatever the file's suffix."""
     if JSON_LINES.match(text) or (path.suffix.lower() == ".jsonl" and text.lstrip()[:1] != "["):
-        lines = ((n, line) for n, line in enumerate(text.split("\n"), 1) if line.strip())
-        records = ((f"line {n}", parse_json(line, path, n)) for n, line in lines)
+        records = (
+            (f"line {number}", parse_json(line, path, number))
+            for number, line in enumerate(text.split("\n"), 1)
+            if line.strip()
+        )
         return read_records(records, Listing(path), named, None, is_test)
     try:
         content: Any = parse_json(text, path, hook=without_tokens)

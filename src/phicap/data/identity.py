@@ -23,7 +23,9 @@ from phicap.utils.files import cache_folder
 from phicap.utils.row_store import RowStore
 
 DIGEST_BYTES = 8
-HASH_SIDE, SHADES_SIDE, COLOURS_SIDE = 16, 16, 4
+HASH_SIDE = 16
+SHADES_SIDE = 16
+COLOURS_SIDE = 4
 # Runs store these rows, so their layout and meaning are part of the run format.
 IDENTITY = np.dtype(
     [
@@ -39,10 +41,12 @@ Identities = NDArray[np.void]
 
 STEPS_PER_SHADE = 8
 """Shades wrap around every 32 grey levels. They can be compared, but do not show the picture."""
-DECODED_SIDE, WORKING_SIDE = 192, 64
+DECODED_SIDE = 192
+WORKING_SIDE = 64
 LEAST_CONTRAST = 8
 PLAIN_SHARE = 0.5
-PHOTOS_PER_BATCH, MOST_READERS = 256, 8
+PHOTOS_PER_BATCH = 256
+MOST_READERS = 8
 
 
 class Kind(IntEnum):
@@ -77,7 +81,8 @@ def describe_picture(image: Image.Image) -> NDArray[np.void]:
 
     square = image.resize((WORKING_SIDE, WORKING_SIDE), Image.Resampling.LANCZOS)
     grey = image.convert("L")
-    if max(grey.size) > 4 * DECODED_SIDE:  # Or the fractions below would take four bytes a pixel.
+    # A large picture is reduced first, because the floats below take four bytes a pixel.
+    if max(grey.size) > 4 * DECODED_SIDE:
         grey = grey.resize((2 * DECODED_SIDE,) * 2, Image.Resampling.BILINEAR)
     shades = _averaged(grey.convert("F"), SHADES_SIDE)
 
@@ -90,6 +95,7 @@ def describe_picture(image: Image.Image) -> NDArray[np.void]:
 
 
 def _averaged(image: Image.Image, side: int) -> NDArray[np.float64]:
+    """Returns the image's mean values over a grid of `side` by `side` cells, as one vector."""
     return np.asarray(image.resize((side, side), Image.Resampling.BILINEAR), float).ravel()
 
 
@@ -133,7 +139,10 @@ def _has_content(path: Path) -> bool:
 
 
 def _describe_file(path: Path) -> NDArray[np.void] | None:
-    """Returns None for a file that cannot be read. Whoever needs its pixels will name it."""
+    """Returns a file's identity without its digest, or None if it cannot be read as an image.
+
+    Such a file is reported later, by the code that needs its pixels.
+    """
     try:
         image, _ = open_reduced(path, DECODED_SIDE)
     except ImageError:

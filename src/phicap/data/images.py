@@ -31,6 +31,7 @@ HEIF_BRANDS = (b"heic", b"heix", b"heim", b"heis", b"hevc", b"mif1", b"msf1")
 # Instruments write 12 bits or fewer into 16, which would show as black.
 LARGEST_12_BITS = 2**12 - 1
 PIXEL_LIMIT = f"the limit is {MAX_PIXELS:,} pixels, and {MAX_SIDE:,} a side"
+# How to show a photo upright, for each EXIF orientation.
 TURNS = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
     3: Image.Transpose.ROTATE_180,
@@ -40,16 +41,19 @@ TURNS = {
     7: Image.Transpose.TRANSVERSE,
     8: Image.Transpose.ROTATE_90,
 }
+SIDEWAYS = (5, 6, 7, 8)
+"""The EXIF orientations that swap width and height."""
 
 # Pillow's own limit is below what phones take, and it has no other setting than this one.
 if Image.MAX_IMAGE_PIXELS is not None:
     Image.MAX_IMAGE_PIXELS = max(Image.MAX_IMAGE_PIXELS, MAX_PIXELS)
-# Likewise for one chunk of a PNG's text, where editors keep their history. The total stays limited.
+# Pillow's limit on one chunk of a PNG's text is too low for the history that editors keep there.
+# The limit on all chunks together stays.
 PngImagePlugin.MAX_TEXT_CHUNK = max(PngImagePlugin.MAX_TEXT_CHUNK, PngImagePlugin.MAX_TEXT_MEMORY)
 
 
 def as_sources(images: ImageSource | Iterable[ImageSource]) -> Iterable[ImageSource]:
-    """One image, or several. An array with four axes is a batch."""
+    """Returns one image or several as an iterable. An array with four axes is a batch."""
     is_one = isinstance(images, str | os.PathLike | Image.Image | bytes | bytearray | memoryview)
     if is_one or hasattr(images, "read") or (isinstance(images, Array) and images.ndim != 4):
         return [cast(ImageSource, images)]
@@ -57,7 +61,10 @@ def as_sources(images: ImageSource | Iterable[ImageSource]) -> Iterable[ImageSou
 
 
 def read_once(source: Any) -> File | Image.Image | bytes:
-    """In a form that can be opened again and again. A file object is read from where it stands."""
+    """Returns an image's source in a form that can be opened again and again.
+
+    A file object is read from its current position.
+    """
     if hasattr(source, "read"):
         source = source.read(MAX_FILE_BYTES + 1)
         if isinstance(source, str):
@@ -72,23 +79,31 @@ def read_once(source: Any) -> File | Image.Image | bytes:
 
 
 def open_image(source: ImageSource) -> Image.Image:
-    """The upright picture in sRGB, with white behind what is transparent."""
+    """Returns the upright picture in sRGB, with white behind what is transparent."""
     return open_reduced(source, None)[0]
 
 
 def open_reduced(source: ImageSource, side: int | None) -> tuple[Image.Image, tuple[int, int]]:
-    """With its full size. A JPEG file is decoded as small as leaves both sides at least `side`."""
+    """Returns the upright picture, and the width and height that it has at full size.
+
+    A JPEG file is decoded at the smallest scale that leaves both sides at least `side` long.
+    """
     with _opened(source) as image:
-        image = image.copy() if image is source else image
+        if image is source:
+            image = image.copy()
         width, height = image.size
         is_reduced = side and isinstance(image, JpegImageFile) and image.draft(None, (side, side))
         image.load()
-        is_turned = (orientation := _orientation(image)) in (5, 6, 7, 8)
+        orientation = _orientation(image)
         image = _as_shown(image)
-    # Not `exif_transpose`, which fails on tags that it cannot rewrite.
-    image = image.transpose(TURNS[orientation]) if orientation in TURNS else image
-    size = image.size if not is_reduced else (height, width) if is_turned else (width, height)
-    return image, size
+    # Pillow's `exif_transpose` would fail on tags that it cannot rewrite.
+    if orientation in TURNS:
+        image = image.transpose(TURNS[orientation])
+    if not is_reduced:
+        return image, image.size
+    if orientation in SIDEWAYS:
+        return image, (height, width)
+    return image, (width, height)
 
 
 def check_image(path: os.PathLike[str]) -> None:
@@ -99,7 +114,7 @@ def check_image(path: os.PathLike[str]) -> None:
 
 
 def stored_frame(source: ImageSource) -> tuple[tuple[int, int], int]:
-    """The size of the pixels as they are stored, and the EXIF orientation that turns them."""
+    """Returns the size of the pixels as stored, and the EXIF orientation that turns them."""
     with _opened(source) as image:
         return image.size, _orientation(image)
 
@@ -112,9 +127,9 @@ def _orientation(image: Image.Image) -> int:
 
 
 def upright_box(box: Box, orientation: int) -> Box:
-    """From fractions of the stored pixels to fractions of the picture as it is shown."""
+    """Turns a box from fractions of the stored pixels into fractions of the picture as shown."""
     x1, y1, x2, y2 = box
-    if orientation in (5, 6, 7, 8):
+    if orientation in SIDEWAYS:
         x1, y1, x2, y2 = y1, x1, y2, x2
     if orientation in (2, 3, 6, 7):
         x1, x2 = 1 - x2, 1 - x1
@@ -125,10 +140,11 @@ def upright_box(box: Box, orientation: int) -> Box:
 
 @contextmanager
 def _opened(given: ImageSource) -> Iterator[Image.Image]:
-    found = read_once(given)
-    source = f"the {len(found):,} bytes" if isinstance(found, bytes) else found
+    """Opens an image within the size limits. Any error inside the block becomes an `ImageError`."""
+    content = read_once(given)
+    source = f"the {len(content):,} bytes" if isinstance(content, bytes) else content
     try:
-        with nullcontext(found) if isinstance(found, Image.Image) else _open(found) as image:
+        with nullcontext(content) if isinstance(content, Image.Image) else _open(content) as image:
             width, height = image.size
             if width * height > MAX_PIXELS or max(width, height) > MAX_SIDE:
                 raise ValueError(f"it is {width:,} × {height:,}, and {PIXEL_LIMIT}")
@@ -145,6 +161,7 @@ def _opened(given: ImageSource) -> Iterator[Image.Image]:
 
 
 def _open(source: File | bytes) -> Image.Image:
+    """Opens a file with Pillow, and loads the HEIC plugin only if the file needs it."""
     size = len(source) if isinstance(source, bytes) else os.path.getsize(source)
     path = io.BytesIO(source) if isinstance(source, bytes) else source
     if size > MAX_FILE_BYTES:
@@ -165,7 +182,10 @@ def _open(source: File | bytes) -> Image.Image:
 
 
 def _as_shown(image: Image.Image) -> Image.Image:
-    """Copies no pixels that are right already: a photo may take a gigabyte."""
+    """Returns the image in 8-bit sRGB, with white behind what is transparent.
+
+    Pixels that are right already are not copied, because a photo may take a gigabyte.
+    """
     profile = image.info.get("icc_profile")
     if image.mode.startswith(("I", "F")):
         image = _in_8_bits(image)
@@ -183,7 +203,7 @@ def _as_shown(image: Image.Image) -> Image.Image:
 
 
 def _in_8_bits(image: Image.Image) -> Image.Image:
-    """Pillow would clip deep grey at 255, which turns most pictures white."""
+    """Scales deep grey to 8 bits. Pillow would clip it at 255, which turns most pictures white."""
     grey = np.asarray(image)
     levels = np.nan_to_num(grey.astype(np.float32), copy=False, posinf=0, neginf=0)
     brightest = float(levels.max())

@@ -10,13 +10,14 @@ from phicap.utils.files import read_json
 
 
 def read_instances(paths: Sequence[Path], images: Sequence[CaptionedImage]) -> list[set[str]]:
-    """An image is found by its file name or else its id."""
+    """Returns the classes that each image shows. An image is found by file name, or else by id."""
     by_name: dict[str, set[str]] = {}
     by_id: dict[str, set[str]] = {}
     for path in paths:
-        content, shown = read_json(path), defaultdict(set)
+        content = read_json(path)
+        shown = defaultdict(set)
         try:
-            names = {x["id"]: x["name"].lower() for x in content["categories"]}
+            names = {category["id"]: category["name"].lower() for category in content["categories"]}
             for annotation in content["annotations"]:
                 shown[annotation["image_id"]].add(names[annotation["category_id"]])
             for image in content["images"]:
@@ -27,10 +28,17 @@ def read_instances(paths: Sequence[Path], images: Sequence[CaptionedImage]) -> l
                 f"{path} is not in the format of COCO's instances_val2014.json, with `images`, "
                 "`categories`, and `annotations` that each have a `category_id`."
             ) from error
-    found = [by_name.get(Path(x.name).name, by_id.get(str(x.image_id))) for x in images]
-    if missing := [image.name for image, x in zip(images, found, strict=True) if x is None]:
+    classes_by_image = [
+        by_name.get(Path(image.name).name, by_id.get(str(image.image_id))) for image in images
+    ]
+    missing = [
+        image.name
+        for image, classes in zip(images, classes_by_image, strict=True)
+        if classes is None
+    ]
+    if missing:
         raise PhicapError(
             f"{some(list(map(str, paths)))} lacks {len(missing):,} of the {len(images):,} images: "
             f"{some(missing)}. Give --instances once for each file that lists them."
         )
-    return [classes or set() for classes in found]
+    return [classes or set() for classes in classes_by_image]

@@ -29,6 +29,7 @@ class Unreadable(NotCaptions):
 
 
 def read_caption_text(path: Path, encoding: str | None) -> str:
+    """Returns a caption file's text, and raises `Unreadable` if it cannot be decoded."""
     try:
         return read_text(path, MAX_CAPTION_FILE_BYTES, encoding)
     except PhicapError as error:
@@ -42,6 +43,8 @@ def read_caption_text(path: Path, encoding: str | None) -> str:
 
 @dataclass(slots=True)
 class Listed:
+    """One image, as a caption file lists it."""
+
     name: str
     captions: list[str]
     split: str | None = None
@@ -50,11 +53,11 @@ class Listed:
     coco_id: int | str | None = None
     imgid: int | None = None
     path: Path | None = None
-    """Of a photo that came inside the caption file."""
+    """The cached copy of the photo, if it came inside the caption file."""
     listed_id: str | None = None
     """The id that a table gives beside the name. It is empty if the image's rows disagree."""
     first_view: str | None = None
-    """Where one record has several photos, the name of its first."""
+    """If the image's record has several photos, the name of the first of them."""
 
     @property
     def file(self) -> str:
@@ -63,14 +66,17 @@ class Listed:
 
 @dataclass
 class Listing:
+    """The images of one caption file, with notes on how it was read."""
+
     source: Path
     images: list[Listed] = field(default_factory=list)
     problems: list[str] = field(default_factory=list)
     columns: str = ""
     """What was read of the file, for the user to check."""
     by_ids: bool = False
-    """It is only words with a text each, as many a file is that holds no captions."""
+    """Whether each entry is only a word and a text, as in many files that hold no captions."""
     flagged: list[str] = field(default_factory=list)
+    """The places of the captions that the file marks as rejected or canned."""
     rivals: tuple[str, ...] = ()
     """The other columns that hold sentences."""
     word_lists: dict[str, list[str]] = field(default_factory=dict)
@@ -82,6 +88,7 @@ class Listing:
 
     @property
     def notes(self) -> list[str]:
+        """Returns the lines that tell the user what was left out or read in a special way."""
         return [
             *self.problems,
             *problem(
@@ -100,16 +107,21 @@ class Listing:
 
     @property
     def has_text(self) -> bool:
-        """Not only boxes or classes, as YOLO, KITTI and DOTA have them."""
-        return not all(_is_label(x) for image in self.images for x in image.captions)
+        """Says whether it has more than boxes or classes, which YOLO, KITTI and DOTA files hold."""
+        return not all(_is_label(text) for image in self.images for text in image.captions)
 
     def add(
         self, place: str, name: str, captions: Iterable[str], split: str | None = None
     ) -> Listed:
-        """One row of a file in which an image may have many. `place` is as in "line 3"."""
-        if not (name := clean_name(name)):
+        """Adds one row, and returns its image, which may have other rows too.
+
+        `place` names the row in a message, as in "line 3".
+        """
+        name = clean_name(name)
+        if not name:
             raise PhicapError(f"{self.source}, {place}: the image's name is empty.")
-        if (image := self._named.get(name)) is None:
+        image = self._named.get(name)
+        if image is None:
             image = self._named[name] = Listed(name, [])
             self.images.append(image)
         if split and image.split not in (None, split):
@@ -131,6 +143,7 @@ class Listing:
             self.add(place, name, captions, split).first_view = clean_name(names[0])
 
     def checked(self, place: str, captions: Iterable[str]) -> list[str]:
+        """Returns the captions stripped, and without those that mark a missing value."""
         texts = [caption.strip() for caption in captions]
         require_caption(max(texts, key=len, default=""), f"{self.source}, {place}")
         if any(map(_has_several, texts)):
@@ -142,12 +155,14 @@ class Listing:
 
 
 def _has_several(text: str) -> bool:
+    """Says whether a text has several sentence-long parts, on lines or between `|`."""
     if "\n" not in text and "|" not in text:
         return False
     return sum(len(part.split()) >= SENTENCE_WORDS for part in re.split(r"[\n|]", text)) > 1
 
 
 def _is_label(line: str) -> bool:
+    """Says whether a line is only numbers, or a class's name with the numbers of a box."""
     fields = line.replace(",", " ").split()
     words = sum(bool(LETTER.search(field)) for field in fields)
     return words == 0 or (words == 1 and len(fields) > BOX_NUMBERS)

@@ -22,17 +22,19 @@ log = logging.getLogger(__name__)
 
 
 def places_of(results: Results, images: Sequence[CaptionedImage]) -> Places:
+    """Returns, for each result, the place of its image in `images`, or None if it is not there."""
     ids = [str(result.image_id).strip() for result in results.captions]
     files = [result.file_name for result in results.captions]
     by_id = _by_id(ids, images)
-    if not any(file and file != own for file, own in zip(files, ids, strict=True)):
+    if not any(file and file != image_id for file, image_id in zip(files, ids, strict=True)):
         return _reconciled(by_id, _by_name(ids, images), results, images)
 
     # Beside a file name, an id is often only a counter.
-    by_file = _by_name([file or own for file, own in zip(files, ids, strict=True)], images)
+    names = [file or image_id for file, image_id in zip(files, ids, strict=True)]
+    by_file = _by_name(names, images)
     if not any(is_image_name(image.name) for image in images):
         return _reconciled(by_file, _by_name(ids, images), results, images)
-    if _found(by_id) and not _found(by_file):
+    if _match_count(by_id) and not _match_count(by_file):
         raise PhicapError(
             f"{results.path}: the references have its ids, but none of its file names, such as "
             f"{max(files)}. If the ids are right, name their column with results.image_column."
@@ -46,10 +48,11 @@ def _reconciled(
     first: Places, second: Places, results: Results, images: Sequence[CaptionedImage]
 ) -> Places:
     """Chooses between two readings. If they disagree, the one that finds more images wins."""
-    if (at := _first_conflict(first, second)) is None:
-        return [other if own is None else own for own, other in zip(first, second, strict=True)]
-    if _found(first) != _found(second):
-        return max(first, second, key=_found)
+    at = _first_conflict(first, second)
+    if at is None:
+        return [other if one is None else one for one, other in zip(first, second, strict=True)]
+    if _match_count(first) != _match_count(second):
+        return max(first, second, key=_match_count)
     one, other = images[first[at] or 0], images[second[at] or 0]
     if one.coco_id is not None:  # In COCO's format, the ids are what results go by.
         return first
@@ -61,21 +64,26 @@ def _reconciled(
 
 
 def _by_id(ids: Sequence[str], images: Sequence[CaptionedImage]) -> Places:
-    stated = _unique(x.listed_id if x.coco_id is None else str(x.coco_id) for x in images)
+    stated = _unique(
+        image.listed_id if image.coco_id is None else str(image.coco_id) for image in images
+    )
     return list(map(stated.get, ids))
 
 
 def _by_name(names: Sequence[str], images: Sequence[CaptionedImage]) -> Places:
-    """A name may lack its suffix or folders, or be a COCO id, but an exact name comes first."""
+    """Returns the place of each name's image.
+
+    A name may lack its suffix or folders, or be a COCO id, but an exact name comes first.
+    """
     places = _unique(Path(image.name).stem for image in images)
     places |= {image.name: place for place, image in enumerate(images)}
     others = [name for name in dict.fromkeys(names) if name not in places]
     if others:
         alike = match_names(others, [image.name for image in images])
         numbered = _unique(coco_number(image.name) for image in images)
-        for name, found in zip(others, alike, strict=True):
+        for name, options in zip(others, alike, strict=True):
             number = coco_number(name)
-            place = found[0] if len(found) == 1 else numbered.get(number or name)
+            place = options[0] if len(options) == 1 else numbered.get(number or name)
             if place is None and number:
                 place = places.get(number)
             if place is not None:
@@ -90,10 +98,13 @@ def _unique(keys: Iterable[str | None]) -> dict[str, int]:
     return {key: place for place, key in enumerate(listed) if key and counts[key] == 1}
 
 
-def _found(places: Places) -> int:
+def _match_count(places: Places) -> int:
     return len(places) - places.count(None)
 
 
 def _first_conflict(first: Places, second: Places) -> int | None:
-    pairs = enumerate(zip(first, second, strict=True))
-    return next((at for at, pair in pairs if None not in pair and pair[0] != pair[1]), None)
+    """Returns the first result for which two readings find different images, or None."""
+    for at, (one, other) in enumerate(zip(first, second, strict=True)):
+        if one is not None and other is not None and one != other:
+            return at
+    return None

@@ -21,12 +21,15 @@ UPLOAD = re.compile(r"(?:.*/)?upload/\d+/[0-9a-f]{8}-|/data/local-files/\?d=")
 class Photos:
     folder: Path
     files: Sequence[str]
-    """Relative to the folder."""
+    """The photos' paths, relative to the folder."""
 
     def folder_of(self, listing: Listing, split: str | None) -> str:
-        """Where a caption file's names start: its own folder, or the one of its split."""
-        own, root = (os.path.abspath(path) for path in (listing.source.parent, self.folder))
-        beside = os.path.relpath(own, root).replace(os.sep, "/")
+        """Returns the folder from which a caption file's names start, or "" for the top one.
+
+        That is the caption file's own folder, or the only folder of its split.
+        """
+        source_folder = os.path.abspath(listing.source.parent)
+        beside = os.path.relpath(source_folder, os.path.abspath(self.folder)).replace(os.sep, "/")
         is_metadata = listing.source.stem.lower() == "metadata"
         if not beside.startswith(".") and (is_metadata or split_of_folder(f"{beside}/")):
             return beside
@@ -35,19 +38,28 @@ class Photos:
         return of_split[0] if len(of_split) == 1 else ""
 
     def locate(self, images: Sequence[Listed], source: Path) -> list[str | None]:
-        """Each image's file, relative to the folder unless it lies outside, or None."""
-        found = match_names([image.file for image in images], self.files)
+        """Returns each image's file, or None if it is missing.
+
+        A file is given relative to the folder, unless it lies outside.
+        """
+        matches = match_names([image.file for image in images], self.files)
         # Label Studio puts a random prefix before the name of each upload.
-        if uploads := [at for at, x in enumerate(images) if not found[at] and UPLOAD.match(x.name)]:
+        uploads = [
+            at for at, image in enumerate(images) if not matches[at] and UPLOAD.match(image.name)
+        ]
+        if uploads:
             names = [UPLOAD.sub("", images[at].name) for at in uploads]
             counts = Counter(names)
-            for at, name, places in zip(
-                uploads, names, match_names(names, self.files), strict=True
-            ):
-                found[at] = places if counts[name] == 1 else []
-        return [self._one(image, x, source) for image, x in zip(images, found, strict=True)]
+            upload_matches = match_names(names, self.files)
+            for at, name, places in zip(uploads, names, upload_matches, strict=True):
+                matches[at] = places if counts[name] == 1 else []
+        return [
+            self._choose_file(image, places, source)
+            for image, places in zip(images, matches, strict=True)
+        ]
 
-    def _one(self, image: Listed, places: list[int], source: Path) -> str | None:
+    def _choose_file(self, image: Listed, places: list[int], source: Path) -> str | None:
+        """Returns an image's file, given the `places` of the files that its name may mean."""
         if image.path:
             return str(image.path)
         files = [self.files[place] for place in places]
@@ -61,7 +73,7 @@ class Photos:
         if split := split_of_folder(image.file):  # `train/1.jpg` is never `test/1.jpg`.
             files = [file for file in files if split_of_folder(file) in (None, split)]
         # Kaggle's Flickr30k holds every photo twice.
-        if files[1:] and len({digest(self.folder / file) for file in files}) > 1:
+        if len(files) > 1 and len({digest(self.folder / file) for file in files}) > 1:
             raise PhicapError(
                 f"{source}: {image.name} may be {self.folder / files[0]} or {files[1]}.\n"
                 "Write its folder and suffix there, or set data.images=FOLDER."
@@ -70,4 +82,5 @@ class Photos:
 
 
 def same_file(first: Path, second: Path) -> bool:
+    """Says whether both files exist and have the same bytes."""
     return os.path.isfile(first) and os.path.isfile(second) and filecmp.cmp(first, second, False)

@@ -28,30 +28,39 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class Matched:
+    """A system's results, matched to the reference images."""
+
     captions: dict[int, str]
-    """By the image's place among the references."""
+    """The system's captions, by their image's place among the references."""
     unmatched: list[str]
+    """The names of the results whose image is not among the references."""
     alternatives: list[tuple[str, ...]]
-    """In the order of `captions`."""
+    """Each result's further captions, in the order of `captions`."""
     trained_on: frozenset[int] = frozenset()
     """The places of the photos that the system is known to have learned from."""
 
 
 class References:
+    """The images that results are scored against, with their captions and splits."""
+
     def __init__(
         self, captions: CaptionSet, tokenizer: ScoreTokenizer = "ptb", has_photos: bool = False
     ) -> None:
         """`has_photos` says that the images' paths lead to their files."""
-        self.files, self.tokenizer, self.has_photos = captions.files, tokenizer, has_photos
+        self.files = captions.files
+        self.tokenizer = tokenizer
+        self.has_photos = has_photos
         self._whole = captions
         if any(image.captions for image in captions.images) or NO_SPLIT not in captions.splits:
             captions = captions.keeping(lambda image: bool(image.captions))
-        self.source, self.images = captions.source, captions.images
+        self.source = captions.source
+        self.images = captions.images
         self.comparable = captions.comparable
         self._splits = [split for split, images in captions.splits.items() for _ in images]
 
     @classmethod
     def of(cls, data: DataSettings) -> "References":
+        """Returns the references of a configured data set."""
         captions = load_captions(data)
         for line in captions.problems:
             log.info("%s.", line)
@@ -59,21 +68,25 @@ class References:
 
     @classmethod
     def read(cls, path: Path, keys: Mapping[str, Any] | None = None) -> "References":
-        """Of a caption file or, as `data=custom` reads it, a folder. `keys` are of `data`."""
+        """Reads a caption file, or a folder as `data=custom` does. `keys` are keys of `data`."""
         values = read_config("config")["data"] | {"name": "custom", "root": path, **(keys or {})}
         data = parse_settings(DataSettings, values, "data")
         if path.is_dir():
             return cls.of(data)
-        listing, splits = read_listing(path, data.columns, False, data.encoding), defaultdict(list)
+        listing = read_listing(path, data.columns, False, data.encoding)
         for line in listing.notes:
             log.warning("%s: %s.", path, line)
-        names = Counter(x.name for x in listing.images)
-        for x in listing.images:
-            name = x.name if names[x.name] == 1 else x.file
-            image = CaptionedImage(
-                name, Path(x.name), tuple(x.captions), x.coco_id, None, x.listed_id
+        names = Counter(image.name for image in listing.images)
+        splits = defaultdict(list)
+        for image in listing.images:
+            captioned = CaptionedImage(
+                name=image.name if names[image.name] == 1 else image.file,
+                path=Path(image.name),
+                captions=tuple(image.captions),
+                coco_id=image.coco_id,
+                listed_id=image.listed_id,
             )
-            splits[x.split or NO_SPLIT].append(image)
+            splits[image.split or NO_SPLIT].append(captioned)
         return cls(
             replace(CaptionSet.checked(path, splits), files=(listing.described,)),
             data.score_tokenizer,
@@ -81,9 +94,9 @@ class References:
 
     @classmethod
     def none_for(cls, results: Results) -> "References":
-        """The results' own images, for the scores that need no references."""
-        ids = {x.file_name or str(x.image_id).strip(): x.image_id for x in results.captions}
-        images = [CaptionedImage(name, Path(name), (), own) for name, own in ids.items()]
+        """Returns the results' own images without captions, for scores that need no references."""
+        ids = {_result_name(result): result.image_id for result in results.captions}
+        images = [CaptionedImage(name, Path(name), (), image_id) for name, image_id in ids.items()]
         return cls(CaptionSet(results.path, {NO_SPLIT: images}, [], files=(str(results.path),)))
 
     @property
@@ -91,10 +104,12 @@ class References:
         return {split: self._whole.fingerprint(split) for split in SPLITS}
 
     def match(self, results: Results) -> Matched:
+        """Finds each result's image. Raises if none is found, or if an image has two results."""
         captions: dict[int, Captioned] = {}
-        unmatched, repeated = [], []
+        unmatched = []
+        repeated = []
         for result, place in zip(results.captions, places_of(results, self.images), strict=True):
-            name = result.file_name or str(result.image_id).strip()
+            name = _result_name(result)
             if place is None:
                 unmatched.append(name)
             elif place in captions:
@@ -120,7 +135,10 @@ class References:
         return Matched(texts, unmatched, alternatives, trained_on)
 
     def _require_other_than_references(self, texts: Mapping[int, str], results: Results) -> None:
-        """Where a file has several columns of sentences, the wrong one may have been read."""
+        """Warns if most results are references, or raises if another column could be read.
+
+        Where a file has several columns of sentences, the wrong one may have been taken.
+        """
         copied = sum(text.strip() in self.images[at].captions for at, text in texts.items())
         if 2 * copied <= len(texts):
             return
@@ -152,17 +170,24 @@ class References:
         return set(compress(held_out, is_copy))
 
     def places_in(self, split: str) -> list[int]:
-        """All images count where the references have no splits."""
-        if not (found := [at for at, x in enumerate(self._splits) if x in (split, NO_SPLIT)]):
+        """Returns the places of a split's images, or of all if the references have no splits."""
+        places = [at for at, name in enumerate(self._splits) if name in (split, NO_SPLIT)]
+        if not places:
             raise PhicapError(f"{self.source} has no captioned images in the {split} split.")
-        return found
+        return places
 
     def split_of(self, matched: Matched) -> str:
-        found = {self._splits[place] for place in matched.captions}
-        return "+".join(split for split in SPLITS if split in found) or NO_SPLIT
+        """Returns the splits that the results are of, as in "test" or "val+test"."""
+        splits = {self._splits[place] for place in matched.captions}
+        return "+".join(split for split in SPLITS if split in splits) or NO_SPLIT
+
+
+def _result_name(result: Captioned) -> str:
+    return result.file_name or str(result.image_id).strip()
 
 
 def _rivals(results: Results) -> str:
+    """Returns a line of advice on the file's other columns of sentences, or "" if it has none."""
     if not results.rivals:
         return ""
     return (

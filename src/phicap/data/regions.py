@@ -15,10 +15,10 @@ from phicap.text.tokens import tokenize
 class Region(NamedTuple):
     text: str
     box: Box
-    """In fractions of the upright image's width and height."""
+    """Where the region lies, in fractions of the upright image's width and height."""
     confidence: float = 1.0
     code: NDArray[np.float16] | None = None
-    """The dense captioner's vector for it, from which the phrase was written."""
+    """The dense captioner's vector for the region, from which the phrase was written."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,8 +30,9 @@ class BoxedImage:
 
 
 def coverage(regions: Sequence[Region]) -> float:
-    """The share of the image that lies in some box."""
+    """Returns the share of the image that lies in some box."""
     boxes = np.array([region.box for region in regions]).reshape(-1, 4)
+    # The boxes' edges cut the image into cells, each wholly inside or outside each box.
     xs, ys = np.unique(boxes[:, ::2]), np.unique(boxes[:, 1::2])
     across = (boxes[:, [0]] <= xs[:-1]) & (xs[1:] <= boxes[:, [2]])
     down = (boxes[:, [1]] <= ys[:-1]) & (ys[1:] <= boxes[:, [3]])
@@ -47,8 +48,13 @@ class RegionMaker:
     def __call__(
         self, text: str, box: Box, size: tuple[float, float], confidence: float = 1.0
     ) -> list[Region]:
-        """The region, clipped to the image, or none if no area or no word is left."""
-        x1, y1, x2, y2 = (min(max(at / size[n % 2], 0.0), 1.0) for n, at in enumerate(box))
+        """Returns a list of the region, clipped to the image. It is empty without area or word.
+
+        `box` is in pixels of an image whose width and height are `size`.
+        """
+        width, height = size
+        fractions = (box[0] / width, box[1] / height, box[2] / width, box[3] / height)
+        x1, y1, x2, y2 = (min(max(fraction, 0.0), 1.0) for fraction in fractions)
         if x1 < x2 and y1 < y2 and tokenize(text):
             return [Region(text.strip(), (x1, y1, x2, y2), confidence)]
         self.dropped += 1

@@ -45,7 +45,10 @@ class Results:
 
 
 def read_results(path: Path, keys: ResultsKeys = NO_KEYS) -> Results:
-    """An image without a caption gets an empty one, because leaving it out would flatter."""
+    """Reads a system's captions.
+
+    An image without a caption gets an empty one, because leaving it out would flatter the system.
+    """
     try:
         return _read(path, keys)
     except PhicapError as error:
@@ -59,8 +62,9 @@ def with_results_advice(error: PhicapError) -> PhicapError:
 
 
 def coco_results(records: Sequence[object], path: Path) -> Results:
+    """Returns results from records in COCO's format, without markers such as <start>."""
     captions = read_coco_results(records, path)
-    marked = [x for x in captions if without_markers(x.caption) != x.caption]
+    marked = [result for result in captions if without_markers(result.caption) != result.caption]
     for result in marked:
         result.caption = without_markers(result.caption)
         result.alternatives = tuple(map(without_markers, result.alternatives))
@@ -70,37 +74,42 @@ def coco_results(records: Sequence[object], path: Path) -> Results:
 
 
 def _read(path: Path, keys: ResultsKeys) -> Results:
-    columns = keys.image_column, keys.caption_column, None, keys.table
-    named = ColumnNames(*columns, keys.parts, of_results=True)
+    named = ColumnNames(
+        image=keys.image_column,
+        caption=keys.caption_column,
+        table=keys.table,
+        parts=keys.parts,
+        of_results=True,
+    )
     is_binary = path.suffix.lower() in BINARY_READERS
     text = "" if is_binary else read_caption_text(path, keys.encoding)
     start = text.lstrip()[:1]
     if start not in ("[", "{"):
-        return _listed(read_listing(path, named, encoding=keys.encoding), text, named)
-    if start == "[" and not any(columns):
+        return _from_listing(read_listing(path, named, encoding=keys.encoding), text, named)
+    if start == "[" and not (named.image or named.caption or named.table):
         records = parse_json(text, path)
         if not records:
             raise PhicapError(f"{path} holds no results. Expected a JSON list of them. {EXPECTED}")
         if _is_plain_coco(records[0]):
             return coco_results(records, path)
-    return _listed(accepted(from_json(text, path, named), named), text, named)
+    return _from_listing(accepted(from_json(text, path, named), named), text, named)
 
 
 def _is_plain_coco(record: Any) -> bool:
-    """Says whether it has COCO's two keys, and no other that might be the system's caption."""
+    """Says whether a record has COCO's two keys, and no other that may be the system's caption."""
     if not isinstance(record, dict) or "image_id" not in record:
         return False
     if not isinstance(record.get("caption"), str) or is_number(record["caption"]):
         return False
-    others = {
-        key: x for key, x in record.items() if key not in ("image_id", "caption", "alternatives")
-    }
     return not any(
-        PREDICTION.fullmatch(column_key(key)) or is_prose(str(x)) for key, x in others.items()
+        PREDICTION.fullmatch(column_key(key)) or is_prose(str(value))
+        for key, value in record.items()
+        if key not in ("image_id", "caption", "alternatives")
     )
 
 
-def _listed(listing: Listing, text: str, named: ColumnNames) -> Results:
+def _from_listing(listing: Listing, text: str, named: ColumnNames) -> Results:
+    """Returns a listing's captions as results. `text` is the file's, for its alternatives."""
     path = listing.source
     log.info("Read results from %s.", listing.described)
     for line in listing.notes:
@@ -120,8 +129,11 @@ def _listed(listing: Listing, text: str, named: ColumnNames) -> Results:
 
 
 def _alternatives(text: str, path: Path) -> dict[str, tuple[str, ...]]:
-    """By image, in the lines of `phicap caption --json --count N`."""
-    lines = enumerate(text.split("\n"), 1)
-    own = ((n, x) for n, x in lines if x.startswith('{"image": ') and '"alternatives": ' in x)
-    records = ((f"{path}, line {n}", parse_json(line, path, n)) for n, line in own)
-    return {clean_name(str(x["image"])): alternatives_in(x, place) for place, x in records}
+    """Returns each image's further captions, if `phicap caption --json --count N` wrote `text`."""
+    alternatives = {}
+    for number, line in enumerate(text.split("\n"), 1):
+        if line.startswith('{"image": ') and '"alternatives": ' in line:
+            record = parse_json(line, path, number)
+            name = clean_name(str(record["image"]))
+            alternatives[name] = alternatives_in(record, f"{path}, line {number}")
+    return alternatives

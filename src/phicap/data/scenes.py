@@ -57,7 +57,7 @@ class SceneSettings(Settings):
 
 @dataclass(frozen=True)
 class Group:
-    """Like shapes in one row or column."""
+    """Shapes of one kind, colour and size, in one row or column."""
 
     shape: str
     colour: str
@@ -72,7 +72,7 @@ class Scene:
 
     @property
     def shapes(self) -> frozenset[object]:
-        """All that is drawn. Two scenes with the same shapes are the same picture."""
+        """Returns all that is drawn. Two scenes with the same shapes are the same picture."""
         return frozenset(
             (group.shape, group.colour, group.size, centre)
             for group in self.groups
@@ -107,7 +107,10 @@ def _draw_all(settings: SceneSettings, folder: Path, version: int) -> list[dict[
 
 
 def _scene_names(settings: SceneSettings, version: int) -> dict[str, list[str]]:
-    """A name decides its scene. One whose picture is in an earlier split is passed over."""
+    """Returns each split's file names.
+
+    A name decides its scene. A name whose picture is in an earlier split is passed over.
+    """
 
     def shapes(name: str) -> frozenset[object]:
         return sample_scene(scene_random(settings.seed, name)).shapes
@@ -117,7 +120,8 @@ def _scene_names(settings: SceneSettings, version: int) -> dict[str, list[str]]:
     taken: set[frozenset[object]] = set()
     for split, size in sizes.items():
         numbered = (f"{split}-{number:05d}.png" for number in count())
-        names[split] = list(islice((x for x in numbered if shapes(x) not in taken), size))
+        unused = (name for name in numbered if shapes(name) not in taken)
+        names[split] = list(islice(unused, size))
         if version > 1:
             taken.update(map(shapes, names[split]))
     return names
@@ -128,12 +132,13 @@ def scene_random(seed: int, name: str) -> random.Random:
 
 
 def sample_scene(rng: random.Random) -> Scene:
-    """One group in the middle of a 3×3 grid, or two on opposite sides of it."""
+    """Returns a scene with one group in the middle of a 3×3 grid, or two on opposite sides."""
     relation = rng.choice(list(RELATIONS))
     lanes = (1,) if rng.random() < 0.2 else (0, 2)
     groups = []
     # The shapes differ, because phi-LSTM's sentence picks a phrase by its last word alone.
-    shapes, colours = rng.sample(SHAPES, len(lanes)), rng.sample(list(COLOURS), len(lanes))
+    shapes = rng.sample(SHAPES, len(lanes))
+    colours = rng.sample(list(COLOURS), len(lanes))
     for lane, shape, colour in zip(lanes, shapes, colours, strict=True):
         places = rng.choice([(1,), (1,), (0, 2), (0, 1, 2)])
         cells = [(place, lane) if relation == "above" else (lane, place) for place in places]
@@ -150,7 +155,8 @@ def render(scene: Scene) -> Image.Image:
     image = Image.new("RGB", (SIDE * OVERSAMPLING,) * 2, BACKGROUND)
     draw = ImageDraw.Draw(image)
     for group in scene.groups:
-        radius, fill = RADII[group.size] * OVERSAMPLING, COLOURS[group.colour]
+        radius = RADII[group.size] * OVERSAMPLING
+        fill = COLOURS[group.colour]
         for centre in group.centres:
             x, y = (value * OVERSAMPLING for value in centre)
             left, top, right, bottom = x - radius, y - radius, x + radius, y + radius
@@ -164,12 +170,14 @@ def render(scene: Scene) -> Image.Image:
 
 
 def describe(scene: Scene, rng: random.Random) -> list[str]:
-    """Five true captions that differ in wording, detail and point of view."""
+    """Returns five true captions that differ in wording, detail and point of view."""
     captions = []
     for template in rng.sample(PAIR_TEMPLATES if scene.relation else SINGLE_TEMPLATES, 5):
-        groups, relation = scene.groups, scene.relation
+        groups = scene.groups
+        relation = scene.relation
         if relation and rng.random() < 0.25:
-            groups, relation = groups[::-1], RELATIONS[relation]
+            groups = groups[::-1]
+            relation = RELATIONS[relation]
         text = template.format(
             first=_noun_phrase(groups[0], rng),
             second=_noun_phrase(groups[-1], rng),

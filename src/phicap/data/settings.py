@@ -41,20 +41,29 @@ class DataSettings(Settings):
     @model_validator(mode="before")
     @classmethod
     def _under_the_root(cls, values: Any) -> Any:
-        """`data.root=birds data.captions=new.csv` may mean `birds/new.csv`."""
+        """Looks for a path below `data.root` if it does not exist as it is given.
+
+        For example, `data.root=birds data.captions=new.csv` may mean `birds/new.csv`.
+        """
         values = dict(values)
+        root = values.get("root")
         for key in ("captions", "images", "features"):
-            root, path = values.get("root"), values.get(key)
-            is_there = root and path and (Path(root, path).exists() or str(path).startswith("*."))
-            if root and path and is_there and not Path(path).exists():
+            path = values.get(key)
+            if not (root and path):
+                continue
+            is_under_root = Path(root, path).exists() or str(path).startswith("*.")
+            if is_under_root and not Path(path).exists():
                 values[key] = Path(root, path)
         return values
 
     @field_validator("also", mode="before")
     @classmethod
     def _one_or_several(cls, paths: Any) -> Any:
-        listed = paths if isinstance(paths, list) else [] if paths is None else [paths]
-        return [Path(str(path)).expanduser() for path in listed]
+        if paths is None:
+            return []
+        if not isinstance(paths, list):
+            paths = [paths]
+        return [Path(str(path)).expanduser() for path in paths]
 
     @field_validator("encoding")
     @classmethod
@@ -67,8 +76,14 @@ class DataSettings(Settings):
 
     @property
     def columns(self) -> ColumnNames:
-        names = self.image_column, self.caption_column, self.split_column, self.table
-        return ColumnNames(*names, self.parts, self.version)
+        return ColumnNames(
+            image=self.image_column,
+            caption=self.caption_column,
+            split=self.split_column,
+            table=self.table,
+            parts=self.parts,
+            version=self.version,
+        )
 
     @property
     def is_custom(self) -> bool:

@@ -37,29 +37,41 @@ LAYOUTS = {
     ),
     "flickr30k": Layout(
         (
-            *("dataset_flickr30k.json", "dataset.json", "flickr_annotations_30k.csv"),
-            *("results_20130124.token", "results.csv", "captions.txt"),
+            "dataset_flickr30k.json",
+            "dataset.json",
+            "flickr_annotations_30k.csv",
+            "results_20130124.token",
+            "results.csv",
+            "captions.txt",
         ),
         ("flickr30k-images", "images"),
     ),
     "coco": Layout(
         (
-            *("dataset_coco.json", "dataset.json"),
-            *(f"captions_{x}{year}.json" for x in ("train", "val") for year in (2017, 2014)),
+            "dataset_coco.json",
+            "dataset.json",
+            "captions_train2017.json",
+            "captions_train2014.json",
+            "captions_val2017.json",
+            "captions_val2014.json",
         ),
         ("images",),
     ),
-    "custom": Layout((TOKENS,)),  # Its archive holds other files that look like captions.
+    # Flickr8k's token file is named, because its archive has other files that look like captions.
+    "custom": Layout((TOKENS,)),
 }
 
 
 def load_captions(settings: DataSettings, open_photos: bool = True) -> CaptionSet:
-    """Without `open_photos`, copies are not looked for, and so may lie in different splits."""
+    """Returns the caption set that the `data` config describes.
+
+    Without `open_photos`, copies of a photo are not looked for, and so may lie in different splits.
+    """
     captions = _load(settings, open_photos)
     for root in settings.also:
         if not root.exists():
             raise PhicapError(f"data.also names {root}, but there is no such file or folder.")
-        # As a user's own, but with no images set aside by chance.
+        # It is read as a user's own data set, but with no images set aside by chance.
         keys = {"name": "custom", "root": root, "val_share": 0, "test_share": 0}
         keys |= {"skip_missing": settings.skip_missing, "version": settings.version}
         other = parse_settings(DataSettings, read_config("config")["data"] | keys, "data")
@@ -78,20 +90,31 @@ def _load(settings: DataSettings, open_photos: bool) -> CaptionSet:
         return _read(path, path.parent, path.parent, settings, open_photos)
     if settings.name not in LAYOUTS:
         raise PhicapError(f"Unknown data={settings.name}. Choose from: {', '.join(LAYOUTS)}.")
-    layout, captions = LAYOUTS[settings.name], settings.captions
+    layout = LAYOUTS[settings.name]
+    root, captions = _root_and_captions(settings, layout)
+    usual_images = (root / name for name in layout.images if (root / name).exists())
+    images = settings.images or next(usual_images, root)
+    return _read(captions, root, images, settings, open_photos)
+
+
+def _root_and_captions(settings: DataSettings, layout: Layout) -> tuple[Path, Path]:
+    """Returns the data set's folder, and the file or folder that holds its captions."""
+    captions = settings.captions
     root = settings.root or Path("data", settings.name)
     if settings.is_custom and root.is_file():
-        root, captions = root.parent, captions or root
+        captions = captions or root
+        root = root.parent
     elif settings.is_custom and captions and not root.is_dir():
         root = captions if captions.is_dir() else captions.parent
-    if captions is None and not root.is_dir():
+    if captions is not None:
+        return root, captions
+    if not root.is_dir():
         raise _not_found(settings.name, f"there is no folder {root}")
-    if captions is None:
-        captions = _usual_captions(root, layout.captions) or (root if settings.is_custom else None)
-    if captions is None:
-        raise _not_found(settings.name, f"{root} holds none of {some(list(layout.captions), 6)}")
-    usual = (root / name for name in layout.images if (root / name).exists())
-    return _read(captions, root, settings.images or next(usual, root), settings, open_photos)
+    if usual := _usual_captions(root, layout.captions):
+        return root, usual
+    if settings.is_custom:
+        return root, root
+    raise _not_found(settings.name, f"{root} holds none of {some(list(layout.captions), 6)}")
 
 
 def _read(
@@ -99,10 +122,11 @@ def _read(
 ) -> CaptionSet:
     photos = Photos(images, images_in(images) if images.is_dir() else [])
     suffix = ""
-    if captions.stem == "*":  # It chooses the texts beside the photos.
-        captions, suffix = captions.parent, captions.suffix
+    if captions.stem == "*":  # A name such as `*.txt` chooses the texts beside the photos.
+        suffix = captions.suffix
+        captions = captions.parent
     if captions.is_dir():
-        files = [x for x in files_in(captions) if not is_image_name(x)]
+        files = [file for file in files_in(captions) if not is_image_name(file)]
         if suffix:
             files = list(find_sidecars(photos.files, files)[suffix].values())
         listings = discover(captions, files, photos.files, settings)
@@ -111,15 +135,18 @@ def _read(
 
 
 def _usual_captions(root: Path, names: Sequence[str]) -> Path | None:
+    """Returns the file below `root` that has the first of these names, or None."""
     files = [file for file in files_in(root) if file.count("/") <= DEEPEST_CAPTIONS]
     deepest_first = sorted(files, key=lambda file: -file.count("/"))
     places = {file.rpartition("/")[2].lower(): root / file for file in deepest_first}
-    found = [places[name.lower()] for name in names if name.lower() in places]
+    present = [places[name.lower()] for name in names if name.lower() in places]
+    if not present:
+        return None
     # Without its lists, the token file yields to one that has the standard split.
-    is_bare = found and found[0].name == TOKENS and FLICKR8K_LISTS["train"].lower() not in places
-    if is_bare and found[1:] and found[1].suffix == ".json":
-        return found[1]
-    return found[0] if found else None
+    lacks_lists = present[0].name == TOKENS and FLICKR8K_LISTS["train"].lower() not in places
+    if lacks_lists and len(present) > 1 and present[1].suffix == ".json":
+        return present[1]
+    return present[0]
 
 
 def _not_found(name: str, cause: str) -> PhicapError:

@@ -15,12 +15,14 @@ SPLIT_NAMES = {
 }
 _WORDS = "|".join(SPLIT_NAMES)
 IN_FILE_NAME = re.compile(rf"(?<![A-Za-z])((?i:{_WORDS}))(?![a-z])")
-# Stricter, because `train_station` is a subject.
+# A folder's name must fit a stricter pattern than a file's, because `train_station` is a subject.
 FOLDER = re.compile(rf"(?:images?[-_ ])?({_WORDS})[-_ ]?(?:\d*|images?|imgs|set|data)", re.I)
 
 
 def split_named(word: str, place: str) -> str | None:
-    if not (word := word.strip()):
+    """Returns the split that a cell's word means, or None if it is empty. Other words raise."""
+    word = word.strip()
+    if not word:
         return None
     if word.lower() not in SPLIT_NAMES:
         raise PhicapError(f"{place}: unknown split {word[:40]!r}. Use train, val or test.")
@@ -28,20 +30,22 @@ def split_named(word: str, place: str) -> str | None:
 
 
 def split_of_file(name: str) -> str | None:
-    """As in `captions_train2017.json` and `Flickr_8k.devImages.txt`."""
-    found = IN_FILE_NAME.search(name)
-    return SPLIT_NAMES[found[1].lower()] if found else None
+    """Returns the split in a name such as `captions_train2017.json`, or None if it has none."""
+    match = IN_FILE_NAME.search(name)
+    return SPLIT_NAMES[match[1].lower()] if match else None
 
 
 def split_of_folder(file: str) -> str | None:
-    """That of the first folder on the way to `file` that is named for one."""
-    return _of_folders(file.rpartition("/")[0])
+    """Returns the split of the first folder on the way to `file` that is named for one, or None."""
+    return _split_of_folders(file.rpartition("/")[0])
 
 
 @lru_cache(maxsize=1024)
-def _of_folders(path: str) -> str | None:
-    found = next(filter(None, map(FOLDER.fullmatch, path.split("/"))), None)
-    return SPLIT_NAMES[found[1].lower()] if found else None
+def _split_of_folders(path: str) -> str | None:
+    for folder in path.split("/"):
+        if match := FOLDER.fullmatch(folder):
+            return SPLIT_NAMES[match[1].lower()]
+    return None
 
 
 def first_names(
@@ -51,6 +55,7 @@ def first_names(
 
     Images belong together if they have the same entry in `copies`, or in `records`.
     """
+    # This is a union-find, in which the image with the first name leads each group.
     leaders = list(range(len(names)))
 
     def leader(at: int) -> int:
@@ -62,17 +67,24 @@ def first_names(
     for labels in (copies, records):
         firsts: dict[Hashable, int] = {}
         for at, label in enumerate(labels):
-            if label is not None and (other := firsts.setdefault(label, at)) != at:
+            if label is None:
+                continue
+            other = firsts.setdefault(label, at)
+            if other != at:
                 first, second = sorted((leader(at), leader(other)), key=names.__getitem__)
                 leaders[second] = first
     return [names[leader(at)] for at in range(len(names))]
 
 
 def split_by_name(name: str, val_share: float, test_share: float) -> str:
-    """It depends on nothing but the name, so adding images moves none.
+    """Returns an image's split by a hash of its name alone, so that adding images moves none.
 
     Test and validation take opposite ends, so that a change of one share leaves the other alone.
     """
     digest = hashlib.sha256(name.encode(errors="surrogatepass")).digest()
     place = int.from_bytes(digest[:6], "big") / 2**48
-    return "test" if place < test_share else "val" if place >= 1 - val_share else "train"
+    if place < test_share:
+        return "test"
+    if place >= 1 - val_share:
+        return "val"
+    return "train"

@@ -9,7 +9,7 @@ from phicap.data.captions import CaptionSet, problem
 from phicap.data.content import accepted
 from phicap.data.formats import read_listing
 from phicap.data.listing import Listing, NotCaptions, Unreadable, read_caption_text
-from phicap.data.readers.columns import CAPTION, TEXT, ColumnNames, column_key
+from phicap.data.readers.columns import ColumnNames, column_key, is_caption_key
 from phicap.data.readers.rows import names_image, row_at, rows_of
 from phicap.data.readers.table import SEPARATORS, TITLE_LINES
 from phicap.data.settings import DataSettings
@@ -25,8 +25,10 @@ def read_text_only(path: Path, data: DataSettings, photos: CaptionSet) -> list[t
     """Returns each image's captions, without those that `photos` has or that are held out."""
     named = ColumnNames(parts=data.parts, version=data.version)
     listing = _listing(path, named, data.encoding)
-    known = {x for image in photos.images for x in (Path(image.name).stem, str(image.image_id))}
-    kept, others = [], []
+    known = {Path(image.name).stem for image in photos.images}
+    known |= {str(image.image_id) for image in photos.images}
+    kept = []
+    others = []
     for image in listing.images:
         names = {Path(image.name).stem, str(image.coco_id)}
         if image.split in ("val", "test") or names & known:
@@ -47,13 +49,14 @@ def read_text_only(path: Path, data: DataSettings, photos: CaptionSet) -> list[t
 
 
 def _listing(path: Path, named: ColumnNames, encoding: str | None) -> Listing:
-    """A caption file of any known format, or else lines of text."""
+    """Reads a caption file of any known format, or else a text with a caption in each row."""
     if path.suffix.lower() not in LINE_SUFFIXES:
         return read_listing(path, named, encoding=encoding)
     try:
         listing = read_listing(path, named, encoding=encoding)
         # A sentence's first word is no image's id, unless it has digits as ids do.
-        if not listing.by_ids or all(any(map(str.isdigit, x.name)) for x in listing.images):
+        has_digits = (any(map(str.isdigit, image.name)) for image in listing.images)
+        if not listing.by_ids or all(has_digits):
             return listing
     except Unreadable:
         raise
@@ -66,19 +69,22 @@ def _listing(path: Path, named: ColumnNames, encoding: str | None) -> Listing:
 
 
 def _rows(lines: list[str], path: Path) -> Iterator[tuple[int, str]]:
-    """Of the column that a header names or, without one, whole lines."""
+    """Yields each row's line number and caption: its cell under a header, or the whole line."""
     for at in range(min(len(lines), TITLE_LINES)):
-        separator = next((x for x in SEPARATORS if x in lines[at]), ",")
-        keys = [
-            column_key(x) if len(x.split()) == 1 else "" for x in row_at(lines, at, separator)[0]
+        separator = next((mark for mark in SEPARATORS if mark in lines[at]), ",")
+        header, _ = row_at(lines, at, separator)
+        columns = [
+            place
+            for place, cell in enumerate(header)
+            if len(cell.split()) == 1 and is_caption_key(column_key(cell))
         ]
-        columns = [x for x, key in enumerate(keys) if CAPTION.fullmatch(key) or TEXT.fullmatch(key)]
         if len(columns) > 1:
             raise PhicapError(f"{path}, line {at + 1}: several columns may hold the captions.")
         if columns:
             for number, cells in rows_of(lines, separator, at + 1):
-                own = cells if len(keys) == 1 else cells[columns[0] :][:1]
-                yield number, separator.join(own)
+                # With only one column, a separator in a row is part of its caption.
+                parts = cells if len(header) == 1 else cells[columns[0] : columns[0] + 1]
+                yield number, separator.join(parts)
             return
     for number, line in enumerate(lines, 1):
         if "\t" in line.strip() or any(map(names_image, line.replace(",", " ").split())):
@@ -101,19 +107,20 @@ def _without_held_out(
     for image in photos.splits["val"] + photos.splits["test"]:
         for caption in image.captions:
             owners[_words(caption)].add(image.name)
-    kept, removed = [], []
+    kept = []
+    removed = []
     for group in groups:
         texts = list(map(_words, group))
         shared = Counter(name for text in set(texts) for name in owners.get(text, ()))
         is_held_out = max(shared.values(), default=0) > 1
-        own = []
+        remaining = []
         for caption, text in zip(group, texts, strict=True):
             if is_held_out or text in owners:
                 removed.append(repr(caption[:60]))
             else:
-                own.append(caption)
-        if own:
-            kept.append(tuple(own))
+                remaining.append(caption)
+        if remaining:
+            kept.append(tuple(remaining))
     return kept, removed
 
 

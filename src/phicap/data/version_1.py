@@ -1,4 +1,4 @@
-"""How `data.version=1` knew a photo: by its name, and by the first bytes of its file.
+"""How `data.version=1` knows a photo: by its name, and by the first bytes of its file.
 
 Stored runs need this to keep the splits that they had. It takes distinct photos for one, so no new
 run uses it.
@@ -17,6 +17,7 @@ FILE = "file:"
 
 
 def name_ids(image: CaptionedImage) -> frozenset[str]:
+    """Returns the COCO or Flickr id that an image's record or name suggests, if any."""
     if image.coco_id is not None:
         return frozenset([f"coco:{image.coco_id}"])
     if number := coco_number(image.name):
@@ -26,7 +27,7 @@ def name_ids(image: CaptionedImage) -> frozenset[str]:
 
 
 def file_ids(path: Path) -> frozenset[str]:
-    """Returns one id, or none if the file is missing."""
+    """Returns a set of one id, from the file's size and first bytes. It is empty without a file."""
     if not path.is_file():
         return frozenset()
     with path.open("rb") as file:

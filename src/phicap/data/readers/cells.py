@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from phicap.data.listing import Listing
-from phicap.data.readers.columns import CAPTION, TEXT, column_key, listed
+from phicap.data.readers.columns import column_key, is_caption_key, listed
 from phicap.errors import PhicapError
 from phicap.text.shapes import is_single_word
 
@@ -20,18 +20,20 @@ ANSWERERS = ("gpt", "assistant", "model")
 
 
 def captions_in(value: object, listing: Listing, where: str) -> Iterator[str]:
+    """Yields the captions in a cell's value. `where` names the cell in a message."""
     if isinstance(value, str) and PRINTED_LIST.match(value) and value.rstrip()[-1] in "])}":
-        value = _printed(value.strip(), where)
+        value = _parse_printed_list(value.strip(), where)
     if isinstance(value, dict):
         if not is_flagged(value, listing, where):
             yield from captions_in(_caption_of(value, where), listing, where)
     elif isinstance(value, list) and _are_single_words(value):
         # `content.py` decides, for the whole file, whether they stay joined.
-        listing.word_lists[caption := " ".join(value).strip()] = value
+        caption = " ".join(value).strip()
+        listing.word_lists[caption] = value
         yield caption
     elif isinstance(value, list):
-        for each in _answer(value, where) or value:
-            yield from captions_in(each, listing, where)
+        for item in _answer(value, where) or value:
+            yield from captions_in(item, listing, where)
     elif isinstance(value, bytes):
         raise PhicapError(f"{where}: expected text, but found bytes.")
     else:
@@ -39,19 +41,27 @@ def captions_in(value: object, listing: Listing, where: str) -> Iterator[str]:
 
 
 def _are_single_words(items: list[Any]) -> bool:
-    return len(items) > 1 and all(isinstance(x, str) and is_single_word(x) for x in items)
+    return len(items) > 1 and all(isinstance(item, str) and is_single_word(item) for item in items)
 
 
 def is_flagged(record: Mapping[str, Any], listing: Listing, where: str) -> bool:
-    """VizWiz's own scorer leaves such captions out."""
-    if flagged := any(str(record[x]).lower() in ("true", "1") for x in FLAGS if x in record):
+    """Says whether a record is flagged as rejected or canned, and if so notes it in `listing`.
+
+    VizWiz's own scorer leaves such captions out.
+    """
+    flagged = any(str(record[flag]).lower() in ("true", "1") for flag in FLAGS if flag in record)
+    if flagged:
         listing.flagged.append(where.removeprefix(f"{listing.source}, "))
     return flagged
 
 
 def _caption_of(record: Mapping[str, Any], where: str) -> object:
-    texts = {x: y for x, y in record.items() if isinstance(y, str | list)}
-    keys = [x for x in texts if any(y.fullmatch(column_key(str(x))) for y in (CAPTION, TEXT))]
+    """Returns the value of a record's one key that is named as a caption or a text."""
+    keys = [
+        key
+        for key, value in record.items()
+        if isinstance(value, str | list) and is_caption_key(column_key(str(key)))
+    ]
     if len(keys) != 1:
         raise PhicapError(
             f'{where}: expected text, or a record with one key such as "caption", but found one '
@@ -61,10 +71,16 @@ def _caption_of(record: Mapping[str, Any], where: str) -> object:
 
 
 def _answer(turns: list[Any], where: str) -> list[object] | None:
-    """Of a conversation as LLaVA or a chat template has it. None for any other list."""
-    if not turns or not all(isinstance(x, dict) and x.keys() & {"from", "role"} for x in turns):
+    """Returns a list of a conversation's one answer, or None if `turns` is any other list.
+
+    Conversations are recognised as LLaVA and chat templates write them.
+    """
+    are_turns = all(isinstance(turn, dict) and turn.keys() & {"from", "role"} for turn in turns)
+    if not turns or not are_turns:
         return None
-    answers = [x for x in turns if str(x.get("from") or x.get("role")).lower() in ANSWERERS]
+    answers = [
+        turn for turn in turns if str(turn.get("from") or turn.get("role")).lower() in ANSWERERS
+    ]
     if len(answers) != 1:
         raise PhicapError(
             f"{where}: the conversation has {len(answers)} answers. Only a single one is a caption."
@@ -72,12 +88,14 @@ def _answer(turns: list[Any], where: str) -> list[object] | None:
     return [answers[0].get("value", answers[0].get("content"))]
 
 
-def _printed(cell: str, where: str) -> object:
+def _parse_printed_list(cell: str, where: str) -> object:
+    """Returns the list that was printed into a cell, or the cell if it only looks like one."""
     has_commas = re.search(r"""['"],\s*['"]""", cell)
     # NumPy prints no commas, and Python would join what it prints into one string.
     source = cell if has_commas else re.sub(r"""(['"]|\bnan)\s+(?=['"]\w|nan\b)""", r"\1,", cell)
     try:
-        with warnings.catch_warnings(action="ignore"):  # Of a backslash that escapes nothing.
+        # Python warns of a backslash that escapes nothing.
+        with warnings.catch_warnings(action="ignore"):
             value = _value(ast.parse(source, mode="eval").body)
     except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError) as error:
         if not has_commas:  # As in: ("Stop" on a sign)
@@ -90,12 +108,12 @@ def _printed(cell: str, where: str) -> object:
 
 
 def _value(node: ast.expr | None) -> object:
-    """`ast.literal_eval`, which also takes `nan` and calls such as `array([…])`."""
+    """Evaluates a literal as `ast.literal_eval` does, but also `nan` and `array([…])`."""
     match node:
         case ast.List(items) | ast.Tuple(items) | ast.Set(items) | ast.Call(args=items):
             return list(map(_value, items))
         case ast.Dict(keys, values):
-            return {str(_value(x)): _value(y) for x, y in zip(keys, values, strict=True)}
+            return {str(_value(key)): _value(item) for key, item in zip(keys, values, strict=True)}
         case ast.Name("nan" | "null" | "NA" | "NULL" | "NaN"):
             return "nan"
         case ast.Name("true" | "false" as truth):

@@ -30,7 +30,7 @@ class Captioned(_Annotation):
     file_name: str = ""
     alternatives: tuple[str, ...] = ()
     trained_on: bool = False
-    """`phicap eval` marks the photos that its model had learned from."""
+    """Whether the model had learned from the photo. `phicap eval` writes this mark."""
 
 
 class _Image(BaseModel):
@@ -62,47 +62,54 @@ def file_name_in(record: Mapping[str, Any]) -> str:
         for key, value in record.items()
         if isinstance(value, str) and is_image_name(value) and key not in ("image_id", "caption")
     }
-    own = [name for key, name in names.items() if FILE.fullmatch(key)]
-    others = [name for name in names.values() if "://" not in name]
-    return clean_name(next(iter(own + others), names.get("cocourl", "")))
+    under_file_keys = [name for key, name in names.items() if FILE.fullmatch(key)]
+    without_addresses = [name for name in names.values() if "://" not in name]
+    candidates = under_file_keys + without_addresses
+    return clean_name(candidates[0] if candidates else names.get("cocourl", ""))
 
 
 def alternatives_in(fields: object, place: str) -> tuple[str, ...]:
-    """Texts, or else objects with a `caption`, as `phicap caption --count` prints them."""
-    listed = fields.get("alternatives") if isinstance(fields, dict) else None
-    found = (
-        x.get("caption") if isinstance(x, dict) else x
-        for x in (listed if isinstance(listed, list) else ())
-    )
-    texts = tuple(text for text in found if isinstance(text, str))
+    """Returns a result's further captions.
+
+    Each may be a text, or an object with a `caption` as `phicap caption --count` prints it.
+    """
+    entries = fields.get("alternatives") if isinstance(fields, dict) else None
+    if not isinstance(entries, list):
+        entries = []
+    captions = (entry.get("caption") if isinstance(entry, dict) else entry for entry in entries)
+    texts = tuple(caption for caption in captions if isinstance(caption, str))
     require_caption(max(texts, key=len, default=""), place)
     return texts
 
 
 def is_coco(content: Mapping[str, Any]) -> bool:
-    """Other files keep plain records under these keys. `image_info` has only the images."""
+    """Says whether a JSON object is in COCO's format.
 
-    def first(key: str) -> Mapping[str, Any]:
-        records = content.get(key)
-        return (
-            records[0]
-            if isinstance(records, list) and records and isinstance(records[0], dict)
-            else {}
-        )
-
-    if annotation := first("annotations"):
+    Other files keep plain records under the same keys. COCO's `image_info` has only the images.
+    """
+    image = _first_record(content, "images")
+    annotation = _first_record(content, "annotations")
+    if annotation:
         names_a_file = any(FILE.fullmatch(column_key(key)) for key in annotation)
-        return "image_id" in annotation and (bool(first("images")) or not names_a_file)
-    keys = map(column_key, first("images"))
-    return "id" in first("images") and not any(CAPTION.match(x) or TEXT.fullmatch(x) for x in keys)
+        return "image_id" in annotation and (bool(image) or not names_a_file)
+    keys = map(column_key, image)
+    return "id" in image and not any(CAPTION.match(key) or TEXT.fullmatch(key) for key in keys)
+
+
+def _first_record(content: Mapping[str, Any], key: str) -> Mapping[str, Any]:
+    """Returns the first record of the list under `key`, or an empty one if there is none."""
+    records = content.get(key)
+    if isinstance(records, list) and records and isinstance(records[0], dict):
+        return records[0]
+    return {}
 
 
 def read_coco(content: Mapping[str, Any], path: Path, named: ColumnNames) -> Listing:
-    caption_key = named.caption
     if not all(isinstance(content.get(key, []), list) for key in ("images", "annotations")):
         raise PhicapError(f'{path}: "images" and "annotations" must be lists.')
-    annotations, key = content.get("annotations", []), caption_key or "caption"
-    if annotations and not any(isinstance(x, dict) and key in x for x in annotations):
+    annotations = content.get("annotations", [])
+    key = named.caption or "caption"
+    if annotations and not any(isinstance(entry, dict) and key in entry for entry in annotations):
         raise NotCaptions(
             f'{path}: its annotations have no "{key}", but {listed(list(annotations[0]))}. '
             "Name theirs with data.caption_column."
@@ -112,7 +119,7 @@ def read_coco(content: Mapping[str, Any], path: Path, named: ColumnNames) -> Lis
     ids: dict[str, int | str] = {}
     for number, fields in enumerate(annotations, 1):
         place = f"annotation {number}"
-        if caption_key and isinstance(fields, dict):
+        if named.caption and isinstance(fields, dict):
             fields = fields | {"caption": fields.get(key)}
         record = _captioned(fields, f"{path}, {place}")
         ids[str(record.image_id)] = record.image_id

@@ -19,7 +19,7 @@ FILE = re.compile(rf"{_PICTURE}s?|{_PICTURE}?(file|filename|path|filepath)|{_PIC
 IMAGE_LIKE = re.compile(rf"(?!.*(caption|text|desc|width|height|size|url)).*({_PICTURE}|file).*")
 ID = re.compile("id|name")
 IMAGE_ID = re.compile(rf"({_PICTURE}|coco)id")
-# Each may have a number, as in `caption_2`.
+# A caption column's name may end in a number, as in `caption_2`.
 CAPTION = re.compile(r".*caption.*")
 TEXT = re.compile(
     r"(text|sentences?|raw|descriptions?|comment|prompt|alttext|alt|conversations?|messages)\d*"
@@ -48,14 +48,16 @@ class ColumnNames(NamedTuple):
     table: str | None = None
     """A workbook's sheet, or the key under which a JSON file has its records."""
     parts: Parts | None = None
-    """How many captions a text file's lines are, or a list's single words."""
+    """Whether a text file's lines, or a list's single words, are one caption or several."""
     version: int = 2
-    """`data.version`."""
+    """The value of `data.version`."""
     of_results: bool = False
     """Whether the file holds a system's captions, which may stand beside their references."""
 
 
 class Columns(NamedTuple):
+    """The places of the columns that are read, counted from 0."""
+
     image: int
     captions: list[int]
     split: int | None
@@ -65,44 +67,61 @@ class Columns(NamedTuple):
     """The names of the other columns that hold sentences."""
 
     def described(self, header: Sequence[str]) -> str:
-        def names(places: list[int]) -> str:
-            return ", ".join(repr(header[x].strip()) if header[x] else str(x + 1) for x in places)
+        """Returns which columns are read, in words for the user."""
+
+        def name(at: int) -> str:
+            return repr(header[at].strip()) if header[at] else str(at + 1)
 
         split = [] if self.split is None else [self.split]
         parts = {"image": [self.image], "caption": self.captions, "split": split}
-        return "; ".join(f"{part} from column {names(x)}" for part, x in parts.items() if x)
+        return "; ".join(
+            f"{part} from column {', '.join(map(name, places))}"
+            for part, places in parts.items()
+            if places
+        )
 
 
 class _Table:
     """A header, with the first values of each of its columns."""
 
     def __init__(self, header: Sequence[str], place: str) -> None:
-        self.header, self.place = header, place
+        self.header = header
+        self.place = place
         self.keys = list(map(column_key, header))
         self.values: list[list[object]] = []
 
     def look_at(self, rows: Iterable[Sequence[object]]) -> None:
+        """Takes each column's first values from `rows`."""
         first = list(islice(rows, ROWS_LOOKED_AT))
         self.values = [[row[at] for row in first if at < len(row)] for at in range(len(self.keys))]
 
     def like(self, *patterns: re.Pattern[str]) -> list[int]:
-        return [at for at, key in enumerate(self.keys) if any(x.fullmatch(key) for x in patterns)]
+        """Returns the columns whose key matches one of the patterns."""
+        return [
+            at
+            for at, key in enumerate(self.keys)
+            if any(pattern.fullmatch(key) for pattern in patterns)
+        ]
 
     def called(self, name: str) -> list[int]:
-        exactly = [at for at, each in enumerate(self.header) if each.strip() == name]
+        """Returns the columns with exactly this name or, failing those, with its key."""
+        exactly = [at for at, title in enumerate(self.header) if title.strip() == name]
         return exactly or [at for at, key in enumerate(self.keys) if key == column_key(name)]
 
     def has_prose(self, at: int) -> bool:
-        is_numbering = self.keys[at].endswith("number")  # Kaggle's has a caption spilt into it.
+        # In Kaggle's Flickr30k table, one caption has spilt into the column of numbers.
+        is_numbering = self.keys[at].endswith("number")
         return not is_numbering and any(is_prose(str(cell)) for cell in self.values[at])
 
     def has_only(self, test: Callable[[str], bool], at: int) -> bool:
+        """Says whether a column has values, and all that are not empty pass `test`."""
         cells = [str(cell) for cell in self.values[at] if cell not in (None, "")]
         return bool(cells) and all(map(test, cells))
 
-    def require_one(self, found: list[int], what: str, key: str) -> None:
-        if len(found) > 1:
-            names = listed([self.header[at] for at in found])
+    def require_one(self, candidates: list[int], what: str, key: str) -> None:
+        """Raises, and asks the user to choose, if several columns may hold `what`."""
+        if len(candidates) > 1:
+            names = listed([self.header[at] for at in candidates])
             raise PhicapError(
                 f"{self.place}: the {what} may be in any of {names}. "
                 f"Choose one with data.{key}_column."
@@ -112,7 +131,10 @@ class _Table:
 def find_columns(
     header: Sequence[str], rows: Iterable[Sequence[object]], named: ColumnNames, place: str
 ) -> Columns | None:
-    """None if no column names the image. A test split's table may have no captions."""
+    """Returns the columns to read, or None if no column names the image.
+
+    The caption columns may be none, because a test split's table need not have captions.
+    """
     table = _Table(header, place)
     images = table.called(named.image) if named.image else table.like(FILE, IMAGE_LIKE, ID)
     if not images:
@@ -122,7 +144,7 @@ def find_columns(
         # Sentences under a key such as `image1` are that image's captions.
         surely = table.like(FILE, ID)
         images = [at for at in images if at in surely or not table.has_only(_is_sentence, at)]
-        images = _images(images, table.like(FILE), table.like(ID), table.values)
+        images = _image_columns(images, table.like(FILE), table.like(ID), table.values)
     if not images:
         return None
 
@@ -147,95 +169,134 @@ def _is_sentence(text: str) -> bool:
 
 
 def _caption_columns(table: _Table, prose: list[int], named: ColumnNames) -> list[int]:
-    """`prose` are the columns that hold sentences. Several are taken only if they are numbered."""
+    """Returns the captions' columns. Several are taken only if they are numbered.
+
+    `prose` are the columns that hold sentences.
+    """
     if named.caption:
         numbered = re.compile(re.escape(column_key(named.caption)) + r"\d*")
         return table.called(named.caption) or table.like(numbered)
-    found = _of_a_system(table, prose) if named.of_results else _of_people(table, prose)
-    kinds = {table.keys[at].rstrip("0123456789"): at for at in found}
+    if named.of_results:
+        columns = _result_columns(table, prose)
+    else:
+        columns = _reference_columns(table, prose)
+    kinds = {table.keys[at].rstrip("0123456789"): at for at in columns}
     table.require_one(list(kinds.values()), "captions", "caption")
-    return found
+    return columns
 
 
-def _of_a_system(table: _Table, prose: list[int]) -> list[int]:
-    """A results file often holds the references too, and may call those `captions`."""
+def _result_columns(table: _Table, prose: list[int]) -> list[int]:
+    """Returns the columns that may hold a system's captions.
+
+    A results file often holds the references too, and may call those `captions`.
+    """
     if predictions := [at for at in table.like(PREDICTION) if at in prose]:
         return predictions
-    candidates = _captions(table, prose)
+    candidates = _caption_candidates(table, prose)
     if answers := [at for at in table.like(ANSWER) if at in prose]:
-        others = [at for at in candidates if table.keys[at] != "prompt"]  # That is the question.
+        # Beside an answer, a prompt is the question.
+        others = [at for at in candidates if table.keys[at] != "prompt"]
         candidates = sorted({*answers, *others})
     return [at for at in candidates if at not in table.like(REFERENCE)] or candidates
 
 
-def _of_people(table: _Table, prose: list[int]) -> list[int]:
-    found = _captions(table, prose)
-    references = [at for at in table.like(REFERENCE) if at in prose and at not in found]
-    if [table.keys[at] for at in found] == ["prompt"]:  # Then it may be a question.
-        return found + table.like(ANSWER)
-    if found and set(found) <= set(table.like(PREDICTION)):
-        return found + references
-    return found or [at for at in references if not table.keys[at].startswith("label")]
+def _reference_columns(table: _Table, prose: list[int]) -> list[int]:
+    """Returns the columns that may hold a data set's own captions."""
+    candidates = _caption_candidates(table, prose)
+    references = [at for at in table.like(REFERENCE) if at in prose and at not in candidates]
+    if [table.keys[at] for at in candidates] == ["prompt"]:  # A lone prompt may be a question.
+        return candidates + table.like(ANSWER)
+    if candidates and set(candidates) <= set(table.like(PREDICTION)):
+        return candidates + references
+    return candidates or [at for at in references if not table.keys[at].startswith("label")]
 
 
-def _images(
+def _image_columns(
     by_name: list[int], files: list[int], ids: list[int], values: list[list[object]]
 ) -> list[int]:
-    """Photos themselves come before file names, and those before ids."""
+    """Returns the columns that may give the image: photos, or else file names, or else ids.
+
+    By their headers, the columns `by_name` may give the image, `files` hold files and `ids` ids.
+    """
     if photos := [at for at, cells in enumerate(values) if any(map(is_photo, cells))]:
         return [at for at in photos if at in files] or photos
     names = {at: list(map(_file_name, cells)) for at, cells in enumerate(values)}
-    named = [at for at, cells in names.items() if 2 * sum(map(names_image, cells)) > len(cells)]
-    found = [at for at in named if at in files] or [x for x in named if "://" not in str(values[x])]
-    found = found or [at for at in by_name if at in files] or [x for x in by_name if x not in ids]
-    if not found:  # Photos may be saved under their ids, or under their addresses' own numbers.
-        found = [*ids, *(x for x in named if any(_other_numbers(names[x], names[y]) for y in ids))]
-    # Two columns that name the same files, as `file_name` and `path` may, are one candidate.
-    longest_last = sorted(found, key=lambda at: len(str(values[at])))
-    return sorted({tuple(names[at]) or at: at for at in longest_last}.values())
-
-
-def _other_numbers(files: list[str], ids: list[str]) -> bool:
-    pairs = [(file.partition(".")[0], each) for file, each in zip(files, ids, strict=False)]
-    return all((x + y).isdigit() for x, y in pairs) and any(
-        x.lstrip("0") != y.lstrip("0") for x, y in pairs
+    by_content = [
+        at for at, cells in names.items() if 2 * sum(map(names_image, cells)) > len(cells)
+    ]
+    candidates = (
+        [at for at in by_content if at in files]
+        or [at for at in by_content if "://" not in str(values[at])]
+        or [at for at in by_name if at in files]
+        or [at for at in by_name if at not in ids]
     )
+    if not candidates:
+        # Photos may be saved under their ids, or under their addresses' own numbers.
+        candidates = list(ids)
+        for at in by_content:
+            if any(_are_other_numbers(names[at], names[id_column]) for id_column in ids):
+                candidates.append(at)
+    # Two columns that name the same files, as `file_name` and `path` may, are one candidate.
+    longest_last = sorted(candidates, key=lambda at: len(str(values[at])))
+    distinct = {tuple(names[at]) or at: at for at in longest_last}
+    return sorted(distinct.values())
+
+
+def _are_other_numbers(files: list[str], ids: list[str]) -> bool:
+    """Says whether the files' names and the ids are all numbers, but not the same numbers."""
+    stems = (file.partition(".")[0] for file in files)
+    pairs = list(zip(stems, ids, strict=False))
+    if not all((stem + image_id).isdigit() for stem, image_id in pairs):
+        return False
+    return any(stem.lstrip("0") != image_id.lstrip("0") for stem, image_id in pairs)
 
 
 def _are_splits(cells: list[object]) -> bool:
     return bool(cells) and all(str(cell).strip().lower() in SPLIT_NAMES for cell in cells)
 
 
-def _captions(table: _Table, prose: list[int]) -> list[int]:
-    """Returns the candidates. A column's name counts only if its content bears it out."""
+def _caption_candidates(table: _Table, prose: list[int]) -> list[int]:
+    """Returns the columns that may hold captions. A name counts if the content bears it out."""
     named = table.like(CAPTION)
     plain = [at for at in named if re.fullmatch(r"(image)?captions?\d*", table.keys[at])]
-    if prose:  # As in `Caption #`.
+    if prose:  # A column such as `Caption #` may only number the sentences of another.
         plain = [at for at in plain if not table.has_only(is_number, at)]
-    found = [at for at in named if at in plain or at in prose]
-    if found and all(table.has_only(is_single_word, at) for at in found):
-        return sorted({*found, *prose})
-    if found:
-        return found
-    if not (texts := table.like(TEXT)):
+    candidates = [at for at in named if at in plain or at in prose]
+    if candidates and all(table.has_only(is_single_word, at) for at in candidates):
+        return sorted({*candidates, *prose})
+    if candidates:
+        return candidates
+    texts = table.like(TEXT)
+    if not texts:
         return []
     # Beside a column of sentences, `comment` may be a remark on them, and "ok" is no caption.
     return prose if set(texts) & set(prose) else sorted({*prose, *texts})
 
 
+def is_caption_key(key: str) -> bool:
+    """Says whether a result of `column_key` names captions or text."""
+    return bool(CAPTION.fullmatch(key) or TEXT.fullmatch(key))
+
+
 def is_photo(value: object) -> bool:
-    """As Hugging Face stores one in Parquet."""
+    """Says whether a cell holds a photo's bytes, as Hugging Face stores them in Parquet."""
     return isinstance(value.get("bytes") if isinstance(value, dict) else value, bytes)
 
 
 def _file_name(value: object) -> str:
-    value = value[0] if isinstance(value, list) and value else value
-    return re.split(r"[/\\]", str(value.get("path") if isinstance(value, dict) else value))[-1]
+    """Returns the file name in a cell, without folders. In a list, the first entry counts."""
+    if isinstance(value, list) and value:
+        value = value[0]
+    if isinstance(value, dict):
+        value = value.get("path")
+    return re.split(r"[/\\]", str(value))[-1]
 
 
 def listed(header: Sequence[str]) -> str:
+    """Returns the first few names, in quotes, for a message."""
     return some([repr(name.strip()[:30]) for name in header if name.strip()], 8)
 
 
 def column_key(name: str) -> str:
+    """Returns a column's name as it is compared: in lower case, without spaces or punctuation."""
     return re.sub(r"[\W_]", "", name.casefold())

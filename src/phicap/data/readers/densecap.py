@@ -52,29 +52,31 @@ class DenseCapFile:
                 raise PhicapError(f"{path} has two results for {name}. Keep one.")
 
     def all_regions(self, photos: Sequence[Path]) -> list[list[Region]]:
+        """Returns each photo's regions, and raises if the file lacks any of the photos."""
         if missing := [photo.name for photo in photos if photo.name not in self._results]:
             raise PhicapError(
                 f"{self.path} has no phrases for {len(missing):,} of {len(photos):,} images: "
                 f"{some(missing)}. Run DenseCap on those too."
             )
-        found = list(map(self.regions, photos))
+        regions = list(map(self.regions, photos))
         if self._make.dropped:
             log.info(
                 "Dropped %d regions of %s with no area or word.", self._make.dropped, self.path
             )
-        return found
+        return regions
 
     def regions(self, photo: Path) -> list[Region]:
-        """The most confident first."""
-        if (result := self._results.get(photo.name)) is None:
+        """Returns a photo's regions, the most confident first."""
+        result = self._results.get(photo.name)
+        if result is None:
             raise ImageError(f"{self.path} has no phrases for {photo.name}.")
         # DenseCap scaled the pixels as they are stored, without heeding EXIF.
         (width, height), orientation = stored_frame(photo)
         scale = self._longer_side / max(width, height)
         regions = []
-        found = zip(result.scores, result.boxes, result.captions, strict=True)
-        for logit, (x, y, w, h), text in sorted(found, key=lambda each: -each[0]):
-            confidence = (1 + math.tanh(logit / 2)) / 2
+        proposals = zip(result.scores, result.boxes, result.captions, strict=True)
+        for logit, (x, y, w, h), text in sorted(proposals, key=lambda proposal: -proposal[0]):
+            confidence = (1 + math.tanh(logit / 2)) / 2  # This form of the sigmoid cannot overflow.
             size = (width * scale, height * scale)
             regions += self._make(text, (x, y, x + w, y + h), size, confidence)
         return [region._replace(box=upright_box(region.box, orientation)) for region in regions]

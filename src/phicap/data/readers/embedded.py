@@ -19,15 +19,24 @@ def add_photo(
     captions: list[str],
     split: str | None,
 ) -> None:
-    """Its name is its own, or else the row's only file name, or else comes from its content."""
-    content, own = (photo["bytes"], photo.get("path")) if isinstance(photo, dict) else (photo, None)
+    """Copies a photo from a table's cell to the cache, and adds it to `listing`.
+
+    It takes the name that is stored with it, or else the row's only file name, or else its digest.
+    """
+    content = photo["bytes"] if isinstance(photo, dict) else photo
+    stored_name = photo.get("path") if isinstance(photo, dict) else None
     digest = hashlib.sha256(content).hexdigest()[:24]
-    names = {x for x in row if isinstance(x, str) and is_image_name(x) and "://" not in x}
-    name = PurePosixPath(clean_name(own or (names.pop() if len(names) == 1 else digest))).name
+    names_in_row = {
+        cell for cell in row if isinstance(cell, str) and is_image_name(cell) and "://" not in cell
+    }
+    fallback_name = names_in_row.pop() if len(names_in_row) == 1 else digest
+    name = PurePosixPath(clean_name(stored_name or fallback_name)).name
     file = cache_folder("photos") / digest
     if not file.exists() or file.stat().st_size != len(content):
         with replacing(file) as scratch:
             scratch.write_bytes(content)
-    # Under its digest, because exports often give many photos one name.
+    # It is listed under its digest, because exports often give many photos one name.
     image = listing.add(place, f"{digest}/{name}", captions, split)
-    image.folder, image.name, image.path = digest, name, file
+    image.folder = digest
+    image.name = name
+    image.path = file

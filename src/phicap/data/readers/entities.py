@@ -14,7 +14,10 @@ PHRASE = re.compile(r"\[/EN#(\d+)/\S+ ([^\]]*)\]")
 
 
 def read_entities(root: Path, photos: Path, make: RegionMaker) -> list[BoxedImage]:
-    """A phrase for several boxes gets the box around them. One for none is no region."""
+    """Returns the annotated images below `root`.
+
+    A phrase with several boxes gets the box around them, and a phrase with none is left out.
+    """
     if (photos / "flickr30k-images").is_dir():
         photos /= "flickr30k-images"
     images = []
@@ -31,6 +34,7 @@ def read_entities(root: Path, photos: Path, make: RegionMaker) -> list[BoxedImag
 
 
 def _boxes(path: Path) -> tuple[tuple[int, int], dict[str, list[Box]]]:
+    """Returns an annotation's image size, and the boxes of each chain of phrases, by its id."""
     boxes = defaultdict(list)
     try:
         tree = ElementTree.fromstring(read_text(path))
@@ -42,7 +46,8 @@ def _boxes(path: Path) -> tuple[tuple[int, int], dict[str, list[Box]]]:
             x1, y1, x2, y2 = (int(thing.findtext(f"bndbox/{at}", "")) for at in corners)
             for chain in thing.iterfind("name"):
                 # Pixels count from 1, and the last is inside the box.
-                boxes[(chain.text or "").strip()].append((x1 - 1.0, y1 - 1.0, x2 + 0.0, y2 + 0.0))
+                box = (x1 - 1.0, y1 - 1.0, float(x2), float(y2))
+                boxes[(chain.text or "").strip()].append(box)
     except (ElementTree.ParseError, ValueError) as error:
         raise PhicapError(
             f"{path} is no Flickr30k Entities annotation: {first_line(error)}."

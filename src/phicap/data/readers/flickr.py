@@ -16,20 +16,25 @@ from phicap.text.tokens import has_words
 LINE = re.compile(
     r'"?(?P<name>[^\t]+?)(?:#(?P<tag>[A-Za-z][\w-]*))?#\d+"?(?:[\s,;]\s*(?P<caption>[^\t]*))?'
 )
-# Stricter, because "Player #7" may stand in a title or in a table's caption.
+# The first line must fit a stricter pattern, because "Player #7" may stand in a title or a caption.
 FIRST_LINE = re.compile(r'[^\t,;|]*[^\s,;|]#\d+"?[\s,;]|[^\t]*\S#\d+"?\t')
 SPACED = re.compile(r"([^\s,;|]+)\s+([^\t]*)")
 
 
 def first_token_line(lines: list[str]) -> int | None:
-    """What stands above it is a title, unless it names an image and so is a broken line."""
+    """Returns the place of a token file's first line, or None if this is no token file.
+
+    What stands above it is a title, unless it names an image and so is a broken line.
+    """
     first = next((at for at, line in enumerate(lines) if FIRST_LINE.match(line.lstrip())), None)
     above = (at for at in range(first or 0) if any(map(names_image, lines[at].split())))
     return next(above, first)
 
 
 def read_tokens(lines: list[str], first: int, path: Path, tag: str | None = None) -> Listing:
-    listing, tags = Listing(path, columns="Flickr's token format"), set()
+    """Reads a token file from line `first` on. `tag` chooses among tagged captions."""
+    listing = Listing(path, columns="Flickr's token format")
+    tags = set()
     for number, line in enumerate(lines[first:], first + 1):
         if match := LINE.fullmatch(line.strip()):
             tags.add(match["tag"] or "")
@@ -49,7 +54,7 @@ def read_tokens(lines: list[str], first: int, path: Path, tag: str | None = None
 
 
 def read_spaced(lines: list[str], path: Path) -> Listing | None:
-    """A name or an id, a space, and a caption. None unless every line is that."""
+    """Reads lines of a name or id, a space and a caption. Returns None if any line is not that."""
     listing = Listing(path, columns="each line's first word is its image")
     for number, line in enumerate(lines, 1):
         if match := SPACED.fullmatch(line.strip()):

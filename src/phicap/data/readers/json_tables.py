@@ -14,23 +14,27 @@ from phicap.data.splits import split_of_file
 from phicap.errors import PhicapError
 
 Records = Iterable[tuple[str, object]]
-"""Each comes with its place in the file, as in "line 3"."""
+"""Records, each after its place in the file, as in "line 3"."""
 MAPPING = "each key is an image"
 
 
 def read_records(
     records: Records, listing: Listing, named: ColumnNames, split: str | None, is_test: bool
 ) -> Listing:
-    """Adds them to `listing`, in that `split` unless they name their own."""
-    records, keys, columns = iter(records), None, None
+    """Adds the records to `listing`, and returns it. They go to `split` unless they name one."""
+    records = iter(records)
+    keys = None
+    columns = None
     first = list(islice(records, ROWS_LOOKED_AT))
     for place, record in chain(first, records):
-        where, error = f"{listing.source}, {place}", PhicapError if listing.images else NotCaptions
+        where = f"{listing.source}, {place}"
+        # A fault before the first image may only mean that this is no caption file.
+        error = PhicapError if listing.images else NotCaptions
         if not isinstance(record, dict):
             raise error(f'{where}: not a JSON object, as in {{"file_name": …, "text": …}}.')
         if keys != list(record):
             keys = list(record)
-            rows = ([x.get(key) for key in keys] for _, x in first if isinstance(x, dict))
+            rows = ([row.get(key) for key in keys] for _, row in first if isinstance(row, dict))
             columns = find_columns(keys, rows, named, where)
         if columns is None or not (columns.captions or is_test or split == "test"):
             raise error(f"{where}: its keys are {listed(keys or [])}.\n{FIX}")
@@ -41,11 +45,12 @@ def read_records(
 
 
 def read_json_tables(content: object, path: Path, named: ColumnNames, is_test: bool) -> Listing:
-    """Of a list of records, a mapping from images to captions, or either under a wrapping key."""
+    """Reads a list of records, a mapping from images to captions, or either under a key."""
     listing = Listing(path)
     if isinstance(content, dict) and any(map(is_image_name, content)):
         listing.columns = "" if isinstance(next(iter(content.values())), dict) else MAPPING
-    if (records := _records(content, named)) is not None:
+    records = _records(content, named)
+    if records is not None:
         return read_records(records, listing, named, None, is_test)
     if isinstance(content, dict) and _are_records(content, named):
         return read_records(content.items(), listing, named, None, is_test)
@@ -55,7 +60,8 @@ def read_json_tables(content: object, path: Path, named: ColumnNames, is_test: b
         for key, split in chosen_tables(tables, named, path).items():
             read_records(wrapped[key] or (), listing, named, split, is_test)
         if not tables and all(_is_captions(value, named) for value in content.values()):
-            listing.by_ids, listing.columns = True, MAPPING
+            listing.by_ids = True
+            listing.columns = MAPPING
             read_records(_mapped(content, named), listing, named, None, is_test=False)
     if not listing.images:
         raise NotCaptions(
@@ -81,7 +87,10 @@ def _is_captions(value: object, named: ColumnNames) -> bool:
 
 
 def _records(content: object, named: ColumnNames, prefix: str = "") -> Records | None:
-    """None for what is no table. Under a wrapping key, only a table of images counts."""
+    """Returns a table's records, or None if `content` is no table.
+
+    `prefix` names the key that wraps it, if any. Under such a key, only a table of images counts.
+    """
     if isinstance(content, dict) and any(map(is_image_name, content)):
         return _mapped(content, named)
     if isinstance(content, dict):
@@ -94,28 +103,34 @@ def _records(content: object, named: ColumnNames, prefix: str = "") -> Records |
 
 
 def _transposed(content: Mapping[str, Any], named: ColumnNames) -> list[object] | None:
-    """The records of a table that is stored by columns, as pandas stores it, or of a single row."""
-    columns = [list(x.values()) if isinstance(x, dict) else x for x in content.values()]
-    if not all(isinstance(x, list) and len(x) == len(columns[0]) for x in columns):
-        is_row = any(isinstance(x, str) and is_image_name(x) for x in columns)
+    """Returns the records of a table that pandas has stored by columns, or of a single row.
+
+    Returns None if `content` is neither.
+    """
+    columns = [
+        list(column.values()) if isinstance(column, dict) else column for column in content.values()
+    ]
+    if not all(isinstance(column, list) and len(column) == len(columns[0]) for column in columns):
+        is_row = any(isinstance(cell, str) and is_image_name(cell) for cell in columns)
         return [content] if is_row and _has_captions(content, named) else None
     rows = [dict(zip(content, row, strict=True)) for row in zip(*columns, strict=True)]
     return [*rows] if rows and _has_captions(rows[0], named) else None
 
 
 def _has_captions(record: object, named: ColumnNames, or_only_images: bool = False) -> bool:
+    """Says whether a record has an image and captions or, with `or_only_images`, a file name."""
     if not isinstance(record, dict):
         return False
     try:
         columns = find_columns(list(record), [list(record.values())], named, "")
     except PhicapError:  # Reading it will ask which column is meant.
         return True
-    names_one = any(is_image_name(str(x).strip("[]'")) for x in record.values())
+    names_one = any(is_image_name(str(value).strip("[]'")) for value in record.values())
     return bool(columns and (columns.captions or (or_only_images and names_one)))
 
 
 def _mapped(content: Mapping[str, Any], named: ColumnNames) -> Iterator[tuple[str, object]]:
-    """From images to a caption, a list of them, or a record."""
+    """Yields a record for each key of a mapping from images to a caption, a list or a record."""
     for name, value in content.items():
         record = value if isinstance(value, dict) else {named.caption or "caption": value}
         yield name, record | {named.image or "file_name": name}

@@ -9,24 +9,31 @@ NUMBER_AND_CAPTION = re.compile(r"\s*(\d+)\s{2,}(\S.*)")
 
 
 def number_column(header: list[str]) -> int | None:
-    """None for any other table."""
+    """Returns the place of the column `comment_number`, or None if the table is not Kaggle's."""
     keys = list(map(column_key, header))
     return keys.index("commentnumber") if "commentnumber" in keys else None
 
 
 def mended(cells: list[str], number: int, caption: int) -> list[str]:
-    """One row, of 2199200615.jpg, has spaces in place of the separator after its number."""
+    """Returns a row with its number and caption apart, given the places of their columns.
+
+    One row, that of 2199200615.jpg, has spaces in place of the separator after its number.
+    """
     row = cells + [""] * (max(number, caption) + 1 - len(cells))
-    if row[caption].strip() or not (joined := NUMBER_AND_CAPTION.fullmatch(row[number])):
+    if row[caption].strip():
+        return cells
+    joined = NUMBER_AND_CAPTION.fullmatch(row[number])
+    if not joined:
         return cells
     row[number], row[caption] = joined.groups()
     return row
 
 
 def cut_captions(lines: list[str]) -> list[str]:
-    """A common copy with commas has lost all that followed each caption's first comma.
+    """Returns a note on the captions that seem cut off, or an empty list if none does.
 
-    Flickr30k has a space before every comma, and that is what such a caption ends in.
+    A common copy with commas has lost all that followed each caption's first comma. Flickr30k has a
+    space before every comma, so such a caption ends in a space.
     """
     ends = ((number, line.rstrip(',"')) for number, line in enumerate(lines, 1))
     cut = [f"line {number}" for number, text in ends if text[-1:] == " " and text[-2:-1].isalnum()]

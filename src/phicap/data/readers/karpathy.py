@@ -27,7 +27,7 @@ class _Record(BaseModel):
 
 
 def without_tokens(fields: dict[str, Any]) -> dict[str, Any]:
-    """They are not used, and would be most of the memory that reading takes."""
+    """Drops a sentence's `tokens`, which are not used and would take most of the memory."""
     if "raw" in fields:
         fields.pop("tokens", None)
     return fields
@@ -39,7 +39,7 @@ def is_karpathy(content: Mapping[str, Any]) -> bool:
     if "annotations" in content or not isinstance(first, dict) or "sentences" not in first:
         return False
     sentences = first["sentences"]
-    return isinstance(sentences, list) and not any(isinstance(x, str) for x in sentences)
+    return isinstance(sentences, list) and not any(isinstance(item, str) for item in sentences)
 
 
 def read_karpathy(records: list[object], path: Path) -> Listing:

@@ -14,20 +14,22 @@ ROWS_PER_BATCH = 64  # Each may hold a photo.
 
 
 def shard_set(path: Path) -> tuple[object, ...]:
-    """The same for all shards of one table."""
-    found = SHARD.fullmatch(path.name)
-    return (path.parent, *found.groups()) if found else (path,)
+    """Returns a key that all shards of one table share."""
+    match = SHARD.fullmatch(path.name)
+    return (path.parent, *match.groups()) if match else (path,)
 
 
 def read_parquet(path: Path, named: ColumnNames, is_test: bool) -> Listing:
-    """One shard brings the others."""
-    shards, found = [path], SHARD.fullmatch(path.name)
-    if found and path.is_file():
-        shards = sorted(x for x in path.parent.iterdir() if shard_set(x) == shard_set(path))
+    """Reads a Parquet file, and the other shards of its table that lie beside it."""
+    shards = [path]
+    match = SHARD.fullmatch(path.name)
+    if match and path.is_file():
+        table = shard_set(path)
+        shards = sorted(file for file in path.parent.iterdir() if shard_set(file) == table)
     listing = Listing(path)
-    if found and found["count"] and len(shards) != int(found["count"]):
+    if match and match["count"] and len(shards) != int(match["count"]):
         listing.problems.append(
-            f"Of the {int(found['count'])} shards of {path}, {len(shards)} are here"
+            f"Of the {int(match['count'])} shards of {path}, {len(shards)} are here"
         )
     return read_records(_rows(shards), listing, named, None, is_test)
 

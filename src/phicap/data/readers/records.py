@@ -13,14 +13,16 @@ Record = TypeVar("Record", bound=BaseModel)
 
 
 def parse_records(kind: type[Record], path: Path, expected: str) -> Iterator[Record]:
-    """Of a file that is one list."""
-    if not isinstance(content := read_json(path), list):
+    """Yields the checked records of a JSON file that is one list."""
+    content = read_json(path)
+    if not isinstance(content, list):
         raise PhicapError(f"{path} is not a JSON list. {expected}")
     for number, fields in enumerate(content, 1):
         yield parse_record(kind, fields, f"{path}, record {number}", expected)
 
 
 def parse_record(kind: type[Record], fields: object, place: str, expected: str) -> Record:
+    """Returns `fields` as a `kind`, or raises an error that names `place` and says `expected`."""
     try:
         return kind.model_validate(fields)
     except ValidationError as error:

@@ -9,7 +9,7 @@ MAX_LINES_IN_CELL = 200
 
 
 def rows_of(lines: list[str], separator: str, start: int = 0) -> Iterator[tuple[int, list[str]]]:
-    """Each row from `start` on, with the number of the line where it begins."""
+    """Yields each row from `start` on, after the number of the line where it begins."""
     while start < len(lines):
         cells, used = row_at(lines, start, separator)
         yield start + 1, cells
@@ -17,7 +17,7 @@ def rows_of(lines: list[str], separator: str, start: int = 0) -> Iterator[tuple[
 
 
 def row_at(lines: list[str], start: int, separator: str) -> tuple[list[str], int]:
-    """The cells, and how many lines they take."""
+    """Returns the cells of the row that begins at line `start`, and how many lines it takes."""
     bare = lines[start].split(separator)
     if '"' not in lines[start]:
         return bare, 1
@@ -30,15 +30,15 @@ def row_at(lines: list[str], start: int, separator: str) -> tuple[list[str], int
         return bare, 1
     # A quote that is never closed must not swallow the rows below it.
     below = lines[start + 1 : start + reader.line_num]
-    if not any(map(names_image, bare)) or not any(
-        names_image(cell) for line in below for cell in line.split(separator)
-    ):
-        return cells, reader.line_num
-    return bare, 1
+    if any(map(names_image, bare)):
+        cells_below = (cell for line in below for cell in line.split(separator))
+        if any(map(names_image, cells_below)):
+            return bare, 1
+    return cells, reader.line_num
 
 
 def image_name(cell: str) -> str:
-    """Without the quotes of a row that is not quoted rightly, or a token file's `#0`."""
+    """Returns the name in a cell, without stray quotes or a token file's `#0`."""
     name = cell.strip().strip('"')
     before, _, number = name.rpartition("#")
     return before if number.isdigit() and is_image_name(before) else name

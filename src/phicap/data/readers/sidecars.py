@@ -17,22 +17,30 @@ CONTINUATION = re.compile(r"(It|Its|They|Their|Overall|In the (back|fore)ground)
 
 
 def find_sidecars(photos: Sequence[str], files: Sequence[str]) -> dict[str, dict[str, str]]:
-    """For each suffix that is there, each photo's file: `dog.jpg.txt` or `dog.txt`."""
-    found: dict[str, dict[str, str]] = defaultdict(dict)
+    """Returns, for each suffix that occurs, each photo's text file: `dog.jpg.txt` or `dog.txt`."""
+    sidecars: dict[str, dict[str, str]] = defaultdict(dict)
     for suffix in SUFFIXES:
-        texts = {clean_name(x[: -len(suffix)]): x for x in files if x.lower().endswith(suffix)}
-        for photo in photos if texts else ():
+        by_stem = {
+            clean_name(file[: -len(suffix)]): file
+            for file in files
+            if file.lower().endswith(suffix)
+        }
+        if not by_stem:
+            continue
+        for photo in photos:
             name = clean_name(photo)
-            own = [texts[stem] for stem in (name, name.rpartition(".")[0]) if stem in texts]
-            if len(own) > 1:
-                raise PhicapError(f"The captions of {photo} may be {own[0]} or {own[1]}. Keep one.")
-            if own:
-                found[suffix][photo] = own[0]
-    return found
+            texts = [by_stem[stem] for stem in (name, name.rpartition(".")[0]) if stem in by_stem]
+            if len(texts) > 1:
+                raise PhicapError(
+                    f"The captions of {photo} may be {texts[0]} or {texts[1]}. Keep one."
+                )
+            if texts:
+                sidecars[suffix][photo] = texts[0]
+    return sidecars
 
 
 def read_sidecars(folder: Path, sidecars: dict[str, str], encoding: str | None) -> Listing:
-    """Each line is a caption, until `join_paragraphs` has looked at them."""
+    """Reads each line of each photo's text as a caption. `join_paragraphs` may join them later."""
     listing = Listing(folder, columns="a text beside each photo")
     for photo, file in sidecars.items():
         lines = read_caption_text(folder / file, encoding).split("\n")
@@ -62,6 +70,7 @@ def join_paragraphs(listing: Listing, named: ColumnNames) -> None:
 
 
 def _is_one_text(lines: list[str]) -> bool:
+    """Says whether a file's lines look like the parts of one description."""
     is_wrapped = lines[-1].endswith(".") and lines[0][-1] not in ".!?" and lines[1][0].islower()
     has_paragraph = any(map(SECOND_SENTENCE.search, lines))
     return is_wrapped or has_paragraph or any(map(CONTINUATION.match, lines[1:]))

@@ -22,6 +22,8 @@ TITLE_LINES = 50  # A header is looked for among these.
 
 
 class Shape(NamedTuple):
+    """How a table is laid out."""
+
     separator: str
     header: list[str]
     columns: Columns
@@ -30,7 +32,10 @@ class Shape(NamedTuple):
 
 
 def chosen_tables(names: list[str], named: ColumnNames, path: Path) -> dict[str, str | None]:
-    """Of a file's several tables, the only one or one for each split, with that split."""
+    """Chooses which of a file's tables to read, and returns each one's split, or None for it.
+
+    They are the table that the user named, the only table, or one table for each split.
+    """
     if named.table:
         if named.table not in names:
             raise NotCaptions(
@@ -54,14 +59,16 @@ def add_row(
     columns: Columns,
     split: str | None = None,
 ) -> None:
-    where, image = f"{listing.source}, {place}", cells[columns.image]
-    captions = [x for at in columns.captions for x in captions_in(cells[at], listing, where)]
+    """Adds one row's image and captions to `listing`. It goes to `split` unless it names one."""
+    where = f"{listing.source}, {place}"
+    image = cells[columns.image]
+    captions = [text for at in columns.captions for text in captions_in(cells[at], listing, where)]
     if len(captions) > 1:  # Images need not fill every column.
         captions = list(filter(str.strip, captions))
     if columns.split is not None:
         split = split_named(str(cells[columns.split] or ""), where) or split
     listing.rivals = columns.rivals
-    if isinstance(image, list) and image[1:] and all(isinstance(name, str) for name in image):
+    if isinstance(image, list) and len(image) > 1 and all(isinstance(name, str) for name in image):
         listing.add_views(place, list(map(image_name, image)), captions, split)
         return
     if isinstance(image, list):
@@ -74,12 +81,15 @@ def add_row(
         name = image.get("path") if isinstance(image, dict) else image
         added = listing.add(place, image_name("" if name is None else str(name)), captions, split)
         if columns.id is not None and cells[columns.id] is not None:
-            own = str(cells[columns.id]).strip()
-            added.listed_id = own if added.listed_id in (None, own) else ""
+            row_id = str(cells[columns.id]).strip()
+            added.listed_id = row_id if added.listed_id in (None, row_id) else ""
 
 
 def find_header(lines: list[str], path: Path, named: ColumnNames, is_test: bool) -> Shape | None:
-    """The first line that names both columns. Whatever stands above it is a title."""
+    """Returns a table's shape by the first line that names an image and a caption column, or None.
+
+    Whatever stands above that line is a title. A test split's header may name the image alone.
+    """
     names_only = None
     for at in range(min(len(lines), TITLE_LINES)):
         rows = {separator: row_at(lines, at, separator) for separator in SEPARATORS}
@@ -103,32 +113,41 @@ def _filled_rows(lines: list[str], separator: str, start: int) -> Iterator[list[
 
 
 def _could_be_header(cells: list[str], next_row: list[str]) -> bool:
-    """A title, or a header cut at the wrong separator, is one long cell.
+    """Says whether a row may be the header of the row below it.
 
-    A line that begins with `S_001`, above one that begins with `S_002`, is a row like that one.
+    A title, or a header cut at the wrong separator, is one long cell. A line that begins with
+    `S_001`, above one that begins with `S_002`, is a row like that one.
     """
-    first, below = ("".join(row[:1]).strip().partition(" ")[0] for row in (cells, next_row))
+    first = _first_word(cells)
+    below = _first_word(next_row)
     if first != below and NUMBER.sub("0", first) == NUMBER.sub("0", below):
         return False
     filled = [cell for cell in cells if cell.strip()]
-    return len(filled) > 1 or not any(x in "".join(filled).strip() for x in SEPARATORS)
+    return len(filled) > 1 or not any(mark in "".join(filled).strip() for mark in SEPARATORS)
+
+
+def _first_word(row: list[str]) -> str:
+    return row[0].strip().partition(" ")[0] if row else ""
 
 
 def headerless(rows: Iterable[tuple[int, str, list[str], list[str]]], path: Path) -> Shape | None:
-    """Only a file name and one text, beside numbers and a split, can be told apart unnamed.
+    """Returns the shape of a table without a header, or None if no row names an image.
 
+    Without names, only a file name and one text, beside numbers and a split, can be told apart.
     `rows` has each way to cut the first lines: its place, separator, cells, and the cells above.
     """
     for at, separator, cells, above in rows:
-        cells, above = [cell.strip() for cell in trimmed(cells)], trimmed(above)
+        cells = [cell.strip() for cell in trimmed(cells)]
+        above = trimmed(above)
         images = [place for place, cell in enumerate(cells) if names_image(cell)]
         if len(cells) < 2 or not images:
             continue
         if len(above) >= len(cells):
             raise NotCaptions(f"{path}, line {at}: its columns are {listed(above)}.\n{FIX}")
-        split = next((x for x, cell in enumerate(cells) if cell.lower() in SPLIT_NAMES), None)
-        others = [x for x in range(len(cells)) if x not in (images[0], split)]
-        texts = [x for x in others if cells[x] and not cells[x].isdigit()] or others
+        splits = [place for place, cell in enumerate(cells) if cell.lower() in SPLIT_NAMES]
+        split = splits[0] if splits else None
+        others = [place for place in range(len(cells)) if place not in (images[0], split)]
+        texts = [place for place in others if cells[place] and not cells[place].isdigit()] or others
         if len(texts) != 1:
             raise NotCaptions(
                 f"{path}, line {at + 1}: with no header, it is unclear which of its "
@@ -139,24 +158,31 @@ def headerless(rows: Iterable[tuple[int, str, list[str], list[str]]], path: Path
 
 
 def find_headerless(lines: list[str], path: Path) -> Shape | None:
-    rows = (
-        (at, separator, row_at(lines, at, separator)[0], lines[at - 1].split(separator) * (at > 0))
-        for at in range(min(len(lines), TITLE_LINES))
-        for separator in SEPARATORS
-    )
-    return headerless(rows, path)
+    """Returns the shape of a text table without a header, or None if the lines are no table."""
+
+    def cuts() -> Iterator[tuple[int, str, list[str], list[str]]]:
+        for at in range(min(len(lines), TITLE_LINES)):
+            for separator in SEPARATORS:
+                cells, _ = row_at(lines, at, separator)
+                above = lines[at - 1].split(separator) if at > 0 else []
+                yield at, separator, cells, above
+
+    return headerless(cuts(), path)
 
 
 def read_table(lines: list[str], shape: Shape, path: Path) -> Listing:
-    listing, columns, width = Listing(path), shape.columns, len(shape.header)
-    listing.columns = columns.described(shape.header)
+    columns = shape.columns
+    width = len(shape.header)
+    listing = Listing(path, columns=columns.described(shape.header))
     kaggles_number = kaggle.number_column(shape.header) if columns.captions else None
     has_flags = any(flag in shape.header for flag in FLAGS)
     for number, cells in rows_of(lines, shape.separator, shape.start):
         if kaggles_number is not None:
             cells = kaggle.mended(cells, kaggles_number, columns.captions[0])
-        filled, place = trimmed(cells), f"line {number}"
-        if not any(map(has_words, filled)) or filled == shape.header:  # Files may be joined.
+        filled = trimmed(cells)
+        place = f"line {number}"
+        # The header comes again where several files were joined into one.
+        if not any(map(has_words, filled)) or filled == shape.header:
             continue
         if len(filled) > width or _lacks_its_caption(cells, columns):
             raise PhicapError(
@@ -165,19 +191,22 @@ def read_table(lines: list[str], shape: Shape, path: Path) -> Listing:
                 f"{shape.separator!r} or a line break."
             )
         cells += [""] * (width - len(cells))
-        if (breaks := "".join(cells).count("\n")) and not names_image(cells[columns.image]):
+        breaks = "".join(cells).count("\n")
+        if breaks and not names_image(cells[columns.image]):
             _refuse_swallowed_rows(lines[number : number + breaks], shape, f"{path}, {place}")
-        if not (
-            has_flags and is_flagged(dict(zip(shape.header, cells, strict=False)), listing, place)
-        ):
-            add_row(listing, place, cells, columns)
+        if has_flags and is_flagged(dict(zip(shape.header, cells, strict=False)), listing, place):
+            continue
+        add_row(listing, place, cells, columns)
     if kaggles_number is not None and shape.separator == ",":
         listing.problems += kaggle.cut_captions(lines)
     return listing
 
 
 def _refuse_swallowed_rows(below: list[str], shape: Shape, where: str) -> None:
-    """Where images go by ids, a further line of a caption and a row of its own can look alike."""
+    """Raises if the further lines of a quoted cell look like rows of their own.
+
+    Where images go by ids, no file name tells the two apart.
+    """
     for cells in (line.split(shape.separator) for line in below):
         if len(cells) >= len(shape.header) and len(cells[shape.columns.image].split()) == 1:
             raise PhicapError(
@@ -187,12 +216,16 @@ def _refuse_swallowed_rows(below: list[str], shape: Shape, where: str) -> None:
 
 
 def _lacks_its_caption(cells: list[str], columns: Columns) -> bool:
-    """A name alone on a line is an image that waits for its caption, which is no fault."""
+    """Says whether a row ends before its caption's column.
+
+    A name alone on a line is an image that waits for its caption, which is no fault.
+    """
     is_a_name = len(cells) == 1 and (names_image(cells[0]) or " " not in cells[0].strip())
     return len(cells) <= min(columns.captions, default=0) and not is_a_name
 
 
 def trimmed(cells: list[str]) -> list[str]:
+    """Returns a row without the empty cells at its end."""
     end = len(cells)
     while end and not cells[end - 1].strip():
         end -= 1

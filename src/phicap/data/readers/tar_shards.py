@@ -21,14 +21,14 @@ Sample = dict[str, bytes]
 
 
 def tar_set(path: Path) -> tuple[Path, str]:
-    """Returns the same for all shards of one set, whose names differ only in their numbers."""
+    """Returns a key that all shards of one set share. Their names differ only in numbers."""
     return path.parent, re.sub(r"\d+", "0", path.name)
 
 
 def read_tar_shards(path: Path, named: ColumnNames, is_test: bool) -> Listing:
-    """One shard brings the others."""
+    """Reads a tar file, and the other shards of its set that lie beside it."""
     listing = Listing(path, columns="WebDataset's shards")
-    siblings = sorted(x for x in path.parent.iterdir() if tar_set(x) == tar_set(path))
+    siblings = sorted(file for file in path.parent.iterdir() if tar_set(file) == tar_set(path))
     for shard in siblings if path in siblings else [path]:
         for key, sample in _samples(shard):
             place = f"{shard.name}, {key}"
@@ -42,7 +42,10 @@ def read_tar_shards(path: Path, named: ColumnNames, is_test: bool) -> Listing:
 
 
 def _samples(shard: Path) -> Iterator[tuple[str, Sample]]:
-    """A sample's files follow each other, and their names agree up to the first full stop."""
+    """Yields each sample of a shard, after its key.
+
+    A sample's files follow each other, and their names agree up to the first full stop.
+    """
 
     def key(member: tarfile.TarInfo) -> str:
         name = PurePosixPath(member.name)
@@ -50,7 +53,11 @@ def _samples(shard: Path) -> Iterator[tuple[str, Sample]]:
 
     try:
         with tarfile.open(shard) as archive:
-            files = (x for x in archive if x.isfile() and PurePosixPath(x.name).name[0] != ".")
+            files = (
+                member
+                for member in archive
+                if member.isfile() and PurePosixPath(member.name).name[0] != "."
+            )
             for name, members in groupby(files, key):
                 yield name, {member.name: _content(archive, member) for member in members}
     except (tarfile.TarError, EOFError) as error:
@@ -64,7 +71,10 @@ def _content(archive: tarfile.TarFile, member: tarfile.TarInfo) -> bytes:
 
 
 def _captions(sample: Sample, named: ColumnNames, listing: Listing, place: str) -> list[str]:
-    """They are in the sample's text, unless it has none or a key of its JSON is named."""
+    """Returns a sample's captions.
+
+    They come from its text file, or from its JSON if it has no text or the user has named a key.
+    """
     where = f"{listing.source.parent}/{place}"
     texts = [name for name in sample if name.lower().endswith(TEXT_SUFFIXES)]
     records = [name for name in sample if name.lower().endswith(".json")]

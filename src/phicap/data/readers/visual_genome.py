@@ -46,12 +46,13 @@ def read_visual_genome(path: Path, photos: Path, make: RegionMaker) -> list[Boxe
     expected = 'In Visual Genome\'s regions, each has an id, and "regions" with "phrase" and a box.'
     images = []
     for record in parse_records(_Regions, path, expected):
-        if (image := known.get(record.image_id)) is None:
+        image = known.get(record.image_id)
+        if image is None:
             raise PhicapError(f"{path} has image {record.image_id}, which {listing} lacks.")
         regions = []
-        for each in record.regions:
-            box = (each.x, each.y, each.x + each.width, each.y + each.height)
-            regions += make(each.phrase, box, (image.width, image.height))
+        for region in record.regions:
+            box = (region.x, region.y, region.x + region.width, region.y + region.height)
+            regions += make(region.phrase, box, (image.width, image.height))
         ids = {"coco": image.coco_id, "flickr": image.flickr_id}
         shared = frozenset(f"{name}:{number}" for name, number in ids.items() if number)
         images.append(BoxedImage(_photo(photos, PurePosixPath(image.url)), regions, shared))
@@ -59,7 +60,10 @@ def read_visual_genome(path: Path, photos: Path, make: RegionMaker) -> list[Boxe
 
 
 def _photo(folder: Path, url: PurePosixPath) -> Path:
-    """The two archives unpack to VG_100K and VG_100K_2, which many users merge."""
+    """Returns the path of the photo that was downloaded from `url`.
+
+    The two archives unpack to VG_100K and VG_100K_2, which many users merge.
+    """
     places = (url.parent.name, "", "VG_100K", "VG_100K_2", "images")
     files = [folder / place / url.name for place in places]
     return next((file for file in files if file.is_file()), files[0])

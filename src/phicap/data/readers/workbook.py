@@ -1,6 +1,7 @@
 """Excel's `.xlsx`: one sheet of captions, or a sheet for each split."""
 
 import warnings
+from collections.abc import Iterable
 from pathlib import Path
 from zipfile import ZipFile
 
@@ -23,13 +24,14 @@ Rows = list[list[str]]
 
 
 def read_workbook(path: Path, named: ColumnNames, is_test: bool) -> Listing:
-    sheets, shapes, unclear = _sheets(path), {}, []
+    sheets = _sheets(path)
+    shapes = {}
+    unclear = []
     for title, rows in sheets.items():
         if named.table in (None, title):
+            is_test_sheet = is_test or split_of_file(title) == "test"
             try:
-                shapes[title] = _shape(
-                    rows, path, title, named, is_test or split_of_file(title) == "test"
-                )
+                shapes[title] = _shape(rows, path, title, named, is_test_sheet)
             except NotCaptions as error:
                 if split_of_file(title):  # Passing over it would quietly change the splits.
                     raise
@@ -48,7 +50,9 @@ def read_workbook(path: Path, named: ColumnNames, is_test: bool) -> Listing:
 
 
 def _shape(rows: Rows, path: Path, title: str, named: ColumnNames, is_test: bool) -> Shape:
-    top, names_only = rows[:TITLE_LINES], None
+    """Returns a sheet's header and columns, and raises `NotCaptions` if it is no caption table."""
+    top = rows[:TITLE_LINES]
+    names_only = None
     for at, cells in enumerate(top):
         if any(map(names_image, cells)):
             break
@@ -59,28 +63,28 @@ def _shape(rows: Rows, path: Path, title: str, named: ColumnNames, is_test: bool
             names_only = Shape("", cells, columns, at + 1)
     if is_test and names_only and not named.caption:
         return names_only
-    if shape := headerless(((at, "", x, top[at - 1] * (at > 0)) for at, x in enumerate(top)), path):
+    with_row_above = ((at, "", row, top[at - 1] if at > 0 else []) for at, row in enumerate(top))
+    if shape := headerless(with_row_above, path):
         return shape
     first = listed(next(filter(None, top), [])) or "nothing"
     raise NotCaptions(f"{path}: sheet {title!r} starts with {first}.\n{FIX}")
 
 
 def _sheets(path: Path) -> dict[str, Rows]:
-    """A formula gives the value that was last saved for it."""
+    """Returns each sheet's rows as text, by title. A formula gives its last saved value."""
     import openpyxl
 
     try:
         with ZipFile(path) as archive:
             unpacked = sum(entry.file_size for entry in archive.infolist())
         require_size(unpacked, MAX_CAPTION_FILE_BYTES, f"{path}, unpacked,")
-        with path.open("rb") as file, warnings.catch_warnings(action="ignore"):  # Of styles.
+        # openpyxl warns of styles that it does not know.
+        with path.open("rb") as file, warnings.catch_warnings(action="ignore"):
             sheets = {}
             for sheet in openpyxl.load_workbook(file, read_only=True, data_only=True).worksheets:
                 sheet.reset_dimensions()  # Some programs misstate them.
                 rows = sheet.iter_rows(values_only=True)
-                sheets[sheet.title] = [
-                    trimmed(["" if x is None else str(x) for x in y]) for y in rows
-                ]
+                sheets[sheet.title] = list(map(_row_texts, rows))
             return sheets
     except PhicapError:
         raise
@@ -88,3 +92,7 @@ def _sheets(path: Path) -> dict[str, Rows]:
         raise Unreadable(
             f"Cannot read {path} as a workbook: {first_line(error)}. Save its table as CSV."
         ) from error
+
+
+def _row_texts(row: Iterable[object]) -> list[str]:
+    return trimmed(["" if cell is None else str(cell) for cell in row])
