@@ -12,8 +12,8 @@ defaults:
 
 seed: 0
 device: auto   # auto (CUDA, then MPS, then CPU), cpu, cuda, cuda:N or mps
-run_dir: null  # null makes a new folder under runs/; an unfinished run's folder resumes it
-init_from: null  # a run to fine-tune, `everyday` or `bundled`; it sets the model and encoder
+run_dir: null  # null makes a new folder under runs/; a run's folder resumes that run
+init_from: null  # a run to fine-tune, or `everyday`; it sets the model and encoder
 metrics: []    # plug-ins' metrics to add to the validation scores, as in metrics=[NAME]
 loggers: []    # where the curves go beside TensorBoard: [wandb], [mlflow] or both
 
@@ -23,7 +23,7 @@ data:
   images: null             # the image folder, likewise
   features: null           # in place of extraction: an .npz, a folder of .npy, or vgg_feats.mat
   also: []                 # more data sets' folders, whose training images are added: [A, B]
-  text: null               # a file of captions that have no photo, for the text stage
+  text: null               # a file of captions that have no photo: see docs/better-captions.md
   image_column: null       # a table's columns, where their names are not among the usual ones
   caption_column: null
   split_column: null
@@ -66,6 +66,7 @@ search:
   check: false                 # drop the phrases that a detector cannot find in the photo
   check_threshold: 0.3         # the least support that a phrase needs there
   check_weight: 1.0            # of the log₂ support of a caption's weakest phrase, in its score
+  rerankers: []                # plug-ins that then reorder the beam, as in search.rerankers=[NAME]
   temperature: null  # with any of these three, captions are sampled, and `bs` is how many
   top_k: null
   top_p: null
@@ -97,8 +98,8 @@ train:
   workers: null         # processes that prepare batches; null has some only for photos on a GPU
   deterministic: false  # kernels with which a GPU repeats a run exactly, and more slowly
 
-text_stage:  # a first stage, on the photos' captions and those of data.text together
-  epochs: 2  # with 0, the text serves only the vocabulary and consensus
+text_stage:  # swell-shrink's first stage, on the photos' captions and those of data.text together
+  epochs: 2  # 0 skips it
   batch_size: 300
   learning_rate: 0.004
   weight_decay: 0.05

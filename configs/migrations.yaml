@@ -41,6 +41,7 @@ added_keys:
     check: false
     check_threshold: 0.3
     check_weight: 1.0
+    rerankers: []
     temperature: null
     top_k: null
     top_p: null
@@ -76,32 +77,8 @@ added_keys_by_model:
     model: {<<: *attention, kappa: balanced, grounding: 0.5, refine: false, refine_epochs: 3}
     search: {keep_bare_words: false, keep_function_words: false}
   swell_shrink:
-    model: {swell: {queries: 2000}}
+    model: {swell: {name: auto, queries: 2000}}
     search: {<<: *guards, prior_weight: 0.0}
   transformer:
     model: {tie_embeddings: false, attention_grid: 8, attention_heads: 4}
     search: *guards
-
-# A run from before these keys is still the run of its command, whatever their defaults are now.
-free_keys: [encoder.reduce_jpegs, model.attention_grid, model.whole_softmax]
-
-# The defaults that came with each `defaults_version`. An older run goes on with its own values.
-changed_defaults:
-  2:
-    search.ban_repeated: [entity, nothing]
-    search.keep_function_words: [true]
-    search.no_repeat_content_words: [true]
-    text.tokenizer: [words]
-    train.monitor: [loss]
-    train.patience: [4]
-  3:
-    model.refine_epochs: [8]
-  4:
-    model.attention: [true]
-  5:
-    search.no_repeat_content_words: [true]
-  6:
-    data.version: [2]
-    model.max_length: [auto]
-    model.max_phrase_length: [null]
-    search.keep_function_words: [unless_in_phrase]

@@ -90,13 +90,13 @@ def test_threads_respect_the_allocation(monkeypatch, quota, slurm, threads):
         ("flat", "models.flat.FlatLSTM.search", "search.beams_per_batch (now 4096)"),
         ("phi_lstm", "models.phi_lstm.refinement.propose_phrases", "search.beams_per_batch"),
         ("swell_shrink", "inputs.encoders.pixels.Pixels.forward", "encoder.batch_size"),
-        ("swell_shrink", "models.swell_shrink.alignment.Aligner.label", "model.swell.batch_size"),
+        ("swell_shrink", "swell.alignment.Aligner.label", "model.swell.batch_size"),
         (
             "swell_shrink",
-            "models.swell_shrink.swell.DenseCaptioner.forward",
+            "swell.dense_captioner.DenseCaptioner.forward",
             "model.swell.batch_size",
         ),
-        ("swell_shrink", "models.swell_shrink.swell.DenseCaptioner.swell", "encoder.batch_size"),
+        ("swell_shrink", "swell.dense_captioner.DenseCaptioner.swell", "encoder.batch_size"),
     ],
 )
 def test_running_out_of_memory_names_the_setting(monkeypatch, empty_cache, model, place, key):

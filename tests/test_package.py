@@ -1,6 +1,7 @@
 """The package as users get it: installed outside the checkout."""
 
 import ast
+import graphlib
 import os
 import shutil
 import subprocess
@@ -11,12 +12,12 @@ from pathlib import Path
 
 import pytest
 
-from tests.helpers import ROOT, TINY
+from tests.helpers import ROOT, TINY, few_scenes
 
 # Each part imports only those before it.
 LAYERS = (
-    "errors utils text data chunking inputs checking metrics nn decoding runs training models "
-    "inference reports pipelines launch api testing cli"
+    "errors utils text data chunking inputs checking metrics nn decoding models runs rerankers "
+    "training swell inference reports pipelines launch api testing cli"
 ).split()
 SOURCES = ["pyproject.toml", "README.md", "LICENSE", "configs", "src/phicap"]
 PIP_OPTIONS = ["--quiet", "--no-deps", "--no-build-isolation", "--no-index"]
@@ -90,3 +91,34 @@ def test_imports_flow_one_way_and_only_launch_knows_hydra():
                 assert top not in ("hydra", "omegaconf") or part == "launch", path
                 if top == "phicap" and rest:
                     assert LAYERS.index(rest.split(".")[0]) <= LAYERS.index(part), (path, name)
+
+
+def imports_of(path):
+    """Those that run as the module is loaded, and those that only type checkers see."""
+    tree = ast.parse(path.read_text(encoding="utf-8"))
+    statements = [
+        inner for node in tree.body for inner in (node.body if isinstance(node, ast.If) else [node])
+    ]
+    for node in statements:
+        if isinstance(node, ast.ImportFrom):
+            yield node.module
+            yield from (f"{node.module}.{alias.name}" for alias in node.names)
+
+
+def test_no_modules_import_each_other():
+    source = ROOT / "src"
+    graph = {
+        ".".join(path.relative_to(source).with_suffix("").parts): set(imports_of(path))
+        for path in source.rglob("*.py")
+    }
+    assert len(list(graphlib.TopologicalSorter(graph).static_order())) > len(graph)
+
+
+@pytest.mark.parametrize("run", ["tiny_run", "swell_run"])
+def test_captioning_loads_no_training_code(run, request):
+    arguments = ["caption", str(few_scenes().images[0].path)]
+    arguments += ["--run", str(request.getfixturevalue(run))]
+    script = f"import sys, phicap.cli.main as cli; assert not cli.main({arguments}); "
+    loaded = call(sys.executable, "-c", f"{script}print(*sys.modules)").split()
+    assert "phicap.inference.captioner" in loaded
+    assert not [name for name in loaded if name.startswith("phicap.training")]

@@ -19,6 +19,7 @@ model:
   prior_bias: true        # start the output bias at the words' log frequencies; paper: false
 
   swell:
+    name: auto            # a plug-in; `auto` picks dense_captioner, detector or file
     reuse: null           # a finished run whose swell is taken, with all the settings below
     labels: auto          # annotated regions where there are any; `captions` aligns even then
     width: 256

@@ -30,11 +30,12 @@ from phicap.inputs.noun_bank import NOUNS, NounBank
 from phicap.metrics.chair import Chair, ChairFiles
 from phicap.metrics.scores import Scorer
 from phicap.metrics.statistics import Array
-from phicap.models.confidence import Calibration, Evidence, is_right
-from phicap.models.consensus import consensus_file
-from phicap.models.open_vocabulary import OpenVocabulary
 from phicap.models.settings import CaptionOptions
 from phicap.pipelines.text_only import keep_consensus
+from phicap.rerankers.base import Reranked
+from phicap.rerankers.confidence import Calibration, Evidence, is_right
+from phicap.rerankers.consensus import consensus_file
+from phicap.rerankers.open_vocabulary import OpenVocabulary, Reading
 from phicap.runs.folder import NEIGHBOURS, WEIGHTS, RunFolder
 from phicap.runs.shipped import EVERYDAY
 from phicap.runs.terms import OF_SHIPPED
@@ -45,13 +46,8 @@ from phicap.utils.settings import with_values
 from phicap.utils.tensors import write_tensors
 
 MAX_BYTES = 40_000_000
-COMMON = {"experiment": "best_coco", "text.min_count": 15, "text_stage.batch_size": 200}
-# They err differently, since only the first has a text stage. `init_from` takes that one.
-MEMBERS: dict[str, dict[str, float]] = {
-    "text": {"train.epochs": 4, "train.learning_rate": 0.002},
-    "photos-1": {"text_stage.epochs": 0, "seed": 1},
-    "photos-2": {"text_stage.epochs": 0, "seed": 2},
-}
+COMMON = {"experiment": "best_coco", "text.min_count": 15}
+SEEDS = (0, 1, 2)
 SEARCH = {
     "search.consensus_by": "regression",
     "search.consensus": 1.0,
@@ -64,8 +60,8 @@ LOCAL_PATHS = {"data.root": "data/coco", "data.text": None, "run_dir": None}
 def main(options: Namespace) -> None:
     data = {"data.root": options.coco, "data.text": options.text}
     runs = [
-        phicap.train(COMMON | data | own | {"run_dir": options.runs / name})
-        for name, own in MEMBERS.items()
+        phicap.train(COMMON | data | {"seed": seed, "run_dir": options.runs / str(seed)})
+        for seed in SEEDS
     ]
     with tempfile.TemporaryDirectory() as scratch:
         folder = RunFolder(phicap.ensemble(runs, Path(scratch, "everyday")))
@@ -90,10 +86,15 @@ def calibrated(run: TrainedRun, chair: ChairFiles) -> Calibration:
     """On the validation photos."""
     images, options = load_captions(run.data).require("val"), CaptionOptions(run.search)
     table, generator = run.source().table(images), run.generator()
-    assert isinstance(generator, OpenVocabulary)
-    batches = in_batches(range(len(images)), 32, "captioning", "images")
+    assert isinstance(generator, Reranked)
+    *before, noun_bank = generator.rerankers
+    assert isinstance(noun_bank, OpenVocabulary)
+    without_nouns = Reranked(generator.model, before)
+    readings: list[Reading] = []
     with torch.no_grad():
-        readings = [x for rows in batches for x in generator.readings(table[rows], options)]
+        for rows in in_batches(range(len(images)), 32, "captioning", "images"):
+            beams = without_nouns.generate(table[rows], options)
+            readings += noun_bank.readings(table[rows], beams, options)
     texts, nouns = [x.beam[0].text for x in readings], NounBank.read().nouns
     ciders = Scorer([image.captions for image in images]).each_cider(texts)
     said = [{x for y in tokenize(" ".join(each.captions)) for x in singulars(y)} for each in images]
@@ -102,13 +103,13 @@ def calibrated(run: TrainedRun, chair: ChairFiles) -> Calibration:
     return Calibration(
         caption=_logistic([x.of_caption for x in readings], is_right(ciders, invented)),
         noun=_logistic([x.of_noun for x in readings], np.array(is_said, float)),
-        phrase=phrase_weights(generator, images, table),
+        phrase=phrase_weights(noun_bank, images, table),
         threshold=THRESHOLD,
     )
 
 
 def phrase_weights(
-    generator: OpenVocabulary, images: Sequence[CaptionedImage], table: ImageTable
+    noun_bank: OpenVocabulary, images: Sequence[CaptionedImage], table: ImageTable
 ) -> Evidence:
     """Each photo gets a phrase of its own references, and one of another's that its own lack."""
     rng = random.Random(0)
@@ -120,7 +121,7 @@ def phrase_weights(
         said = set(tokenize(" ".join(image.captions)))
         others = [phrase for phrase in everyones if phrase.split()[-1] not in said]
         pair = [rng.choice(phrases[at]), rng.choice(others)]
-        evidence += generator.phrase_evidence(table[[at]].features[0], pair)
+        evidence += noun_bank.phrase_evidence(table[[at]].features[0], pair)
     return _logistic(evidence, np.tile([1.0, 0.0], len(images)))
 
 

@@ -57,11 +57,7 @@ def concrete_nouns(folder: Path, texts: Sequence[str]) -> list[str]:
                     files[lemma.lower()].append(synset.file)
 
     uses, concrete_uses = _uses(folder)
-    grams = Counter[str]()
-    for text in [*texts, *(x.gloss for x in synsets.values())]:
-        words = re.findall("[a-z]+", text.lower())
-        for size in (2, 3):
-            grams.update("_".join(words[x : x + size]) for x in range(len(words) - size + 1))
+    grams = _ngram_counts([*texts, *(synset.gloss for synset in synsets.values())])
 
     def is_used(lemma: str) -> bool:
         if "_" in lemma:
@@ -74,6 +70,16 @@ def concrete_nouns(folder: Path, texts: Sequence[str]) -> list[str]:
         if is_used(lemma) and lemma not in rude
         if concrete_uses[lemma] + len(kinds) >= LEAST_CONCRETE_SHARE * uses[lemma]
     ]
+
+
+def _ngram_counts(texts: Sequence[str]) -> Counter[str]:
+    """Counts the runs of two and of three words, joined as WordNet joins its compounds."""
+    counts = Counter[str]()
+    for text in texts:
+        words = re.findall("[a-z]+", text.lower())
+        for size in (2, 3):
+            counts.update("_".join(words[x : x + size]) for x in range(len(words) - size + 1))
+    return counts
 
 
 def read_synsets(path: Path) -> Iterator[tuple[str, Synset]]:

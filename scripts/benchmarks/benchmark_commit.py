@@ -21,13 +21,13 @@ ROOT = Path(__file__).parents[2]
 TIMED = """
 import sys, time
 from phicap.pipelines import evaluate
-search, seconds = evaluate.caption_all, [0]
+search, seconds = evaluate.shared_batches, [0]
 def timed(*arguments):
     started = time.perf_counter()
     captions = search(*arguments)
     seconds[0] = time.perf_counter() - started
     return captions
-evaluate.caption_all = timed
+evaluate.shared_batches = timed
 from phicap.cli.main import main
 status = main(sys.argv[1:])
 print(seconds[0])

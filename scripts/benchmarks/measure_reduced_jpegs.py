@@ -22,7 +22,7 @@ from phicap.pipelines.config import Config
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("overrides", nargs="*", metavar="KEY=VALUE")
-    parser.add_argument("--run", type=Path, help="in place of the bundled model")
+    parser.add_argument("--run", type=Path, help="in place of `everyday`")
     options = parser.parse_args()
     images = load_captions(Config.parse(compose_config(options.overrides)).data).require("val")
     captioners = [Captioner.load(options.run, {"encoder.reduce_jpegs": x}) for x in (False, True)]

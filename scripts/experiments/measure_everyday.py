@@ -26,7 +26,7 @@ from phicap.launch.arguments import override_values
 from phicap.metrics.chair import Chair, ChairFiles
 from phicap.metrics.scores import Scorer
 from phicap.metrics.statistics import Array
-from phicap.models.confidence import is_right
+from phicap.rerankers.confidence import is_right
 from phicap.runs.finding import run_path
 from phicap.text.inflection import singulars
 from phicap.text.tokens import tokenize

@@ -1,28 +1,27 @@
-"""What fine-tuning the bundled model gains over starting afresh, on a few hundred images.
+"""What fine-tuning `everyday` gains over starting afresh, on a few hundred images.
 
     python scripts/experiments/measure_fine_tuning.py data=flickr8k data.root=FOLDER
     python scripts/experiments/measure_fine_tuning.py data=scenes
 
-The overrides name the data. Its validation images, on which the bundled model was not trained,
+The overrides name the data. Its validation images, on which `everyday` was not trained,
 stand for a user's set: the first are trained on, and the last hundred pick the epoch.
 """
 
 import argparse
 import csv
 import os
-import shutil
 import statistics
 import tempfile
 from pathlib import Path
 
 from phicap.data.sources import load_captions
 from phicap.launch.inherit import with_inherited
-from phicap.launch.overrides import compose_config
+from phicap.launch.overrides import compose_config, stored_run_values
 from phicap.metrics import METRICS
 from phicap.pipelines.config import Config
 from phicap.pipelines.evaluate import evaluate
 from phicap.pipelines.train import train
-from phicap.runs.shipped import PHOTO_MODEL
+from phicap.runs.shipped import EVERYDAY
 
 VALIDATION_IMAGES = 100
 SHOWN = ("bleu_4", "cider")
@@ -61,14 +60,15 @@ def main() -> None:
         features = write_table(scratch / "own.csv", options.overrides, options.images)
         own = {"data.root": name, "data.captions": str(scratch / "own.csv")}
         own |= {"data.features": str(features)} if features else {}
-        bundled = Path(shutil.copytree(PHOTO_MODEL, scratch / "bundled"))
-        rows = {"The bundled model as it is": [evaluate(bundled, options.split, own)[0]]}
-        for row, start in {"Afresh": "null", "`init_from=bundled`": "bundled"}.items():
+        data = stored_run_values(["data=custom", *(f"{key}={x}" for key, x in own.items())])
+        rows = {"`everyday` as it is": [evaluate(EVERYDAY, options.split, data)[0]]}
+        for row, start in {"Afresh": "null", "`init_from=everyday`": "everyday"}.items():
             rows[row] = []
             for seed in range(1, options.seeds + 1):
                 values = own | {
                     "init_from": start,
                     "seed": seed,
+                    "encoder": "siglip_base",
                     "run_dir": scratch / f"{start}{seed}",
                 }
                 overrides = ["data=custom", *(f"{key}={x}" for key, x in values.items())]

@@ -15,13 +15,13 @@ from phicap.chunking.chunkers.base import load_chunker
 from phicap.chunking.pair import Pair
 from phicap.data.sources import load_captions
 from phicap.inference.trained import TrainedRun
+from phicap.inputs.split import Split
 from phicap.models.phi_lstm.model import PhiLSTM
 from phicap.models.phi_lstm.refinement import Changes, PhraseStage, refine
 from phicap.models.phi_lstm.settings import PhiSearchSettings
 from phicap.pipelines.config import Config
 from phicap.pipelines.fingerprints import Fingerprints
 from phicap.pipelines.pairs import caption_pairs
-from phicap.training.examples import Split
 
 PAPERS_BEAM, WIDE_BEAM = 30, 100
 
@@ -40,7 +40,8 @@ def readings(run: TrainedRun) -> tuple[list[Pair], dict[str, list[Pair]]]:
     images = (captions := source.extract(listed, ["val"])).require("val")
     chunker = load_chunker(config.chunker, torch.device("cpu"))
     pairs = caption_pairs(captions.captions("val"), run.model, chunker, config.text)
-    split, stage = Split.of(images, pairs, source.table(images)), PhraseStage(run.model)
+    split = Split.of(images, pairs, source.table(images))
+    stage = PhraseStage(run.model, run.model.phrase_decoder)
     searches = {bp: run.search.model_copy(update={"bp": bp}) for bp in (PAPERS_BEAM, WIDE_BEAM)}
     ends = {bp: stage.phrase_ends(split, search) for bp, search in searches.items()}
     refined = {

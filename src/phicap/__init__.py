@@ -26,15 +26,20 @@ if TYPE_CHECKING:
     )
     from phicap.chunking.chunkers.base import Chunker
     from phicap.chunking.pair import Pair
+    from phicap.data.regions import Region
     from phicap.inference.captioner import Captioner
     from phicap.inputs.batch import ImageBatch
     from phicap.inputs.encoders.base import Encoder
     from phicap.metrics.plugin import Metric
     from phicap.models.base import CaptionModel, InputShape
+    from phicap.models.phi_lstm.model import PhiLSTM
     from phicap.models.settings import CaptionOptions, ModelSettings, SearchSettings
+    from phicap.models.swell_shrink.shrink import SwellShrink
     from phicap.models.word_model import WordModel
     from phicap.nn.step_decoder import DecoderState, EncodedImages, StepDecoder
     from phicap.nn.trainable import Loss
+    from phicap.rerankers.base import Reranker
+    from phicap.swell.base import Swell
     from phicap.text.vocabulary import Vocabulary
 
 __version__ = "0.1.0"
@@ -56,11 +61,16 @@ __all__ = [
     "Metric",
     "ModelSettings",
     "Pair",
+    "PhiLSTM",
     "PhicapError",
     "Phrase",
+    "Region",
+    "Reranker",
     "SearchSettings",
     "StepDecoder",
     "SubCaption",
+    "Swell",
+    "SwellShrink",
     "Vocabulary",
     "WordModel",
     "__version__",
@@ -94,8 +104,13 @@ _MODULES = {
     "Metric": "metrics.plugin",
     "ModelSettings": "models.settings",
     "Pair": "chunking.pair",
+    "PhiLSTM": "models.phi_lstm.model",
+    "Region": "data.regions",
+    "Reranker": "rerankers.base",
     "SearchSettings": "models.settings",
     "StepDecoder": "nn.step_decoder",
+    "Swell": "swell.base",
+    "SwellShrink": "models.swell_shrink.shrink",
     "Vocabulary": "text.vocabulary",
     "WordModel": "models.word_model",
 }

@@ -15,7 +15,7 @@ from phicap.data.references import NO_SPLIT, References
 from phicap.data.results import Results, ResultsKeys, coco_results, read_results
 from phicap.errors import PhicapError
 from phicap.launch.arguments import PATH_KEYS, override_values
-from phicap.launch.inherit import with_inherited
+from phicap.launch.inherit import as_typed, with_inherited
 from phicap.launch.overrides import as_overrides, as_value, compose_config, stored_run_values
 from phicap.launch.references import data_keys, named_references, take_results_keys
 from phicap.metrics.extras import Extras
@@ -77,7 +77,10 @@ def sweep(config: Overrides, grid: Mapping[str, Iterable[Any]]) -> list[Path]:
             raise PhicapError(f"Give the values of {key} as a list, not as {values!r}.")
         swept.append(f"{key}={','.join(map(as_value, values))}")
     with _job(shared=False):
-        done = run_sweep(with_inherited([*_overrides(config), *swept]), _train)
+        typed = [*_overrides(config), *swept]
+        done = run_sweep(
+            with_inherited(typed), lambda values, job: _train(values, as_typed(job, typed))
+        )
     if done.failed:
         raise PhicapError(f"These jobs of {done.folder} failed: {', '.join(done.failed)}.")
     return done.runs
@@ -257,7 +260,7 @@ def write_report(
 
 
 def register(name: str, part: type, config: Overrides = None) -> None:
-    """Makes a model, encoder, chunker or metric known in this process, under `name`.
+    """Makes a model or another replaceable part known in this process, under `name`.
 
     `config` has the defaults of its keys, beside those that its settings classes give.
     """
@@ -265,7 +268,9 @@ def register(name: str, part: type, config: Overrides = None) -> None:
         (x for x in _registries() if isinstance(part, type) and issubclass(part, x.base)), None
     )
     if registry is None:
-        raise PhicapError(f"{part!r} is no subclass of CaptionModel, Encoder, Chunker or Metric.")
+        raise PhicapError(
+            f"{part!r} is no subclass of CaptionModel, Encoder, Chunker, Metric, Swell or Reranker."
+        )
     sections = {
         registry.kind: getattr(part, "Settings", None),
         "search": getattr(part, "Search", None),
@@ -283,8 +288,10 @@ def _registries() -> Iterator[Registry[Any]]:
     yield from (PLUGIN_METRICS, CHUNKERS)
     from phicap.inputs.encoders.base import ENCODERS
     from phicap.models.registry import MODELS
+    from phicap.rerankers.registry import RERANKERS
+    from phicap.swell.registry import SWELLS
 
-    yield from (ENCODERS, MODELS)
+    yield from (ENCODERS, MODELS, SWELLS, RERANKERS)
 
 
 @contextmanager

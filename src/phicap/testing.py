@@ -20,10 +20,10 @@ from phicap.data.regions import Region
 from phicap.inputs.batch import ImageBatch
 from phicap.models.base import CaptionModel, InputShape
 from phicap.models.registry import build_model, parse_model
-from phicap.models.self_critical import takes_self_critical
 from phicap.models.settings import CaptionOptions, SearchSettings
 from phicap.nn.step_decoder import StepDecoder
 from phicap.text.vocabulary import END, UNKNOWN, Vocabulary
+from phicap.training.self_critical import takes_self_critical
 
 __all__ = ["MODEL_CHECKS"]
 
@@ -36,7 +36,7 @@ SEEDS, WORDS = range(3), "a b c d e f g"
 def random_model(
     config: Mapping[str, Any], words: str, seed: int = 0
 ) -> tuple[CaptionModel[Any], SearchSettings]:
-    """Given a whole config. Its weights are large enough for it to have opinions."""
+    """Returns a model of a whole config, with weights that are large enough to prefer words."""
     settings, search = parse_model(config)
     torch.manual_seed(seed)
     model = build_model(settings, Vocabulary(words.split()), SHAPE).eval()
@@ -77,7 +77,7 @@ def random_regions(model: CaptionModel[Any], count: int) -> list[Region]:
     for at in range(count):
         text = " ".join(words[x] for x in torch.randint(len(words), [1 + at % 3]))
         left, top, right, bottom = torch.rand(2, 2).sort(dim=0).values.flatten().tolist()
-        code = torch.randn(model.settings.swell.width).half().numpy()
+        code = torch.randn(model.settings.region_width).half().numpy()
         regions.append(Region(text, (left, top, right, bottom), 1 / (at + 1), code))
     return regions
 
@@ -121,7 +121,7 @@ def search_ends_with_real_words_whatever_the_model_prefers(config: Config) -> No
 
 
 def teacher_forcing_gives_the_score_that_search_gave(config: Config) -> None:
-    """Only for a model that takes self-critical training."""
+    """This applies only to a model that takes self-critical training."""
     whole = show_config(config)
     for model, search in (steady_model(whole, seed) for seed in SEEDS):
         if not takes_self_critical(model):

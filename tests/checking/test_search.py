@@ -8,8 +8,9 @@ import pytest
 import torch
 
 from phicap.checking.checker import Checker
-from phicap.models.checked import Checked
 from phicap.models.settings import CaptionOptions
+from phicap.rerankers.base import Reranked
+from phicap.rerankers.checked import Checked
 from tests.helpers import few_scenes, random_images, run_cli, tiny_model
 from tests.tiny_hub import save_encoder_decoder
 
@@ -30,7 +31,8 @@ def beams(model, search, supports):
     images = replace(random_images(model, len(supports)), detections=torch.arange(len(supports)))
     torch.manual_seed(0)
     both = (
-        x.beams(images, CaptionOptions(search)) for x in (model, Checked(model, Doubting(supports)))
+        x.beams(images, CaptionOptions(search))
+        for x in (model, Reranked(model, [Checked(Doubting(supports), model.vocabulary)]))
     )
     return [list(map(list, found)) for found in both]
 

@@ -82,7 +82,7 @@ def test_refinement_is_a_stage_whose_changes_are_recorded():
     assert history[3]["loss_phrases"] < history[0]["loss_phrases"]
 
 
-def test_a_paper_run_of_the_first_release_keeps_its_settings():
+def test_a_paper_run_keeps_its_settings():
     source = few_scenes().source
     train = ["train", "experiment=paper_flickr8k", "encoder=pixels", "chunker=builtin", "run_dir=r"]
     train += [f"data.captions={source}", f"data.root={source.parent}", "model.width=8"]
@@ -90,8 +90,4 @@ def test_a_paper_run_of_the_first_release_keeps_its_settings():
     then = ["search.ban_repeated=last_word", "train.monitor=cider", "train.patience=5"]
     then += ["model.refine_epochs=3"]
     assert run_cli(*train, *then).status == 0
-    assert run_cli(*train).status == 2
-    record = json.loads(Path("r/run.json").read_text())
-    del record["defaults_version"]
-    Path("r/run.json").write_text(json.dumps(record))
     assert "done already" in run_cli(*train).err

@@ -14,7 +14,6 @@ import torch
 from phicap import Captioner
 from phicap.chunking.chunkers.builtin import BuiltinChunker
 from phicap.inputs.cache import FeatureStore
-from phicap.pipelines.fine_tuning import bundled_model
 from phicap.pipelines.sizing import sized_settings
 from phicap.runs.folder import RunFolder
 from tests.data.own import coco, read, table, write
@@ -203,38 +202,22 @@ def test_fine_tuning_refuses_another_model_or_encoder(photos, tiny_run, override
     assert result.status == 2 and message in result.err and not Path("runs").exists()
 
 
-def test_the_bundled_model_can_be_fine_tuned(photos):
-    np.savez("f", names=[x.name for x in photos], features=np.eye(40, 768))
-    tuning = ["init_from=bundled", "data.features=f.npz", "train.epochs=1", "search.bp=2"]
-    assert run_cli("train", *OWN, *tuning, "train.learning_rate=1e-9", "run_dir=r").status == 0
+def test_a_run_begun_from_a_model_that_is_no_longer_shipped_goes_on(photos, tiny_run):
+    keys = [*OWN, "search.bp=2", "train.schedule=constant"]
+    for name, epochs in (("r", 1), ("whole", 2)):
+        tuning = [f"init_from={tiny_run}", f"train.epochs={epochs}", f"run_dir={name}"]
+        assert run_cli("train", *keys, *tuning).status == 0
     folder = RunFolder(Path("r"))
-    assert folder.config()["init_from"] == "bundled" and "dog" in folder.vocabulary()
-    # With features alone, it starts from a model that never leant on attention.
-    start, ours = RunFolder(bundled_model(attention=False)), folder.weights()
-    assert not start.config()["model"]["attention"] and ours.keys() == start.weights().keys()
-    for name, weights in start.weights().items():
-        assert ".lstm." not in name or torch.allclose(ours[name], weights.float(), atol=1e-6)
+    folder.write_config(folder.config() | {"init_from": "bundled"})
+    assert run_cli("caption", photos[0], "--run", "r").status == 0
+    result = run_cli("train", *keys, "init_from=bundled", "train.epochs=2", "run_dir=r")
+    assert result.status == 0, result.err
+    assert folder.config()["init_from"] == "bundled"
+    assert folder.weights_checksums() == RunFolder(Path("whole")).weights_checksums()
 
-
-def test_a_run_begun_from_the_bundled_model_without_attention_goes_on(photos):
-    np.savez("f", names=[x.name for x in photos], features=np.eye(40, 768))
-    command = [
-        "train",
-        *OWN,
-        "init_from=bundled",
-        "data.features=f.npz",
-        "search.bp=2",
-        "run_dir=r",
-    ]
-    as_then = ["model.label_smoothing=0", "model.tie_embeddings=false"]
-    assert run_cli(*command, "train.epochs=1", *as_then).status == 0
-    folder = RunFolder(Path("r"))
-    config = folder.config()
-    for key in ("attention", "label_smoothing", "tie_embeddings"):
-        del config["model"][key]
-    folder.write_config(config)
-    assert run_cli(*command, "train.epochs=2").status == 0
-    assert len((folder.path / "history.jsonl").read_text().splitlines()) == 2
+    for command in (["train", *OWN, "init_from=bundled"], ["caption", photos[0], "--run=bundled"]):
+        result = run_cli(*command)
+        assert result.status == 2 and "no longer ships `bundled`. Use `everyday`" in result.err
 
 
 def test_chunks_are_cached_until_a_caption_changes_and_damage_is_named(

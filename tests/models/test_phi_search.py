@@ -6,8 +6,8 @@ import torch
 
 from phicap import CaptionOptions
 from phicap.decoding.beam import Hypothesis
+from phicap.models.phi_lstm.candidates import Candidates, above_threshold
 from phicap.models.phi_lstm.repeats import banned_after, lacks_a_noun, repeats_a_noun
-from phicap.models.phi_lstm.search import Candidates, above_threshold
 from phicap.text.vocabulary import Vocabulary
 from tests.helpers import FEATURE_WIDTH, batch_of, tiny_model
 from tests.models import literal

@@ -8,11 +8,8 @@ import torch
 from PIL import Image
 
 from phicap import Captioner, ImageError, PhicapError
-from phicap.metrics.scores import Scorer
-from phicap.pipelines.fine_tuning import bundled_model
 from phicap.runs.folder import FORMAT_VERSION
-from phicap.runs.shipped import PHOTO_MODEL
-from tests.helpers import few_scenes, flickr8k, needs_shared
+from tests.helpers import few_scenes
 
 STORED = Path(__file__).with_name("stored")
 
@@ -82,19 +79,3 @@ def test_a_run_from_a_later_release_asks_for_an_upgrade(run):
     (run / "run.json").write_text(json.dumps({"format_version": FORMAT_VERSION + 1}))
     with pytest.raises(PhicapError, match="Upgrade phicap"):
         Captioner.load(run)
-
-
-def test_the_bundled_models_are_small_and_hold_no_absolute_path():
-    both = [PHOTO_MODEL, bundled_model(attention=False)]
-    assert sum(path.stat().st_size for model in both for path in model.iterdir()) <= 15_000_000
-    assert not any(": /" in (model / "config.yaml").read_text() for model in both)
-
-
-@needs_shared
-def test_the_bundled_model_sees_what_is_in_validation_photos():
-    images = flickr8k().splits["val"][:32]
-    texts = [
-        result.text for result in Captioner.load("bundled").caption(image.path for image in images)
-    ]
-    scorer = Scorer([image.captions for image in images])
-    assert scorer.cider(texts) > max(40, 2 * scorer.cider(texts[::-1]))

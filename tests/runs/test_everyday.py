@@ -12,15 +12,13 @@ from PIL import Image, ImageDraw
 
 from phicap import Caption, Captioner, PhicapError, Phrase
 from phicap.data.words import read_words
-from phicap.inference.captioner import default_run
 from phicap.inputs.encoders.base import load_encoder
-from phicap.inputs.encoders.dinov2_small import DINOv2Small
 from phicap.inputs.encoders.siglip_base import WEIGHTS
 from phicap.inputs.noun_bank import NOUNS, Noun, NounBank
-from phicap.models.open_vocabulary import Reading, _with_noun
+from phicap.rerankers.open_vocabulary import Reading, _with_noun
 from phicap.runs.finding import run_path
 from phicap.runs.folder import RunFolder
-from phicap.runs.shipped import EVERYDAY, PHOTO_MODEL
+from phicap.runs.shipped import EVERYDAY
 from tests.helpers import ROOT, SHARED, contents, encoder_settings, flickr8k, needs_shared, run_cli
 from tests.photos import photo, write_set
 
@@ -169,12 +167,6 @@ def test_only_siglip_runs_take_words(tiny_run):
         Captioner.load(tiny_run).caption([], words=["kayak"])
     with pytest.raises(PhicapError, match="siglip_base"):
         Captioner.load(tiny_run, {"search.open_vocabulary": True})
-
-
-def test_a_call_with_dinov2s_file_still_gets_the_older_model(caplog):
-    assert default_run({}) == default_run({"encoder.weights": WEIGHTS.fetch()}) == EVERYDAY
-    assert default_run({"encoder.weights": DINOv2Small.source.fetch()}) == PHOTO_MODEL
-    assert "older model" in caplog.text
 
 
 def test_a_users_run_keeps_its_name(tiny_run):

@@ -77,7 +77,7 @@ def test_a_synthetic_image_shows_a_pair_of_words_that_no_photo_does():
     made, shown = both[[len(pairs)]], torch.tensor([[1.0, 0, 0, 0, 0, 1]])
     torch.testing.assert_close(made.features, shown, atol=0.2, rtol=0)
     torch.testing.assert_close(made.patches[0], torch.cat([shown - 1, shown + 1]), atol=0.2, rtol=0)
-    assert len(both) == len(pairs) + 1 and len(both.first(3)) == 3
+    assert len(both) == len(pairs) + 1
     assert torch.equal(both[[5, 0]].patches, photos[[5, 0]].patches)
 
 
@@ -88,8 +88,16 @@ def test_the_shrink_gets_the_phrases_of_an_images_other_captions():
     assert found[2][0] == "a mat" and found[3] == ["an owl"]
 
 
-@pytest.mark.parametrize("model", ["phi_lstm", "swell_shrink"])
-def test_the_text_stage_comes_first_and_teaches_new_words(model):
+def test_text_gives_a_model_of_features_new_words_and_no_stage():
+    Path("text.txt").write_text("a red owl sits above a blue square\n" * 30)
+    result = run_cli("train", *STAGED["flat"], "train.epochs=1", "data.text=text.txt", "run_dir=r")
+    assert result.status == 0, result.err
+    run = RunFolder(Path("r"))
+    assert "owl" in run.vocabulary() and {epoch["stage"] for epoch in run.history()} == {"model"}
+
+
+def test_the_shrinks_text_stage_comes_first_and_teaches_new_words():
+    model = "swell_shrink"
     Path("text.txt").write_text("a red owl sits above a blue square\n" * 30)
     options = [*STAGED[model], "train.epochs=1", "text_stage.epochs=1", "text_stage.batch_size=20"]
     options += ["data.text=text.txt", "run_dir=run", "train.monitor=loss"]
@@ -97,7 +105,7 @@ def test_the_text_stage_comes_first_and_teaches_new_words(model):
     assert result.status == 0, result.err
     run = RunFolder(Path("run"))
     text, main = run.history()[-2:]
-    photos = 24 if model == "swell_shrink" else 60
+    photos = 24
     assert (text["stage"], text["step"]) == ("text", -(-(5 * photos + 30) // 20))
     assert (main["stage"], main["step"]) == ("model", 5 * photos // 20)
     assert "owl" in run.vocabulary()

@@ -13,9 +13,9 @@ from phicap.chunking.pair import Pair
 from phicap.cli.main import main
 from phicap.data.regions import Region
 from phicap.models.phi_lstm.refinement import PhraseStage
-from phicap.models.swell_shrink.alignment import Aligner
-from phicap.models.swell_shrink.swell import DenseCaptioner
 from phicap.runs.folder import RunFolder
+from phicap.swell.alignment import Aligner
+from phicap.swell.dense_captioner import DenseCaptioner
 from phicap.text.vocabulary import Vocabulary
 from phicap.training.examples import Examples
 from phicap.training.gradient import Gradient
@@ -63,7 +63,7 @@ def stages():
         examples = Examples([model.example(pair) for pair in pairs], images, inputs)
         yield model, examples
         if name == "phi_lstm":
-            yield PhraseStage(model).eval(), examples
+            yield PhraseStage(model, model.phrase_decoder).eval(), examples
     settings, vocabulary = model.settings.swell, Vocabulary(["a", "b", "c"])
     maps = batch_of_maps(torch.randn(len(pairs), 4, 4, 4))
     phrases = [[text] * (1 + at) for at, (text, _) in enumerate(CAPTIONS)]

@@ -8,8 +8,8 @@ from pycocoevalcap.cider.cider import Cider
 
 from phicap.metrics.faults import dangles, faults, repeats
 from phicap.metrics.scores import Scorer
-from phicap.models.self_critical import SelfCritical
 from phicap.runs.folder import RunFolder
+from phicap.training.self_critical import SelfCritical
 from tests.helpers import MODELS, TINY, curves, random_images, run_cli, tiny_model, weights
 
 WORDS = "a red dog cat runs with"

@@ -12,8 +12,8 @@ from torch.overrides import TorchFunctionMode
 from phicap import testing
 from phicap.data.regions import Region
 from phicap.inputs.batch import ImageBatch
-from phicap.models.swell_shrink.alignment import Aligner
-from phicap.models.swell_shrink.swell import DenseCaptioner
+from phicap.swell.alignment import Aligner
+from phicap.swell.dense_captioner import DenseCaptioner
 from phicap.text.vocabulary import Vocabulary
 from phicap.training.gradient import Gradient
 from phicap.training.loader import Part

@@ -5,11 +5,11 @@ import sys
 import numpy as np
 import torch
 from PIL import Image
-from transformers import Dinov2Model
+from transformers import SiglipVisionModel
 
 if __name__ == "__main__":
-    network = Dinov2Model.from_pretrained(sys.argv[1], local_files_only=True)
+    network = SiglipVisionModel.from_pretrained(sys.argv[1], local_files_only=True)
     image = Image.open(sys.argv[2]).convert("RGB").resize((224, 224))
-    pixels = (np.asarray(image) / 255 - (0.485, 0.456, 0.406)) / (0.229, 0.224, 0.225)
+    pixels = np.asarray(image) / 127.5 - 1
     with torch.no_grad():
         network(torch.tensor(pixels, dtype=torch.float32).permute(2, 0, 1)[None])

@@ -31,9 +31,10 @@ from phicap.inference.trained import TrainedRun
 from phicap.inputs.batch import ImageTable
 from phicap.inputs.cache import FeatureStore
 from phicap.inputs.encoders.base import load_encoder
-from phicap.inputs.encoders.dinov2_small import DINOv2Small
+from phicap.inputs.encoders.siglip_base import WEIGHTS
 from phicap.inputs.hub_files import fetch
 from phicap.inputs.source import EncoderSource
+from phicap.inputs.split import Split
 from phicap.launch.overrides import compose_config
 from phicap.metrics.scores import Scorer
 from phicap.models.base import InputShape
@@ -44,7 +45,7 @@ from phicap.pipelines.evaluate import caption_all
 from phicap.pipelines.fingerprints import Fingerprints
 from phicap.pipelines.pairs import caption_pairs
 from phicap.pipelines.setup import input_setup
-from phicap.training.examples import Split, Splits
+from phicap.training.examples import Examples
 from phicap.training.loop import fit
 
 SCORED_IMAGES = 5000
@@ -99,7 +100,7 @@ def training(setting: Setting, name: str, precision: str) -> Work:
     model: Any = build_model(config.model, vocabulary, InputShape(table[[0]].features.shape[1]))
     chunker = load_chunker(config.chunker) if model.reads_phrases else None
     pairs = caption_pairs([x for its in images for x in its.captions], model, chunker, config.text)
-    examples, _ = model.examples(Splits(split := Split.of(images, pairs, table), split))
+    examples = Examples.of(model, Split.of(images, pairs, table))
     model.prepare(examples.examples)
     model.standardise(table)
     if setting.baseline:
@@ -175,8 +176,8 @@ def extraction(setting: Setting) -> Work:
 def first_caption(setting: Setting) -> Work:
     photo = setting.scratch / "0.jpg"
     if not setting.baseline:
-        return Work(lambda: _call("-m", "phicap", "caption", photo, "--run=bundled", "device=cpu"))
-    folder = fetch(DINOv2Small.source.repository, DINOv2Small.source.revision)
+        return Work(lambda: _call("-m", "phicap", "caption", photo, "device=cpu"))
+    folder = fetch(WEIGHTS.repository, WEIGHTS.revision)
     return Work(lambda: _call(Path(__file__).with_name("encode_photo.py"), folder, photo))
 
 

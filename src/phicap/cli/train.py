@@ -3,7 +3,7 @@
 examples:
   phicap train                                   phi-LSTM on generated scenes; needs nothing
   phicap train data=flickr8k data.root=FOLDER    phi-LSTM on Flickr8k
-  phicap train data=custom data.root=FOLDER init_from=bundled    fine-tune on your own photos
+  phicap train data=custom data.root=FOLDER init_from=everyday    fine-tune on your own photos
   phicap train -m model=flat,phi_lstm seed=1,2   a sweep of four runs
   phicap train run_dir=runs/mine                 begins that run or, if it was stopped, goes on
   phicap train --config-dir runs/mine seed=2     that run again, with another seed
@@ -39,7 +39,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(options: Namespace) -> int:
     import yaml
 
-    from phicap.launch.inherit import with_inherited
+    from phicap.launch.inherit import as_typed, with_inherited
     from phicap.launch.overrides import compose_config
 
     given = options.overrides
@@ -51,8 +51,12 @@ def run(options: Namespace) -> int:
     if options.multirun:
         from phicap.launch.sweep import sweep
 
-        done = sweep(overrides, train_and_print, set_up_job)
-        return 2 if done.failed and not done.runs else int(bool(done.failed or done.unreadable))
+        done = sweep(
+            overrides, lambda values, job: train_and_print(values, as_typed(job, given)), set_up_job
+        )
+        if done.failed and not done.runs:
+            return 2
+        return 1 if done.failed or done.unreadable else 0
     values = compose_config(overrides)
     if options.show_config:
         print(yaml.safe_dump(values, sort_keys=False, allow_unicode=True), end="")

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from phicap.decoding.word_search import PrimedDecoder
-from phicap.nn.step_decoder import BITS_PER_NAT, DecoderState
+from phicap.nn.step_decoder import BITS_PER_NAT, DecoderState, Sequences
 
 
 @dataclass(frozen=True)
@@ -34,7 +34,13 @@ class EnsembleDecoder:
 
     def primed(self) -> PrimedDecoder:
         start = EnsembleState.of([member.start for member in self.members])
-        return PrimedDecoder(self, start, self.members[0].indicator and self.indicator)
+        first = self.members[0]
+        indicator = self.indicator if first.indicator else None
+        return PrimedDecoder(self, start, indicator, self.compose if first.compose else None)
+
+    def compose(self, sequences: Sequences, rows: Tensor) -> Tensor:
+        vectors = [member.compose(sequences, rows) for member in self.members if member.compose]
+        return torch.cat(vectors, dim=1)
 
     def advance(
         self, state: DecoderState, rows: Tensor, table: Tensor, ids: Tensor

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from phicap.decoding.beam import IMPOSSIBLE, Choices, Hypothesis, PruneBy, beam_search
-from phicap.nn.step_decoder import DecoderState
+from phicap.nn.step_decoder import DecoderState, Sequences
 from phicap.text.vocabulary import END, UNKNOWN
 
 ROWS_PER_BLOCK = 512
@@ -35,7 +35,12 @@ class PrimedDecoder(NamedTuple):
     decoder: Searchable
     start: DecoderState
     indicator: Callable[[Tensor], Tensor] | None = None
-    """A classifier of its hidden states, which gives margins (N, 1)."""
+    """This classifies the decoder's hidden states, and gives margins (N, 1)."""
+    compose: Callable[[Sequences, Tensor], Tensor] | None = None
+    """Given sequences and their images' rows, this returns one vector for each sequence.
+
+    Without it, a sequence's vector is its last hidden state.
+    """
 
 
 class WordSearch:

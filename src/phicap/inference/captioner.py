@@ -1,12 +1,10 @@
 """Captioning images from Python."""
 
-import logging
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import replace
 from itertools import islice
-from pathlib import Path
 from threading import Lock
 from typing import Any, NamedTuple
 
@@ -21,17 +19,13 @@ from phicap.inference.options import phrases_to_include, require_count, with_alt
 from phicap.inference.trained import TrainedRun
 from phicap.inputs.batch import ImageBatch
 from phicap.inputs.encoders.base import parse_encoder
-from phicap.inputs.encoders.dinov2_small import DINOv2Small
-from phicap.inputs.weights import checksum
 from phicap.inputs.workers import in_workers
 from phicap.models.settings import CaptionOptions
 from phicap.runs.finding import run_path
-from phicap.runs.shipped import EVERYDAY, PHOTO_MODEL, SHIPPED
+from phicap.runs.shipped import EVERYDAY, SHIPPED
 from phicap.text.caption import Caption, Phrase, SubCaption
 
 _LOADING = Lock()
-
-log = logging.getLogger(__name__)
 
 
 class _Photo(NamedTuple):
@@ -39,35 +33,25 @@ class _Photo(NamedTuple):
     preprocessed: object
 
 
-def default_run(overrides: Mapping[str, Any]) -> Path:
-    """A call that brings the former default's encoder still gets that model."""
-    file = overrides.get("encoder.weights")
-    if file and checksum(Path(file).expanduser()) == DINOv2Small.published_checksum():
-        log.warning(
-            "encoder.weights is DINOv2's file, so this is the older model, `bundled`. "
-            "Drop it to get `everyday`, which knows far more."
-        )
-        return PHOTO_MODEL
-    return EVERYDAY
-
-
 class Captioner:
     """A trained model with its encoder. Make one with `Captioner.load`."""
 
     def __init__(self, run: TrainedRun) -> None:
-        self._run, self._needs = run, run.model.settings.needs
-        self._generator, self._source = run.generator(), run.source()
+        self._run = run
+        self._needs = run.model.settings.needs
+        self._generator = run.generator()
+        self._source = run.source()
         self._least_side = self._source.load()
 
     @classmethod
     def load(
         cls, run: str | os.PathLike[str] | None = None, overrides: Mapping[str, Any] | None = None
     ) -> "Captioner":
-        """Loads a run, an exported one, "hf:NAME", "bundled", or "everyday", the default.
+        """Loads a run, an exported one, "hf:NAME", or "everyday", the default.
 
         `overrides` takes the keys of `phicap caption`: `{"search.bs": 5, "device": "cpu"}`.
         """
-        path = default_run(overrides or {}) if run is None else run_path(run)
+        path = EVERYDAY if run is None else run_path(run)
         return cls(TrainedRun.load(path, overrides or {}))
 
     @property
@@ -77,7 +61,7 @@ class Captioner:
 
     @property
     def reads_regions(self) -> bool:
-        """Whether it is a swell-shrink run, which has sub-captions and can summarize phrases."""
+        """Says whether this is a swell-shrink run, which can summarize phrases."""
         return "regions" in self._needs
 
     def caption(
@@ -89,7 +73,7 @@ class Captioner:
         count: int = 1,
         words: Iterable[str] | str = (),
     ) -> list[Caption]:
-        """A caption for each image. Raises `ImageError` if one cannot be read.
+        """Returns a caption for each image. Raises `ImageError` if one cannot be read.
 
         It contains every phrase of `include`, and has up to `count` - 1 `alternatives`.
         `words` are further things that it may name.
@@ -112,7 +96,8 @@ class Captioner:
     ) -> Iterator[Caption | ImageError]:
         """Yields each image's caption, or its error, in order and as it is made."""
         require_count(count)
-        included, nouns = phrases_to_include(self._run.model, include), checked_words(words)
+        included = phrases_to_include(self._run.model, include)
+        nouns = checked_words(words)
         if nouns and not self._run.search.open_vocabulary:
             raise PhicapError(
                 "Words can be added only with search.open_vocabulary=true, which `everyday` has."
@@ -133,7 +118,7 @@ class Captioner:
             yield from (item if isinstance(item, ImageError) else next(captions) for item in batch)
 
     def summarize(self, phrases: Iterable[Phrase | str], size: Size | None = None) -> Caption:
-        """The caption that a swell-shrink run makes of these phrases, the most salient first.
+        """Returns the caption that a swell-shrink run makes of phrases, the most salient first.
 
         A run that reads boxes needs each phrase's, and the `size` of their image.
         """
@@ -181,7 +166,10 @@ class Captioner:
             yield caption
 
     def _sub_captions(self, regions: Sequence[Region]) -> tuple[SubCaption, ...]:
-        """Section 4.3, but each is summarized afresh: a backward LSTM has seen what follows."""
+        """Returns the caption after each further region, as in the paper's section 4.3.
+
+        Each is summarized afresh, since a backward LSTM has already seen the later regions.
+        """
         parts = [regions[:count] for count in range(1, len(regions) + 1)]
         captions = self._generator.caption(ImageBatch.of_regions(parts), self._run.search)
         both = zip(parts, captions, strict=True)

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from phicap.data.settings import DataSettings
 from phicap.errors import PhicapError, first_line
+from phicap.inference.registry import stored_source
 from phicap.inputs.encoders.base import ENCODERS, Encoder, load_encoder, parse_encoder
 from phicap.inputs.feature_files.base import FeatureFile
 from phicap.inputs.identity import FOREIGN
@@ -16,7 +17,7 @@ from phicap.models.base import CaptionGenerator, CaptionModel, InputShape
 from phicap.models.ensemble import Ensemble
 from phicap.models.registry import build_model, parse_model
 from phicap.models.settings import SearchSettings
-from phicap.models.wrappers import checked, checker_for, wrapped
+from phicap.rerankers.registry import checked, checker_for, with_rerankers
 from phicap.runs.folder import CONFIG, RunFolder
 from phicap.runs.probe import check_probe
 from phicap.utils.devices import pick_device
@@ -37,12 +38,12 @@ OVERRIDABLE = (
 class TrainedRun:
     folder: RunFolder
     config: dict[str, Any]
-    """The stored config, with the overrides applied."""
+    """This is the stored config, with the overrides applied."""
     members: list[CaptionModel[Any]]
-    """One model, unless the run is an ensemble."""
+    """There is one model, unless the run is an ensemble."""
     search: SearchSettings
     rerankers_from: RunFolder | None = None
-    """Another run, whose rerankers take the place of this one's."""
+    """If given, this run's rerankers take the place of the loaded run's."""
 
     @classmethod
     def load(
@@ -60,12 +61,12 @@ class TrainedRun:
 
     @property
     def stored(self) -> RunFolder:
-        """Where the model lies. `folder` has its data's fingerprints, and takes its results."""
+        """Returns where the model lies. Fingerprints and results are always in `folder`."""
         return self.folder.kept
 
     @property
     def rerankers(self) -> RunFolder:
-        """The folder that holds what consensus and the noun bank need."""
+        """Returns the folder that holds what consensus and the noun bank need."""
         return self.rerankers_from or self.stored
 
     @property
@@ -78,20 +79,20 @@ class TrainedRun:
 
     def generator(self) -> CaptionGenerator:
         joined = Ensemble(self.members) if len(self.members) > 1 else self.model
-        return wrapped(joined, self.search, self.rerankers, self.encoder, self._checker)
+        return with_rerankers(joined, self.search, self.rerankers, self.encoder, self._checker)
 
     def source(
         self, file: FeatureFile | None = None, data: DataSettings | None = None
     ) -> InputSource[Any]:
-        """`file` is `data.features`, opened. New photos need none."""
+        """Returns the source of inputs. `file` is the opened `data.features`, if that is used."""
         return checked(self.models_source(file, data), self._checker)
 
     def models_source(
         self, file: FeatureFile | None = None, data: DataSettings | None = None
     ) -> InputSource[Any]:
-        """Without what only `search.check` reads."""
+        """Returns the source of inputs, without what only `search.check` reads."""
         setup = InputSetup(data or self.data, self.stored.encoder(), self.encoder, file)
-        return self.model.input_source(self.model.settings, setup, self.stored)
+        return stored_source(self.model.settings, setup, self.stored)
 
     def encoder(self) -> Encoder:
         return self._encoder
@@ -102,7 +103,7 @@ class TrainedRun:
 
     @cached_property
     def _encoder(self) -> Encoder:
-        """Only the one that made the features that the run was trained on."""
+        """Loads the encoder, which must be the one that made the features of training."""
         if (identity := self.stored.encoder()).checksum == FOREIGN:
             raise PhicapError(
                 f"{self.folder.path} was trained on features from weights that phicap does not "
@@ -144,10 +145,10 @@ def _is_its_own_data(stored: Mapping[str, Any], overrides: Mapping[str, Any]) ->
 def _stored_model(
     run: RunFolder, folder: RunFolder, overrides: Mapping[str, Any]
 ) -> CaptionModel[Any]:
-    """`folder` is the run's own, or a member's."""
+    """Loads the model in `folder`, which is the run itself or one of its members."""
     moved = {key: value for key, value in overrides.items() if key.startswith("model.")}
     settings, _ = parse_model(with_values(stored_config(folder), moved))
-    if (channels := run.record().get("channels")) is None:  # Earlier releases did not record it.
+    if (channels := run.record().get("channels")) is None:  # Not every stored run records it.
         channels = len(folder.weights().get("patch_input.channels.mean", ()))
     with own_random_state():  # Loading leaves the caller's random state alone.
         model = build_model(settings, run.vocabulary(), InputShape(run.encoder().width, channels))
@@ -156,7 +157,7 @@ def _stored_model(
 
 
 def stored_config(folder: RunFolder) -> dict[str, Any]:
-    """Checked, so that a damaged file is named."""
+    """Returns the run's config after checking it, so that a damaged file is named."""
     config = folder.kept.config() | {"data": folder.config()["data"]}
     try:
         (model, search), encoder = parse_model(config), parse_encoder(config["encoder"])

@@ -118,10 +118,15 @@ class FeatureStore(EncoderStore):
 
 
 def encoder_key(encoder: Encoder) -> str:
-    # The exact paths add nothing, so that caches from before the lossy ones still serve.
-    lossy = [x for x in (encoder.least_side, encoder.settings.precision) if x and x != "float32"]
-    own = encoder.settings.model_dump(mode="json", exclude=set(EncoderSettings.model_fields))
-    of_plugin = [*code_digest(type(encoder)), *own.items()]
-    trained = [tensors_checksum(encoder.trained)] if encoder.trained else []
-    identity = encoder.identity.exact_part
-    return cache_key(VERSION, identity, *lossy, *of_plugin, *trained)
+    """Returns a key made of all that decides what the encoder makes of a photo."""
+    settings = encoder.settings
+    plugin_settings = settings.model_dump(mode="json", exclude=set(EncoderSettings.model_fields))
+    return cache_key(
+        VERSION,
+        encoder.identity.exact_part,
+        encoder.least_side,
+        settings.precision,
+        code_digest(type(encoder)),
+        plugin_settings,
+        tensors_checksum(encoder.trained),
+    )

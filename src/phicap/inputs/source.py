@@ -39,12 +39,12 @@ class InputSetup:
     data: DataSettings
     identity: EncoderIdentity
     encoder: Callable[[], Encoder]
-    """A function, because a run on a file of features may have no encoder to load."""
+    """This is a function, because a run on a file of features may have no encoder to load."""
     file: FeatureFile | None = None
 
 
 class InputSource(ABC, Generic[Photo]):
-    """`Photo` is what it keeps of a new photo until its batch is full."""
+    """Makes a model's batches. `Photo` is what it keeps of a new photo until a batch is full."""
 
     def __init__(self, setup: InputSetup) -> None:
         self.setup = setup
@@ -52,6 +52,11 @@ class InputSource(ABC, Generic[Photo]):
     @cached_property
     def encoder(self) -> Encoder:
         return self.setup.encoder()
+
+    @property
+    def location(self) -> Path:
+        """Returns the place of the extracted inputs, to show to the user."""
+        return Path(self.setup.data.root or "")
 
     @abstractmethod
     def extract(self, captions: CaptionSet, splits: Sequence[str]) -> CaptionSet:
@@ -61,7 +66,7 @@ class InputSource(ABC, Generic[Photo]):
     def columns(self, images: Sequence[CaptionedImage]) -> ImageTable: ...
 
     def table(self, images: Sequence[CaptionedImage]) -> ImageTable:
-        """It follows `extract`."""
+        """Returns what the model reads of these images. `extract` must have run before."""
         if not self.setup.data.shuffle_features:
             return self.columns(images)
         log.warning("Features are shuffled among images. This is a control, not a model to use.")
@@ -73,7 +78,7 @@ class InputSource(ABC, Generic[Photo]):
 
     @abstractmethod
     def preprocess(self, image: Image.Image, source: ImageSource) -> Photo:
-        """All that can fail for one new photo."""
+        """Does all that can fail for one new photo."""
 
     @abstractmethod
     def batch(self, photos: Sequence[Photo]) -> ImageBatch: ...
@@ -84,7 +89,8 @@ class EncoderSource(InputSource[Tensor]):
 
     def __init__(self, setup: InputSetup, needs: Set[Need], grid: int) -> None:
         super().__init__(setup)
-        self.needs, self.grid = needs, grid
+        self.needs = needs
+        self.grid = grid
 
     @cached_property
     def _features(self) -> FeatureStore | None:
@@ -97,9 +103,10 @@ class EncoderSource(InputSource[Tensor]):
 
     @property
     def location(self) -> Path:
-        """Of the extracted inputs."""
-        store, file = self._features or self._maps, self.setup.file
-        return file.path if file else store.folder if store else Path(self.setup.data.root or "")
+        if self.setup.file:
+            return self.setup.file.path
+        store = self._features or self._maps
+        return store.folder if store else super().location
 
     def extract(self, captions: CaptionSet, splits: Sequence[str]) -> CaptionSet:
         if file := self.setup.file:
@@ -175,7 +182,7 @@ def readable(
 
 
 def identity_of_features(file: FeatureFile | None, encoder: Encoder) -> EncoderIdentity:
-    """That of `encoder`, unless the file's features are known not to be its."""
+    """Returns the encoder's identity, marked as foreign if it did not make the file's features."""
     identity = encoder.identity
     if identity.checksum == FOREIGN:
         if file is None:

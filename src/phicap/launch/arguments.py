@@ -34,7 +34,7 @@ QUOTED = re.compile(r"""(['"])(.*)\1""")
 
 
 def separate(arguments: Sequence[str]) -> tuple[list[str], list[str]]:
-    """Files, then overrides. A file that exists is a file, even if it is called `lr=0.1`."""
+    """Returns the files and the overrides. A file that exists is one, even if called `lr=0.1`."""
     files: list[str] = []
     overrides: list[str] = []
     for argument in arguments:
@@ -44,7 +44,7 @@ def separate(arguments: Sequence[str]) -> tuple[list[str], list[str]]:
 
 
 def take_paths(overrides: Sequence[str]) -> tuple[dict[str, str | None], list[str]]:
-    """The overrides that set paths, by key, and the rest."""
+    """Returns the overrides that set paths, by key, and the rest."""
     paths: dict[str, str | None] = {}
     rest = []
     for override in overrides:
@@ -63,7 +63,7 @@ def take_paths(overrides: Sequence[str]) -> tuple[dict[str, str | None], list[st
 
 
 def override_values(overrides: Sequence[str]) -> dict[str, Any]:
-    """Overrides for a stored run, by dotted key."""
+    """Returns the overrides for a stored run, by dotted key."""
     paths, rest = take_paths(overrides)
     if not rest:
         return paths

@@ -17,7 +17,7 @@ from phicap.launch.overrides import (
     compose_config,
     compose_file,
 )
-from phicap.runs.migrations import with_added_keys
+from phicap.runs.upgrade import with_added_keys
 from phicap.utils.files import read_text
 from phicap.utils.settings import flatten, parse_yaml
 

@@ -39,7 +39,7 @@ def parsed_values(overrides: list[str]) -> dict[str, Any]:
 
 
 def stored_run_values(overrides: Sequence[str]) -> dict[str, Any]:
-    """As `override_values`, but `data=NAME` stands for all the keys of that data set."""
+    """Returns the overrides by dotted key. `data=NAME` stands for all keys of that data set."""
     values = override_values(overrides)
     if values.pop("data", None) is None:
         return values
@@ -48,7 +48,7 @@ def stored_run_values(overrides: Sequence[str]) -> dict[str, Any]:
 
 
 def compose_file(file: Path, search_path: list[str]) -> dict[str, Any]:
-    """A primary config of the user's, with its defaults list."""
+    """Composes a primary config of the user's, with its defaults list."""
     with hydra_errors([]), own_hydra(file.parent.resolve()):
         config = compose(file.name, [f"{SEARCH_PATH}={as_value(search_path)}"])
         values: Any = OmegaConf.to_container(config, resolve=True)
@@ -66,8 +66,11 @@ def plain_config(config: DictConfig, paths: dict[str, str | None]) -> dict[str, 
     for section in ("data", "encoder", "chunker", "text", "model", "search", "train"):
         if not isinstance(values.get(section), dict):
             raise PhicapError(f"{section} is a group of keys. Set one, as in {section}.KEY=VALUE.")
-    if "swell" not in values["model"]:  # In a sweep over models, only some have one.
-        paths = {key: path for key, path in paths.items() if key != "model.swell.reuse"}
+    # In a sweep over models, a path under `model` is for only those that have its key.
+    keys = flatten(values)
+    paths = {
+        key: path for key, path in paths.items() if key in keys or not key.startswith("model.")
+    }
     return with_values(values, paths)
 
 
@@ -93,7 +96,7 @@ def hydra_errors(overrides: Sequence[str]) -> Iterator[None]:
 
 @contextmanager
 def own_hydra(folder: Path | None = None) -> Iterator[Any]:
-    """Hydra's one instance is put aside meanwhile, since the caller may be a Hydra application."""
+    """Yields a Hydra of our own. The caller may be a Hydra application, whose own is put aside."""
     start: Any = initialize_config_dir if folder else initialize_config_module
     with _HYDRAS_TURN:
         callers, GlobalHydra.instance().hydra = GlobalHydra.instance().hydra, None
@@ -107,8 +110,8 @@ def own_hydra(folder: Path | None = None) -> Iterator[Any]:
 
 
 def with_plugin_configs(overrides: Sequence[str]) -> list[str]:
-    """The plug-ins' folders follow any that the user has put on Hydra's search path."""
-    if not (folders := [f"file://{folder}" for folder in dict.fromkeys(config_folders())]):
+    """Adds the plug-ins' folders to Hydra's search path, after any of the user's."""
+    if not (folders := [f"file://{folder}" for folder in dict.fromkeys(config_folders(overrides))]):
         return list(overrides)
     given = [x for x in overrides if x.startswith(f"{SEARCH_PATH}=")]
     paths = [*override_values(given).get(SEARCH_PATH, []), *folders]
@@ -116,7 +119,7 @@ def with_plugin_configs(overrides: Sequence[str]) -> list[str]:
 
 
 def as_overrides(config: Mapping[str, Any]) -> list[str]:
-    """What a user would type for these values."""
+    """Returns what a user would type for these values."""
     return [
         f"{key}={as_value(value, key.lstrip('+') in PATH_KEYS)}"
         for key, value in flatten(config).items()
@@ -142,7 +145,7 @@ def _compose(overrides: Sequence[str]) -> DictConfig:
 
 
 def _known_keys(overrides: Sequence[str]) -> list[str]:
-    """They depend on the groups that were chosen. Of a sweep's choices, the first is taken."""
+    """Returns the keys of the chosen groups. Of a sweep's choices, the first is taken."""
     groups = ("data", "encoder", "chunker", "model", "experiment")
     chosen = [text.partition(",")[0] for text in overrides if text.partition("=")[0] in groups]
     try:

@@ -16,14 +16,11 @@ from phicap.chunking.tagger import bundled_tagger
 from phicap.errors import PhicapError
 from phicap.inputs.batch import ImageBatch, Need
 from phicap.inputs.hub_files import HubModel
-from phicap.inputs.photo_source import PhotoSource
-from phicap.inputs.source import InputSetup, InputSource
 from phicap.inputs.weights import quietly
 from phicap.models.base import Beam, CaptionModel, InputShape
 from phicap.models.hub_inputs import CONTINUING, HubInputs
 from phicap.models.settings import CaptionOptions, ModelSettings, SearchSettings
 from phicap.nn.frozen import store_only_trained
-from phicap.runs.folder import RunFolder
 from phicap.text.caption import Caption, Phrase
 from phicap.text.tokens import word_places
 from phicap.text.vocabulary import Vocabulary
@@ -68,10 +65,6 @@ class HubCaptioner(CaptionModel[Any]):
         self.files = HubModel.find(settings.source, "--run", settings.revision)
         store_only_trained(self)  # Nothing is.
         self._loaded: dict[object, tuple[Any, HubInputs]] = {}
-
-    @staticmethod
-    def input_source(settings: Any, setup: InputSetup, run: RunFolder) -> InputSource[Any]:
-        return PhotoSource(setup)
 
     def loaded(self, search: HubSearchSettings) -> tuple[Any, HubInputs]:
         """Returns the network and what makes its inputs.

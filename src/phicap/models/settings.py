@@ -25,16 +25,16 @@ class ModelSettings(Settings):
 
     @property
     def needs(self) -> set[Need]:
-        """Which fields of an `ImageBatch` the model reads."""
+        """Returns the fields of an `ImageBatch` that the model reads."""
         return {"features"}
 
     @property
     def grid(self) -> int:
-        """How many patches a side it reads at most, if it needs patches."""
+        """Returns the most patches a side that the model reads, if it needs patches."""
         return 8
 
     def resolved(self) -> Self:
-        """With what it takes over from another run, so that the stored config is true."""
+        """Returns these settings with what they leave open pinned down, for the stored config."""
         return self
 
 
@@ -52,6 +52,7 @@ class SearchSettings(Settings):
     check: bool
     check_threshold: Probability
     check_weight: NonNegativeFloat
+    rerankers: list[str]
     temperature: NonNegativeFloat | None
     top_k: PositiveInt | None
     top_p: Annotated[float, Field(gt=0, le=1)] | None
@@ -59,7 +60,7 @@ class SearchSettings(Settings):
 
     @property
     def sampling(self) -> Sampling | None:
-        """A temperature of 0 means search, as elsewhere it means greedy search."""
+        """Returns how to sample, or None for beam search, which a temperature of 0 means too."""
         if self.temperature == 0 or not (self.temperature or self.top_k or self.top_p):
             return None
         return Sampling(self.temperature or 1, self.top_k, self.top_p or 1, self.seed)
@@ -69,13 +70,13 @@ class SearchSettings(Settings):
         return (self.top_k or sys.maxsize) if self.sampling else self.bs
 
     def run(self, steps: Steps[State], state: State, hidden_BK: Tensor) -> list[list[Hypothesis]]:
-        """Each image's beam, or as many samples. `hidden_BK` is the decoder's, at the start."""
+        """Returns each image's beam, or as many samples. `hidden_BK` is the first state."""
         if self.sampling:
             return sample(steps, state, hidden_BK, self.bs, self.sampling)
         return beam_search(steps, state, len(hidden_BK), self.bs, self.prune_by)
 
     def ranked(self, beam: list[Hypothesis]) -> list[Hypothesis]:
-        """The best of several samples would be no sample."""
+        """Sorts a beam. Samples keep their order, since the best of several is no sample."""
         return beam if self.sampling else best_first(beam, self.length_exponent)
 
     @property
@@ -84,7 +85,7 @@ class SearchSettings(Settings):
 
     @property
     def images_per_batch(self) -> int:
-        """So many that search takes about the same memory at any beam width."""
+        """Returns a number with which search takes about the same memory at any beam width."""
         return self._images_with(self.bs)
 
     def _images_with(self, beams: int) -> int:
@@ -92,7 +93,7 @@ class SearchSettings(Settings):
 
 
 Supports = Callable[[int, Sequence[str]], list[float]]
-"""Given an image's row and some texts: the support of each one's most doubtful phrase."""
+"""This takes an image's row and texts, and gives the support of each one's weakest phrase."""
 Search = TypeVar("Search", bound=SearchSettings, covariant=True)
 
 
@@ -100,8 +101,8 @@ Search = TypeVar("Search", bound=SearchSettings, covariant=True)
 class CaptionOptions(Generic[Search]):
     search: Search
     include: tuple[str, ...] = ()
-    """Phrases that every caption must hold, for a model that has `max_included_words`."""
+    """Every caption must hold these phrases. Only a model with `max_included_words` gets any."""
     words: tuple[str, ...] = ()
-    """The user's additions to the noun bank."""
+    """The user adds these to the noun bank."""
     supports: Supports | None = None
-    """With `search.check`. A model that has candidate phrases should drop the doubtful ones."""
+    """`search.check` sets this, so that a model can drop its doubtful candidate phrases."""

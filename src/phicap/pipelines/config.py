@@ -10,13 +10,16 @@ from phicap.chunking.chunkers.base import ChunkerSettings, parse_chunker
 from phicap.data.captions import CaptionSet
 from phicap.data.settings import DataSettings
 from phicap.errors import PhicapError
+from phicap.inference.registry import resolved
 from phicap.inputs.encoders.base import EncoderSettings, parse_encoder
 from phicap.models.registry import MODELS, parse_model
-from phicap.models.self_critical import SelfCriticalSettings
 from phicap.models.settings import ModelSettings, SearchSettings
 from phicap.pipelines.sizing import USUAL_LENGTH, sized_settings, whole_length
 from phicap.runs.folder import RunFolder
+from phicap.runs.shipped import SHIPPED
+from phicap.runs.upgrade import REMOVED_MODELS
 from phicap.text.vocabulary import TextSettings
+from phicap.training.self_critical import SelfCriticalSettings
 from phicap.training.settings import TextStageSettings, TrainSettings
 from phicap.utils.registry import plugins
 from phicap.utils.settings import Settings, flatten, parse_settings, with_values
@@ -37,16 +40,18 @@ class Config(Settings):
     seed: Annotated[int, Field(ge=0, lt=2**63)]
     device: str
     run_dir: Path | None
-    init_from: Annotated[
-        Literal["bundled", "everyday"] | Path | None, Field(union_mode="left_to_right")
-    ]
+    init_from: str | Path | None
     automatic: Annotated[tuple[str, ...], Field(exclude=True)] = ()
-    """The keys that were `auto`. They hold stand-ins until `sized` has seen the data."""
+    """These keys were `auto`. They hold stand-ins until `sized` has seen the data."""
 
     @field_validator("init_from")
     @classmethod
-    def _a_users_own_run(cls, run: str | Path | None) -> str | Path | None:
-        return Path(run) if run == "everyday" and RunFolder(Path(run)).started else run
+    def _a_name_or_a_path(cls, run: str | Path | None) -> str | Path | None:
+        """A model's name stays a name, unless the user has a run that is called so."""
+        if run is None:
+            return None
+        is_name = run in SHIPPED or run in REMOVED_MODELS
+        return run if is_name and not RunFolder(Path(run)).started else Path(run)
 
     @model_validator(mode="after")
     def _a_trained_encoder_has_no_cache(self) -> Self:
@@ -64,7 +69,7 @@ class Config(Settings):
 
     @classmethod
     def parse(cls, values: Mapping[str, Any]) -> "Config":
-        """The chosen parts each say which keys their sections have."""
+        """Checks a config. The chosen parts each say which keys their sections have."""
         flat = flatten(values)
         stand_ins = {key: x for key, x in sized_settings(0, 0).items() if flat.get(key) == "auto"}
         values = with_values(values, stand_ins) | {"automatic": tuple(stand_ins)}
@@ -74,13 +79,14 @@ class Config(Settings):
 
     @property
     def has_text_stage(self) -> bool:
-        return bool(self.data.text and self.text_stage.epochs)
+        """Only a model that reads phrases, in place of a photo, can learn from text alone."""
+        return bool(self.data.text and self.text_stage.epochs and "regions" in self.model.needs)
 
     def resolved(self) -> "Config":
-        return self.model_copy(update={"model": self.model.resolved()})
+        return self.model_copy(update={"model": resolved(self.model)})
 
     def plugins(self) -> dict[str, dict[str, str | None]]:
-        """Those that it names, each with its package."""
+        """Returns the plug-ins that the config names, each with its package."""
         names = {
             "model": self.model.name,
             "encoder": self.encoder.kind,
@@ -90,7 +96,8 @@ class Config(Settings):
         return {x: {"name": names[x], "package": y[0].package} for x, y in offers.items() if y}
 
     def sized(self, captions: CaptionSet) -> "Config":
-        texts, length = captions.captions("train"), USUAL_LENGTH
+        texts = captions.captions("train")
+        length = USUAL_LENGTH
         if "model.max_length" in self.automatic:
             has_own = MODELS.find(self.model.name).has_own_tokenizer
             length = whole_length(texts, None if has_own else self.text.tokenize)
@@ -98,7 +105,7 @@ class Config(Settings):
         return self.parse(with_values(self.model_dump(), {x: sizes[x] for x in self.automatic}))
 
     def stored(self) -> dict[str, Any]:
-        """As a run keeps it: with absolute paths, so that `eval` works from any folder."""
+        """Returns the config with absolute paths, so that `eval` works from any folder."""
         values = self.model_dump()
         paths = {key: value for key, value in flatten(values).items() if isinstance(value, Path)}
         also = {"data.also": [str(path.resolve()) for path in self.data.also]}

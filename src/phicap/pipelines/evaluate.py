@@ -21,7 +21,6 @@ from phicap.metrics.faults import faults
 from phicap.metrics.novelty import novelty, word_use
 from phicap.metrics.scores import Scorer
 from phicap.models.base import CaptionGenerator
-from phicap.models.consensus import consensus_file
 from phicap.models.registry import parse_model
 from phicap.models.settings import CaptionOptions, SearchSettings
 from phicap.pipelines.fingerprints import Fingerprints
@@ -29,6 +28,7 @@ from phicap.pipelines.overlap import Written, with_overlap
 from phicap.pipelines.saved_results import plain_records, results_records, save_results
 from phicap.pipelines.text_only import keep_consensus
 from phicap.pipelines.training_photos import training_photos
+from phicap.rerankers.consensus import consensus_file
 from phicap.runs.folder import PLACE_KEYS, PROBE, RunFolder
 from phicap.runs.probe import require_probed_features
 from phicap.runs.shipped import SHIPPED
@@ -53,56 +53,67 @@ def evaluate(
 ) -> tuple[dict[str, Any], int]:
     """Returns the scores, and how many photos were left out as unreadable."""
     run = TrainedRun.load(path, overrides, OVERRIDABLE)
-    data, extras = run.data, replace(extras, device=str(run.model.device))
+    data = run.data
+    extras = replace(extras, device=str(run.model.device))
     is_foreign = run.folder.exported or path in SHIPPED.values()
     if is_foreign and not (data.root or data.captions or data.scenes):
         raise PhicapError("Name the data set to score it on, as in data=custom data.root=FOLDER.")
     listed = load_captions(data)
     extras.require_usable(listed.require(split))  # So that a bad file shows before the captioning.
+    _describe_split(run, listed, split)
+    fingerprints = Fingerprints(listed, data, run.model.settings)
+    captions, written = caption_split(run, fingerprints, split, count)
+
+    def finish() -> dict[str, Any]:
+        name = _results_name(run.folder, run.config, split)
+        if other := _other_inputs(run, fingerprints, split, written):
+            if "data.name" not in overrides and not is_foreign:
+                log.warning("These are not the %s that the run's %s split had.", other, split)
+            digest = cache_key(listed.fingerprint(split), fingerprints.of_split(split))
+            name += f"-data={digest[:8]}"
+        has_scores = written.images[0].captions or extras.needs_no_references or count > 1
+        scorer = extras.scorer(written.images, data.score_tokenizer) if has_scores else None
+        figures = measured(scorer, captions, split, written, extras)
+        figures = with_overlap(figures, written, split, data.score_tokenizer, extras)
+        if is_foreign and _other_inputs(run, fingerprints, "train"):
+            figures["seen"] = None  # Its own training captions are not here.
+        if not scorer:
+            save_results(run.folder, name, written, figures)
+            file = run.folder.captions(name)
+            log.info(
+                "The %s split has no references to score by. Its results file is %s.", split, file
+            )
+        elif path not in SHIPPED.values():  # The package is no place for results.
+            _save_if_possible(run.folder, name, written, figures)
+        return figures
+
+    return ranks.on_first(finish), len(listed.splits[split]) - len(captions.splits[split])
+
+
+def _describe_split(run: TrainedRun, listed: CaptionSet, split: str) -> None:
+    """Tells the user what was read, and what limits the meaning of its scores."""
     if run.search.consensus and split == "train":
         log.warning("With search.consensus, each training image is ranked by its own references.")
     if not listed.comparable:
         log.warning("%s. The splits are by %s.", NOT_STANDARD, listed.split_by)
     log.info("Read %s.", some(list(listed.files)))
-    if listed.splits[split][0].captions and (warning := few_images(len(listed.splits[split]))):
+    images = listed.splits[split]
+    if images[0].captions and (warning := few_images(len(images))):
         log.warning("%s", warning)
-    images, fingerprints = listed.splits[split], Fingerprints(listed, data, run.model.settings)
-    captions, written = caption_split(run, fingerprints, split, count)
 
-    def finish() -> dict[str, Any]:
-        kept, name = written.images, _results_name(run.folder, run.config, split)
-        if other := _other_inputs(run, fingerprints, split, written):
-            if "data.name" not in overrides and not is_foreign:
-                log.warning("These are not the %s that the run's %s split had.", other, split)
-            name += (
-                f"-data={cache_key(listed.fingerprint(split), fingerprints.of_split(split))[:8]}"
-            )
-        has_scores = kept[0].captions or extras.needs_no_references or count > 1
-        scorer = extras.scorer(kept, data.score_tokenizer) if has_scores else None
-        figures = measured(scorer, captions, split, written, extras)
-        figures = with_overlap(figures, written, split, data.score_tokenizer, extras)
-        if is_foreign and _other_inputs(run, fingerprints, "train"):
-            figures["seen"] = None  # Its own training captions are not here.
-        if scorer and path in SHIPPED.values():  # The package is no place for results.
-            return figures
-        try:
-            save_results(run.folder, name, written, figures)
-        except OSError as error:
-            if not scorer:  # Then that file is all that was asked for.
-                raise
-            log.warning("The results were not saved in %s: %s.", run.folder.path, error.strerror)
-        if not scorer:
-            file = run.folder.captions(name)
-            log.info(
-                "The %s split has no references to score by. Its results file is %s.", split, file
-            )
-        return figures
 
-    return ranks.on_first(finish), len(images) - len(captions.splits[split])
+def _save_if_possible(
+    folder: RunFolder, name: str, written: Written, figures: dict[str, Any]
+) -> None:
+    """A run that cannot be written to is still scored, since the scores are printed too."""
+    try:
+        save_results(folder, name, written, figures)
+    except OSError as error:
+        log.warning("The results were not saved in %s: %s.", folder.path, error.strerror)
 
 
 def results_file(path: Path, split: str, overrides: Mapping[str, Any]) -> Path:
-    """The run's captions of a split, unscored. They are made unless the run holds them."""
+    """Returns the file of a run's captions of a split. They are made if the run lacks them."""
     folder = RunFolder(path)
     file = folder.captions(_results_name(folder, overridden_config(folder, overrides), split))
     if not file.exists():
@@ -118,7 +129,7 @@ def results_file(path: Path, split: str, overrides: Mapping[str, Any]) -> Path:
 def _split_images(
     source: InputSource[Any], given: Fingerprints, split: str
 ) -> tuple[CaptionSet, ImageTable]:
-    """The captions are without the photos that cannot be read."""
+    """Returns the captions without the unreadable photos, and the split's inputs."""
     captions = source.extract(given.captions, [split])
     return captions, source.table(captions.require(split))
 
@@ -128,10 +139,8 @@ def caption_split(
 ) -> tuple[CaptionSet, Written]:
     """Writes up to `count` captions for each image. The set is without the unreadable photos."""
     require_count(count)
-    if (
-        run.search.needs_consensus
-        and not (path := consensus_file(run.rerankers, run.search)).exists()
-    ):
+    path = consensus_file(run.rerankers, run.search)
+    if run.search.needs_consensus and not path.exists():
         if not given.captions.captions("train") or _other_inputs(run, given, "train"):
             raise PhicapError("search.consensus needs the training split that the run had.")
         shuffled = run.folder.config()["data"]["shuffle_features"]
@@ -143,9 +152,9 @@ def caption_split(
     known = ranks.on_first(lambda: training_photos(run.folder, run.data))
     if known is None:
         log.info("Its training images are not known, so nothing checks that these are new to it.")
-    generator, by_phrases = run.generator(), run.model.writes_phrases
+    generator = run.generator()
     captions, images = _split_images(run.source(given.file), given, split)
-    found = _several_each(generator, run.search, images, count, by_phrases)
+    found = _several_each(generator, run.search, images, count, run.model.writes_phrases)
     kept = captions.require(split)
     is_trained_on = given.trained_on(kept, known) if known else None
     firsts, others = [texts[0] for texts in found], [texts[1:] for texts in found]
@@ -155,15 +164,16 @@ def caption_split(
 def _other_inputs(
     run: TrainedRun, given: Fingerprints, split: str, written: Written | None = None
 ) -> str | None:
-    """What differs from all that the run had, if anything does."""
-    record, listed = run.folder.record(), given.captions
+    """Returns what differs between this split and the run's own, if anything does."""
+    record = run.folder.record()
+    listed = given.captions
     known = record.get("data", {}).get(split)
     if known != listed.fingerprint(split) and (known is not None or run.folder.exported):
         return "images and captions"
     if (had := record.get("inputs", {}).get(split)) is not None:
         now = given.of_split(split)
         return " and ".join(x for x in {**now, **had} if had.get(x) != now.get(x)) or None
-    # A run of an earlier release kept no digests. Its results, if any, show what it had.
+    # Not every stored run has digests. Its results, if it has any, show what it had.
     if (
         written
         and (own := run.folder.captions(_results_name(run.folder, run.config, split))).exists()
@@ -186,7 +196,7 @@ def measured(
     written: Written,
     extras: Extras = USUAL,
 ) -> dict[str, Any]:
-    """A split with nothing to score by has no `scorer`."""
+    """Returns all figures of a split's captions. Without references, there is no `scorer`."""
     texts, alternatives = list(written.texts), written.alternatives
     scores = dict.fromkeys([*METRICS, *(SPICE_SCORES if extras.spice else ())])
     signature = f"split:{split}|images:{len(texts)}|references:0"
@@ -231,7 +241,7 @@ def _several_each(
 
 
 def _results_name(folder: RunFolder, config: Mapping[str, Any], split: str) -> str:
-    """The overrides that change the captions name the files, so that none is overwritten."""
+    """Returns a name with the overrides that change the captions, so no file is overwritten."""
     stored = flatten(stored_config(folder))
     used = flatten({"search": parse_model(config)[1].model_dump()})
     used |= {f"data.{x}": config["data"][x] for x in ("shuffle_features", "score_tokenizer")}
@@ -240,6 +250,7 @@ def _results_name(folder: RunFolder, config: Mapping[str, Any], split: str) -> s
     if (phrases := config["data"]["phrases"]) != stored["data.phrases"]:
         used["data.phrases"] = phrases and cache_key(str(Path(phrases).resolve()))[:8]
         changed.append("data.phrases")
+    used["search.rerankers"] = "+".join(used["search.rerankers"]) or "none"
     if used.get("search.prompt"):
         used["search.prompt"] = cache_key(used["search.prompt"])[:8]
     return "-".join([split, *(f"{key.partition('.')[2]}={used[key]}" for key in changed)])

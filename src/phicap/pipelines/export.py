@@ -8,13 +8,13 @@ from typing import Any
 
 from phicap import __version__
 from phicap.errors import PhicapError
+from phicap.inference.registry import strip_for_export
 from phicap.inference.trained import TrainedRun
 from phicap.inputs.identity import FOREIGN
-from phicap.models.consensus import consensus_file
-from phicap.models.swell_shrink.swell_folder import SwellFolder
 from phicap.pipelines.config import Config
 from phicap.pipelines.training_photos import training_photos
 from phicap.reports.model_card import model_card
+from phicap.rerankers.consensus import consensus_file
 from phicap.runs import folder as files
 from phicap.runs.archive import CARD, copy_files, model_files, pack
 from phicap.runs.folder import RunFolder
@@ -24,7 +24,7 @@ from phicap.utils.new_folder import filling, require_folder_name, users_entries
 from phicap.utils.settings import flatten, with_values
 
 RECORDED = (
-    *("format_version", "defaults_version", "encoder", "channels", "plugins", "members"),
+    *("format_version", "encoder", "channels", "plugins", "members"),
     *("trained_encoder", "calibration", "data", "inputs", "fine_tuned"),
 )
 NAMES_OF_MODELS = ("encoder.name", "model.lm", "chunker.model")
@@ -34,8 +34,9 @@ log = logging.getLogger(__name__)
 
 def export(path: Path, into: Path) -> None:
     """Writes a `.zip` file, or else fills a new or empty folder."""
-    is_archive = into.suffix.lower() == ".zip" and not into.is_dir()
-    if into.exists() and (not into.is_dir() or users_entries(into)):
+    target = into.resolve()  # Otherwise `new/../kept.zip` would seem to be free.
+    is_archive = into.suffix.lower() == ".zip" and not target.is_dir()
+    if target.exists() and (not target.is_dir() or users_entries(target)):
         raise PhicapError(f"{into} is there already. Choose another name.")
     if not is_archive:
         require_folder_name(into, "FILE.zip, or a folder")
@@ -48,11 +49,10 @@ def export(path: Path, into: Path) -> None:
         with filling(into, last=files.RECORD) as scratch:
             _write(run, scratch)
         return
-    into = into.resolve()
-    into.parent.mkdir(parents=True, exist_ok=True)
+    target.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory() as place:
         _write(run, Path(place))
-        pack(Path(place), into)
+        pack(Path(place), target)
 
 
 def _write(run: TrainedRun, into: Path) -> None:
@@ -69,8 +69,7 @@ def _write(run: TrainedRun, into: Path) -> None:
         folder.write_config(_without_paths(folder.config()))
     if trained_on := training_photos(run.folder):
         trained_on.write(copy)
-    if (into / files.SWELL).exists():
-        SwellFolder.of(copy).forget_names()
+    strip_for_export(copy)
 
     needs = {"the encoder": run.config["encoder"]["weights"] and "encoder.weights=FILE"}
     for key, given in (("encoder.name", "encoder.weights"), ("model.lm", "model.lm")):

@@ -18,22 +18,34 @@ from phicap.pipelines.evaluate import OVERRIDABLE, caption_split
 from phicap.pipelines.fingerprints import Fingerprints
 from phicap.runs.finding import run_path
 from phicap.runs.folder import START, RunFolder
-from phicap.runs.shipped import EVERYDAY, PHOTO_MODEL
+from phicap.runs.shipped import EVERYDAY
+from phicap.runs.upgrade import REMOVED_MODELS
 from phicap.utils.settings import flatten
-
-WITHOUT_ATTENTION = PHOTO_MODEL.with_name("photo_model_without_attention")
-"""Most of what the photo model knows of an image lies in its attention, and is lost with it."""
 
 log = logging.getLogger(__name__)
 
 
-def bundled_model(attention: bool) -> Path:
-    return PHOTO_MODEL if attention else WITHOUT_ATTENTION
+def parent_of(config: Config) -> RunFolder | None:
+    """Returns the run whose weights a job starts from, if there is one."""
+    if not config.init_from or outlived_parent(config):
+        return None
+    return earlier_run(config.init_from)
 
 
-def earlier_run(init_from: str | Path, attention: bool = True) -> RunFolder:
-    """`attention` says whether the new run has it."""
-    folder = RunFolder(bundled_model(attention) if init_from == "bundled" else run_path(init_from))
+def outlived_parent(config: Config) -> RunFolder | None:
+    """Returns the run in `run_dir` if it began from a model that is no longer shipped.
+
+    It can go on without that model, as its checkpoint has all its weights.
+    """
+    if not (config.run_dir and config.init_from in REMOVED_MODELS):
+        return None
+    folder = RunFolder(config.run_dir)
+    return folder if folder.checkpoint("model").exists() else None
+
+
+def earlier_run(init_from: str | Path) -> RunFolder:
+    """Returns the folder of the model that `init_from` names, if that can be fine-tuned."""
+    folder = RunFolder(run_path(init_from))
     folder.require_finished()
     folder = folder.kept
     stored_config(folder)  # Names the file, if it is damaged.

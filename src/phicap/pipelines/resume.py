@@ -1,7 +1,7 @@
 """What a job may do with the run folder that it is given: begin, go on, or nothing."""
 
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from enum import Enum, auto
 from typing import Any
 
@@ -9,10 +9,9 @@ from phicap.errors import PhicapError
 from phicap.inputs.identity import EncoderIdentity
 from phicap.pipelines.config import Config
 from phicap.runs.checkpoint import Checkpoint
-from phicap.runs.folder import CONFIG, PLACE_KEYS, RESUME, SELF_CRITICAL, RunFolder
-from phicap.runs.migrations import MIGRATIONS, is_newer_default
+from phicap.runs.folder import CONFIG, PLACE_KEYS, RECORD, RESUME, SELF_CRITICAL, RunFolder
 from phicap.text.vocabulary import Vocabulary
-from phicap.utils.settings import flatten, with_values
+from phicap.utils.settings import flatten
 
 EPOCHS, CRITICAL_EPOCHS = "train.epochs", f"{SELF_CRITICAL}.epochs"
 # With any of these changed, the numbers are rounded or drawn otherwise.
@@ -27,36 +26,10 @@ class Plan(Enum):
     DONE = auto()
 
 
-def with_earlier_defaults(config: Config, command: Sequence[str]) -> Config:
-    """If `run_dir` holds a run of an earlier release, the command that began it still means it."""
-    folder = RunFolder(config.run_dir) if config.run_dir else None
-    if not (folder and folder.started and (folder.has_model or folder.checkpoints())):
-        return config
-    stored = flatten(Config.parse(folder.config()).stored())
-    asked, began_with = flatten(config.model_dump()), folder.record().get("defaults_version", 1)
-    asked |= dict.fromkeys(config.automatic, "auto")
-    typed = {argument.lstrip("+").partition("=")[0] for argument in command}
-    kept = {
-        key: stored[key]
-        for key, value in asked.items()
-        if key not in typed and stored.get(key, value) != value
-        if is_newer_default(key, value, began_with)
-    }
-    if not kept:
-        return config
-    log.info("%s keeps its own %s.", folder.path, " ".join(f"{x}={kept[x]}" for x in sorted(kept)))
-    earlier = Config.parse(with_values(config.model_dump(), kept))
-    automatic = tuple(key for key in config.automatic if key not in kept)
-    return earlier.model_copy(update={"automatic": automatic})
-
-
 def plan_for(folder: RunFolder, config: Config) -> Plan:
-    """Refuses a folder whose files this run would overwrite."""
-    if not folder.started and not folder.vacant:
-        raise PhicapError(
-            f"run_dir={folder.path} is not a run, and training would overwrite what is there. "
-            "Choose another run_dir."
-        )
+    """Returns what to do, and refuses a folder whose files this run would overwrite."""
+    if not folder.started:
+        _require_free(folder)
     finished = folder.has_model
     if not finished and not (folder.started and folder.checkpoints()):
         return Plan.BEGIN
@@ -77,6 +50,26 @@ def plan_for(folder: RunFolder, config: Config) -> Plan:
         return Plan.RESUME
     if folder.record().get("diverged") and not finished:
         return Plan.BEGIN
+    differences = [f"  {key}: {stored.get(key)} there, {asked.get(key)} now" for key in keys]
+    raise _refusal(folder, differences, epochs, longer)
+
+
+def _require_free(folder: RunFolder) -> None:
+    if not folder.vacant:
+        raise PhicapError(
+            f"run_dir={folder.path} is not a run, and training would overwrite what is there. "
+            "Choose another run_dir."
+        )
+    if inside := next(folder.path.glob(f"*/{RECORD}"), None):
+        raise PhicapError(
+            f"run_dir={folder.path} holds other runs, such as {inside.parent}, which a run there "
+            "would hide. Choose another run_dir, or add -m to go on with a sweep."
+        )
+
+
+def _refusal(folder: RunFolder, differences: list[str], epochs: str, longer: bool) -> PhicapError:
+    """`epochs` is the key that may grow, and `longer` says whether nothing else was asked for."""
+    finished = folder.has_model
     if longer:
         fix = (
             "It has no checkpoint to go on from. Fine-tune it into another run_dir: init_from=RUN."
@@ -90,20 +83,17 @@ def plan_for(folder: RunFolder, config: Config) -> Plan:
             f"To go on, only {epochs} may grow. Otherwise choose another run_dir, or delete "
             f"{folder.path / RESUME} to start afresh."
         )
-    lines = [f"  {key}: {stored.get(key)} there, {asked.get(key)} now" for key in keys]
     kind = "a finished" if finished else "an unfinished"
-    raise PhicapError(
-        "\n".join([f"{folder.path} holds {kind} run with another {CONFIG}:", *lines, fix])
+    return PhicapError(
+        "\n".join([f"{folder.path} holds {kind} run with another {CONFIG}:", *differences, fix])
     )
 
 
 def _differences(folder: RunFolder, asked: Mapping[str, Any]) -> tuple[dict[str, Any], list[str]]:
-    """The folder's config, and the keys in which it differs."""
+    """Returns the folder's config, and the keys in which it differs from `asked`."""
     stored = flatten(Config.parse(folder.config()).stored())
-    free = {*PLACE_KEYS, *({*MIGRATIONS["free_keys"]} - flatten(folder.written_config()).keys())}
-    return stored, [
-        x for x in {**stored, **asked} if stored.get(x) != asked.get(x) and x not in free
-    ]
+    keys = (key for key in {**stored, **asked} if key not in PLACE_KEYS)
+    return stored, [key for key in keys if stored.get(key) != asked.get(key)]
 
 
 def open_run(
@@ -115,8 +105,9 @@ def open_run(
     read: Mapping[str, Any],
     start: Mapping[str, Any],
 ) -> None:
-    """`read` has the record's entries on the inputs and plug-ins, and `start` describes this job.
+    """Begins a run, or checks that a begun one is given what it had.
 
+    `read` has the record's entries on the inputs and plug-ins, and `start` describes this job.
     A finished run keeps its config, and stays finished, until `close_run`.
     """
     if plan is Plan.BEGIN:
@@ -130,9 +121,8 @@ def open_run(
     for split in ("train", "val"):
         changed[f"{split} split"] = record.get("data", {}).get(split) != read["data"][split]
         for kind, had in record.get("inputs", {}).get(split, {}).items():
-            changed[f"content of the {split} split's {kind}"] = had != read["inputs"][split].get(
-                kind
-            )
+            has = read["inputs"][split].get(kind)
+            changed[f"content of the {split} split's {kind}"] = had != has
     changed["content of data.text"] = record.get("text") != read["text"]
     changed["vocabulary"] = folder.vocabulary().words != vocabulary.words
     changed["encoder"] = not folder.encoder().same_as(encoder)
@@ -155,7 +145,7 @@ def open_run(
 
 
 def close_run(folder: RunFolder, config: Mapping[str, Any], **entries: Any) -> None:
-    """After the new weights are written. If it is cut short, the same command does it again."""
+    """Marks a run as finished. If that is cut short, the same command does it again."""
     folder.note(finished=True, **entries)
     if (extended := folder.extension.path / CONFIG).exists():
         folder.write_config(config)
@@ -163,7 +153,7 @@ def close_run(folder: RunFolder, config: Mapping[str, Any], **entries: Any) -> N
 
 
 def note_divergence(folder: RunFolder) -> None:
-    """There is nothing to go on with in that stage, so the folder takes other settings for it."""
+    """Lets the folder take other settings for the stage that diverged."""
     critical = folder.checkpoint(SELF_CRITICAL)
     if SELF_CRITICAL not in folder.record():
         critical.unlink(missing_ok=True)

@@ -1,34 +1,36 @@
 """What training and `phicap features` both begin with: the data, the encoder and the inputs."""
 
+import logging
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 from phicap.chunking.cache import cached_pairs
 from phicap.chunking.chunkers.base import load_chunker, require_language
 from phicap.data.captions import CaptionSet
 from phicap.data.sources import load_captions
+from phicap.inference.registry import new_source
 from phicap.inputs.encoders.base import load_encoder
-from phicap.inputs.source import InputSetup, identity_of_features
-from phicap.models.base import PreparedInputs, TrainingSetup
+from phicap.inputs.source import InputSetup, InputSource, identity_of_features
 from phicap.models.registry import MODELS
-from phicap.models.wrappers import checker_for
 from phicap.pipelines.config import Config
 from phicap.pipelines.fingerprints import Fingerprints
 from phicap.pipelines.text_only import text_only
+from phicap.rerankers.registry import checker_for
 from phicap.runs.folder import RunFolder
+from phicap.runs.trained_source import TrainedSource, TrainingSetup
 from phicap.utils import ranks
 from phicap.utils.devices import pick_device
 
 TRAINED_SPLITS = ("train", "val")
 
+log = logging.getLogger(__name__)
+
 
 def input_setup(config: Config, given: Fingerprints) -> InputSetup:
-    encoder, file = load_encoder(config.encoder, pick_device(config.device)), given.file
+    encoder = load_encoder(config.encoder, pick_device(config.device))
+    file = given.file
     return InputSetup(config.data, identity_of_features(file, encoder), lambda: encoder, file)
-
-
-def training_setup(config: Config, init_from: RunFolder | None = None) -> TrainingSetup:
-    return TrainingSetup(config.chunker, config.text, config.train, config.search, init_from)
 
 
 def prepare_inputs(
@@ -37,9 +39,15 @@ def prepare_inputs(
     captions: CaptionSet,
     splits: Sequence[str] = TRAINED_SPLITS,
     init_from: RunFolder | None = None,
-) -> PreparedInputs:
-    kind, training = MODELS.find(config.model.name), training_setup(config, init_from)
-    return kind.prepare_inputs(config.model, setup, captions, splits, training)
+) -> tuple[InputSource[Any], CaptionSet]:
+    """Fills the caches. Returns the source, and the captions without the unreadable photos."""
+    if config.data.features and "features" not in config.model.needs:
+        log.info("data.features is not used: this model's inputs come from the photos.")
+    source = new_source(config.model, setup)
+    if not isinstance(source, TrainedSource):
+        return source, source.extract(captions, splits)
+    training = TrainingSetup(config.chunker, config.text, config.train, init_from)
+    return source, source.prepare(captions, splits, training)
 
 
 def fill_cache(config: Config) -> tuple[int, int, Path]:
@@ -51,7 +59,7 @@ def fill_cache(config: Config) -> tuple[int, int, Path]:
     config = config.sized(listed).resolved()
     splits = [split for split, images in listed.splits.items() if images]
     setup = input_setup(config, Fingerprints(listed, config.data, config.model))
-    captions, location, _ = prepare_inputs(config, setup, listed, splits)
+    source, captions = prepare_inputs(config, setup, listed, splits)
     if not setup.file or config.model.needs != {"features"} or config.search.open_vocabulary:
         ranks.on_first(setup.encoder().fetch)
     if checker := checker_for(config.search, config.device):
@@ -64,4 +72,4 @@ def fill_cache(config: Config) -> tuple[int, int, Path]:
         for split in TRAINED_SPLITS:
             cached_pairs(chunker, captions.captions(split))
         cached_pairs(chunker, [text for group in text_only(config, listed) for text in group])
-    return len(captions.images), len(listed.images) - len(captions.images), location
+    return len(captions.images), len(listed.images) - len(captions.images), source.location

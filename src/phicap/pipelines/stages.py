@@ -6,93 +6,141 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
-from phicap.data.captions import CaptionSet
-from phicap.inputs.encoders.base import Encoder
-from phicap.metrics.scores import Scorer
-from phicap.models.base import CaptionGenerator, CaptionModel
+import torch
+
+from phicap.inputs.split import Split, Splits
+from phicap.models.base import CaptionGenerator, FirstStage
 from phicap.models.end_to_end import EndToEnd, photo_table
-from phicap.models.self_critical import SelfCritical
 from phicap.nn.trainable import Trainable
-from phicap.pipelines.config import Config
 from phicap.pipelines.evaluate import caption_all
-from phicap.pipelines.setup import training_setup
+from phicap.pipelines.preparation import Job
+from phicap.pipelines.text_only import with_text_only
 from phicap.runs.folder import SELF_CRITICAL, RunFolder
-from phicap.training.examples import Examples, Split, Splits
+from phicap.training.examples import Examples
 from phicap.training.loop import Figures, fit
+from phicap.training.self_critical import SelfCritical
 from phicap.training.settings import TrainSettings
 from phicap.training.stage import Stage
 from phicap.utils import ranks
 
-SAMPLES = 4
+SAMPLES = 4  # So many validation captions are logged after each epoch.
 
 log = logging.getLogger(__name__)
 
 
-def fit_stages(
-    model: CaptionModel[Any],
-    encoder: Encoder | None,
-    wrap: Callable[[CaptionGenerator], CaptionGenerator],
-    splits: Splits,
-    captions: CaptionSet,
-    scorer: Scorer,
-    config: Config,
-    folder: RunFolder,
-) -> tuple[dict[str, Any], list[str]]:
-    """Returns what the run's record keeps of them, and the validation split's captions.
+class Stages:
+    def __init__(
+        self,
+        job: Job,
+        folder: RunFolder,
+        splits: Splits,
+        reranked: Callable[[CaptionGenerator], CaptionGenerator],
+    ) -> None:
+        """`reranked` joins a model with the run's rerankers."""
+        self.job = job
+        self.config = job.config
+        self.model = job.model.to(job.device)
+        self.folder = folder
+        self.splits = splits
+        self.reranked = reranked
+        self.generator = reranked(self.model)
+        self.summary: dict[str, Any] = {}
 
-    `encoder` is given if it is to be trained too.
-    """
-    generator = wrap(model)
-    splits, summary = model.pretrain(splits, training_setup(config), folder)
-    val_images = captions.require("val")
-    shown = range(0, len(val_images), max(1, len(val_images) // SAMPLES))[:SAMPLES]
+    def run(self) -> tuple[dict[str, Any], list[str]]:
+        """Returns what the run should record of its stages, and the validation captions."""
+        torch.manual_seed(self.config.seed)
+        if first := self.model.first_stage():
+            self._first_stage(first)
+        if self.config.has_text_stage:
+            self._text_stage()
+        self._main_stage()
+        if self.config.self_critical.epochs:
+            self._self_critical_stage()
+        return self.summary, self._val_captions()
 
-    def val_cider() -> float:
-        texts = caption_all(generator, config.search, splits.val.images)
-        return ranks.on_first(lambda: scorer.cider(texts))
+    def _first_stage(self, part: FirstStage[Any]) -> None:
+        log.info("The %s stage trains a part of the model alone.", part.name)
+        settings = self.config.train.model_copy(update={"epochs": part.epochs})
+        stage = Stage(self.folder, part.name)
+        fit(part, *self._examples(self.splits), None, settings, stage.curves.log_epoch, stage)
+        self.splits, self.summary[part.name] = part.rewrite(self.splits, self.config.search)
 
-    def fit_stage(
-        name: str, part: Trainable[Any], on: Examples, held: Examples | None, how: TrainSettings
+    def _text_stage(self) -> None:
+        log.info("The text stage: the photos' captions, and those of data.text.")
+        job = self.job
+        both = with_text_only(self.splits.train, job.text_only, job.pairs.text_only, self.config)
+        settings = self.config.text_stage.for_loop(self.config.train)
+        self._fit("text", self.model, *self._examples(self.splits._replace(train=both)), settings)
+        log.info("The main stage: the photos' captions alone.")
+
+    def _main_stage(self) -> None:
+        trained: Trainable[Any] = self.model
+        if self.config.encoder.train:
+            self.splits = Splits(self._of_photos("train"), self._of_photos("val"))
+            with_encoder = EndToEnd(self.model, self.job.setup.encoder())
+            trained = with_encoder
+            self.generator = self.reranked(with_encoder)
+        examples = self._examples(self.splits)
+        self.summary["best"] = self._fit("model", trained, *examples, self.config.train)
+
+    def _self_critical_stage(self) -> None:
+        config = self.config
+        before = self.summary["best"].get("val_cider") or self._val_cider()
+        weights = copy.deepcopy(self.model.state_dict())
+        log.info("Self-critical training, from CIDEr-D %.1f. Its loss is minus the reward.", before)
+        references = [image.captions for image in self.job.captions.require("train")]
+        count = config.self_critical.captions
+        critic = SelfCritical(
+            self.model, references, config.search, count, self.job.scorer.tokenizer
+        )
+        images = Examples.one_an_image(range(len(references)), self.splits.train.images)
+        settings = config.self_critical.for_loop(config.train)
+        after = self._fit(SELF_CRITICAL, critic, images, None, settings)
+        is_kept = after["val_cider"] >= before
+        self.summary[SELF_CRITICAL] = {"from_cider": before, "kept": is_kept}
+        if is_kept:
+            self.summary["best"] = after
+        else:
+            log.warning("Self-critical training did worse, so the weights from before it are kept.")
+            self.model.load_state_dict(weights)
+
+    def _fit(
+        self,
+        name: str,
+        part: Trainable[Any],
+        train: Examples,
+        val: Examples | None,
+        settings: TrainSettings,
     ) -> Figures:
-        def on_epoch(figures: Figures) -> None:
-            found = generator.caption(splits.val.images[shown], config.search)
-            samples = {val_images[at].name: x.text for at, x in zip(shown, found, strict=True)}
-            stage.curves.log_epoch({**figures, "samples": samples})
+        """Trains a stage in which the model can caption, and returns its best epoch's figures."""
+        stage = Stage(self.folder, name)
 
-        stage = Stage(folder, name)
-        best = fit(part, on, held, val_cider, how, on_epoch, stage)
+        def on_epoch(figures: Figures) -> None:
+            stage.curves.log_epoch({**figures, "samples": self._samples()})
+
+        best = fit(part, train, val, self._val_cider, settings, on_epoch, stage)
         log.info("Kept the weights of epoch %d.", best["epoch"])
         return best
 
-    if config.has_text_stage:
-        log.info("The text stage: the photos' captions, and those of data.text.")
-        fit_stage("text", model, *model.examples(splits), config.text_stage.for_loop(config.train))
-        log.info("The main stage: the photos' captions alone.")
-        splits = splits._replace(train=splits.train.first(len(captions.require("train"))))
-    trained: Trainable[Any] = model
-    if encoder:
-        splits, trained = _of_photos(splits, captions, encoder), (both := EndToEnd(model, encoder))
-        generator = wrap(both)
-    best = fit_stage("model", trained, *model.examples(splits), config.train)
-    if (settings := config.self_critical).epochs:
-        before, weights = best.get("val_cider") or val_cider(), copy.deepcopy(model.state_dict())
-        log.info("Self-critical training, from CIDEr-D %.1f. Its loss is minus the reward.", before)
-        references = [image.captions for image in captions.require("train")]
-        critic = SelfCritical(model, references, config.search, settings.captions, scorer.tokenizer)
-        images = Examples.one_an_image(range(len(references)), splits.train.images)
-        after = fit_stage(SELF_CRITICAL, critic, images, None, settings.for_loop(config.train))
-        summary[SELF_CRITICAL] = {"from_cider": before, "kept": after["val_cider"] >= before}
-        if summary[SELF_CRITICAL]["kept"]:
-            best = after
-        else:
-            log.warning("Self-critical training did worse, so the weights from before it are kept.")
-            model.load_state_dict(weights)
-    return summary | {"best": best}, caption_all(generator, config.search, splits.val.images)
+    def _examples(self, splits: Splits) -> tuple[Examples, Examples]:
+        return Examples.of(self.model, splits.train), Examples.of(self.model, splits.val)
 
-
-def _of_photos(splits: Splits, captions: CaptionSet, encoder: Encoder) -> Splits:
-    def streamed(split: Split, name: str) -> Split:
-        table = photo_table(encoder, [x.path for x in captions.require(name)], name == "train")
+    def _of_photos(self, name: str) -> Split:
+        """Returns a split with its photos in place of their cached features."""
+        split: Split = getattr(self.splits, name)
+        paths = [image.path for image in self.job.captions.require(name)]
+        table = photo_table(self.job.setup.encoder(), paths, name == "train")
         return split._replace(images=replace(table, detections=split.images.detections))
 
-    return Splits(streamed(splits.train, "train"), streamed(splits.val, "val"))
+    def _val_captions(self) -> list[str]:
+        return caption_all(self.generator, self.config.search, self.splits.val.images)
+
+    def _val_cider(self) -> float:
+        texts = self._val_captions()
+        return ranks.on_first(lambda: self.job.scorer.cider(texts))
+
+    def _samples(self) -> dict[str, str]:
+        images = self.job.captions.require("val")
+        rows = range(0, len(images), max(1, len(images) // SAMPLES))[:SAMPLES]
+        captions = self.generator.caption(self.splits.val.images[rows], self.config.search)
+        return {images[row].name: caption.text for row, caption in zip(rows, captions, strict=True)}

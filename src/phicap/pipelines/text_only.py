@@ -13,55 +13,49 @@ from phicap.data.regions import Region
 from phicap.data.text_only import read_text_only
 from phicap.errors import PhicapError
 from phicap.inputs.batch import Column, ImageTable
+from phicap.inputs.split import Split
 from phicap.inputs.synthetic import with_synthetic
-from phicap.models.consensus import write_consensus
 from phicap.pipelines.config import Config
-from phicap.training.examples import Split
+from phicap.rerankers.consensus import write_consensus
 from phicap.utils import ranks
 
 Groups = Sequence[Sequence[str]]
-"""Each image's captions."""
+"""Each group holds the captions of one image."""
 
 
 def text_only(config: Config, captions: CaptionSet) -> Groups:
     if not config.data.text:
         return []
     needs = config.model.needs
-    if not (needs <= {"features", "patches"} or needs == {"regions"}):
-        unknown = " and ".join(sorted(needs - {"features", "patches", "regions"})) or "regions"
+    if config.has_text_stage and needs != {"regions"}:
+        unknown = " and ".join(sorted(needs - {"regions"}))
         raise PhicapError(f"data.text cannot be used: this model reads {unknown}, which it lacks.")
     return read_text_only(config.data.text, config.data, captions)
 
 
-def with_text_only(
-    photos: Split, captions: CaptionSet, groups: Groups, pairs: list[Pair], config: Config
-) -> Split:
-    """`pairs` are those of the captions in `groups`."""
-    first = len(photos.images)
-    if regions := photos.images.regions:
-        own = _phrases_of_others(groups, config)
-        images = ImageTable(regions=Column.of_objects([*regions[range(first)], *own], list))
-        owners = list(range(first, len(images)))
-    else:
-        images = with_synthetic(
-            photos.images, [x.captions for x in captions.require("train")], groups
-        )
-        owners = [row for row, group in enumerate(groups, first) for _ in group]
+def with_text_only(photos: Split, groups: Groups, pairs: list[Pair], config: Config) -> Split:
+    """Adds captions without photos to a split of regions. `pairs` are those of `groups`."""
+    assert photos.images.regions
+    of_photos = photos.images.regions[range(len(photos.images))]
+    of_texts = _phrases_of_others(groups, config)
+    images = ImageTable(regions=Column.of_objects([*of_photos, *of_texts], list))
+    owners = list(range(len(of_photos), len(images)))
     return Split(photos.pairs + pairs, photos.owners + owners, images)
 
 
 def keep_consensus(path: Path, captions: CaptionSet, photos: ImageTable, groups: Groups) -> None:
-    """Images without a photo count too, with their synthetic features."""
-    own, table = [x.captions for x in captions.require("train")], ImageTable(photos.features)
+    """Stores what consensus needs. Images without a photo get features from their words."""
+    own = [image.captions for image in captions.require("train")]
+    table = ImageTable(photos.features)
     table = with_synthetic(table, own, groups) if groups else table
     features_MD = table[range(len(table))].features
     ranks.on_first(lambda: write_consensus(path, features_MD, [*own, *groups]))
 
 
 def _phrases_of_others(groups: Groups, config: Config) -> list[list[Region]]:
-    """For each caption, the phrases of its image's other captions, or its own if it is alone.
+    """Returns for each caption the phrases of its image's others, or its own if it is alone.
 
-    Those differ from its own as a swell's will. The phrases that most of them have come first.
+    Those differ from its own phrases as a photo's regions will. The commonest come first.
     """
     chunker = load_chunker(config.chunker, config.device)
     pairs = cached_pairs(chunker, [text for group in groups for text in group])

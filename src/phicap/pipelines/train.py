@@ -1,4 +1,4 @@
-"""Reading, chunking, extracting features, training, and scoring on the validation split."""
+"""The steps of `phicap train`, from a config to a finished and scored run."""
 
 import logging
 import shlex
@@ -11,50 +11,33 @@ from typing import Any
 
 import torch
 
-from phicap.chunking.chunkers.base import load_chunker, require_language
-from phicap.data.captions import NOT_STANDARD, CaptionSet
+from phicap.data.captions import CaptionSet
 from phicap.data.sources import load_captions
-from phicap.errors import DivergedError, PhicapError, some
+from phicap.errors import DivergedError
 from phicap.inputs.identity import FOREIGN
-from phicap.inputs.noun_bank import require_siglip
+from phicap.inputs.split import Split, Splits
 from phicap.metrics import few_images
 from phicap.metrics.extras import Extras
-from phicap.metrics.java import warn_without_java
-from phicap.metrics.plugin import load_metrics
-from phicap.metrics.scores import Scorer
-from phicap.models.base import InputShape
-from phicap.models.consensus import consensus_file
-from phicap.models.end_to_end import weights_to_train
-from phicap.models.registry import build_model
-from phicap.models.self_critical import takes_self_critical
-from phicap.models.wrappers import checked, checker_for, wrapped
 from phicap.nn.frozen import trained_weights
 from phicap.pipelines import resume
 from phicap.pipelines.config import Config
-from phicap.pipelines.describe import training_vocabulary
 from phicap.pipelines.evaluate import measured
-from phicap.pipelines.fine_tuning import earlier_run, progress, require_alike, starting_captions
-from phicap.pipelines.fingerprints import Fingerprints
+from phicap.pipelines.fine_tuning import progress, starting_captions
 from phicap.pipelines.overlap import Written, with_overlap
-from phicap.pipelines.pairs import caption_pairs, warn_of_unusual
+from phicap.pipelines.preparation import Job, prepare
 from phicap.pipelines.saved_results import save_results
-from phicap.pipelines.setup import TRAINED_SPLITS, input_setup, prepare_inputs
-from phicap.pipelines.stages import fit_stages
-from phicap.pipelines.text_only import keep_consensus, text_only, with_text_only
-from phicap.pipelines.training_photos import training_photos
+from phicap.pipelines.stages import Stages
+from phicap.pipelines.stored_config import with_stored_config
+from phicap.pipelines.text_only import keep_consensus
+from phicap.rerankers.consensus import consensus_file
+from phicap.rerankers.registry import checked, checker_for, with_rerankers
 from phicap.runs.folder import ENCODER_WEIGHTS, PROBE, RunFolder, new_folder
-from phicap.runs.loggers import logging_to, require_loggers
+from phicap.runs.loggers import logging_to
 from phicap.runs.probe import require_probed_features, save_probe
 from phicap.runs.provenance import describe_start
-from phicap.runs.terms import terms_of
-from phicap.runs.trained_on import TrainedOn
-from phicap.text.vocabulary import Vocabulary
-from phicap.training.examples import Split, Splits
-from phicap.training.settings import product_type
-from phicap.training.transfer import carry_over
+from phicap.runs.trained_source import TrainedSource
 from phicap.utils import ranks
-from phicap.utils.devices import describe_device, memory_set_by, pick_device, require_own_gpu
-from phicap.utils.files import cache_key
+from phicap.utils.devices import describe_device
 from phicap.utils.settings import flatten
 from phicap.utils.tensors import write_tensors
 
@@ -65,9 +48,9 @@ log = logging.getLogger(__name__)
 class Outcome:
     folder: RunFolder
     metrics: dict[str, Any] | None
-    """The validation scores, or None if the run was already done."""
+    """These are the validation scores, or None if the run was done already."""
     unreadable: int = 0
-    """How many photos were left out."""
+    """So many photos were left out."""
 
     @property
     def cider(self) -> float | None:
@@ -75,138 +58,122 @@ class Outcome:
 
 
 def train(config: Config, command: Sequence[str] = ()) -> Outcome:
-    """Begins a run, or resumes the one in `run_dir`. It records `command`, or this process's."""
-    config = resume.with_earlier_defaults(config.resolved(), command or sys.argv)
+    """Begins a run, or resumes the one in `run_dir`. `command` is what the user typed."""
+    config = with_stored_config(config, command).resolved()
     # Unless its settings depend on the data, a finished run is found done without the data.
     listed = load_captions(config.data) if config.automatic else None
     config = _sized(config, listed) if listed else config
-    named = RunFolder(config.run_dir) if config.run_dir else None
-    if named and ranks.on_first(lambda: resume.plan_for(named, config)) is resume.Plan.DONE:
-        return Outcome(named, None)
-    device = pick_device(config.device)
-    require_own_gpu(device)
-    warn_without_java()
-    require_loggers(config.loggers)
-    added_metrics, listed = load_metrics(config.metrics), listed or load_captions(config.data)
-    attends = "patches" in config.model.needs
-    earlier = earlier_run(config.init_from, attends) if config.init_from else None
-    groups = text_only(config, listed)
-    unpaired = [text for group in groups for text in group]
-    vocabulary = _vocabulary(listed, unpaired, config, earlier)
+    if config.run_dir and _plan(RunFolder(config.run_dir), config) is resume.Plan.DONE:
+        return Outcome(RunFolder(config.run_dir), None)
 
-    setup = input_setup(config, fingerprints := Fingerprints(listed, config.data, config.model))
-    shape = InputShape(setup.identity.width, setup.encoder().map_shape()[0] if attends else 0)
-    torch.manual_seed(config.seed)
-    with memory_set_by("model.width", getattr(config.model, "width", None)):
-        model = build_model(config.model, vocabulary, shape)
-    if config.self_critical.epochs and not takes_self_critical(model):
-        raise PhicapError(f"model={config.model.name} has no `scores` for self-critical training.")
-    encoder = setup.encoder()
-    if config.encoder.train:
-        weights_to_train(encoder)  # Only so that a misfit shows at once.
-    if config.search.open_vocabulary:
-        require_siglip(setup.identity)
-    chunker = load_chunker(config.chunker, device) if model.reads_phrases else None
-    if chunker and config.data.version > 1:
-        require_language(chunker, listed.captions("train"))
-    if earlier:
-        require_alike(earlier, config, setup.identity)
-        encoder.take_trained(earlier.encoder_weights())
-        new_words = vocabulary.size - earlier.vocabulary().size
-        weights = earlier.members()[0].weights()
-        carry_over(model, weights, new_words)  # Only so that a misfit shows at once.
-    captions, _, source_for = prepare_inputs(config, setup, listed, init_from=earlier)
-    train_images, val_images = captions.require("train"), captions.require("val")
-    train_pairs, val_pairs = (
-        caption_pairs(captions.captions(x), model, chunker, config.text) for x in TRAINED_SPLITS
-    )
-    text_pairs = caption_pairs(unpaired, model, chunker, config.text)
-    warn_of_unusual(train_pairs, model)
-    model.prepare([model.example(pair) for pair in train_pairs + text_pairs])
-    if earlier:
-        carry_over(model, weights, new_words)
-    scorer = Scorer([x.captions for x in val_images], config.data.score_tokenizer, added_metrics)
-    read: dict[str, Any] = {
-        "data": {split: listed.fingerprint(split) for split in listed.splits},
-        "inputs": {split: fingerprints.of_split(split) for split in listed.splits},
-        "text": cache_key(groups) if groups else None,
-        "channels": shape.channels,
-        "plugins": config.plugins(),
-    }
-    if earlier:
-        read |= {"fine_tuned": True, "terms": terms_of(earlier)}
-    inherited = ranks.on_first(lambda: training_photos(earlier)) if earlier else None
-    trained_on = TrainedOn.joined([fingerprints.of_training_images(), inherited])
-    is_trained_on = fingerprints.trained_on(val_images, trained_on)
-
-    # Made only now, so that bad input leaves no folder behind.
-    label = f"{config.model.name}-{config.data.name}"
-    folder = RunFolder(config.run_dir or ranks.on_first(lambda: new_folder(label)))
+    job = prepare(config, listed)
+    folder = _folder_for(config)  # It is made only now, so that bad input leaves no folder behind.
     stored = config.model_copy(update={"run_dir": folder.path}).stored()
-    precision = str(product_type(config.train, device)).removeprefix("torch.")
     with ranks.first_holds(folder.locked), _saying_how_to_go_on(folder), ExitStack() as loggers:
-        # Again, because another job may have written to it meanwhile.
-        if (plan := ranks.on_first(lambda: resume.plan_for(folder, config))) is resume.Plan.DONE:
+        plan = _plan(folder, config)  # Another job may have written to the folder meanwhile.
+        if plan is resume.Plan.DONE:
             return Outcome(folder, None)
-        if plan is resume.Plan.RESUME and setup.file and (folder.path / PROBE).exists():
-            # All that a run of an earlier release kept of its features.
-            require_probed_features(folder, train_images, setup.file)
-        start = describe_start(command or sys.argv, device, precision)
-        ranks.on_first(
-            lambda: resume.open_run(folder, plan, stored, vocabulary, setup.identity, read, start)
-        )
+        _open(job, folder, plan, stored, command or sys.argv)
         folder = loggers.enter_context(logging_to(config.loggers, folder, stored))
-        if warning := few_images(len(val_images)):
-            log.warning("%s", warning)
-        on = describe_device(device)
-        log.info("Training %s on %s in %s, into %s.", config.model.name, on, precision, folder.path)
-        if (file := setup.file) and setup.identity.checksum != FOREIGN:
-            ranks.on_first(lambda: save_probe(folder, train_images, file))
-        torch.manual_seed(config.seed)  # So that nothing depends on what was cached.
-        source, checker = source_for(folder), checker_for(config.search, device)
-        splits = Splits(
-            Split.of(train_images, train_pairs, source.table(train_images)),
-            Split.of(val_images, val_pairs, checked(source, checker).table(val_images)),
-        )
-        # Anew for fine-tuning: by the earlier run's spread, a new domain's photos look alike.
-        if config.model.standardise:
-            model.standardise(splits.train.images)
-        if config.search.needs_consensus:
-            keep_consensus(
-                consensus_file(folder, config.search), captions, splits.train.images, groups
-            )
-        if first_texts := earlier and starting_captions(earlier, config, captions, folder):
-            log.info("Before fine-tuning, validation CIDEr-D is %.1f.", scorer.cider(first_texts))
-        if config.has_text_stage:
-            both = with_text_only(splits.train, captions, groups, text_pairs, config)
-            splits = splits._replace(train=both)
-        wrap = partial(
-            wrapped, search=config.search, run=folder, encoder=setup.encoder, checker=checker
-        )
-        torch.manual_seed(config.seed)  # So that a reused swell gives what a trained one gave.
-        parts = model.to(device), encoder if config.encoder.train else None, wrap
-        summary, texts = fit_stages(*parts, splits, captions, scorer, config, folder)
+        summary, texts = _fit(job, folder)
+        metrics = ranks.on_first(lambda: _finish(job, folder, stored, summary, texts))
+    return Outcome(RunFolder(folder.path), metrics, job.unreadable)
 
-        def finish() -> dict[str, Any]:
-            """All that takes time comes first, so that a finished run changes in a moment."""
-            if earlier:
-                summary["fine_tuning"] = progress(scorer, first_texts, texts) if first_texts else {}
-            written = Written(val_images, texts, (), is_trained_on)
-            metrics = measured(scorer, captions, "val", written)
-            extras = Extras(metrics=config.metrics)
-            metrics = with_overlap(metrics, written, "val", scorer.tokenizer, extras)
-            folder.write_weights(model.state_dict())
-            own = trained_weights(encoder.network) if config.encoder.train else {}
-            if layers := encoder.trained | own:
-                write_tensors(folder.path / ENCODER_WEIGHTS, layers)
-                summary["trained_encoder"] = True
-            trained_on.write(folder)
-            save_results(folder, "val", written, metrics)
-            resume.close_run(folder, stored, **read, **summary, precision=precision)
-            return metrics
 
-        metrics = ranks.on_first(finish)
-    return Outcome(RunFolder(folder.path), metrics, len(listed.images) - len(captions.images))
+def _sized(config: Config, captions: CaptionSet) -> Config:
+    sized = config.sized(captions)
+    values = flatten(sized.model_dump())
+    chosen = " ".join(f"{key}={values[key]}" for key in config.automatic)
+    log.info("For this much data: %s.", chosen)
+    return sized
+
+
+def _plan(folder: RunFolder, config: Config) -> resume.Plan:
+    return ranks.on_first(lambda: resume.plan_for(folder, config))
+
+
+def _folder_for(config: Config) -> RunFolder:
+    label = f"{config.model.name}-{config.data.name}"
+    return RunFolder(config.run_dir or ranks.on_first(lambda: new_folder(label)))
+
+
+def _open(
+    job: Job, folder: RunFolder, plan: resume.Plan, stored: dict[str, Any], command: Sequence[str]
+) -> None:
+    """Writes a new run's first files, or checks that a begun one still has the same inputs."""
+    file = job.setup.file
+    identity = job.setup.identity
+    train_images = job.captions.require("train")
+    if plan is resume.Plan.RESUME and file and (folder.path / PROBE).exists():
+        require_probed_features(folder, train_images, file)
+    start = describe_start(command, job.device, job.precision)
+    vocabulary = job.model.vocabulary
+    ranks.on_first(
+        lambda: resume.open_run(folder, plan, stored, vocabulary, identity, job.record, start)
+    )
+    if file and identity.checksum != FOREIGN:
+        ranks.on_first(lambda: save_probe(folder, train_images, file))
+
+
+def _fit(job: Job, folder: RunFolder) -> tuple[dict[str, Any], list[str]]:
+    """Trains all that the run has. Returns what to record of it, and the validation captions."""
+    config = job.config
+    if warning := few_images(len(job.captions.require("val"))):
+        log.warning("%s", warning)
+    device = describe_device(job.device)
+    log.info(
+        "Training %s on %s in %s, into %s.", config.model.name, device, job.precision, folder.path
+    )
+
+    # The source and the model each start from the seed, whatever was cached or trained before.
+    torch.manual_seed(config.seed)
+    if isinstance(job.source, TrainedSource):
+        job.source.train_into(folder)
+        job.source.open(folder)
+    checker = checker_for(config.search, job.device)
+    train_images, val_images = job.captions.require("train"), job.captions.require("val")
+    splits = Splits(
+        Split.of(train_images, job.pairs.train, job.source.table(train_images)),
+        Split.of(val_images, job.pairs.val, checked(job.source, checker).table(val_images)),
+    )
+    # A fine-tuned model measures anew: by its parent's spread, a new domain's photos look alike.
+    if config.model.standardise:
+        job.model.standardise(splits.train.images)
+    if config.search.needs_consensus:
+        path = consensus_file(folder, config.search)
+        keep_consensus(path, job.captions, splits.train.images, job.text_only)
+    before = starting_captions(job.parent, config, job.captions, folder) if job.parent else None
+    if before:
+        log.info("Before fine-tuning, validation CIDEr-D is %.1f.", job.scorer.cider(before))
+
+    reranked = partial(
+        with_rerankers, search=config.search, run=folder, encoder=job.setup.encoder, checker=checker
+    )
+    summary, texts = Stages(job, folder, splits, reranked).run()
+    if job.parent:
+        summary["fine_tuning"] = progress(job.scorer, before, texts) if before else {}
+    return summary, texts
+
+
+def _finish(
+    job: Job, folder: RunFolder, stored: dict[str, Any], summary: dict[str, Any], texts: list[str]
+) -> dict[str, Any]:
+    """Scores and stores the run. Scoring comes first, so a finished run changes in a moment."""
+    written = Written(job.captions.require("val"), texts, (), job.val_overlap)
+    metrics = measured(job.scorer, job.captions, "val", written)
+    extras = Extras(metrics=job.config.metrics)
+    metrics = with_overlap(metrics, written, "val", job.scorer.tokenizer, extras)
+
+    folder.write_weights(job.model.state_dict())
+    encoder = job.setup.encoder()
+    newly_trained = trained_weights(encoder.network) if job.config.encoder.train else {}
+    if layers := encoder.trained | newly_trained:
+        write_tensors(folder.path / ENCODER_WEIGHTS, layers)
+        summary = summary | {"trained_encoder": True}
+    job.trained_on.write(folder)
+    save_results(folder, "val", written, metrics)
+    resume.close_run(folder, stored, **job.record, **summary, precision=job.precision)
+    return metrics
 
 
 @contextmanager
@@ -214,43 +181,9 @@ def _saying_how_to_go_on(folder: RunFolder) -> Iterator[None]:
     try:
         yield
     except KeyboardInterrupt:
-        log.info("To go on, run the same command with run_dir=%s", shlex.quote(str(folder.path)))
+        log.info("To go on: phicap train run_dir=%s", shlex.quote(str(folder.path)))
         raise
     except DivergedError:
-        if ranks.rank() == 0:  # Not `on_first`: the others may not have got here.
+        if ranks.rank() == 0:  # `on_first` would wait for ranks that may not have got here.
             resume.note_divergence(folder)
         raise
-
-
-def _sized(config: Config, captions: CaptionSet) -> Config:
-    sized = config.sized(captions)
-    values = flatten(sized.model_dump())
-    log.info("For this much data: %s.", " ".join(f"{x}={values[x]}" for x in config.automatic))
-    return sized
-
-
-def _vocabulary(
-    captions: CaptionSet, unpaired: Sequence[str], config: Config, earlier: RunFolder | None
-) -> Vocabulary:
-    """Also says what was read."""
-    for problem in captions.problems:
-        log.info("%s.", problem)
-    if not captions.comparable:
-        log.warning("%s. The splits are by %s.", NOT_STANDARD, captions.split_by)
-    sizes = len(captions.require("train")), len(captions.require("val"))
-    own = training_vocabulary(captions, config.text, unpaired)
-    log.info(
-        "Read %d training and %d validation images, and %d words, from %s.",
-        *(*sizes, len(own.words), some(list(captions.files))),
-    )
-    if earlier:
-        vocabulary = (known := earlier.vocabulary()).extended(own)
-        new_words = vocabulary.size - known.size
-        log.info("Fine-tuning %s, to which %d of them are new.", config.init_from, new_words)
-        return vocabulary
-    if not own.words:
-        raise PhicapError(
-            f"{captions.source}: no word is seen {config.text.min_count} times in training. "
-            "Lower text.min_count."
-        )
-    return own

@@ -8,20 +8,20 @@ from phicap.data.sources import load_captions
 from phicap.errors import PhicapError
 from phicap.models.registry import parse_model
 from phicap.pipelines.fingerprints import Fingerprints
-from phicap.runs.folder import SWELL, RunFolder
+from phicap.runs.folder import SOURCE, RunFolder
 from phicap.runs.shipped import SHIPPED
 from phicap.runs.trained_on import TrainedOn
 from phicap.utils.settings import parse_settings
 
 
 def training_photos(run: RunFolder, data: DataSettings | None = None) -> TrainedOn | None:
-    """Returns all that a run and its swell have learned from, or None if that is not known.
+    """Returns all that a run has learned from, or None if that is not known.
 
     Some stored runs have kept only digests, or nothing. Their photos are then looked for where
     they lay in training, and in `data`.
     """
     stored = TrainedOn.read(run)
-    parts = [stored, TrainedOn.read(RunFolder(run.path / SWELL))]
+    parts = [stored, TrainedOn.read(RunFolder(run.path / SOURCE))]
     if stored is None or not len(stored.photos):
         parts.append(_from_its_data(run, data, stored))
         if parent := SHIPPED.get(run.config()["init_from"]):

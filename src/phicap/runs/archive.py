@@ -18,8 +18,8 @@ MODEL_FILES = (
     *(files.RECORD, files.CONFIG, files.VOCABULARY, files.WEIGHTS, files.ENCODER_WEIGHTS, CARD),
     *(files.NEIGHBOURS, files.REGRESSION, files.TRAINED_ON, files.IDENTITIES),
     *(f"{files.MEMBERS}/[0-9]*/{name}" for name in (files.CONFIG, files.WEIGHTS)),
-    *(f"{files.SWELL}/{name}" for name in (files.WEIGHTS, files.VOCABULARY, "photos.json")),
-    *(f"{files.SWELL}/{name}" for name in (files.TRAINED_ON, files.IDENTITIES)),
+    *(f"{files.SOURCE}/{name}" for name in (files.WEIGHTS, files.VOCABULARY, "photos.json")),
+    *(f"{files.SOURCE}/{name}" for name in (files.TRAINED_ON, files.IDENTITIES)),
 )
 MOST_COMPRESSION = 100  # Weights hardly compress at all.
 BROKEN = (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, RuntimeError, ValueError)
@@ -42,7 +42,7 @@ def pack(folder: Path, into: Path) -> None:
 
 
 def unpack(path: Path) -> Path:
-    """Into the cache, once. Only a model's own files are taken, so none can land elsewhere."""
+    """Unpacks into the cache, once. Only a model's files are taken, so none lands elsewhere."""
     try:
         with zipfile.ZipFile(path) as archive:
             members = _members(archive, path)
@@ -62,7 +62,7 @@ def unpack(path: Path) -> Path:
 
 
 def _members(archive: zipfile.ZipFile, path: Path) -> dict[str, zipfile.ZipInfo]:
-    """By their names in a run. A folder that was zipped by hand has its own name before them."""
+    """Returns the files by their names in a run, without the name of a folder zipped by hand."""
     listed = {PurePosixPath(member.filename): member for member in archive.infolist()}
     if len(listed) > MAX_ARCHIVE_FILES:
         raise PhicapError(

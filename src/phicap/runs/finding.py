@@ -12,6 +12,7 @@ from phicap.inputs.identity import FOREIGN, EncoderIdentity, Preprocessing
 from phicap.runs.archive import MODEL_FILES, copy_files, model_files, unpack
 from phicap.runs.folder import FORMAT_VERSION, RECORD, VOCABULARY, RunFolder, runs_in
 from phicap.runs.shipped import SHIPPED
+from phicap.runs.upgrade import REMOVED_MODELS
 from phicap.utils.files import cache_folder, cache_key, making_folder, write_json
 from phicap.utils.settings import flatten, read_config, with_values
 
@@ -21,7 +22,7 @@ log = logging.getLogger(__name__)
 
 
 def run_path(run: str | os.PathLike[str]) -> Path:
-    """A user's own run keeps a name that it had before a shipped one, or the hub, took it."""
+    """Returns the folder of a named run. A user's own folder wins over a shipped model's name."""
     path = Path(run).expanduser()
     if RunFolder(path).started:
         if run in SHIPPED:
@@ -29,6 +30,11 @@ def run_path(run: str | os.PathLike[str]) -> Path:
         return path
     if isinstance(run, str) and run in SHIPPED:
         return SHIPPED[run]
+    if run in REMOVED_MODELS and not path.exists():
+        raise PhicapError(
+            f"phicap no longer ships `{run}`. Use `everyday`, or name the folder "
+            f"src/phicap/bundled/photo_model of a checkout of commit {REMOVED_MODELS[str(run)]}."
+        )
     if (name := os.fspath(run)).startswith(HUB):
         name = name.removeprefix(HUB)
         return run_path(name) if Path(name).expanduser().exists() else _from_hub(name)
@@ -40,7 +46,7 @@ def run_path(run: str | os.PathLike[str]) -> Path:
 
 
 def runs_named(names: Sequence[str]) -> tuple[dict[str, Path], bool]:
-    """By name, with each sweep's runs. Also whether a single run was all that was named."""
+    """Returns the runs by name, with each sweep's, and whether just one run was named."""
     runs, has_sweep = dict[str, Path](), False
     for name in names:
         path = run_path(name)
@@ -51,7 +57,7 @@ def runs_named(names: Sequence[str]) -> tuple[dict[str, Path], bool]:
 
 
 def names_a_model(name: str | os.PathLike[str]) -> bool:
-    """Whether it is a model that is not a folder which `train` wrote."""
+    """Says whether this names a model that is not a folder which `train` wrote."""
     path = Path(name).expanduser()
     if RunFolder(path).started:
         return RunFolder(path).exported
@@ -60,7 +66,7 @@ def names_a_model(name: str | os.PathLike[str]) -> bool:
 
 
 def _from_hub(named: str) -> Path:
-    """The repository holds an exported run, or else a model of transformers."""
+    """Fetches a repository, which holds an exported run or else a model of transformers."""
     name, _, revision = named.partition("@")
     if not (snapshot := snapshot_with(name, revision or None, RECORD, MODEL_FILES)):
         return _as_run(HubModel.find(name, "--run", revision or None))
@@ -73,7 +79,7 @@ def _from_hub(named: str) -> Path:
 
 
 def _as_run(files: HubModel) -> Path:
-    """It has no weights of its own, and its config names the model."""
+    """Returns a folder for a hub model's results. It has no weights, and its config names it."""
     own = read_config("model/hub") | {"data": {"name": "custom", "root": None}}
     config = {
         key: x for key, x in read_config("config").items() if key not in ("defaults", "hydra")

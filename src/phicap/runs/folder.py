@@ -17,7 +17,7 @@ from torch import Tensor, nn
 from phicap import __version__
 from phicap.errors import PhicapError, first_line
 from phicap.inputs.identity import EncoderIdentity
-from phicap.runs.migrations import DEFAULTS_VERSION, with_added_keys
+from phicap.runs.upgrade import with_added_keys
 from phicap.text.vocabulary import TextSettings, Vocabulary
 from phicap.utils.files import (
     SCRATCH,
@@ -35,7 +35,7 @@ from phicap.utils.tensors import DAMAGE, read_tensors, tensors_checksum, write_t
 
 FORMAT_VERSION = 1
 """A new format raises this, and adds a migration and its runs to `tests/runs/stored/`, where none
-is ever regenerated. A new config key or a changed default goes into `configs/migrations.yaml`."""
+is ever regenerated. A new config key goes into `configs/migrations.yaml`."""
 RUNS = Path("runs")
 RECORD = "run.json"
 CONFIG = "config.yaml"
@@ -49,7 +49,7 @@ PROBE = "probe.json"
 TRAINED_ON = "trained_on.json"
 IDENTITIES = "trained_on.safetensors"
 RESUME = "resume"
-SWELL = "swell"
+SOURCE = "swell"  # This folder holds the source of the inputs, if the run has trained one.
 MEMBERS = "members"
 START = "start"
 NEIGHBOURS = "neighbours.safetensors"
@@ -70,21 +70,21 @@ log = logging.getLogger(__name__)
 class RunFolder:
     path: Path
     loggers: tuple[Callable[[Mapping[str, float], str, int], None], ...] = ()
-    """While it trains, these get its curves too."""
+    """While the run trains, these get its curves too."""
 
     @property
     def name(self) -> str:
-        """For one in the cache, what the user gave."""
+        """Returns the run's path or, for a run in the cache, the name that the user gave."""
         return str(self.record().get("name", self.path))
 
     @property
     def exported(self) -> bool:
-        """Whether it is a model alone, from `export` or the hub, with no training data here."""
+        """Says whether it is a model alone, from `export` or the hub, with no training data here."""
         return "exported" in self.record()
 
     @property
     def kept(self) -> "RunFolder":
-        """Where its model lies. Some stored runs have it in `start/`, and no new one does."""
+        """Returns the folder of its model, which a stored run may have in `start/`."""
         is_start = self.started and self.record().get("fine_tuning", {}).get("kept") == START
         return RunFolder(self.path / START) if is_start else self
 
@@ -98,20 +98,20 @@ class RunFolder:
 
     @property
     def has_model(self) -> bool:
-        """Earlier releases marked a finished run unfinished once more epochs were asked for."""
+        """Says whether it can caption. A stored run may, though it is marked as unfinished."""
         was_finished = self.started and "best" in self.record() and (self.path / WEIGHTS).exists()
         return self.finished or was_finished
 
     @property
     def extension(self) -> "RunFolder":
-        """It holds the config of more training that is under way in a finished run."""
+        """Returns the folder for the config of a finished run's further training."""
         return RunFolder(self.path / RESUME)
 
     @property
     def vacant(self) -> bool:
-        """Whether it holds nothing that a run would overwrite. A job's log may lie there."""
+        """Says whether it holds nothing that a run would overwrite. A job's log may lie there."""
         names = [CONFIG, VOCABULARY, WEIGHTS, HISTORY, STEPS, TENSORBOARD, PROBE, TRAINED_ON]
-        names += [SWELL, MEMBERS, START, NEIGHBOURS, REGRESSION, ENCODER_WEIGHTS, IDENTITIES]
+        names += [SOURCE, MEMBERS, START, NEIGHBOURS, REGRESSION, ENCODER_WEIGHTS, IDENTITIES]
         if self.path.exists() and not self.path.is_dir():
             return False
         resume = [path for path in self.path.glob(f"{RESUME}/*") if path.name != "lock"]
@@ -144,7 +144,7 @@ class RunFolder:
     # Reading
 
     def config(self) -> dict[str, Any]:
-        """With the keys that were added since it was stored."""
+        """Returns the config, with the keys that were added since it was stored."""
         return with_added_keys(self.written_config())
 
     def written_config(self) -> dict[str, Any]:
@@ -167,7 +167,7 @@ class RunFolder:
         words = read_json(self.path / VOCABULARY)
         if not isinstance(words, list) or not all(isinstance(word, str) for word in words):
             raise self.damaged(VOCABULARY, "it is not a list of words")
-        if not (self.path / CONFIG).exists():  # A swell's folder has none.
+        if not (self.path / CONFIG).exists():  # A stored source has none.
             return Vocabulary(words)
         try:
             text = parse_settings(TextSettings, self.config()["text"], "text")
@@ -185,7 +185,7 @@ class RunFolder:
         return weights
 
     def encoder_weights(self) -> dict[str, Tensor]:
-        """Those of the encoder's that were trained."""
+        """Returns those of the encoder's weights that were trained."""
         return self.weights(ENCODER_WEIGHTS) if self.record().get("trained_encoder") else {}
 
     def load_into(self, model: nn.Module) -> None:
@@ -195,14 +195,14 @@ class RunFolder:
             raise self.damaged(WEIGHTS, f"it does not fit {CONFIG} and {VOCABULARY}") from error
 
     def members(self) -> list["RunFolder"]:
-        """The folders whose weights it captions with: those of an ensemble, or itself."""
+        """Returns the folders whose weights it captions with: an ensemble's, or its own."""
         count = self.record().get("members", 0)
         if not isinstance(count, int) or count < 0:
             raise self.damaged(RECORD, "its entries are not as they were written")
         return list(map(self.member, range(count))) or [self]
 
     def member(self, at: int) -> "RunFolder":
-        """It has only a config and weights."""
+        """Returns an ensemble member's folder, which has only a config and weights."""
         return RunFolder(self.path / MEMBERS / str(at + 1))
 
     def captions(self, name: str) -> Path:
@@ -212,7 +212,7 @@ class RunFolder:
         return sorted(x for x in self.path.glob("*.json") if RESULTS_NAME.fullmatch(x.name))
 
     def weights_checksums(self) -> list[str]:
-        """Returns one for each member. A copied run has the same."""
+        """Returns a checksum for each member. A copied run has the same ones."""
         return [tensors_checksum(member.weights()) for member in self.kept.members()]
 
     def checkpoint(self, stage: str) -> Path:
@@ -248,7 +248,7 @@ class RunFolder:
                 f"{self.path} has format version {version}, and this phicap reads up to "
                 f"{FORMAT_VERSION}. Upgrade phicap."
             )
-        keys = "best", "data", "inputs", "swell", "fine_tuning", "loggers", "plugins"
+        keys = "best", "data", "inputs", SOURCE, "fine_tuning", "loggers", "plugins"
         tables = [record.get(key, {}) for key in keys]
         if not all(isinstance(table, dict) for table in tables) or not all(
             isinstance(part, dict) and {"name", "package"} <= part.keys()
@@ -270,7 +270,7 @@ class RunFolder:
                 f"Another job is training in {self.path}. Choose another run_dir."
             ) from error
         with held:
-            for place in (self.path, self.path / RESUME, self.path / SWELL):
+            for place in (self.path, self.path / RESUME, self.path / SOURCE):
                 for scratch in place.glob(SCRATCH.format("?" * 32)):  # Of a job that was killed.
                     scratch.unlink()
             yield
@@ -278,13 +278,13 @@ class RunFolder:
     def start(
         self, config: Mapping[str, Any], vocabulary: Vocabulary, encoder: EncoderIdentity
     ) -> None:
-        """Also clears what an unfinished run left."""
+        """Begins a run here, and clears what an unfinished one has left."""
         names = PROBE, STEPS, NEIGHBOURS, REGRESSION, ENCODER_WEIGHTS
         for path in [*self.checkpoints(), *(self.path / name for name in names)]:
             path.unlink(missing_ok=True)
         shutil.rmtree(self.path / TENSORBOARD, ignore_errors=True)
         record = {"format_version": FORMAT_VERSION, "phicap": __version__, "finished": False}
-        record |= {"defaults_version": DEFAULTS_VERSION, "encoder": encoder.model_dump()}
+        record["encoder"] = encoder.model_dump()
         write_json(self.path / RECORD, record)
         self.write_config(config)
         write_json(self.path / VOCABULARY, vocabulary.words, indent=0)
@@ -298,7 +298,7 @@ class RunFolder:
         write_json(self.path / RECORD, self.record() | entries)
 
     def write_weights(self, weights: Mapping[str, Tensor]) -> None:
-        """Removes the results of any other weights, which a run with more epochs had."""
+        """Stores the weights, and removes the results of any others that the run had before."""
         path = self.path / WEIGHTS
         try:
             is_other = tensors_checksum(read_tensors(path)[0]) != tensors_checksum(weights)
@@ -327,7 +327,7 @@ def new_folder(label: str) -> Path:
 
 
 def runs_in(path: Path) -> list[Path]:
-    """The run itself, or a sweep's runs."""
+    """Returns the run itself, or a sweep's runs."""
     if not path.exists():
         raise PhicapError(f"There is no run or sweep at {path}.")
     if RunFolder(path).started:

@@ -2,5 +2,5 @@
 
 from phicap.utils.files import BUNDLED
 
-EVERYDAY, PHOTO_MODEL = BUNDLED / "everyday", BUNDLED / "photo_model"
-SHIPPED = {"everyday": EVERYDAY, "bundled": PHOTO_MODEL}
+EVERYDAY = BUNDLED / "everyday"
+SHIPPED = {"everyday": EVERYDAY}

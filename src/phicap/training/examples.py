@@ -1,48 +1,32 @@
 """A split's captions, ready for a model's loss."""
 
-from bisect import bisect_left
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 import torch
 
-from phicap.chunking.pair import Pair
-from phicap.data.captions import CaptionedImage
 from phicap.inputs.batch import ImageBatch, ImageTable
-
-
-class Split(NamedTuple):
-    """The pairs are not yet truncated, because lengths are counted after refinement."""
-
-    pairs: list[Pair]
-    owners: list[int]
-    """Each pair's place in `images`."""
-    images: ImageTable
-
-    @classmethod
-    def of(cls, listed: Sequence[CaptionedImage], pairs: list[Pair], images: ImageTable) -> "Split":
-        return cls(pairs, [row for row, x in enumerate(listed) for _ in x.captions], images)
-
-    def first(self, images: int) -> "Split":
-        count = bisect_left(self.owners, images)
-        return Split(self.pairs[:count], self.owners[:count], self.images.first(images))
-
-
-class Splits(NamedTuple):
-    train: Split
-    val: Split
+from phicap.inputs.split import Split
+from phicap.models.base import CaptionModel
 
 
 @dataclass(frozen=True)
 class Examples:
     examples: Sequence[Any]
-    """Each in the form that the model's `forward` takes."""
+    """Each example has the form that the model's `forward` takes."""
     owners: Sequence[int]
-    """Each example's place in `images`."""
+    """This is each example's place in `images`."""
     images: ImageTable
     by_image: bool = False
     unit: str = "captions"
+
+    @classmethod
+    def of(cls, model: CaptionModel[Any], split: Split) -> "Examples":
+        """An image's captions come in one batch if they share more work than its features."""
+        by_image = bool(model.settings.needs & {"patches", "regions"} or split.images.photos)
+        examples = [model.example(pair) for pair in split.pairs]
+        return cls(examples, split.owners, split.images, by_image)
 
     @classmethod
     def one_an_image(cls, examples: Sequence[Any], images: ImageTable) -> "Examples":
@@ -57,6 +41,6 @@ class Examples:
         return torch.randperm(len(self.images))[list(self.owners)].argsort(stable=True).tolist()
 
     def batch(self, rows: Sequence[int], device: torch.device) -> tuple[ImageBatch, list[Any]]:
-        """The arguments of a model's `forward`."""
+        """Returns the arguments of a model's `forward`."""
         images = self.images[[self.owners[row] for row in rows]]
         return images.to(device), [self.examples[row] for row in rows]

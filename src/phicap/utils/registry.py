@@ -1,4 +1,4 @@
-"""Finding a model, encoder, chunker or metric by its name.
+"""Finding a model, an encoder or another replaceable part by its name.
 
 A name means one of phicap's own classes, one that an installed package offers as an entry point,
 or one that was registered by a call. So a run folder cannot name any other code.
@@ -20,14 +20,15 @@ from phicap.errors import PhicapError, first_line
 from phicap.utils.files import cache_key
 
 T = TypeVar("T")
-GROUPS = {f"phicap.{kind}s": kind for kind in ("model", "encoder", "chunker", "metric")}
+KINDS = ("model", "encoder", "chunker", "metric", "swell", "reranker")
+GROUPS = {f"phicap.{kind}s": kind for kind in KINDS}
 
 
 @dataclass(frozen=True)
 class Plugin:
     source: EntryPoint | type
     config: Mapping[str, Any]
-    """For one that was registered by a call. A package has files."""
+    """These are the defaults of a part that was registered by a call. A package has files."""
 
     @property
     def package(self) -> str | None:
@@ -39,7 +40,7 @@ _registered: dict[tuple[str, str], Plugin] = {}
 
 
 def plugins() -> dict[tuple[str, str], list[Plugin]]:
-    """By kind and name. A call in Python takes the place of a package's entry point."""
+    """Returns the plug-ins by kind and name. A call in Python wins over an entry point."""
     folders = tuple((x, os.stat(x).st_mtime_ns) for x in sys.path if os.path.isdir(x))
     return _installed(folders) | {key: [plugin] for key, plugin in _registered.items()}
 
@@ -76,6 +77,12 @@ class Registry(Generic[T]):
         )
         return self._checked(name, found)
 
+    def family(self, name: str) -> str | None:
+        """Returns the name of the nearest of phicap's own classes that a plug-in derives from."""
+        names = {place: builtin for builtin, place in self.builtin.items()}
+        places = (f"{base.__module__}:{base.__name__}" for base in self.find(name).__mro__)
+        return next((names[place] for place in places if place in names), None)
+
     def register(self, name: str, part: type[T], config: Mapping[str, Any]) -> None:
         if name in self.builtin:
             raise PhicapError(f"phicap has its own {self.kind}={name}. Choose another name.")
@@ -105,7 +112,7 @@ def is_plugin(part: type) -> bool:
 
 
 def code_digest(part: type) -> list[str]:
-    """For the key of what a plug-in caches, so that whoever edits it sees the effect."""
+    """Returns a digest of a plug-in's code, so that an edit renews what the plug-in has cached."""
     if not is_plugin(part):
         return []
     if file := getattr(sys.modules.get(part.__module__), "__file__", None):

@@ -4,7 +4,7 @@ import pytest
 import torch
 
 from phicap.chunking.pair import Pair
-from phicap.models.swell_shrink.alignment import Aligner, grown_boxes, phrases_to_align
+from phicap.swell.alignment import Aligner, grown_boxes, phrases_to_align
 from phicap.text.vocabulary import Vocabulary
 from tests.helpers import batch_of_maps, make_config
 

@@ -5,7 +5,7 @@ import torch
 from torchvision.ops import box_iou
 
 from phicap.data.regions import Region
-from phicap.models.swell_shrink.swell import DenseCaptioner
+from phicap.swell.dense_captioner import DenseCaptioner
 from phicap.text.vocabulary import Vocabulary
 from tests.helpers import batch_of_maps, make_config, needs_cuda
 

@@ -11,7 +11,7 @@ from PIL import Image
 from phicap import Captioner
 from phicap.inputs.encoders.base import load_encoder
 from phicap.inputs.encoders.owlvit_base import WEIGHTS, detections
-from phicap.models.swell_shrink.detector import calibration
+from phicap.swell.detector import calibration
 from tests.helpers import encoder_settings, run_cli
 
 PORTRAIT = matplotlib.cbook.get_sample_data("grace_hopper.jpg", asfileobj=False)

@@ -8,7 +8,7 @@ Shapes: B images, N unfinished hypotheses, P units on offer, G given texts, R ph
 """
 
 from collections.abc import Iterator, Sequence
-from itertools import count, islice
+from itertools import chain, count, islice
 from typing import NamedTuple
 
 import torch
@@ -16,16 +16,15 @@ from torch import Tensor
 
 from phicap.decoding.beam import IMPOSSIBLE, Choices, Hypothesis, beam_search
 from phicap.decoding.word_search import PrimedDecoder, WordSearch
+from phicap.models.phi_lstm.candidates import Candidates, with_vectors
 from phicap.models.phi_lstm.search import (
     ANY_PHRASE,
     BY_THE_PAPER,
-    Candidates,
     SentenceSearch,
     SentenceState,
 )
 from phicap.models.phi_lstm.settings import PhiSearchSettings, PhiSettings
 from phicap.models.settings import CaptionOptions
-from phicap.text.caption import Caption
 from phicap.text.function_words import DETERMINERS
 from phicap.text.vocabulary import END, UNKNOWN, Vocabulary
 
@@ -49,122 +48,152 @@ def parts_of(
     vocabulary: Vocabulary,
     longest: int,
 ) -> list[list[Part]]:
-    """For each image."""
+    """Returns, for each image, every unit in which some of the given words could be said."""
 
     def spell(ids: Sequence[int]) -> tuple[str, ...]:
         return tuple(f"{vocabulary.decode([word])} " for word in ids)
 
-    def of_text(at: int, openings: list[int], proposed: list[Hypothesis]) -> Iterator[Part]:
-        typed = vocabulary.tokenize.typed(given[at])
-        ids = vocabulary.encode("".join(vocabulary.tokenize(x)) for x in typed)
+    def of_text(number: int, openings: list[int], proposed: list[Hypothesis]) -> Iterator[Part]:
+        typed = vocabulary.tokenize.typed(given[number])
+        ids = vocabulary.encode("".join(vocabulary.tokenize(word)) for word in typed)
         size = len(typed)
         is_name = ids[0] == UNKNOWN and typed[0].istitle()
-        openings = [] if is_name or typed[0].lower().strip() in DETERMINERS else openings
+        if is_name or typed[0].lower().strip() in DETERMINERS:
+            openings = []
         for start in range(size):
             for end in range(start + 1, min(start + longest, size) + 1):
-                yield (part := Part(ids[start:end], typed[start:end], at, start, end))
+                part = Part(ids[start:end], typed[start:end], number, start, end)
+                yield part
                 for word in openings if start == 0 else ():
-                    yield Part((word, *part.ids), (*spell([word]), *part.spelled), at, 0, end)
-        for own in (tuple(phrase.ids) for phrase in proposed):
-            if found := [x for x in range(len(own)) if own[x : x + size] == ids]:
-                spelled = (*spell(own[: found[0]]), *typed, *spell(own[found[0] + size :]))
-                yield Part(own, spelled, at, 0, size)
+                    yield Part((word, *part.ids), (*spell([word]), *part.spelled), number, 0, end)
+        for phrase in proposed:
+            words = tuple(phrase.ids)
+            places = [place for place in range(len(words)) if words[place : place + size] == ids]
+            if places:
+                spelled = (*spell(words[: places[0]]), *typed, *spell(words[places[0] + size :]))
+                yield Part(words, spelled, number, 0, size)
 
-    first = WordSearch(phrases.decoder, OPENINGS, (1, 1)).choices(phrases.start, 0).ids.tolist()
-    return [
-        list(dict.fromkeys(x for at in range(len(given)) for x in of_text(at, openings, proposed)))
-        for words, proposed in zip(first, candidates.proposed, strict=True)
-        for openings in [[word for word in words if word not in (END, UNKNOWN)]]
-    ]
+    first_words = WordSearch(phrases.decoder, OPENINGS, (1, 1)).choices(phrases.start, 0).ids
+    parts = []
+    for words, proposed in zip(first_words.tolist(), candidates.proposed, strict=True):
+        openings = [word for word in words if word not in (END, UNKNOWN)]
+        found = (of_text(number, openings, proposed) for number in range(len(given)))
+        parts.append(list(dict.fromkeys(chain(*found))))
+    return parts
 
 
 def with_parts(
     candidates: Candidates, parts: list[list[Part]], decoders: Sequence[PrimedDecoder]
 ) -> Candidates:
-    """Each image's parts, and then its kept phrases. A bare word has no phrase's tokens."""
-    (phrases, sentences), kept = decoders, []
-    owned = [(image, part.ids) for image, each in enumerate(parts) for part in each]
-    forced, words = iter(_forced(phrases, owned)), sentences.decoder.embeddings
-    for each, own in zip(parts, candidates.kept, strict=True):
-        units = islice(forced, len(each))
-        bare = (x if len(x.ids) > 1 else Hypothesis(x.ids, 0, 0, words[x.ids[0]]) for x in units)
-        kept.append([*bare, *own])
-    return Candidates.of(candidates.proposed, kept, [[x.spelled for x in each] for each in parts])
+    """Puts each image's parts before its kept phrases."""
+    phrases, sentences = decoders
+    embeddings = sentences.decoder.embeddings
+
+    def as_unit(found: Hypothesis) -> Hypothesis:
+        """A bare word enters the sentence as its embedding, and has no phrase's tokens."""
+        is_phrase = len(found.ids) > 1
+        return found if is_phrase else Hypothesis(found.ids, 0, 0, embeddings[found.ids[0]])
+
+    forced = with_vectors(phrases, _forced(phrases, parts))
+    kept = [
+        [*map(as_unit, units), *own_phrases]
+        for units, own_phrases in zip(forced, candidates.kept, strict=True)
+    ]
+    spelled = [[part.spelled for part in image_parts] for image_parts in parts]
+    return Candidates.of(candidates.proposed, kept, spelled)
 
 
-def _forced(phrases: PrimedDecoder, owned: list[tuple[int, tuple[int, ...]]]) -> list[Hypothesis]:
-    """Each image's given words, as if the phrase decoder had proposed them."""
-    decoder, state, found = phrases.decoder, phrases.start, [Hypothesis([], 0, 0)] * len(owned)
-    live, tensor = [(at, image) for at, (image, _) in enumerate(owned)], state.images.new_tensor
+def _forced(phrases: PrimedDecoder, parts: list[list[Part]]) -> list[list[Hypothesis]]:
+    """Scores each image's parts as if the phrase decoder had proposed them."""
+    decoder = phrases.decoder
+    state = phrases.start
+    sequences = [part.ids for image_parts in parts for part in image_parts]
+    found = [Hypothesis([], 0, 0)] * len(sequences)
+    # These are the sequences that have not ended, and each one's row in `state`.
+    live = list(range(len(sequences)))
+    rows = [image for image, image_parts in enumerate(parts) for _ in image_parts]
     for step in count():
-        rows, words = [row for _, row in live], [(*owned[at][1], END)[step] for at, _ in live]
+        words = [(*sequences[number], END)[step] for number in live]
         log_probs = decoder.log2_probs(state.hidden)[rows, words].tolist()
-        for (at, row), log_prob in zip(live, log_probs, strict=True):
-            total = found[at].log_prob + log_prob
-            found[at] = Hypothesis(list(owned[at][1]), total, step + 1, state.hidden[row])
-        if not (going := [x for x, word in enumerate(words) if word != END]):
+        for number, row, log_prob in zip(live, rows, log_probs, strict=True):
+            total = found[number].log_prob + log_prob
+            found[number] = Hypothesis(list(sequences[number]), total, step + 1, state.hidden[row])
+        going_on = [place for place, word in enumerate(words) if word != END]
+        if not going_on:
             break
-        state = decoder.advance(
-            state, tensor(rows)[going], decoder.embeddings, tensor(words)[going]
-        )
-        live = [(live[x][0], row) for row, x in enumerate(going)]
-    return found
+        parents = state.images.new_tensor(rows)[going_on]
+        inputs = state.images.new_tensor(words)[going_on]
+        state = decoder.advance(state, parents, decoder.embeddings, inputs)
+        live = [live[place] for place in going_on]
+        rows = list(range(len(live)))
+    remaining = iter(found)
+    return [list(islice(remaining, len(image_parts))) for image_parts in parts]
 
 
 class ConstrainedState(NamedTuple):
     sentence: SentenceState
     said_NG: Tensor
-    """How many words of each given text."""
+    """This counts the words of each given text that a hypothesis has said."""
 
 
 class ConstrainedSearch:
-    def __init__(
-        self,
+    def __init__(self, search: SentenceSearch, parts: list[list[Part]]) -> None:
+        self.search = search
+        self.candidates = search.candidates
+        places = search.places_P
+        # The image's own phrases say nothing that was given, and neither does padding.
+        padding = [(0, 0, 0)] * len(places)
+        spans = [[part[2:] for part in image_parts] + padding for image_parts in parts]
+        table_BP3 = places.new_tensor([image_spans[: len(places)] for image_spans in spans])
+        self.given_BP, self.starts_BP, self.ends_BP = table_BP3.unbind(2)
+        sizes = {part.given: part.end for part in sorted(parts[0], key=lambda part: part.end)}
+        self.sizes_G = places.new_tensor([sizes[number] for number in range(len(sizes))])
+
+    @classmethod
+    def of(
+        cls,
         decoders: Sequence[PrimedDecoder],
         model: PhiSettings,
         options: CaptionOptions[PhiSearchSettings],
         vocabulary: Vocabulary,
-    ) -> None:
-        (phrases, sentences), longest = decoders, model.longest_phrase
-        own = Candidates.generate(phrases, options, longest, vocabulary)
-        parts = parts_of(options.include, phrases, own, vocabulary, longest)
+    ) -> "ConstrainedSearch":
+        phrases, sentences = decoders
+        own = Candidates.generate(phrases, options, model.longest_phrase, vocabulary)
+        parts = parts_of(options.include, phrases, own, vocabulary, model.longest_phrase)
         candidates = with_parts(own, parts, decoders)
-        self.search = SentenceSearch(
-            sentences, candidates, options.search, model.max_length, vocabulary
-        )
-        places = self.search.places_P
-        # For the image's own phrases, which say nothing given, and for padding.
-        spans = [[part[2:] for part in each] + [(0, 0, 0)] * len(places) for each in parts]
-        table_BP3 = places.new_tensor([each[: len(places)] for each in spans])
-        self.given_BP, self.starts_BP, self.ends_BP = table_BP3.unbind(2)
-        sizes = {part.given: part.end for part in sorted(parts[0], key=lambda part: part.end)}
-        self.sizes_G = places.new_tensor([sizes[at] for at in range(len(sizes))])
+        search = SentenceSearch(sentences, candidates, options.search, model.max_length, vocabulary)
+        return cls(search, parts)
 
-    def captions(self) -> list[Iterator[Caption]]:
-        search, settings = self.search, self.search.settings
-        state, is_part_BP = search.start, self.ends_BP > 0
+    def beams(self) -> list[list[Hypothesis]]:
+        search = self.search
+        is_part_BP = self.ends_BP > 0
         # The given phrases take the place of the image's own that they would repeat.
         is_whole_BP = (self.ends_BP == self.sizes_G[self.given_BP]) & is_part_BP
         banned_BP = is_part_BP | (search.banned_after_BPP & is_whole_BP[:, :, None]).any(1)
         said_BG = self.sizes_G.new_zeros(len(banned_BP), len(self.sizes_G))
-        start = ConstrainedState(state._replace(banned_NP=banned_BP), said_BG)
+        start = ConstrainedState(search.start._replace(banned_NP=banned_BP), said_BG)
         banks = int(self.sizes_G.sum()) + 1
         # By the mean, sentences would ramble to thin out what the given words cost.
-        return search.captions(beam_search(self, start, len(said_BG), settings.bs, "sum", banks))
+        return beam_search(self, start, len(said_BG), search.settings.bs, "sum", banks)
 
     def choices(self, state: ConstrainedState, step: int) -> Choices:
-        search, decoder, said_NG = self.search, state.sentence.decoder, state.said_NG
-        free, images_N = search.choices(state.sentence, step), decoder.images
-        unsaid_NG, banks_N1 = said_NG < self.sizes_G, said_NG.sum(1, keepdim=True)
+        search = self.search
+        candidates = self.candidates
+        decoder = state.sentence.decoder
+        images_N = decoder.images
+        said_NG = state.said_NG
+        free = search.choices(state.sentence, step)
+        unsaid_NG = said_NG < self.sizes_G
+        banks_N1 = said_NG.sum(1, keepdim=True)
         amid_N1 = (unsaid_NG & (said_NG > 0)).any(1, keepdim=True)
         too_soon = (free.ids == END) & unsaid_NG.any(1, keepdim=True)
         log_probs = free.log_probs.masked_fill(amid_N1 | too_soon, IMPOSSIBLE)
         banks = banks_N1.expand_as(free.ids)
-        if free.tiers is None:  # At the length limit.
+        if free.tiers is None:  # The sentences have reached the length limit.
             return free._replace(log_probs=log_probs, banks=banks)
 
         starts_NP, ends_NP = self.starts_BP[images_N], self.ends_BP[images_N]
-        last_words_NP = (candidates := search.candidates).last_words_BP[images_N]
+        last_words_NP = candidates.last_words_BP[images_N]
         _, last_word_NP = search.words.choices_and(decoder, step, last_words_NP)
         is_next_NP = (ends_NP > 0) & (starts_NP == said_NG.gather(1, self.given_BP[images_N]))
         is_next_NP &= (starts_NP > 0) | ~amid_N1

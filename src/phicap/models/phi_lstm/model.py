@@ -4,7 +4,10 @@ Each decoder is an `LSTMDecoder`, which has Eq. 1 to 7. AS stands for abbreviate
 Shapes: N captions, R phrases, S steps of all sequences end to end, K width.
 """
 
+from collections import Counter
 from collections.abc import Sequence
+from functools import partial
+from itertools import accumulate
 from typing import Any
 
 import torch
@@ -14,9 +17,10 @@ from phicap.chunking.pair import Pair, Units, abbreviated, phrases_of
 from phicap.decoding.word_search import PrimedDecoder
 from phicap.inputs.batch import ImageBatch
 from phicap.models.attention_model import AttentionModel
-from phicap.models.base import Beam, InputShape, TrainingSetup
+from phicap.models.base import Beam, InputShape
 from phicap.models.phi_lstm.constrained_search import ConstrainedSearch
 from phicap.models.phi_lstm.grounding import grounding_loss, phrase_heatmaps
+from phicap.models.phi_lstm.reading import Reading
 from phicap.models.phi_lstm.refinement import PhraseStage
 from phicap.models.phi_lstm.search import SentenceSearch
 from phicap.models.phi_lstm.settings import PhiSearchSettings, PhiSettings
@@ -24,14 +28,14 @@ from phicap.models.settings import CaptionOptions
 from phicap.nn.lstm_decoder import LSTMDecoder
 from phicap.nn.step_decoder import EncodedImages, Sequences, on_host
 from phicap.nn.trainable import Loss
-from phicap.runs.folder import RunFolder
 from phicap.text.vocabulary import Vocabulary
-from phicap.training.examples import Splits
 from phicap.utils.devices import on_device
 from phicap.utils.limits import MAX_INCLUDED_WORDS
 
 
 class PhiLSTM(AttentionModel[Units]):
+    """One LSTM decodes noun phrases from the image, and a second weaves them into a sentence."""
+
     Settings = PhiSettings
     Search = PhiSearchSettings
     reads_phrases = True
@@ -47,7 +51,8 @@ class PhiLSTM(AttentionModel[Units]):
 
     def example(self, pair: Pair) -> Units:
         # Section VI-C: a long sentence loses its end, and a long phrase its beginning.
-        units, longest = pair.units[: self.settings.max_length], self.settings.longest_phrase
+        units = pair.units[: self.settings.max_length]
+        longest = self.settings.longest_phrase
         return tuple(self.vocabulary.encode(unit[-longest:]) for unit in units)
 
     def prepare(self, captions: Sequence[Units]) -> None:
@@ -55,37 +60,47 @@ class PhiLSTM(AttentionModel[Units]):
         self.sentence_decoder.prepare(abbreviated(captions))
 
     def forward(self, images: ImageBatch, captions: Sequence[Units]) -> Loss:
-        """Eq. 14 is this loss's mean, plus the optimiser's weight decay."""
-        encoded, smoothing = self.encode(images), self.settings.label_smoothing
-        rows_N, (phrases, owners) = torch.arange(len(captions)), phrases_of(captions)
+        """Returns the loss. Its mean, plus the optimiser's weight decay, is Eq. 14."""
+        encoded = self.encode(images)
+        rows_N = torch.arange(len(captions))
+        phrases, owners = phrases_of(captions)
         phrase_h, z = self.decode_phrases(encoded, phrases, rows_N[owners])
         h = self.decode_sentences(encoded, captions, z, rows_N)
 
+        smoothing = self.settings.label_smoothing
         parts = {
             # Eq. 12: these two sum to M log₂ PPL. Eq. 11: the AS decoder's targets are the AS.
             "phrases": self.phrase_decoder.log2_loss(phrase_h, phrases, smoothing),
             "sentence": self.sentence_decoder.log2_loss(h, abbreviated(captions), smoothing),
             "indicator": self.phrase_indication_loss(h, captions),
         }
-        if weight := self.settings.attention * self.settings.grounding:  # Not in the paper.
+        if self.settings.attention and self.settings.grounding:  # This is not in the paper.
             grounding = grounding_loss(self.phrase_decoder, encoded, phrases, owners)
-            parts["grounding"] = weight * grounding
+            parts["grounding"] = self.settings.grounding * grounding
         return Loss(parts, tokens=len(h) + len(phrase_h))  # M
 
     def decode_phrases(
         self, encoded: EncodedImages, phrases: Sequences, rows_R: Tensor
     ) -> tuple[Tensor, Tensor]:
-        """The phrase decoder's states (S, K), and each phrase's compositional vector z (R, K)."""
+        """Returns the phrase decoder's states (S, K), and each phrase's vector z (R, K)."""
         if not phrases:
             return (self.indicator.weight.new_zeros(0, self.settings.width),) * 2
         h = self.phrase_decoder(encoded, phrases, rows_R)
-        ends_R = self.phrase_decoder.ids([len(phrase) + 1] for phrase in phrases).cumsum(0)
-        return h, h[ends_R - 1]  # Eq. 9
+        return h, self.compositional_vectors(h, [len(phrase) + 1 for phrase in phrases])
+
+    def compositional_vectors(self, h: Tensor, steps: list[int]) -> Tensor:
+        """Eq. 9: a phrase's vector z is the phrase decoder's state after its last word.
+
+        `h` (S, K) has the states of R phrases end to end, and `steps` says how many each has: one
+        before its first word, and one after each word. Returns (R, K).
+        """
+        ends_R = self.phrase_decoder.ids([accumulate(steps)])
+        return h[ends_R - 1]
 
     def decode_sentences(
         self, encoded: EncodedImages, captions: Sequence[Units], z: Tensor, rows_N: Tensor
     ) -> Tensor:
-        """The AS decoder's states (S, K)."""
+        """Returns the AS decoder's states (S, K)."""
         decoder = self.sentence_decoder
         is_phrase = on_host([len(unit) > 1 for unit in units] for units in captions)
         words = decoder.embedding(decoder.ids(abbreviated(captions)))
@@ -95,14 +110,15 @@ class PhiLSTM(AttentionModel[Units]):
 
     def phrase_indication_loss(self, h: Tensor, captions: Sequence[Units]) -> Tensor:
         """Eq. 13, the phrase indication's hinge loss: is the next input a phrase or a word?"""
-        y, kappa = [], []
+        y = []
+        kappa = []
         for units in captions:
             signs = [1 if len(unit) > 1 else -1 for unit in units] + [-1]  # The end is a word.
-            counts = {sign: signs.count(sign) for sign in set(signs)}
+            counts = Counter(signs)
             y += signs
             # A sentence's phrase steps weigh as much as its word steps.
             kappa += [len(signs) / (len(counts) * counts[sign]) for sign in signs]
-        # Not a matrix product, for which oneDNN would keep a bfloat16 kernel for every S.
+        # A matrix product would make oneDNN keep a bfloat16 kernel for every S.
         margins = on_device(y, h.device, h.dtype) * (h * self.indicator.weight).sum(dim=1)
         weights = on_device(kappa if self.settings.kappa == "balanced" else 1, h.device, h.dtype)
         return (weights * torch.relu(1 - margins)).sum()
@@ -111,26 +127,27 @@ class PhiLSTM(AttentionModel[Units]):
 
     def prime(self, images: ImageBatch) -> list[PrimedDecoder]:
         encoded = self.encode(images)
+        # Search keeps each phrase's last state, which is z unless a subclass changes Eq. 9.
+        changes_eq_9 = type(self).compositional_vectors is not PhiLSTM.compositional_vectors
+        compose = partial(self._phrase_vectors, encoded) if changes_eq_9 else None
+        phrases, sentences = self.phrase_decoder, self.sentence_decoder
         return [
-            PrimedDecoder(self.phrase_decoder, self.phrase_decoder.begin(encoded)),
-            PrimedDecoder(
-                self.sentence_decoder, self.sentence_decoder.begin(encoded), self.indicator
-            ),
+            PrimedDecoder(phrases, phrases.begin(encoded), compose=compose),
+            PrimedDecoder(sentences, sentences.begin(encoded), self.indicator),
         ]
+
+    def _phrase_vectors(self, encoded: EncodedImages, phrases: Sequences, rows_R: Tensor) -> Tensor:
+        return self.decode_phrases(encoded, phrases, rows_R)[1]
 
     def search(
         self, decoders: Sequence[PrimedDecoder], images: ImageBatch, options: CaptionOptions[Any]
     ) -> Sequence[Beam]:
-        if options.include:
-            return ConstrainedSearch(decoders, self.settings, options, self.vocabulary).captions()
-        return SentenceSearch.of(decoders, self.settings, options, self.vocabulary).captions()
+        kind = ConstrainedSearch if options.include else SentenceSearch
+        search = kind.of(decoders, self.settings, options, self.vocabulary)
+        return Reading(search.candidates, options.search, self.vocabulary).captions(search.beams())
 
-    def pretrain(
-        self, splits: Splits, training: TrainingSetup, run: RunFolder
-    ) -> tuple[Splits, dict[str, Any]]:
-        return (
-            PhraseStage(self).run(splits, training, run) if self.settings.refine else (splits, {})
-        )
+    def first_stage(self) -> PhraseStage | None:
+        return PhraseStage(self, self.phrase_decoder) if self.settings.refine else None
 
     # Beyond the paper
 
@@ -147,20 +164,31 @@ class PhiLSTM(AttentionModel[Units]):
     def beam_examples(
         self, images: ImageBatch, search: PhiSearchSettings
     ) -> list[list[tuple[str, Units]]]:
-        decoders, options = self.prime(images), CaptionOptions(search)
-        return SentenceSearch.of(decoders, self.settings, options, self.vocabulary).units()
+        options = CaptionOptions(search)
+        sentences = SentenceSearch.of(self.prime(images), self.settings, options, self.vocabulary)
+        return Reading(sentences.candidates, search, self.vocabulary).examples(sentences.beams())
 
     def scores(self, images: ImageBatch, captions: Sequence[Units], rows: Tensor) -> Tensor:
-        """Eq. 16. A beam's sentences share most of their phrases, and each is read once."""
-        encoded, (phrases, owners), ids = self.encode(images), phrases_of(captions), rows.new_tensor
+        """Returns Eq. 16. A beam's sentences share most of their phrases, so each is read once."""
+        encoded = self.encode(images)
+        phrases, owners = phrases_of(captions)
         places: dict[tuple[tuple[int, ...], int], int] = {}
         keys = zip(phrases, rows[owners].tolist(), strict=True)
-        places_R = ids([places.setdefault(key, len(places)) for key in keys])
+        places_R = rows.new_tensor([places.setdefault(key, len(places)) for key in keys])
         distinct = [phrase for phrase, _ in places]
-        phrase_h, z = self.decode_phrases(encoded, distinct, ids([row for _, row in places]))
+        distinct_rows = rows.new_tensor([row for _, row in places])
+        phrase_h, z = self.decode_phrases(encoded, distinct, distinct_rows)
         h = self.decode_sentences(encoded, captions, z.index_select(0, places_R), rows)
 
-        of_phrases = self.phrase_decoder.log2_likelihoods(phrase_h, distinct)
-        sums_N = self.sentence_decoder.log2_likelihoods(h, abbreviated(captions))
-        sums_N = sums_N.index_add(0, ids(owners), of_phrases.index_select(0, places_R))
-        return sums_N / ids([1 + sum(len(x) + 2 if len(x) > 1 else 1 for x in y) for y in captions])
+        of_distinct = self.phrase_decoder.log2_likelihoods(phrase_h, distinct)
+        of_phrases_R = of_distinct.index_select(0, places_R)
+        of_sentences_N = self.sentence_decoder.log2_likelihoods(h, abbreviated(captions))
+        log2_likelihoods_N = of_sentences_N.index_add(0, rows.new_tensor(owners), of_phrases_R)
+        return log2_likelihoods_N / rows.new_tensor([token_count(units) for units in captions])
+
+
+def token_count(units: Units) -> int:
+    """Returns M of Eq. 12: how many words and ends the two decoders predict for one caption."""
+    in_sentence = len(units) + 1
+    in_phrases = sum(len(unit) + 1 for unit in units if len(unit) > 1)
+    return in_sentence + in_phrases

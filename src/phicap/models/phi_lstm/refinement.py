@@ -4,26 +4,22 @@ import logging
 import time
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import torch
 
 from phicap.chunking.pair import Pair, Units, phrases_of
 from phicap.decoding.word_search import PrimedDecoder
 from phicap.inputs.batch import ImageBatch
-from phicap.models.base import TrainingSetup
-from phicap.models.phi_lstm.search import propose_phrases
-from phicap.models.phi_lstm.settings import PhiSearchSettings
-from phicap.nn.trainable import Loss, Trainable
-from phicap.runs.folder import RunFolder
-from phicap.training.examples import Split, Splits
-from phicap.training.loop import fit
-from phicap.training.stage import Stage
+from phicap.inputs.split import Split, Splits
+from phicap.models.attention_model import AttentionModel
+from phicap.models.base import FirstStage
+from phicap.models.phi_lstm.candidates import propose_phrases
+from phicap.models.phi_lstm.settings import PhiSearchSettings, PhiSettings
+from phicap.nn.lstm_decoder import LSTMDecoder
+from phicap.nn.trainable import Loss
 from phicap.utils.devices import memory_set_by
 from phicap.utils.progress import shared_batches
-
-if TYPE_CHECKING:
-    from phicap.models.phi_lstm.model import PhiLSTM
 
 log = logging.getLogger(__name__)
 
@@ -32,7 +28,8 @@ def refine(pair: Pair, generated: Sequence[Sequence[str]]) -> Pair:
     """Algorithm 1. Trimmed words go back into the sentence, as does a phrase of one word."""
     first_words = {phrase[0] for phrase in generated}  # Gs
     last_words = {phrase[-1] for phrase in generated}  # Ge
-    tokens, spans = pair.tokens, []
+    tokens = pair.tokens
+    spans = []
     for start, end in pair.spans:
         while start < end and tokens[start] not in first_words:
             start += 1
@@ -47,27 +44,30 @@ class Changes:
     phrases: int
     trimmed: int
     restored: int
-    """Phrases that went back into the sentence whole."""
+    """So many phrases went back into their sentences whole."""
 
     @classmethod
     def between(cls, before: Sequence[Pair], after: Sequence[Pair]) -> "Changes":
-        phrases, left = (sum(len(pair.spans) for pair in pairs) for pairs in (before, after))
+        phrases = sum(len(pair.spans) for pair in before)
+        left = sum(len(pair.spans) for pair in after)
         same = sum(len({*old.spans} & {*new.spans}) for old, new in zip(before, after, strict=True))
         return cls(phrases, trimmed=left - same, restored=phrases - left)
 
 
-class PhraseStage(Trainable[Units]):
-    """The phrase decoder on its own. The whole model goes on from what is learnt here."""
+class PhraseStage(FirstStage[Units]):
+    """Trains the phrase decoder on its own. The whole model goes on from what is learnt here."""
 
-    def __init__(self, model: "PhiLSTM") -> None:
+    name = "refinement"
+
+    def __init__(self, model: AttentionModel[Units], phrase_decoder: LSTMDecoder) -> None:
         super().__init__()
-        self.feature_input, self.patch_input = model.feature_input, model.patch_input
-        self.decoder, self.encode, self.examples = (
-            model.phrase_decoder,
-            model.encode,
-            model.examples,
-        )
-        self.settings, self.vocabulary = model.settings, model.vocabulary
+        self.feature_input = model.feature_input
+        self.patch_input = model.patch_input
+        self.decoder = phrase_decoder
+        self.encode = model.encode
+        self.settings: PhiSettings = model.settings
+        self.vocabulary = model.vocabulary
+        self.epochs = self.settings.refine_epochs
 
     def forward(self, images: ImageBatch, captions: Sequence[Units]) -> Loss:
         phrases, owners = phrases_of(captions)
@@ -77,15 +77,8 @@ class PhraseStage(Trainable[Units]):
         bits = self.decoder.log2_loss(hidden_SK, phrases, self.settings.label_smoothing)
         return Loss({"phrases": bits}, len(hidden_SK))
 
-    def run(
-        self, splits: Splits, training: TrainingSetup, run: RunFolder
-    ) -> tuple[Splits, dict[str, Any]]:
-        """The validation pairs are refined too, so that their loss measures what is trained."""
-        log.info("Refinement: training the phrase decoder alone.")
-        settings = training.train.model_copy(update={"epochs": self.settings.refine_epochs})
-        stage, search = Stage(run, "refinement"), training.search
-        fit(self, *self.examples(splits), None, settings, stage.curves.log_epoch, stage)
-        assert isinstance(search, PhiSearchSettings)
+    def rewrite(self, splits: Splits, search: PhiSearchSettings) -> tuple[Splits, dict[str, Any]]:
+        """Refines the validation pairs too, so that their loss measures what is trained."""
         started = time.monotonic()
         train = self.refined(splits.train, search)
         changes = Changes.between(splits.train.pairs, train.pairs)
@@ -93,7 +86,7 @@ class PhraseStage(Trainable[Units]):
             "Refinement trimmed %d of %d phrases, and put %d back into their sentences (%.0f s).",
             *(changes.trimmed, changes.phrases, changes.restored, time.monotonic() - started),
         )
-        return Splits(train, self.refined(splits.val, search)), {"refinement": asdict(changes)}
+        return Splits(train, self.refined(splits.val, search)), asdict(changes)
 
     def refined(self, split: Split, search: PhiSearchSettings) -> Split:
         generated = self.phrase_ends(split, search)
@@ -102,7 +95,7 @@ class PhraseStage(Trainable[Units]):
 
     @torch.no_grad()
     def phrase_ends(self, split: Split, search: PhiSearchSettings) -> list[list[tuple[str, str]]]:
-        """The first and last words of each image's phrases: all that Algorithm 1 reads."""
+        """Returns the first and last words of each image's phrases, for Algorithm 1."""
 
         def ends(images: Sequence[int]) -> list[list[tuple[str, str]]]:
             encoded = self.encode(split.images[images].to(self.decoder.start.device))
@@ -112,6 +105,7 @@ class PhraseStage(Trainable[Units]):
             return [list({(word(x.ids[:1]), word(x.ids[-1:])) for x in beam}) for beam in beams]
 
         self.eval()
-        images, size = range(len(split.images)), search.images_per_batch
+        images = range(len(split.images))
+        size = search.images_per_batch
         with memory_set_by("search.beams_per_batch", search.beams_per_batch):
             return shared_batches(ends, images, size, "generating phrases", "images")

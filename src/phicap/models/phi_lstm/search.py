@@ -1,112 +1,118 @@
-"""Search (section IV): first each image's candidate phrases, then sentences woven from them.
+"""The second half of search (section IV): weaving candidate phrases into sentences.
 
+`papers_rule` is the paper's step. Each departure from it is a function of its own below it.
 A choice's id is a word's id, or the vocabulary's size plus a phrase's place among those kept.
-Shapes: B images, N unfinished hypotheses, P kept phrases, R all images' phrases, C likeliest words.
+Shapes: B images, N unfinished hypotheses, P kept phrases, C likeliest words.
 """
 
 import math
 import sys
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
-from torch.nn.utils.rnn import pad_sequence
 
-from phicap.chunking.pair import Units
 from phicap.decoding.beam import IMPOSSIBLE, Choices, Hypothesis
 from phicap.decoding.word_search import PrimedDecoder, WordSearch
-from phicap.models.phi_lstm.repeats import banned_after, lacks_a_noun, repeats_a_noun
-from phicap.models.phi_lstm.settings import MIN_PHRASE_LENGTH, PhiSearchSettings, PhiSettings
+from phicap.models.phi_lstm.candidates import Candidates
+from phicap.models.phi_lstm.repeats import banned_after
+from phicap.models.phi_lstm.settings import PhiSearchSettings, PhiSettings
 from phicap.models.settings import CaptionOptions
 from phicap.nn.step_decoder import DecoderState
-from phicap.text.caption import Caption, Phrase
 from phicap.text.function_words import DETERMINERS, FUNCTION_WORDS
-from phicap.text.vocabulary import END, Vocabulary
+from phicap.text.vocabulary import Vocabulary
 
-# Where a phrase is indicated, the paper takes those that end in one of the likeliest words.
-# If that would leave an image with no hypothesis, any phrase will do, and at last a bare word.
+# The beam takes a choice of a later tier only if an image would otherwise have no hypothesis.
 BY_THE_PAPER, ANY_PHRASE, BARE_WORD = range(3)
-Spellings = Sequence[Sequence[tuple[str, ...]]]
 
 
-def propose_phrases(
-    phrases: PrimedDecoder, search: PhiSearchSettings, max_length: int
-) -> list[list[Hypothesis]]:
-    """Best first by their score, Eq. 15. Each comes with its last hidden state: z of Eq. 9."""
-    lengths = MIN_PHRASE_LENGTH, max_length
-    words = WordSearch(phrases.decoder, search.bp, lengths, keeps_hidden=True)
-    return words.run(phrases.start, search.prune_by)
+class Step(NamedTuple):
+    """What the two decoders say of each hypothesis's next unit."""
+
+    words: Choices
+    """These are the AS decoder's likeliest words, best first."""
+    indicated_N1: Tensor
+    """This is true where the phrase indicator expects a phrase."""
+    last_words_NP: Tensor
+    last_word_log_probs_NP: Tensor
+    """The AS decoder gives these to the phrases' last words."""
+    phrase_log_probs_NP: Tensor
+    """Each is a phrase's own log probability plus its last word's, since Eq. 16 counts both."""
 
 
-def above_threshold(phrases: list[Hypothesis], threshold: float | None) -> list[Hypothesis]:
-    """Of `phrases`, best first: the best for each last word, and all that score T or more."""
-    kept, last_words = [], set()
-    for phrase in phrases:
-        if phrase.ids[-1] not in last_words or threshold is None or phrase.score >= threshold:
-            kept.append(phrase)
-            last_words.add(phrase.ids[-1])
-    return kept
+class Allowed(NamedTuple):
+    """Which words and phrases may come next."""
+
+    words_NC: Tensor
+    phrases_NP: Tensor
 
 
-@dataclass(frozen=True)
-class Candidates:
-    """The tensors hold the kept phrases, padded with impossible ones."""
+def papers_rule(step: Step) -> Allowed:
+    """Section IV: the likeliest words come next, unless a phrase is indicated.
 
-    proposed: list[list[Hypothesis]]
-    kept: list[list[Hypothesis]]
-    vectors_BPK: Tensor
-    last_words_BP: Tensor
-    log_probs_BP: Tensor
-    tokens_BP: Tensor
-    spelled: Spellings
-    """The words of each image's first kept units, where the user typed them."""
-
-    @classmethod
-    def generate(
-        cls,
-        phrases: PrimedDecoder,
-        options: CaptionOptions[PhiSearchSettings],
-        max_length: int,
-        vocabulary: Vocabulary,
-    ) -> "Candidates":
-        proposed, kept = propose_phrases(phrases, options.search, max_length), []
-        for image, found in enumerate(proposed):
-            if options.supports:
-                supports = options.supports(image, [vocabulary.decode(x.ids) for x in found])
-                least = min(options.search.check_threshold, max(supports))  # One always stays.
-                found = [x for x, y in zip(found, supports, strict=True) if y >= least]
-            kept.append(above_threshold(found, options.search.threshold_log2))
-        return cls.of(proposed, kept, [[]] * len(kept))
-
-    @classmethod
-    def of(
-        cls, proposed: list[list[Hypothesis]], kept: list[list[Hypothesis]], spelled: Spellings
-    ) -> "Candidates":
-        phrases = [phrase for image_phrases in kept for phrase in image_phrases]
-        vectors_RK = torch.stack([x.hidden for x in phrases if x.hidden is not None])
-
-        def by_image(values: Tensor | Sequence[float], padding: float) -> Tensor:
-            values_R = torch.as_tensor(values, device=vectors_RK.device)
-            rows = list(values_R.split_with_sizes([len(image_phrases) for image_phrases in kept]))
-            return pad_sequence(rows, batch_first=True, padding_value=padding)
-
-        return cls(
-            proposed,
-            kept,
-            by_image(vectors_RK, 0),
-            by_image([phrase.ids[-1] for phrase in phrases], END),
-            by_image([phrase.log_prob for phrase in phrases], IMPOSSIBLE),
-            by_image([phrase.tokens for phrase in phrases], 0),
-            spelled,
-        )
+    Then each of them gives way to the candidate phrases that end in it.
+    """
+    is_likely_NP = step.last_word_log_probs_NP >= step.words.log_probs[:, -1:]
+    return Allowed(
+        words_NC=~step.indicated_N1.expand_as(step.words.ids),
+        phrases_NP=step.indicated_N1 & is_likely_NP,
+    )
 
 
-def _ends_a_phrase(words_NC: Tensor, last_words_NP: Tensor, log_probs_NP: Tensor) -> Tensor:
+# The departures from the paper
+
+
+def without_repeats(step: Step, banned_NP: Tensor) -> Step:
+    """For `search.ban_repeated`: rules out the phrases that repeat one which is said already."""
+    log_probs_NP = step.phrase_log_probs_NP.masked_fill(banned_NP, IMPOSSIBLE)
+    return step._replace(phrase_log_probs_NP=log_probs_NP)
+
+
+def with_function_words(
+    allowed: Allowed, step: Step, function_words: Tensor, unless_in_phrase: bool
+) -> Allowed:
+    """For `search.keep_function_words`: allows such words even where a phrase is indicated.
+
+    The indicator does not know which word comes. After "in" it always expects a phrase, and so
+    "front" would never follow.
+    """
+    is_kept_NC = torch.isin(step.words.ids, function_words)
+    if unless_in_phrase:  # Otherwise "at the top" could come out as "at top".
+        is_kept_NC &= ~_ends_a_phrase(step)
+    return allowed._replace(words_NC=allowed.words_NC | is_kept_NC)
+
+
+def with_bare_words(allowed: Allowed, step: Step) -> Allowed:
+    """For `search.keep_bare_words`: a word gives way only if some candidate ends in it."""
+    return allowed._replace(words_NC=allowed.words_NC | ~_ends_a_phrase(step))
+
+
+def with_last_resorts(allowed: Allowed) -> Tensor:
+    """Returns each choice's tier (N, C + P). The paper's rule alone could empty an image's beam.
+
+    Such an image may take any candidate phrase and, if none is left, a bare word.
+    """
+    word_tiers = torch.where(allowed.words_NC, BY_THE_PAPER, BARE_WORD)
+    phrase_tiers = torch.where(allowed.phrases_NP, BY_THE_PAPER, ANY_PHRASE)
+    return torch.cat([word_tiers, phrase_tiers], 1)
+
+
+def sampling_weights(step: Step) -> Tensor:
+    """For sampling: the phrases that have one last word share that word's probability."""
+    log_probs_NP = step.phrase_log_probs_NP
+    is_alike_NPP = step.last_words_NP[:, :, None] == step.last_words_NP[:, None]
+    nats_NPP = (log_probs_NP[:, None] * math.log(2)).where(is_alike_NPP, IMPOSSIBLE)
+    shared_NP = log_probs_NP - nats_NPP.logsumexp(2) / math.log(2) + step.last_word_log_probs_NP
+    shared_NP = shared_NP.where(log_probs_NP > IMPOSSIBLE, IMPOSSIBLE)
+    return torch.cat([step.words.log_probs, shared_NP], 1)
+
+
+def _ends_a_phrase(step: Step) -> Tensor:
     """Says of each word whether it is the last of a phrase that its hypothesis may take."""
-    is_offered_N1P = (log_probs_NP > IMPOSSIBLE)[:, None]
-    return ((words_NC[:, :, None] == last_words_NP[:, None]) & is_offered_N1P).any(dim=2)
+    is_offered_N1P = (step.phrase_log_probs_NP > IMPOSSIBLE)[:, None]
+    is_last_NCP = step.words.ids[:, :, None] == step.last_words_NP[:, None]
+    return (is_last_NCP & is_offered_N1P).any(dim=2)
 
 
 class SentenceState(NamedTuple):
@@ -115,6 +121,8 @@ class SentenceState(NamedTuple):
 
 
 class SentenceSearch:
+    """Offers the beam search the choices that the rule and its departures allow."""
+
     def __init__(
         self,
         sentences: PrimedDecoder,
@@ -125,9 +133,10 @@ class SentenceSearch:
     ) -> None:
         assert sentences.indicator
         self.indicator = sentences.indicator
+        self.candidates = candidates
+        self.settings = settings
         width = sys.maxsize if settings.sampling else settings.bs
         self.words = WordSearch(sentences.decoder, width, (1, max_length))
-        self.candidates, self.settings, self.vocabulary = candidates, settings, vocabulary
         tokens_BP = candidates.tokens_BP
         self.start = SentenceState(sentences.start, torch.zeros_like(tokens_BP, dtype=torch.bool))
         self.first_phrase_id = vocabulary.size
@@ -153,108 +162,44 @@ class SentenceSearch:
         return cls(sentences, candidates, options.search, model.max_length, vocabulary)
 
     def beams(self) -> list[list[Hypothesis]]:
-        """A hypothesis's score is Eq. 16: the mean over its sentence's and its phrases' tokens."""
+        """Returns each image's sentences, whose scores are those of Eq. 16."""
         return self.settings.run(self, self.start, self.start.decoder.hidden)
 
-    def choices(self, state: SentenceState, step: int) -> Choices:
-        images_N = state.decoder.images
-        last_words_NP = self.candidates.last_words_BP[images_N]
-        words, last_word_NP = self.words.choices_and(state.decoder, step, last_words_NP)
-        if step >= self.words.max_length:
-            return words
-        indicated_N1 = self.indicator(state.decoder.hidden) > 0
-
-        # Eq. 16 scores a phrase's last word twice, once by each decoder.
-        phrase_NP = last_word_NP + self.candidates.log_probs_BP[images_N]
-        phrase_NP.masked_fill_(state.banned_NP | ~indicated_N1, IMPOSSIBLE)
-        phrase_tiers = torch.where(
-            last_word_NP >= words.log_probs[:, -1:], BY_THE_PAPER, ANY_PHRASE
-        )
-        word_tiers = torch.where(indicated_N1, BARE_WORD, BY_THE_PAPER).expand_as(words.ids)
-        if self.settings.keep_function_words:
-            # The indicator does not know which word comes. After "in" it always expects a phrase,
-            # and "front" would never follow.
-            is_kept_NC = torch.isin(words.ids, self.function_words)
-            if self.settings.keep_function_words == "unless_in_phrase":
-                # Or "at the top" could come out as "at top".
-                is_kept_NC &= ~_ends_a_phrase(words.ids, last_words_NP, phrase_NP)
-            word_tiers = word_tiers.where(~is_kept_NC, BY_THE_PAPER)
+    def choices(self, state: SentenceState, length: int) -> Choices:
+        if length >= self.words.max_length:  # Only the end may come.
+            return self.words.choices(state.decoder, length)
+        step = without_repeats(self._step(state.decoder, length), state.banned_NP)
+        allowed = papers_rule(step)
+        if keep := self.settings.keep_function_words:
+            unless_in_phrase = keep == "unless_in_phrase"
+            allowed = with_function_words(allowed, step, self.function_words, unless_in_phrase)
         if self.settings.keep_bare_words:
-            ends_one_NC = _ends_a_phrase(words.ids, last_words_NP, phrase_NP)
-            word_tiers = word_tiers.where(ends_one_NC, BY_THE_PAPER)
-        weights = None
-        if self.settings.sampling:
-            shared_NP = self._shared(phrase_NP, last_word_NP, last_words_NP)
-            weights = torch.cat([words.log_probs, shared_NP], 1)
+            allowed = with_bare_words(allowed, step)
+
+        phrase_ids_NP = (self.first_phrase_id + self.places_P).expand_as(step.last_words_NP)
+        phrase_tokens_NP = self.candidates.tokens_BP[state.decoder.images]
         return Choices(
-            torch.cat([words.ids, (self.first_phrase_id + self.places_P).expand_as(phrase_NP)], 1),
-            torch.cat([words.log_probs, phrase_NP], 1),
-            1 + torch.cat([torch.zeros_like(words.ids), self.candidates.tokens_BP[images_N]], 1),
-            torch.cat([word_tiers, phrase_tiers], 1),
-            weights=weights,
+            ids=torch.cat([step.words.ids, phrase_ids_NP], 1),
+            log_probs=torch.cat([step.words.log_probs, step.phrase_log_probs_NP], 1),
+            tokens=1 + torch.cat([torch.zeros_like(step.words.ids), phrase_tokens_NP], 1),
+            tiers=with_last_resorts(allowed),
+            weights=sampling_weights(step) if self.settings.sampling else None,
         )
 
-    def _shared(self, phrase_NP: Tensor, last_word_NP: Tensor, last_words_NP: Tensor) -> Tensor:
-        """For sampling: the phrases with one last word share that word's probability."""
-        is_alike_NPP = last_words_NP[:, :, None] == last_words_NP[:, None]
-        nats_NPP = (phrase_NP[:, None] * math.log(2)).where(is_alike_NPP, IMPOSSIBLE)
-        shared_NP = phrase_NP - nats_NPP.logsumexp(2) / math.log(2) + last_word_NP
-        return shared_NP.where(phrase_NP > IMPOSSIBLE, IMPOSSIBLE)
+    def _step(self, state: DecoderState, length: int) -> Step:
+        last_words_NP = self.candidates.last_words_BP[state.images]
+        words, last_word_log_probs_NP = self.words.choices_and(state, length, last_words_NP)
+        indicated_N1 = self.indicator(state.hidden) > 0
+        phrase_log_probs_NP = last_word_log_probs_NP + self.candidates.log_probs_BP[state.images]
+        phrase_log_probs_NP.masked_fill_(~indicated_N1, IMPOSSIBLE)
+        return Step(words, indicated_N1, last_words_NP, last_word_log_probs_NP, phrase_log_probs_NP)
 
     def advance(self, state: SentenceState, rows: Tensor, ids: Tensor) -> SentenceState:
-        images_N, banned_NP = state.decoder.images[rows], state.banned_NP[rows]
-        is_phrase_N1 = (ids >= self.first_phrase_id)[:, None]
+        images_N = state.decoder.images[rows]
+        is_phrase_N = ids >= self.first_phrase_id
         places_N = (ids - self.first_phrase_id).clamp(min=0)
-        banned_NP |= is_phrase_N1 & self.banned_after_BPP[images_N, places_N]
-        inputs_N = ids + is_phrase_N1[:, 0] * images_N * len(self.places_P)
+        newly_banned_NP = is_phrase_N[:, None] & self.banned_after_BPP[images_N, places_N]
+        # In `inputs`, each image's phrases follow those of the image before it.
+        inputs_N = torch.where(is_phrase_N, ids + images_N * len(self.places_P), ids)
         decoder_state = self.words.decoder.advance(state.decoder, rows, self.inputs, inputs_N)
-        return SentenceState(decoder_state, banned_NP)
-
-    def captions(self, beams: list[list[Hypothesis]] | None = None) -> list[Iterator[Caption]]:
-        return [self._captions(image, beam) for image, beam in enumerate(beams or self.beams())]
-
-    def units(self) -> list[list[tuple[str, Units]]]:
-        """Each sentence's text, and the units that it was written in."""
-        beams = ([self._units(at, x) for x in beam] for at, beam in enumerate(self.beams()))
-        return [[(self.vocabulary.decode(sum(x, ())), x) for x in beam] for beam in beams]
-
-    def _units(self, image: int, sentence: Hypothesis) -> Units:
-        kept, first = self.candidates.kept[image], self.first_phrase_id
-        return tuple(tuple(kept[x - first].ids) if x >= first else (x,) for x in sentence.ids)
-
-    def _words(self, image: int, sentence: Hypothesis) -> list[list[str]]:
-        return [self.vocabulary.decode(ids).lower().split() for ids in self._units(image, sentence)]
-
-    def _captions(self, image: int, beam: list[Hypothesis]) -> Iterator[Caption]:
-        offered = {tuple(phrase.ids) for phrase in self.candidates.kept[image]}
-        proposed = [
-            Phrase(self.vocabulary.decode(x.ids), x.score, tuple(x.ids) in offered, False)
-            for x in self.candidates.proposed[image]
-        ]
-        if self.settings.ban_repeated == "noun":
-            both = ((x, self._words(image, x)) for x in beam)
-            beam = [x for x, y in both if not (repeats_a_noun(y) or lacks_a_noun(y))] or beam
-        for sentence in self.settings.ranked(beam):
-            yield self._caption(image, sentence, proposed)
-
-    def _caption(self, image: int, sentence: Hypothesis, proposed: list[Phrase]) -> Caption:
-        vocabulary = self.vocabulary
-        kept, typed = self.candidates.kept[image], self.candidates.spelled[image]
-        units, used = [], []
-        for choice, ids in zip(sentence.ids, self._units(image, sentence), strict=True):
-            place = choice - self.first_phrase_id
-            is_typed = 0 <= place < len(typed)
-            units.append(typed[place] if is_typed else [f"{vocabulary.decode([x])} " for x in ids])
-            if len(ids) > 1:
-                used.append(Phrase("".join(units[-1]).strip(), kept[place].score, True, True))
-
-        candidates = {phrase.text: phrase for phrase in used}
-        for phrase in proposed:
-            candidates.setdefault(phrase.text, phrase)
-        return Caption(
-            text="".join(word for unit in units for word in unit).strip(),
-            score=sentence.score,
-            sentence="".join(unit[-1] for unit in units).strip(),
-            phrases=tuple(used),
-            candidates=tuple(sorted(candidates.values(), key=lambda phrase: -phrase.score)),
-        )
+        return SentenceState(decoder_state, state.banned_NP[rows] | newly_banned_NP)

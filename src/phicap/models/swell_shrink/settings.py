@@ -1,23 +1,18 @@
 """Swell-shrink's settings. `configs/model/swell_shrink.yaml` explains each."""
 
-import logging
 from pathlib import Path
-from typing import Annotated, Literal, Self
+from typing import Annotated, Literal
 
 from pydantic import Field, PositiveFloat, PositiveInt
 
-from phicap.errors import PhicapError
 from phicap.inputs.batch import Need
 from phicap.models.settings import ModelSettings
 from phicap.models.swell_shrink.order import Order
 from phicap.models.word_model import WordSearchSettings
 from phicap.nn.lstm_decoder import LSTMSettings
-from phicap.runs.folder import RunFolder
-from phicap.utils.settings import Length, Probability, Settings, parse_settings
+from phicap.utils.settings import Length, Probability, Settings
 
 Count = Annotated[int, Field(ge=1, le=1000)]
-
-log = logging.getLogger(__name__)
 
 
 class AlignmentSettings(Settings):
@@ -27,6 +22,7 @@ class AlignmentSettings(Settings):
 
 
 class SwellSettings(LSTMSettings):
+    name: str
     reuse: Path | None
     labels: Literal["auto", "captions"]
     max_length: Length
@@ -56,6 +52,10 @@ class ShrinkSettings(ModelSettings, LSTMSettings):
     region_swap: Probability
 
     @property
+    def region_width(self) -> int:
+        return self.swell.width
+
+    @property
     def needs(self) -> set[Need]:
         needs: set[Need] = {"regions"}
         if self.arrangement == "summary_first":
@@ -63,19 +63,6 @@ class ShrinkSettings(ModelSettings, LSTMSettings):
         if self.summarizer == "conv" or self.order.endswith("adjacent_first"):
             needs.add("boxes")
         return needs
-
-    def resolved(self) -> Self:
-        """A swell that is reused brings its own settings."""
-        if not self.swell.reuse:
-            return self
-        (earlier := RunFolder(self.swell.reuse)).require_finished()
-        if "swell" not in earlier.record():
-            raise PhicapError(f"model.swell.reuse={earlier.path} is a run without a trained swell.")
-        log.info("Reusing the swell of %s, with its model.swell settings.", earlier.path)
-        values = earlier.config()["model"].get("swell", {}) | {"reuse": earlier.path}
-        return self.model_copy(
-            update={"swell": parse_settings(SwellSettings, values, "model.swell")}
-        )
 
 
 class ShrinkSearchSettings(WordSearchSettings):

@@ -19,7 +19,6 @@ from phicap.decoding.word_search import PrimedDecoder
 from phicap.inputs.batch import ImageBatch, Regions
 from phicap.models.base import Beam, InputShape
 from phicap.models.settings import CaptionOptions
-from phicap.models.swell_shrink import sources
 from phicap.models.swell_shrink.order import in_order
 from phicap.models.swell_shrink.settings import ShrinkSearchSettings, ShrinkSettings
 from phicap.models.swell_shrink.summarizers import SUMMARIZERS, Mean, Recurrent
@@ -35,19 +34,21 @@ LEAST_CONFIDENCE = 2.0**-149  # The smallest float32, so that a score is finite.
 
 
 class SwellShrink(WordModel):
-    """Its loss, Eq. 1, is that of any `WordModel`, with the summary ρ in place of features."""
+    """Writes a caption from regions' phrases.
+
+    Its loss, Eq. 1, is that of any `WordModel`, with the summary ρ in place of features.
+    """
 
     Settings = ShrinkSettings
     Search = ShrinkSearchSettings
     settings: ShrinkSettings
-    input_source, prepare_inputs = staticmethod(sources.of_run), staticmethod(sources.prepare)
 
     def __init__(self, settings: ShrinkSettings, vocabulary: Vocabulary, _: InputShape) -> None:
         width = settings.width
         super().__init__(settings, vocabulary, InputShape(width))
         self.generator = LSTMDecoder(settings, vocabulary.size, width)  # Lg, with We
         self.region_encoder = (
-            nn.Linear(settings.swell.width, width)  # section 4.5
+            nn.Linear(settings.region_width, width)  # section 4.5
             if "region_vectors" in settings.needs
             else Recurrent(width, directions=2)  # Ls
         )
@@ -58,7 +59,7 @@ class SwellShrink(WordModel):
         return self.generator
 
     def encode(self, images: ImageBatch) -> EncodedImages:
-        """An image's captions share one summary."""
+        """Summarizes each image once, however many of its captions are in the batch."""
         return EncodedImages(self.summaries(images.regions).index_select(0, images.index))
 
     def search(
@@ -73,8 +74,9 @@ class SwellShrink(WordModel):
         return list(map(with_regions, images.index.tolist(), beams))
 
     def summaries(self, images: Regions) -> Tensor:
-        """ρ (B, K). It is zero for an image without regions."""
-        ranked = self._ranked(images)
+        """Returns each image's summary ρ (B, K), which is zero for an image without regions."""
+        top = [regions[: self.settings.k] for regions in images]
+        ranked = self._spoiled(top) if self.training else list(map(self._in_order, top))
         summaries_BK = self.generator.start.new_zeros(len(images), self.settings.width)
         if regions := [region for each in ranked for region in each]:
             table_NK, rows = self._vectors(regions)
@@ -93,32 +95,36 @@ class SwellShrink(WordModel):
         dropped_BK: Tensor = self.feature_input(summaries_BK)
         return dropped_BK
 
-    def _ranked(self, images: Regions) -> list[list[Region]]:
-        order, top = self.settings.order, [each[: self.settings.k] for each in images]
-        if not self.training:
-            # Seeded by the image's own phrases, so that its caption does not depend on the batch.
-            return [in_order(x, order, random.Random(repr([r.text for r in x]))) for x in top]
-        # The swell is surer of its own training images than of new ones, so spoil them a little.
+    def _in_order(self, regions: Sequence[Region]) -> list[Region]:
+        # The image's own phrases are the seed, so that its caption does not depend on the batch.
+        rng = random.Random(repr([region.text for region in regions]))
+        return in_order(regions, self.settings.order, rng)
+
+    def _spoiled(self, images: Regions) -> list[list[Region]]:
+        """Drops and swaps some regions, since the swell does better on its training images."""
+        settings = self.settings
         rng = random.Random(int(torch.randint(2**62, ())))
-        pool, spoiled = [region for each in top for region in each], []
-        for each in top:
-            kept = [region for region in each if rng.random() >= self.settings.region_dropout]
+        pool = [region for regions in images for region in regions]
+        spoiled = []
+        for regions in images:
+            kept = [region for region in regions if rng.random() >= settings.region_dropout]
             swapped = [
-                rng.choice(pool) if rng.random() < self.settings.region_swap else x for x in kept
+                rng.choice(pool) if rng.random() < settings.region_swap else region
+                for region in kept
             ]
-            spoiled.append(in_order(swapped, order, rng))
+            spoiled.append(in_order(swapped, settings.order, rng))
         return spoiled
 
     def _vectors(self, regions: Sequence[Region]) -> tuple[Tensor, list[int]]:
-        """A table (N, K), and each region's row of it. A phrase that recurs is read once."""
+        """Returns a table (N, K), and each region's row of it. A repeated phrase is read once."""
         embedding = self.generator.embedding.weight
         if "region_vectors" in self.settings.needs:
             codes = on_device(np.array([x.code for x in regions]), self.device, embedding.dtype)
             return self.region_encoder(codes), list(range(len(regions)))
         rows: dict[str, int] = {}
         places = [rows.setdefault(region.text, len(rows)) for region in regions]
-        longest, tokenize = self.settings.max_length, self.vocabulary.tokenize
-        phrases = [self.vocabulary.encode(tokenize(text)[:longest]) or (UNKNOWN,) for text in rows]
+        words = (self.vocabulary.tokenize(text)[: self.settings.max_length] for text in rows)
+        phrases = [self.vocabulary.encode(phrase) or (UNKNOWN,) for phrase in words]
         return self.region_encoder(embedding, phrases), places
 
 

@@ -18,20 +18,22 @@ from torch.nn import functional
 from phicap.inputs.batch import ImageBatch
 from phicap.inputs.encoders.base import Encoder
 from phicap.inputs.noun_bank import Noun, NounBank
-from phicap.models.base import Beam, CaptionGenerator
-from phicap.models.confidence import Calibration, Evidence
-from phicap.models.consensus import Consensus
+from phicap.models.base import Beam
 from phicap.models.settings import CaptionOptions
+from phicap.rerankers.base import Reranker
+from phicap.rerankers.confidence import Calibration, Evidence
+from phicap.rerankers.consensus import Consensus
 from phicap.text.caption import Caption, Phrase
 from phicap.text.inflection import is_plural, singulars
 from phicap.text.tokens import tokenize
+from phicap.text.vocabulary import Vocabulary
 
 HEAD_START = 0.01
 """The model's second caption comes first if its cosine with the photo is so much higher."""
 COMMON_WORDS = 1000
 """The model has seen enough of its commonest words to say them where they fit."""
 AGREEMENT_WEIGHT, POSTERIOR_WEIGHT, MARGIN = 0.1, 0.04, -0.005
-"""With these, a noun wins on about 6% of COCO's validation photos."""
+"""These weigh a noun against the model's caption. They were tuned on validation photos."""
 USERS_MARGIN = -0.02
 """A user asked for their word, so its cosine need only come near the caption's."""
 LEAST_LIKENESS = 0.3
@@ -40,7 +42,7 @@ LEAST_SUPPORT = 1.0
 # A model with nothing to say about a strange photo runs on with these.
 FILLERS = frozenset({"close", "it", "that", "there"})
 LEAST_PERSON_SUPPORT = 1.0
-"""In the same deviations. From there on, a caption's person is taken to be in the photo."""
+"""A photo shows people if some noun for a person lies so many deviations above that mean."""
 FIRM_AGREEMENT = 0.5
 """With so much consensus, a whole sentence says more than a noun alone could."""
 PEOPLE = frozenset(
@@ -61,49 +63,54 @@ class Reading(NamedTuple):
     of_caption: Evidence
     of_noun: Evidence
     may_stand_alone: bool = True
-    """Whether "a photo of" the noun may be the caption, if no sentence takes it."""
+    """If this is true and no sentence takes the noun, "a photo of" it may be the caption."""
     of_included: tuple[Evidence, ...] = ()
 
 
-class OpenVocabulary(CaptionGenerator):
+class OpenVocabulary(Reranker):
     def __init__(
         self,
-        model: Consensus,
+        consensus: Consensus,
+        vocabulary: Vocabulary,
         encoder: Encoder,
         calibration: Calibration | None,
         keeps_style: bool = False,
     ) -> None:
         """`keeps_style` is for a fine-tuned model, whose own sentence only ever changes a noun."""
-        super().__init__()
+        self.consensus = consensus
+        self.calibration = calibration
         self.keeps_style = keeps_style
-        self.model, self.vocabulary, self.calibration = model, model.vocabulary, calibration
-        self.embed, bank = encoder.embed_texts, NounBank.read()
+        self.embed = encoder.embed_texts
+        bank = NounBank.read()
         self.bank = lru_cache(1)(lambda words: bank.with_words(words, encoder) if words else bank)
         self.shipped_ND = bank.embeddings_ND
-        self.shipped, common = len(bank.nouns), self.vocabulary.words[:COMMON_WORDS]
-        self.common = [at for word in common if (at := bank.find(word)) is not None] or [0]
-        self.people = [at for at, noun in enumerate(bank.nouns) if noun.kind == "person"]
+        self.shipped = len(bank.nouns)
+        common = map(bank.find, vocabulary.words[:COMMON_WORDS])
+        self.common = [place for place in common if place is not None] or [0]
+        self.people = [place for place, noun in enumerate(bank.nouns) if noun.kind == "person"]
 
-    def generate(self, images: ImageBatch, options: CaptionOptions[Any]) -> Sequence[Beam]:
-        bank, beams = self.bank(options.words), []
-        for reading in self.readings(images, options):
+    def rerank(
+        self, images: ImageBatch, beams: Sequence[Beam], options: CaptionOptions[Any]
+    ) -> Sequence[Beam]:
+        bank = self.bank(options.words)
+        reranked = []
+        for reading in self.readings(images, beams, options):
             named = []
             if reading.noun_wins and not options.include:
                 sentences = reading.beam[:1] if self.keeps_style else reading.beam
                 named = list(_with_noun(reading._replace(beam=sentences), bank))
-            first, *rest = *named, *reading.beam
+            first, *rest = named + reading.beam
             if self.calibration and named:
                 first = self.calibration.of_noun(first, reading.of_noun)
             elif self.calibration:
                 first = self.calibration.of_caption(first, reading.of_caption, reading.of_included)
-            beams.append([first, *rest])
-        return beams
+            reranked.append([first, *rest])
+        return reranked
 
-    def heatmaps(self, image: ImageBatch, phrases: Sequence[str]) -> Tensor | None:
-        return self.model.heatmaps(image, phrases)
-
-    def readings(self, images: ImageBatch, options: CaptionOptions[Any]) -> Iterator[Reading]:
-        bank, beams = self.bank(options.words), self.model.generate(images, options)
+    def readings(
+        self, images: ImageBatch, beams: Sequence[Beam], options: CaptionOptions[Any]
+    ) -> Iterator[Reading]:
+        bank = self.bank(options.words)
         for features_D, beam in zip(images.features.cpu(), map(list, beams), strict=True):
             reading = self._reading(features_D, beam, bank)
             yield reading._replace(of_included=self.phrase_evidence(features_D, options.include))
@@ -121,10 +128,12 @@ class OpenVocabulary(CaptionGenerator):
         direction_D = functional.normalize(features_D, dim=0)
         own, *others = self.embed([x.text for x in beam[:2]]) @ direction_D
         if others and others[0] > own + HEAD_START and not self.keeps_style:
-            own, beam = others[0], [beam[1], beam[0], *beam[2:]]
-        text, cosines_N = beam[0].text, bank.embeddings_ND @ direction_D
+            own = others[0]
+            beam = [beam[1], beam[0], *beam[2:]]
+        text = beam[0].text
+        cosines_N = bank.embeddings_ND @ direction_D
         nats_N = bank.log_posteriors(cosines_N)
-        agreement = float(self.model.reranker.agreements(features_D[None], [[text]])[0][0])
+        agreement = float(self.consensus.scorer.agreements(features_D[None], [[text]])[0][0])
         at, nats = int(nats_N.argmax()), float(nats_N.max())
 
         # It should match better than the caption, and than the nouns that the model knows well.
@@ -133,7 +142,8 @@ class OpenVocabulary(CaptionGenerator):
         is_users = at >= self.shipped
         wins |= is_users and bool(cosines_N[at] - own > USERS_MARGIN)
         mean, std = cosines_N.mean(), cosines_N.std()
-        support_N, is_new = (cosines_N - mean) / std, not _says(text, bank.nouns[at])
+        support_N = (cosines_N - mean) / std
+        is_new = not _says(text, bank.nouns[at])
         evidence = (agreement, float((own - mean) / std)), (nats,)
         # Many nouns have a second sense that fits any photo of people, as "supporter" has.
         shows_people = bool(support_N[self.people].max() >= LEAST_PERSON_SUPPORT)
@@ -149,8 +159,9 @@ def _says(text: str, noun: Noun) -> bool:
 
 
 def _with_noun(reading: Reading, bank: NounBank) -> Iterator[Caption]:
-    """The sentences that take the noun, and then its own prompt, such as "a photo of an owl"."""
-    noun, log2_posterior = bank.nouns[reading.noun], reading.of_noun[0] / math.log(2)
+    """Yields the sentences that take the noun, and then its prompt, as "a photo of an owl"."""
+    noun = bank.nouns[reading.noun]
+    log2_posterior = reading.of_noun[0] / math.log(2)
     phrase = Phrase(noun.phrase, log2_posterior, kept=True, used=True)
     for caption in reading.beam if noun.kind == "thing" else ():
         if old := _replaceable(caption, reading, bank):
@@ -162,8 +173,9 @@ def _with_noun(reading: Reading, bank: NounBank) -> Iterator[Caption]:
 
 
 def _replaceable(caption: Caption, reading: Reading, bank: NounBank) -> Phrase | None:
-    """The phrase that is most like the noun, if the photo supports all the others."""
-    noun, found = bank.nouns[reading.noun], (bank.find(x.text.split()[-1]) for x in caption.phrases)
+    """Returns the phrase that is most like the noun, if the photo supports all the others."""
+    noun = bank.nouns[reading.noun]
+    found = (bank.find(phrase.text.split()[-1]) for phrase in caption.phrases)
     heads = {x: at for x, at in zip(caption.phrases, found, strict=True) if at is not None}
     is_known = len(heads) == len(caption.phrases)
     if not is_known or FILLERS & {*tokenize(caption.text)} or _says(caption.text, noun):
@@ -181,7 +193,8 @@ def _replaceable(caption: Caption, reading: Reading, bank: NounBank) -> Phrase |
 
 
 def _rewritten(caption: Caption, text: str, phrases: tuple[Phrase, ...]) -> Caption:
-    sentence, candidates = f" {text} ", {x.text: replace(x, used=False) for x in caption.candidates}
+    sentence = f" {text} "
+    candidates = {phrase.text: replace(phrase, used=False) for phrase in caption.candidates}
     for phrase in phrases:
         sentence = sentence.replace(f" {phrase.text} ", f" {phrase.text.split()[-1]} ", 1)
         candidates[phrase.text] = phrase

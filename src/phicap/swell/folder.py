@@ -2,44 +2,27 @@
 
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from phicap.data import version_1
 from phicap.data.across_sets import Ids, benchmark_ids
 from phicap.data.captions import CaptionedImage
 from phicap.data.identity import identify
 from phicap.data.settings import DataSettings
-from phicap.inputs.encoders.base import Encoder
-from phicap.inputs.encoders.owlvit_base import OwlViTBase
-from phicap.models.swell_shrink.detector import Detector
-from phicap.models.swell_shrink.settings import SwellSettings
-from phicap.models.swell_shrink.swell import DenseCaptioner
-from phicap.runs.folder import SWELL, VOCABULARY, RunFolder
+from phicap.runs.folder import SOURCE, VOCABULARY, RunFolder
 from phicap.runs.trained_on import TrainedOn
 from phicap.utils import ranks
 from phicap.utils.files import read_json, write_json
-from phicap.utils.random_state import own_random_state
 
 PHOTOS = "photos.json"
-Swell = DenseCaptioner | Detector
 
 
 class SwellFolder(RunFolder):
-    """It has only weights, a vocabulary and a list of photos."""
+    """A stored swell has only weights, a vocabulary and a list of photos."""
 
     @classmethod
     def of(cls, run: RunFolder) -> "SwellFolder":
-        return cls(run.path / SWELL)
-
-    def load(self, settings: SwellSettings, encoder: Encoder) -> Swell:
-        with own_random_state():
-            swell: Swell = (
-                Detector(settings, self.vocabulary())
-                if isinstance(encoder, OwlViTBase)
-                else DenseCaptioner(settings, self.vocabulary(), encoder.map_shape())
-            )
-        self.load_into(swell)
-        return swell.to(encoder.device).eval()
+        return cls(run.path / SOURCE)
 
     def photos(self) -> "SwellPhotos":
         ids = read_json(self.path / PHOTOS)
@@ -47,18 +30,18 @@ class SwellFolder(RunFolder):
             raise self.damaged(PHOTOS, "it is not a list of ids")
         return SwellPhotos(TrainedOn.read(self) or TrainedOn(), frozenset(ids))
 
-    def save(self, swell: Swell, photos: "SwellPhotos") -> None:
-        ranks.on_first(lambda: self._write(swell, photos))
+    def save(self, network: Any, photos: "SwellPhotos") -> None:
+        ranks.on_first(lambda: self._write(network, photos))
 
     def forget_names(self) -> None:
         """Drops the ids that come from a data set's names, which must not be exported."""
         of_files = sorted(x for x in self.photos().ids if x.startswith(version_1.FILE))
         write_json(self.path / PHOTOS, of_files, indent=0)
 
-    def _write(self, swell: Swell, photos: "SwellPhotos") -> None:
+    def _write(self, network: Any, photos: "SwellPhotos") -> None:
         self.path.mkdir(exist_ok=True)
-        self.write_weights(swell.state_dict())
-        write_json(self.path / VOCABULARY, swell.vocabulary.words, indent=0)
+        self.write_weights(network.state_dict())
+        write_json(self.path / VOCABULARY, network.vocabulary.words, indent=0)
         write_json(self.path / PHOTOS, sorted(photos.ids), indent=0)
         photos.trained_on.write(self)
 
@@ -68,7 +51,7 @@ class SwellPhotos(NamedTuple):
 
     trained_on: TrainedOn
     ids: Ids
-    """Their benchmarks' ids. A swell of `data.version=1` has only these, with its files' ids."""
+    """These are their ids in benchmarks. A swell of `data.version=1` has no identities."""
 
     @classmethod
     def of(cls, paths: Sequence[Path], ids: Iterable[Ids]) -> "SwellPhotos":

@@ -14,16 +14,18 @@ from phicap.inputs.batch import Column, Regions
 from phicap.inputs.cache import encoder_key
 from phicap.inputs.encoders.base import Encoder
 from phicap.inputs.maps import MapStore
-from phicap.models.swell_shrink.swell_folder import Swell
+from phicap.swell.dense_captioner import DenseCaptioner
+from phicap.swell.detector import Detector
 from phicap.text.vocabulary import Vocabulary
 from phicap.utils.devices import memory_set_by
 from phicap.utils.files import cache_folder, cache_key
 from phicap.utils.row_store import Make, RowStore
 
 VERSION = 1  # Raise it when the path from feature map to regions changes.
+Network = DenseCaptioner | Detector
 
 
-def swelled(swell: Swell, encoder: Encoder, paths: Sequence[Path], label: str) -> Column[Regions]:
+def swelled(swell: Network, encoder: Encoder, paths: Sequence[Path], label: str) -> Column[Regions]:
     settings = swell.settings
     region = np.dtype(
         [
@@ -51,7 +53,7 @@ def swelled(swell: Swell, encoder: Encoder, paths: Sequence[Path], label: str) -
     weights = hashlib.sha256()
     for tensor in swell.state_dict().values():
         weights.update(tensor.cpu().numpy().tobytes())
-    described = (settings.model_dump(exclude={"reuse"}), encoder_key(encoder))
+    described = (settings.model_dump(exclude={"name", "reuse"}), encoder_key(encoder))
     folder = cache_folder("regions") / cache_key(VERSION, weights.hexdigest(), *described)
     row = np.dtype((region, (settings.max_regions,)))
     store = RowStore(folder, row, "rows.bin", encoder.settings.batch_size)

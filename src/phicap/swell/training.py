@@ -24,14 +24,14 @@ from phicap.inputs.encoders.base import Encoder
 from phicap.inputs.maps import MapStore
 from phicap.inputs.statistics import channel_statistics
 from phicap.metrics.dense import dense_scores
-from phicap.models.base import TrainingSetup
-from phicap.models.swell_shrink.alignment import Aligner, phrases_to_align
-from phicap.models.swell_shrink.cache import swelled
 from phicap.models.swell_shrink.settings import SwellSettings
-from phicap.models.swell_shrink.swell import DenseCaptioner
-from phicap.models.swell_shrink.swell_folder import SwellFolder, SwellPhotos
 from phicap.nn.trainable import Trainable
 from phicap.runs.folder import RunFolder
+from phicap.runs.trained_source import TrainingSetup
+from phicap.swell.alignment import Aligner, phrases_to_align
+from phicap.swell.cache import swelled
+from phicap.swell.dense_captioner import DenseCaptioner
+from phicap.swell.folder import SwellFolder, SwellPhotos
 from phicap.text.tokens import tokenize
 from phicap.text.vocabulary import Vocabulary
 from phicap.training.examples import Examples
@@ -106,7 +106,9 @@ class SwellTraining:
         start: RunFolder | None = None,
     ) -> None:
         """With `start`, it fine-tunes that run's swell."""
-        self.training, self.settings, self.encoder = training, settings, encoder
+        self.training = training
+        self.settings = settings
+        self.encoder = encoder
         self.data = data
         self.start = SwellFolder.of(start) if start else None
         if settings.labels == "captions" and data.regions:

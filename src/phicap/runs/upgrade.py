@@ -1,4 +1,4 @@
-"""Reading the configs of earlier releases, by the tables in `configs/migrations.yaml`."""
+"""Reading what earlier releases have stored. `configs/migrations.yaml` has the tables."""
 
 import copy
 from collections.abc import Mapping
@@ -7,10 +7,12 @@ from typing import Any
 from phicap.utils.settings import read_config
 
 MIGRATIONS = read_config("migrations")
-DEFAULTS_VERSION = max(MIGRATIONS["changed_defaults"])
+REMOVED_MODELS = {"bundled": "c796488"}
+"""A stored run may name one of these as `init_from`. Each has the last commit that shipped it."""
 
 
 def with_added_keys(config: Mapping[str, Any]) -> dict[str, Any]:
+    """Fills in the keys that a stored config lacks, with values that keep the run as it was."""
     of_model = MIGRATIONS["added_keys_by_model"].get(str(config["model"].get("name")), {})
     filled = copy.deepcopy(dict(config))
     _fill(filled, MIGRATIONS["added_keys"])
@@ -23,8 +25,3 @@ def _fill(config: dict[str, Any], added: Mapping[str, Any]) -> None:
         stored = config.setdefault(key, copy.deepcopy(value))
         if isinstance(stored, dict) and isinstance(value, dict):
             _fill(stored, value)
-
-
-def is_newer_default(key: str, value: object, defaults_version: int) -> bool:
-    changes = MIGRATIONS["changed_defaults"].items()
-    return any(value in new.get(key, ()) for version, new in changes if version > defaults_version)

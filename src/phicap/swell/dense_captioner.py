@@ -14,13 +14,13 @@ from phicap.data.regions import Region
 from phicap.decoding.beam import Hypothesis
 from phicap.decoding.word_search import WordSearch
 from phicap.inputs.batch import ImageBatch
-from phicap.models.swell_shrink.proposer import NECK, PATCH, Proposer
 from phicap.models.swell_shrink.settings import SwellSettings
 from phicap.nn.fast_cpu import Dropout
 from phicap.nn.feature_input import FeatureInput
 from phicap.nn.lstm_decoder import LSTMDecoder
 from phicap.nn.step_decoder import EncodedImages
 from phicap.nn.trainable import Loss, Trainable
+from phicap.swell.proposer import NECK, PATCH, Proposer
 from phicap.text.tokens import tokenize
 from phicap.text.vocabulary import Vocabulary
 
@@ -53,8 +53,9 @@ class DenseCaptioner(Trainable[Sequence[Region]]):
         return self.vocabulary.encode(tokenize(region.text)[: self.settings.max_length])
 
     def forward(self, images: ImageBatch, examples: Sequence[Sequence[Region]]) -> Loss:
-        """Each part is a mean, and counts once for each image."""
-        maps_BCHW, device = self.input.of_maps(images.maps), self.input.mean.device
+        """Returns the loss, in which each part is a mean that counts once for each image."""
+        maps_BCHW = self.input.of_maps(images.maps)
+        device = self.input.mean.device
         true = [torch.tensor([x.box for x in own]) * self.proposer.side for own in examples]
         with torch.autocast(device.type, enabled=False):  # bfloat16 is too coarse for boxes.
             proposals = self.proposer(maps_BCHW, true)
@@ -63,7 +64,8 @@ class DenseCaptioner(Trainable[Sequence[Region]]):
         ]
         codes_RK = self._codes(maps_BCHW, proposals.neck_BCHW, boxes)
 
-        saliences, targets, phrases, owners, first = [], [], [], [], 0
+        saliences, targets, phrases, owners = [], [], [], []
+        first = 0
         for image_boxes, image_true, regions in zip(boxes, true, examples, strict=True):
             overlaps_GR = ops.box_iou(image_true, image_boxes)
             matches_GR = overlaps_GR >= MATCHING_OVERLAP
@@ -77,7 +79,8 @@ class DenseCaptioner(Trainable[Sequence[Region]]):
             owners += (first + drawn[labels]).tolist()
             first += len(image_boxes)
 
-        moved, saliences_R = self.decoder.moved, torch.cat(saliences)
+        moved = self.decoder.moved
+        saliences_R = torch.cat(saliences)
         matches = saliences_R.nonzero()[:, 0]
         wanted = self.proposer.network.box_coder.encode_single(torch.cat(targets), torch.cat(boxes))
         encoded = EncodedImages(codes_RK.index_select(0, self.decoder.ids([owners])))
@@ -102,12 +105,10 @@ class DenseCaptioner(Trainable[Sequence[Region]]):
 
     @torch.no_grad()
     def swell(self, maps_BCHW: Tensor) -> list[list[Region]]:
-        """Each image's regions, the most confident first."""
+        """Returns each image's regions, the most confident first."""
         self.eval()
-        settings, maps_BCHW = (
-            self.settings,
-            self.input.of_maps(maps_BCHW.to(self.input.mean.device)),
-        )
+        settings = self.settings
+        maps_BCHW = self.input.of_maps(maps_BCHW.to(self.input.mean.device))
         proposals = self.proposer(maps_BCHW)
         codes_RK = self._codes(maps_BCHW, proposals.neck_BCHW, proposals.boxes)
         confidences_R = self.confidence(codes_RK)[:, 0].sigmoid().cpu()
@@ -134,7 +135,7 @@ class DenseCaptioner(Trainable[Sequence[Region]]):
     def _phrased(
         self, boxes: Tensor, confidences: Tensor, codes: Tensor, beams: Iterator[list[Hypothesis]]
     ) -> Iterator[Region]:
-        """With `distinct`, a box says what no more confident box over it has said, or goes."""
+        """Gives each box a phrase. With `distinct`, boxes that overlap never share one."""
         touching = (ops.box_iou(boxes, boxes) > 0).tolist()
         said: dict[str, list[int]] = {}
         each = zip(boxes.tolist(), confidences.tolist(), codes.half().cpu().numpy(), strict=True)
@@ -148,7 +149,7 @@ class DenseCaptioner(Trainable[Sequence[Region]]):
                     break
 
     def _codes(self, maps_BCHW: Tensor, neck_BCHW: Tensor, boxes: list[Tensor]) -> Tensor:
-        """From what is in each box, what is around it, the whole image, and the box's place."""
+        """Returns a vector for each box, from its inside, surroundings, image and place."""
         owners_R = self.decoder.ids([image] * len(each) for image, each in enumerate(boxes))
         boxes_R4 = self.decoder.moved(torch.cat(boxes))
         both = boxes_R4, boxes_R4 + (boxes_R4 - boxes_R4.roll(2, dims=1)) / 2

@@ -29,19 +29,23 @@ class Detector(nn.Module):
 
     def __init__(self, settings: SwellSettings, vocabulary: Vocabulary) -> None:
         super().__init__()
-        self.settings, self.vocabulary, count = settings, vocabulary, len(vocabulary.words)
+        self.settings = settings
+        self.vocabulary = vocabulary
+        count = len(vocabulary.words)
         self.queries_QD = nn.Buffer(torch.zeros(count, WIDTH))
-        self.slopes_Q, self.biases_Q = nn.Buffer(torch.ones(count)), nn.Buffer(torch.zeros(count))
+        self.slopes_Q = nn.Buffer(torch.ones(count))
+        self.biases_Q = nn.Buffer(torch.zeros(count))
 
     @classmethod
     def fitted(
         cls, said: Sequence[Set[str]], maps: Column[Tensor], settings: SwellSettings, owl: Encoder
     ) -> "Detector":
-        """`said` has the phrases of each training photo's captions. It takes the commonest."""
+        """Returns a detector of the commonest phrases. `said` has each training photo's."""
         if not (counts := Counter(chain.from_iterable(map(sorted, said)))):
             raise PhicapError("The training captions have no noun phrase for the detector to find.")
         phrases = [phrase for phrase, _ in counts.most_common(settings.queries)]
-        detector, queries_QD = cls(settings, Vocabulary(phrases)), embedded_texts(owl, phrases)
+        detector = cls(settings, Vocabulary(phrases))
+        queries_QD = embedded_texts(owl, phrases)
         photos = range(0, len(said), 1 + len(said) // MOST_PHOTOS)
         batches = in_batches(photos, 64, "calibrating the detector", "photos")
         logits = [detections(x, queries_QD)[1].amax(0) for rows in batches for x in maps[rows]]
@@ -59,13 +63,16 @@ class Detector(nn.Module):
 
     def _regions(self, map_CHW: Tensor) -> list[Region]:
         """Each phrase has its best box, and a box has at most `beam` phrases."""
-        settings, (boxes_P4, logits_PQ) = self.settings, detections(map_CHW, self.queries_QD)
+        settings = self.settings
+        boxes_P4, logits_PQ = detections(map_CHW, self.queries_QD)
         is_empty_P1 = (boxes_P4[:, :2] >= boxes_P4[:, 2:]).any(1, keepdim=True)
         logits_Q, patches_Q = logits_PQ.masked_fill(is_empty_P1, -1e4).max(0)
         confidences, order = (
             (logits_Q * self.slopes_Q + self.biases_Q).sigmoid().sort(descending=True)
         )
-        boxes, regions, taken = boxes_P4.tolist(), list[Region](), Counter[int]()
+        boxes = boxes_P4.tolist()
+        regions: list[Region] = []
+        taken: Counter[int] = Counter()
         ranked = zip(order.tolist(), patches_Q[order].tolist(), confidences.tolist(), strict=True)
         for at, patch, confidence in ranked:
             if len(regions) == settings.max_regions or confidence < settings.min_confidence:
@@ -77,7 +84,7 @@ class Detector(nn.Module):
 
 
 def calibration(logits_MQ: Tensor, is_said_MQ: Tensor) -> tuple[Tensor, Tensor]:
-    """Each phrase's slope and bias, from its logit to the log odds that a caption has it.
+    """Returns each phrase's slope and bias, from its logit to the log odds that a caption has it.
 
     Without them, "a photo" and "the day" are found everywhere. It is linear discriminant analysis.
     """

@@ -26,11 +26,11 @@ class Calibration(Settings):
     """Each regression has its weights, and then its bias."""
 
     caption: Annotated[Evidence, Field(min_length=3, max_length=3)]
-    """For the model's own captions, on their consensus and on SigLIP's match."""
+    """This judges the model's own captions, by their consensus and by SigLIP's match."""
     noun: Annotated[Evidence, Field(min_length=2, max_length=2)]
-    """For a noun of the bank, on its log posterior. It is right if a reference has it."""
+    """This judges a noun of the bank by its log posterior. It is right if a reference has it."""
     phrase: Annotated[Evidence, Field(min_length=2, max_length=2)] | None = None
-    """For a phrase of `--include`, on SigLIP's match, where half of all such phrases are true."""
+    """This judges a phrase of `--include` by SigLIP's match, if half of such phrases are true."""
     threshold: Probability
 
     @classmethod

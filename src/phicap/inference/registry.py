@@ -1,0 +1,43 @@
+"""Where each kind of model gets its inputs. Only this module knows that some need a swell."""
+
+from typing import Any
+
+from phicap.inputs.photo_source import PhotoSource
+from phicap.inputs.source import EncoderSource, InputSetup, InputSource
+from phicap.models.settings import ModelSettings
+from phicap.models.swell_shrink.settings import ShrinkSettings
+from phicap.runs.folder import RunFolder
+from phicap.runs.trained_source import TrainedSource
+from phicap.swell.folder import SwellFolder
+from phicap.swell.registry import swell_for, with_reused_settings
+
+
+def new_source(model: ModelSettings, setup: InputSetup) -> InputSource[Any]:
+    """Returns the source of a model's inputs, which may still need training."""
+    if isinstance(model, ShrinkSettings):
+        return swell_for(model, setup)
+    if "photos" in model.needs:
+        return PhotoSource(setup)
+    return EncoderSource(setup, model.needs, model.grid)
+
+
+def stored_source(model: ModelSettings, setup: InputSetup, run: RunFolder) -> InputSource[Any]:
+    """Returns the source of a finished run's inputs."""
+    source = new_source(model, setup)
+    if isinstance(source, TrainedSource):
+        source.open(run)
+    return source
+
+
+def resolved(model: ModelSettings) -> ModelSettings:
+    """Returns a model's settings with all that they take from other runs or from the hub."""
+    if isinstance(model, ShrinkSettings):
+        model = with_reused_settings(model)
+    return model.resolved()
+
+
+def strip_for_export(run: RunFolder) -> None:
+    """Removes what a stored source knows of the data set's file names."""
+    stored = SwellFolder.of(run)
+    if stored.path.exists():
+        stored.forget_names()

@@ -1,0 +1,1 @@
+"""Rerankers, which reorder or rewrite the captions that a model has found."""

@@ -1,0 +1,69 @@
+"""The rerankers that a run's search settings ask for."""
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+from phicap.inputs.encoders.base import Encoder
+from phicap.inputs.noun_bank import require_siglip
+from phicap.inputs.source import InputSource
+from phicap.models.base import CaptionGenerator
+from phicap.models.settings import SearchSettings
+from phicap.rerankers.base import Reranked, Reranker
+from phicap.rerankers.consensus import Consensus
+from phicap.runs.folder import RunFolder
+from phicap.utils.registry import Registry
+
+if TYPE_CHECKING:
+    from phicap.checking.checker import Checker
+
+RERANKERS: Registry[Reranker] = Registry("reranker", Reranker, {})
+"""These are the plug-ins. Each of phicap's own rerankers has a key of its own under `search`."""
+
+
+def checker_for(search: SearchSettings, device: object) -> "Checker | None":
+    if not search.check:
+        return None
+    from phicap.checking.checker import Checker
+
+    return Checker.load({"device": device})
+
+
+def checked(source: InputSource[Any], checker: "Checker | None") -> InputSource[Any]:
+    """Returns a source that also gives the detections which `search.check` reads."""
+    if not checker:
+        return source
+    from phicap.checking.source import CheckedSource
+
+    return CheckedSource(source, checker)
+
+
+def with_rerankers(
+    model: CaptionGenerator,
+    search: SearchSettings,
+    run: RunFolder,
+    encoder: Callable[[], Encoder],
+    checker: "Checker | None",
+) -> CaptionGenerator:
+    """Applies the check, consensus, the noun bank and then the plug-ins, as far as they are on."""
+    # The imports wait, since they are slow and most runs need none of them.
+    rerankers: list[Reranker] = []
+    if checker:
+        from phicap.rerankers.checked import Checked
+
+        rerankers.append(Checked(checker, model.vocabulary))
+    if search.open_vocabulary:
+        require_siglip(run.encoder())
+    if search.needs_consensus:
+        consensus = Consensus(search, run)
+        rerankers.append(consensus)
+    if search.open_vocabulary:
+        from phicap.rerankers.confidence import Calibration
+        from phicap.rerankers.open_vocabulary import OpenVocabulary
+
+        is_fine_tuned = bool(run.record().get("fine_tuned"))
+        calibration = Calibration.of(run)
+        rerankers.append(
+            OpenVocabulary(consensus, model.vocabulary, encoder(), calibration, is_fine_tuned)
+        )
+    rerankers += [RERANKERS.find(name)() for name in search.rerankers]
+    return Reranked(model, rerankers) if rerankers else model
