@@ -25,15 +25,19 @@ from phicap.utils.settings import unknown_key
 
 CALIBRATION_FILE = BUNDLED / "check.json"
 THRESHOLD = 0.4
-"""Under a half, because most phrases that people check are true."""
+"""A phrase with at least this support is supported.
+
+It is under a half, because most phrases that people check are true.
+"""
 KEYS = ("device", "encoder.weights", "encoder.batch_size", "encoder.precision")
-PHOTOS_PER_BATCH, QUERIES_PER_BATCH = 4, 256
+PHOTOS_PER_BATCH = 4
+QUERIES_PER_BATCH = 256
 
 
 class Calibration(NamedTuple):
-    """The log odds are linear in the logit and in the query.
+    """A logistic regression on the detector's logit and on the query's embedding.
 
-    The query's part allows for the detector being shy of some things, such as a street.
+    The query's part allows for the detector giving low logits to some things, such as a street.
     """
 
     slope: float
@@ -41,26 +45,33 @@ class Calibration(NamedTuple):
     query_weights: list[float]
 
     def support(self, logits_Q: Tensor, queries_QD: Tensor) -> Tensor:
-        of_queries_Q = queries_QD @ torch.tensor(self.query_weights)
-        return (self.slope * logits_Q + self.bias + of_queries_Q).sigmoid()
+        """Returns the probability that each query's thing is in the photo."""
+        query_terms_Q = queries_QD @ torch.tensor(self.query_weights)
+        return (self.slope * logits_Q + self.bias + query_terms_Q).sigmoid()
 
 
 class Checker:
+    """Judges which of a caption's phrases its photo supports."""
+
     def __init__(self, detector: Encoder) -> None:
-        self.detector, self.mentions = detector, MentionFinder()
+        self.detector = detector
+        self.mentions = MentionFinder()
         self._queries: dict[str, Tensor] = {}
 
     @classmethod
     def load(cls, overrides: Mapping[str, Any] | None = None) -> Self:
-        """The detector itself is fetched when it is first needed."""
+        """Returns a checker, with `overrides` for any of `KEYS`.
+
+        The detector's weights are fetched only when they are first needed.
+        """
         given = dict(overrides or {})
-        for key in given.keys() - KEYS:
-            raise unknown_key(key, KEYS, f"These may be set here: {', '.join(KEYS)}.")
+        unknown = given.keys() - KEYS
+        if unknown:
+            raise unknown_key(unknown.pop(), KEYS, f"These may be set here: {', '.join(KEYS)}.")
         device = pick_device(str(given.pop("device", "auto")))
         keys = {key.removeprefix("encoder."): value for key, value in given.items()}
-        return cls(
-            default_encoder("owlvit_base", device, **{"batch_size": PHOTOS_PER_BATCH} | keys)
-        )
+        keys.setdefault("batch_size", PHOTOS_PER_BATCH)
+        return cls(default_encoder("owlvit_base", device, **keys))
 
     @cached_property
     def calibration(self) -> Calibration:
@@ -68,40 +79,49 @@ class Checker:
 
     @cached_property
     def store(self) -> MapStore:
-        """A photo goes through the detector once, whatever is asked of it later."""
+        """The cache of the detector's maps, so that a photo goes through the detector once."""
         return MapStore(self.detector)
 
     def maps_of_files(self, paths: Sequence[Path]) -> Iterable[Tensor]:
+        """Returns the detector's map (C, H, W) of each photo, read from the cache one by one."""
         maps = self.store.maps(paths)
         return (maps[[at]][0] for at in range(len(paths)))
 
     def maps_of_images(self, images: Sequence[Image.Image]) -> Tensor:
-        """Rounded as the cache rounds."""
-        return expand(compact(self.detector.encode(list(map(self.detector.pixels, images)))[1]))
+        """Returns the detector's maps of open images, rounded as the cache would round them."""
+        _, maps = self.detector.encode([self.detector.pixels(image) for image in images])
+        return expand(compact(maps))
 
     def check(
         self, map_CHW: Tensor, caption: str, size: tuple[int, int] = (1, 1)
     ) -> CheckedCaption:
+        """Returns the caption with a verdict on each phrase. Boxes are scaled to `size`."""
         mentions = self.mentions(caption)
         things = [mention for mention in mentions if mention.noun]
         boxes_Q4, logits_Q, queries_QD = self.look_for(map_CHW, things)
         chances = self.calibration.support(logits_Q, queries_QD).tolist()
-        boxes = (boxes_Q4 * torch.tensor(size * 2)).tolist()
+        width, height = size
+        boxes = (boxes_Q4 * torch.tensor([width, height, width, height])).tolist()
         phrases = tuple(map(_judged, things, chances, map(tuple, boxes)))
-        return CheckedCaption(caption, phrases, tuple(x.text for x in mentions if not x.noun), size)
+        unchecked = tuple(mention.text for mention in mentions if not mention.noun)
+        return CheckedCaption(caption, phrases, unchecked, size)
 
     def look_for(self, map_CHW: Tensor, things: Sequence[Mention]) -> tuple[Tensor, Tensor, Tensor]:
-        """Each one's best box, that box's logit, and its query."""
+        """Returns each thing's best box, that box's logit, and the thing's query."""
         queries_QD = self.queries(things)
         boxes_P4, logits_PQ = detections(map_CHW.cpu(), queries_QD)
         logits_Q, patches_Q = logits_PQ.max(0)
         return boxes_P4[patches_Q], logits_Q, queries_QD
 
     def prepare(self, captions: Iterable[str]) -> None:
-        """Embeds their phrases together, which is quicker than caption by caption."""
-        self.queries([x for caption in set(captions) for x in self.mentions(caption) if x.noun])
+        """Embeds all the captions' phrases at once, which is quicker than caption by caption."""
+        things = []
+        for caption in set(captions):
+            things += [mention for mention in self.mentions(caption) if mention.noun]
+        self.queries(things)
 
     def queries(self, things: Sequence[Mention]) -> Tensor:
+        """Returns the detector's text embedding of each thing. Each text is embedded once."""
         texts = [f"a photo of {with_article(thing.description)}" for thing in things]
         new = sorted(set(texts) - self._queries.keys(), key=lambda text: (len(text), text))
         for start in range(0, len(new), QUERIES_PER_BATCH):
@@ -112,7 +132,10 @@ class Checker:
 
 
 def _judged(mention: Mention, is_there: float, box: Box) -> CheckedPhrase:
+    """Returns the verdict on a mention, given the probability that its thing is in the photo."""
     support = 1 - is_there if mention.negated else is_there
     supported = support >= THRESHOLD
-    found = box if supported != mention.negated else None
-    return CheckedPhrase(mention.text, support, supported, found, mention.negated, mention.start)
+    # The thing was seen if "a dog" is supported, or if "no dog" is not.
+    is_seen = supported != mention.negated
+    seen_at = box if is_seen else None
+    return CheckedPhrase(mention.text, support, supported, seen_at, mention.negated, mention.start)

@@ -15,9 +15,12 @@ from phicap.inputs.source import InputSource
 
 
 class CheckedSource(InputSource[tuple[Any, Image.Image]]):
+    """Wraps a model's input source, and adds the detector's maps to its images."""
+
     def __init__(self, source: InputSource[Any], checker: Checker) -> None:
         super().__init__(source.setup)
-        self.source, self.checker = source, checker
+        self.source = source
+        self.checker = checker
 
     def extract(self, captions: CaptionSet, splits: Sequence[str]) -> CaptionSet:
         return self.checker.store.readable(self.source.extract(captions, splits), splits)
@@ -30,12 +33,17 @@ class CheckedSource(InputSource[tuple[Any, Image.Image]]):
         return self.source.load()
 
     def preprocess(self, image: Image.Image, source: ImageSource) -> tuple[Any, Image.Image]:
-        """The detector wants more pixels than were decoded for the model."""
+        """Returns the model's input, and the photo at the detector's size.
+
+        The photo is opened again, since the detector needs more pixels than the model's encoder.
+        """
         detector = self.checker.detector
-        side, (larger, _) = detector.preprocessing.size, open_reduced(source, detector.least_side)
+        side = detector.preprocessing.size
+        larger, _ = open_reduced(source, detector.least_side)
         resized = larger.resize((side, side), Image.Resampling.BICUBIC)
         return self.source.preprocess(image, source), resized
 
     def batch(self, photos: Sequence[tuple[Any, Image.Image]]) -> ImageBatch:
         maps: Tensor = self.checker.maps_of_images([image for _, image in photos])
-        return replace(self.source.batch([own for own, _ in photos]), detections=maps)
+        model_inputs = [model_input for model_input, _ in photos]
+        return replace(self.source.batch(model_inputs), detections=maps)

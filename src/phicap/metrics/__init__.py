@@ -19,8 +19,10 @@ ON_REQUEST = {
     "distinct_1": "Div-1",
     "distinct_2": "Div-2",
 }
-OVERLAP, WITHOUT_OVERLAP = "overlap_images", "without_overlap"
-"""How many of the scored photos a model had learned from, and its scores on the others."""
+OVERLAP = "overlap_images"
+"""The key for how many of the scored photos a model had learned from."""
+WITHOUT_OVERLAP = "without_overlap"
+"""The key for a model's scores on the photos that it had not learned from."""
 FEW_IMAGES = 100
 LOWER_IS_BETTER = ("chair_s", "chair_i", "mbleu")
 # Computed only on request, because SPICE is slow.
@@ -38,10 +40,11 @@ SPICE_SCORES = {
 
 
 def few_images(count: int) -> str | None:
-    """The warning that goes with a score on so many images, if any does."""
+    """Returns a warning if `count` images are too few to score on, or else None."""
     if count >= FEW_IMAGES:
         return None
+    images = "image" if count == 1 else "images"
     return (
-        f"Scores on {count} image{'s' * (count != 1)} are mostly chance. CIDEr-D means little on "
+        f"Scores on {count} {images} are mostly chance. CIDEr-D means little on "
         "so few images: it weighs words by their rarity among them."
     )

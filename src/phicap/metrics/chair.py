@@ -21,7 +21,8 @@ from phicap.metrics.statistics import Array, as_mean
 from phicap.text.inflection import singulars
 from phicap.utils.files import cache_folder, cache_key, read_text, write_bytes
 
-COMMIT, CHECKSUM = "6e4d33c4bedf6dfcd24c61bf527f40714717be47", "b685537b"
+COMMIT = "6e4d33c4bedf6dfcd24c61bf527f40714717be47"
+CHECKSUM = "b685537b"
 URL = f"https://raw.githubusercontent.com/LisaAnne/Hallucination/{COMMIT}/data/synonyms.txt"
 SILENT_SECONDS = 30
 ANIMALS = "bird cat dog horse sheep cow elephant bear zebra giraffe animal cub".split()
@@ -37,20 +38,21 @@ log = logging.getLogger(__name__)
 
 
 class ChairFiles(NamedTuple):
+    """The files of the images' annotated objects, and a word list to replace the authors'."""
+
     instances: Sequence[Path]
     synonyms: Path | None = None
 
 
 class Chair:
+    """Counts the objects that captions name and that `images` do not show."""
+
     def __init__(self, files: ChairFiles, images: Sequence[CaptionedImage]) -> None:
         annotated = read_instances(files.instances, images)
         path = files.synonyms or _download()
-        rows = [
-            [x for word in re.split("[,;\t]", line.lower()) if (x := word.strip(' "'))]
-            for line in read_text(path).splitlines()
-        ]
-        self._classes = {word: row[0] for row in rows for word in row}
-        if unknown := sorted(set().union(*annotated) - self._classes.keys()):
+        self._classes = _read_classes(path)
+        unknown = sorted(set().union(*annotated) - self._classes.keys())
+        if unknown:
             raise PhicapError(
                 f"{path} has no words for these classes: {some(unknown)}. Each line holds a "
                 "class's name and then its synonyms, with commas between."
@@ -60,25 +62,45 @@ class Chair:
         self.present = self._present([image.captions for image in images])
 
     def named(self, caption: str) -> list[str]:
-        """The class of each mention of an object."""
-        tokens, words, at = TOKEN.findall(caption.lower()), [], 0
+        """Returns the class of each object that the caption mentions, once for each mention."""
+        tokens = TOKEN.findall(caption.lower())
+        words = []
+        at = 0
         while at < len(tokens):
-            pair = " ".join(tokens[at : at + 2])
-            known = (x for x in singulars(pair) if x in COMPOUNDS or x in self._classes)
-            if " " in pair and (compound := next(known, None)):
+            is_last = at == len(tokens) - 1
+            compound = None if is_last else self._compound(tokens[at], tokens[at + 1])
+            if compound:
                 words.append(COMPOUNDS.get(compound, compound))
                 at += 2
             else:
-                words.append(next((x for x in singulars(tokens[at]) if x in self._classes), ""))
+                words.append(self._listed_form(tokens[at]))
                 at += 1
-        if "toilet" in words:  # Then a seat is no chair.
+        if "toilet" in words:  # Beside a toilet, a seat is no chair.
             words = [word for word in words if word != "seat"]
         return [self._classes[word] for word in words if word in self._classes]
 
+    def _compound(self, first: str, second: str) -> str | None:
+        """Returns the two words in the singular if they are known as one name, or else None."""
+        for form in singulars(f"{first} {second}"):
+            if form in COMPOUNDS or form in self._classes:
+                return form
+        return None
+
+    def _listed_form(self, word: str) -> str:
+        """Returns the form of `word` that is in the word list, or "" if none is."""
+        for form in singulars(word):
+            if form in self._classes:
+                return form
+        return ""
+
     def counts(self, captions: Sequence[str], present: Sequence[set[str]] = ()) -> Array:
-        """For each image: the mentions of absent objects, and all mentions."""
-        both = zip(map(self.named, captions), present or self.present, strict=True)
-        return np.array([(sum(x not in shown for x in y), len(y)) for y, shown in both], float)
+        """Returns each caption's number of mentions of absent objects, and of all objects."""
+        counts = []
+        for caption, shown in zip(captions, present or self.present, strict=True):
+            mentions = self.named(caption)
+            absent = sum(mention not in shown for mention in mentions)
+            counts.append((absent, len(mentions)))
+        return np.array(counts, float)
 
     def ratios(
         self, captions: Sequence[str], references: Sequence[Sequence[str]]
@@ -87,12 +109,26 @@ class Chair:
         return {"chair_s": as_mean(counts[:, 0] > 0), "chair_i": counts}
 
     def _present(self, references: Sequence[Sequence[str]]) -> list[set[str]]:
+        """Returns each image's classes: those annotated, and those that its references name."""
         both = zip(self._annotated, references, strict=True)
         return [annotated.union(*map(self.named, texts)) for annotated, texts in both]
 
 
+def _read_classes(path: Path) -> dict[str, str]:
+    """Returns the class of each word in a word list, whose lines start with a class's name."""
+    classes = {}
+    for line in read_text(path).splitlines():
+        fields = [field.strip(' "') for field in re.split("[,;\t]", line.lower())]
+        words = [field for field in fields if field]
+        for word in words:
+            classes[word] = words[0]
+    return classes
+
+
 def _download() -> Path:
-    if not (path := cache_folder("chair") / f"synonyms-{CHECKSUM}.txt").exists():
+    """Returns the path of the authors' word list, and downloads it if the cache lacks it."""
+    path = cache_folder("chair") / f"synonyms-{CHECKSUM}.txt"
+    if not path.exists():
         log.info("Downloading CHAIR's word list, once.")
         fix = f"Fetch {URL} on a machine that is online, and pass --synonyms FILE."
         try:

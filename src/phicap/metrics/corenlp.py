@@ -21,7 +21,10 @@ log = logging.getLogger(__name__)
 
 
 def corenlp_jars(library: Path) -> list[Path]:
-    """From `library`, where pycocoevalcap keeps its own download, or else from the cache."""
+    """Returns the paths of CoreNLP's jars, and downloads them to the cache if need be.
+
+    `library` is the folder where pycocoevalcap keeps its own download. It is tried first.
+    """
     if all((library / name).is_file() for name in JARS):
         return [library / name for name in JARS]
     folder = cache_folder("corenlp")

@@ -25,9 +25,11 @@ log = logging.getLogger(__name__)
 
 
 class _Match(NamedTuple):
+    """A predicted region, paired with the true box that it overlaps most."""
+
     confidence: float
     overlap: float
-    """0 if a more confident region has taken the true box."""
+    """The boxes' intersection over union, or 0 if a more confident region took the true box."""
     wording: tuple[str, tuple[str, ...]]
     """The phrase and its references."""
 
@@ -35,22 +37,32 @@ class _Match(NamedTuple):
 def dense_scores(
     found: Sequence[Sequence[Region]], true: Sequence[Sequence[Region]]
 ) -> dict[str, float | None]:
-    """`map`, and `detection_map`, which ignores the words, ×100. As in DenseCap's evaluator."""
+    """Returns `map`, and `detection_map`, which ignores the words, as DenseCap's evaluator does.
+
+    Both are times 100. `found` and `true` hold each image's predicted and annotated regions. `map`
+    is None if METEOR could not run.
+    """
     targets = [list(_merged(regions)) for regions in true]
-    matches = [match for pair in zip(found, targets, strict=True) for match in _matches(*pair)]
+    target_count = sum(map(len, targets))
+    matches: list[_Match] = []
+    for regions, image_targets in zip(found, targets, strict=True):
+        matches.extend(_matches(regions, image_targets))
     matches.sort(key=lambda match: -match.confidence)
-    overlaps, meteors = np.array([match.overlap for match in matches]), _meteors(matches)
+    overlaps = np.array([match.overlap for match in matches])
+    meteors = _meteors(matches)
 
-    def mean_precision(worded: NDArray[np.bool_] | bool) -> float:
-        hits = [(overlaps >= least) & worded for least in OVERLAPS]
-        return 100 * fmean(average_precision(each, sum(map(len, targets))) for each in hits)
+    def mean_precision(well_worded: NDArray[np.bool_] | bool) -> float:
+        hits_by_overlap = [(overlaps >= least) & well_worded for least in OVERLAPS]
+        return 100 * fmean(average_precision(hits, target_count) for hits in hits_by_overlap)
 
-    worded = None if meteors is None else fmean(mean_precision(meteors > x) for x in METEORS)
-    return {"map": worded, "detection_map": mean_precision(True)}
+    with_words = None
+    if meteors is not None:
+        with_words = fmean(mean_precision(meteors > least) for least in METEORS)
+    return {"map": with_words, "detection_map": mean_precision(True)}
 
 
 def average_precision(hits: NDArray[np.bool_], targets: int) -> float:
-    """The mean, over recalls, of the best precision at that recall or more."""
+    """Returns the mean, over recalls, of the best precision at that recall or more."""
     right = hits.cumsum()
     precisions = right / np.arange(1, len(hits) + 1)
     return fmean(precisions[right / targets >= recall].max(initial=0) for recall in RECALLS)
@@ -61,7 +73,7 @@ def _words(region: Region) -> str:
 
 
 def _merged(regions: Sequence[Region]) -> Iterator[tuple[Tensor, tuple[str, ...]]]:
-    """True boxes that overlap much are one target, with several references."""
+    """Yields each target's box and references. True boxes that overlap much are one target."""
     boxes = torch.tensor([region.box for region in regions]).view(-1, 4)
     near = box_iou(boxes, boxes) >= MERGING_OVERLAP
     while near.any():
@@ -72,10 +84,12 @@ def _merged(regions: Sequence[Region]) -> Iterator[tuple[Tensor, tuple[str, ...]
 
 
 def _matches(
-    found: Sequence[Region], targets: Sequence[tuple[Tensor, tuple[str, ...]]]
+    predicted: Sequence[Region], targets: Sequence[tuple[Tensor, tuple[str, ...]]]
 ) -> Iterator[_Match]:
-    boxes, taken = torch.stack([box for box, _ in targets]), set()
-    for region in sorted(found, key=lambda region: -region.confidence):
+    """Yields a match for each predicted region of one image, the most confident first."""
+    boxes = torch.stack([box for box, _ in targets])
+    taken = set()
+    for region in sorted(predicted, key=lambda region: -region.confidence):
         overlaps = box_iou(torch.tensor([region.box]), boxes)[0]
         best = int(overlaps.argmax())
         overlap = 0 if best in taken else float(overlaps[best])
@@ -85,7 +99,12 @@ def _matches(
 
 
 def _meteors(matches: Sequence[_Match]) -> NDArray[np.float64] | None:
-    wordings = list({match.wording: 0 for match in matches if match.overlap >= min(OVERLAPS)})
+    """Returns each match's METEOR, or None if METEOR could not run.
+
+    Only wordings whose box overlaps enough to be a hit are scored. The others get 0.
+    """
+    overlapping = [match.wording for match in matches if match.overlap >= min(OVERLAPS)]
+    wordings = list(dict.fromkeys(overlapping))
     if not wordings:
         return np.zeros(len(matches))
     try:

@@ -9,22 +9,40 @@ from phicap.metrics.statistics import BLEU_COUNTS, Array, as_mean
 
 
 def mutual_bleu_counts(captions: Sequence[Sequence[str]]) -> Array:
-    """For mBLEU: each image's sum of BLEU's counts, with every caption against its others."""
-    owned = [(x, at) for x, own in enumerate(captions) if len(own) > 1 for at in range(len(own))]
-    others = [[*captions[image][:at], *captions[image][at + 1 :]] for image, at in owned]
+    """Returns BLEU's counts for mBLEU, summed for each image.
+
+    Every caption is scored with the other captions of its image as references.
+    """
+    images = []
+    scored = []
+    others = []
+    for image, texts in enumerate(captions):
+        if len(texts) < 2:
+            continue
+        for at, text in enumerate(texts):
+            images.append(image)
+            scored.append(text)
+            others.append([*texts[:at], *texts[at + 1 :]])
     counts = np.zeros((len(captions), BLEU_COUNTS))
-    if any(map(any, others)):
-        found = ReferenceNgrams(others).overlap([captions[image][at] for image, at in owned])
-        np.add.at(counts, [image for image, _ in owned], found.bleu)
+    if any(any(texts) for texts in others):
+        overlap = ReferenceNgrams(others).overlap(scored)
+        np.add.at(counts, images, overlap.bleu)
     return counts
 
 
 def distinct_ngrams(captions: Sequence[Sequence[str]]) -> dict[str, Array]:
-    """Div-1 and Div-2: an image's distinct n-grams over its words, as `Statistics.ratios`."""
-    words = [[caption.split() for caption in own] for own in captions]
+    """Returns Div-1 and Div-2 of each image, in the form of `Statistics.ratios`."""
+    return {
+        f"distinct_{n}": as_mean([_distinct_share(texts, n) for texts in captions]) for n in (1, 2)
+    }
 
-    def share(own: list[list[str]], n: int) -> float:
-        grams = {tuple(x[at : at + n]) for x in own for at in range(len(x) - n + 1)}
-        return len(grams) / max(1, sum(map(len, own)))
 
-    return {f"distinct_{n}": as_mean([share(x, n) for x in words]) for n in (1, 2)}
+def _distinct_share(texts: Sequence[str], n: int) -> float:
+    """Returns the number of distinct n-grams in `texts`, divided by the number of their words."""
+    grams: set[tuple[str, ...]] = set()
+    word_count = 0
+    for text in texts:
+        words = text.split()
+        grams.update(tuple(words[at : at + n]) for at in range(len(words) - n + 1))
+        word_count += len(words)
+    return len(grams) / max(1, word_count)

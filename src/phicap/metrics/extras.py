@@ -16,6 +16,8 @@ from phicap.metrics.scores import ImageMetric, Scorer, Texts
 
 @dataclass(frozen=True)
 class Extras:
+    """The user's choice of scores, and the files that those scores need."""
+
     meteor: bool = True
     spice: bool = False
     metrics: Sequence[str] = ()
@@ -23,7 +25,7 @@ class Extras:
     synonyms: Path | None = None
     image_score: bool = False
     images: Path | None = None
-    """The photos' folder. It asks for the image score too, as `image_model` does."""
+    """The photos' folder. Giving it, or `image_model`, turns the image score on."""
     image_model: str | os.PathLike[str] | None = None
     check: bool = False
     human: bool = False
@@ -35,6 +37,7 @@ class Extras:
 
     @property
     def needs_no_references(self) -> bool:
+        """Whether a score was chosen that looks at the photos, and so works without references."""
         return self._has_image_score or self.check
 
     @property
@@ -42,38 +45,48 @@ class Extras:
         return bool(self.image_score or self.images or self.image_model)
 
     def require_usable(self, images: Sequence[CaptionedImage]) -> None:
-        """All that can be refused before there are captions."""
+        """Raises any error that can be found before there are captions, such as a missing photo."""
         load_metrics(self.metrics)
         self._chair(images)
         if self.needs_no_references:
             self.photos(images)
 
     def scorer(self, images: Sequence[CaptionedImage], tokenizer: str) -> Scorer:
-        added, chair = load_metrics(self.metrics), self._chair(images)
-        by_photos = self._by_photos(self.photos(images)) if self.needs_no_references else ()
-        return Scorer([x.captions for x in images], tokenizer, added, [*chair, *by_photos])
+        """Returns a scorer for `images` that has the chosen metrics."""
+        added = load_metrics(self.metrics)
+        image_metrics: list[ImageMetric] = list(self._chair(images))
+        if self.needs_no_references:
+            image_metrics.extend(self._by_photos(self.photos(images)))
+        references = [image.captions for image in images]
+        return Scorer(references, tokenizer, added, image_metrics)
 
     def scores(self, scorer: Scorer, captions: list[str], alternatives: Texts) -> dict[str, Any]:
+        """Returns the captions' scores, with the references' own under "human" if asked for."""
         human = {"human": scorer.human(self.meteor, self.spice).scores()} if self.human else {}
         return scorer.scores(captions, self.spice, self.meteor, alternatives) | human
 
     def _chair(self, images: Sequence[CaptionedImage]) -> list[Chair]:
+        """Returns a list that holds CHAIR if the images' objects were given, and is else empty."""
         return [Chair(ChairFiles(self.instances, self.synonyms), images)] if self.instances else []
 
     def photos(self, images: Sequence[CaptionedImage]) -> list[Path]:
-        found = [image.path if os.path.isfile(image.path) else None for image in images]
+        """Returns the path of each image's photo, and raises if any is missing."""
+        paths = [image.path if os.path.isfile(image.path) else None for image in images]
         if self.images:
-            found = photos_in(self.images, [image.name for image in images])
-        if missing := [x.name for x, path in zip(images, found, strict=True) if not path]:
+            paths = photos_in(self.images, [image.name for image in images])
+        missing = [image.name for image, path in zip(images, paths, strict=True) if not path]
+        if missing:
+            place = f"in {self.images}" if self.images else "here"
             raise PhicapError(
-                f"{len(missing):,} of the {len(images):,} photos are not "
-                f"{f'in {self.images}' if self.images else 'here'}: {some(missing)}. "
+                f"{len(missing):,} of the {len(images):,} photos are not {place}: {some(missing)}. "
                 "Name their folder with --images FOLDER."
             )
-        return list(filter(None, found))
+        return [path for path in paths if path]
 
     def _by_photos(self, photos: list[Path]) -> Iterator[ImageMetric]:
-        from phicap.metrics.clip_score import ClipScore  # These bring torch.
+        """Yields the chosen metrics that look at the photos."""
+        # These import torch, which the other scores do not need.
+        from phicap.metrics.clip_score import ClipScore
         from phicap.metrics.image_score import SIGLIP, ImageScore, Supported
         from phicap.utils.devices import pick_device
 

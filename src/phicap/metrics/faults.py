@@ -12,17 +12,19 @@ OPEN_ENDS = frozenset(
 
 
 def dangles(words: Sequence[str]) -> bool:
+    """Returns whether a caption stops at a word that needs another after it, such as "with"."""
     return bool(words) and words[-1] in OPEN_ENDS
 
 
 def repeats(words: Sequence[str]) -> bool:
-    """Whether a word comes twice in a row, or three words in a row come twice."""
+    """Returns whether a word comes twice in a row, or three words in a row come twice."""
     triples = list(zip(words, words[1:], words[2:], strict=False))
-    return len(set(triples)) < len(triples) or any(x == y for x, y in pairwise(words))
+    repeats_a_triple = len(set(triples)) < len(triples)
+    return repeats_a_triple or any(word == following for word, following in pairwise(words))
 
 
 def faults(captions: Sequence[str]) -> dict[str, float]:
-    """In percent of the captions."""
+    """Returns the percent of the captions that dangle, and the percent that repeat words."""
     tokenized = list(map(tokenize, captions))
     return {
         "dangling": 100 * sum(map(dangles, tokenized)) / len(captions),

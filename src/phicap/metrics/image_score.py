@@ -1,6 +1,6 @@
 """Scores that look at the photos: SigLIP's match with the caption, and the detector's check.
 
-Shapes: N images, D features.
+Shapes: N images, R references, D features.
 """
 
 from collections.abc import Sequence
@@ -26,51 +26,64 @@ from phicap.utils.files import BUNDLED, read_json
 SIGLIP = WEIGHTS.repository
 MEANS_FILE = BUNDLED / "image_score.json"
 SHIFT = 0.75
-"""Distribution normalization (Zhou et al., 2023): each embedding loses so much of the mean.
+"""The share of the mean embedding that is subtracted from each embedding.
 
-Without it, some photos match any caption, and some captions any photo.
+This is distribution normalization (Zhou et al., 2023). Without it, some photos match any caption,
+and some captions any photo.
 """
 REFERENCE_WEIGHT = 0.2
 
 
 class ImageScore:
-    """Unlike CLIPScore it is not clamped, because SigLIP's cosines are often negative."""
+    """Scores how well a caption matches its photo in SigLIP's embedding space.
+
+    Unlike CLIPScore it is not clamped, because SigLIP's cosines are often negative.
+    """
 
     def __init__(self, photos: Sequence[Path], device: torch.device) -> None:
         self.encoder = default_encoder("siglip_base", device)
-        self._means = {kind: torch.tensor(x) for kind, x in read_json(MEANS_FILE).items()}
+        self._means = {kind: torch.tensor(mean) for kind, mean in read_json(MEANS_FILE).items()}
         self.images_ND = embedded_photos(self.encoder, photos) - SHIFT * self._means["image"]
         self.signature = f"image_score:siglip_base-{checksum(MEANS_FILE)}"
 
     def ratios(self, captions: Sequence[str], references: Texts) -> dict[str, Array]:
+        """Returns the image score and, if every image has references, the score that uses them."""
         captions_ND = self._texts(captions)
         scores_N = (captions_ND * self.images_ND).sum(1)
         if not all(references):
             return {"image_score": as_mean(scores_N)}
-        known = functional.normalize(self._texts(list(chain.from_iterable(references))))
-        means_ND = torch.stack([own.mean(0) for own in known.split(list(map(len, references)))])
+        all_references = list(chain.from_iterable(references))
+        references_RD = functional.normalize(self._texts(all_references))
+        by_image = references_RD.split([len(texts) for texts in references])
+        means_ND = torch.stack([embeddings.mean(0) for embeddings in by_image])
         with_references_N = (functional.normalize(captions_ND) * means_ND).sum(1)
         both_N = scores_N + REFERENCE_WEIGHT * with_references_N
         return {"image_score": as_mean(scores_N), "ref_image_score": as_mean(both_N)}
 
     def _texts(self, texts: Sequence[str]) -> Tensor:
+        """Returns the texts' embeddings, shifted away from the mean text."""
         return embedded_texts(self.encoder, texts) - SHIFT * self._means["text"]
 
 
 def embedded_photos(encoder: Encoder, photos: Sequence[Path]) -> Tensor:
+    """Returns the photos' features as unit vectors (N, D), through the feature cache."""
     return functional.normalize(FeatureStore(encoder).features(photos)[range(len(photos))])
 
 
 class Supported:
-    """The share of the phrases that `phicap check` supports."""
+    """Scores the share of the captions' phrases that `phicap check` supports."""
 
     def __init__(self, photos: Sequence[Path], device: torch.device) -> None:
-        self.photos, self.checker = photos, Checker.load({"device": device})
+        self.photos = photos
+        self.checker = Checker.load({"device": device})
         self.signature = f"check:owlvit_base-{checksum(CALIBRATION_FILE)}"
 
     def ratios(self, captions: Sequence[str], references: Texts) -> dict[str, Array]:
         require_english(captions, "--check", "Score without it, or translate the captions.")
         self.checker.prepare(captions)
-        checked = map(self.checker.check, self.checker.maps_of_files(self.photos), captions)
-        counts = [(sum(x.supported for x in each.phrases), len(each.phrases)) for each in checked]
+        maps = self.checker.maps_of_files(self.photos)
+        counts = []
+        for checked in map(self.checker.check, maps, captions):
+            supported = sum(phrase.supported for phrase in checked.phrases)
+            counts.append((supported, len(checked.phrases)))
         return {"supported": np.array(counts, float)}

@@ -24,7 +24,7 @@ class MetricError(Exception):
 
 
 def warn_without_java() -> None:
-    """For a long job to say at its start."""
+    """Warns if Java is missing, so that a long job can say so at its start."""
     if shutil.which("java") is None:
         log.warning("METEOR will not be computed: %s.", NO_JAVA)
 
@@ -71,14 +71,18 @@ def java(
 
 
 def _cause(errors: str) -> str:
-    """Progress notes come first, and an exception's innermost cause last."""
+    """Returns the line of Java's standard error that best says why it failed.
+
+    That is the last line that names an exception: progress notes come first, and an exception's
+    innermost cause comes last.
+    """
     lines = [line for line in errors.splitlines() if line and not line[0].isspace()]
     thrown = [line for line in lines if "Exception" in line or "Error" in line]
     return (thrown or lines or [""])[-1].removeprefix("Caused by: ").rstrip(".")
 
 
 def _kill(process: "subprocess.Popen[str]") -> None:
-    """With its children, because `java` is often a script that starts the real one."""
+    """Kills the process with its children, since `java` is often a script that starts Java."""
     if sys.platform == "win32":
         process.kill()
     else:

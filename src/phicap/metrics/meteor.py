@@ -15,8 +15,10 @@ from phicap.metrics.java import java
 # The jar cannot find its paraphrase table below a path with a space, unless it is named.
 ARGUMENTS = "-Xmx2G -Dfile.encoding=UTF-8 -jar meteor-1.5.jar - - -stdio -l en -norm".split()
 PARAPHRASES = ["-a", "data/paraphrase-en.gz"]
-START_SECONDS, SECONDS_PER_IMAGE = 180.0, 0.1
-COUNTS, CHUNKS = 23, 20
+START_SECONDS = 180.0
+SECONDS_PER_IMAGE = 0.1
+COUNTS = 23  # The jar answers with this many numbers for a caption.
+CHUNKS = 20  # This column of the answer counts the runs of matched words.
 # The jar's parameters for English. Its matchers are exact, stem, synonym and paraphrase.
 ALPHA, BETA, GAMMA, DELTA = 0.85, 0.2, 0.6, 0.75
 MATCHER_WEIGHTS = (1.0, 0.6, 0.8, 0.6)
@@ -25,12 +27,13 @@ MATCHER_WEIGHTS = (1.0, 0.6, 0.8, 0.6)
 def meteor_counts(
     captions: Sequence[str], references: Sequence[Sequence[str]]
 ) -> NDArray[np.float64]:
-    """The jar's counts of words and matches for each tokenized caption."""
-    home, seconds = Path(wrapper.__file__).parent, START_SECONDS + SECONDS_PER_IMAGE * len(captions)
+    """Returns the jar's counts of words and matches, with a row for each tokenized caption."""
+    home = Path(wrapper.__file__).parent
+    seconds = START_SECONDS + SECONDS_PER_IMAGE * len(captions)
     rows = []
     with java([*ARGUMENTS, *PARAPHRASES], home, seconds) as (questions, answers):
-        for caption, known in zip(captions, references, strict=True):
-            print("SCORE", *known, caption, sep=" ||| ", file=questions, flush=True)
+        for caption, texts in zip(captions, references, strict=True):
+            print("SCORE", *texts, caption, sep=" ||| ", file=questions, flush=True)
             answer = answers.readline().strip()
             if len(answer.split()) != COUNTS:
                 raise ValueError(answer or "it stopped")
@@ -43,9 +46,13 @@ def meteor_counts(
 
 
 def meteor_from_counts(counts: NDArray[np.float64]) -> NDArray[np.float64]:
-    """The score, from 0 to 1, of each row of summed counts. The jar's own sum cannot resample."""
+    """Returns the score, from 0 to 1, of each row of summed counts.
+
+    The jar's formula is repeated here, because the jar cannot score resampled sets of images.
+    """
     # Each pair of columns is the caption's, then the reference's.
-    lengths, function_words = counts[:, 0:2], counts[:, 2:4]
+    lengths = counts[:, 0:2]
+    function_words = counts[:, 2:4]
     matches = counts[:, 4:CHUNKS].reshape(len(counts), len(MATCHER_WEIGHTS), 2, 2)
     matched = np.einsum("smkp,m,k->sp", matches, MATCHER_WEIGHTS, [DELTA, 1 - DELTA])
     with np.errstate(invalid="ignore", divide="ignore"):

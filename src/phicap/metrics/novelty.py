@@ -1,4 +1,7 @@
-"""The analyses of the paper's section VII. `training` is the training captions' tokens."""
+"""The analyses of the phi-LSTM paper's Section VII.
+
+In both functions, `training` holds the tokens of each training caption.
+"""
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -9,7 +12,11 @@ WORDS_LISTED = 5
 
 
 def novelty(captions: Sequence[str], training: Iterable[Sequence[str]]) -> dict[str, float]:
-    """Table IV: percent distinct, percent seen in training, mean length, and distinct words."""
+    """Returns the figures of the paper's Table IV.
+
+    They are the percent of captions that are distinct, the percent that were seen in training, the
+    mean length, and the number of distinct words.
+    """
     tokenized = [tuple(tokenize(caption)) for caption in captions]
     distinct = set(tokenized)
     seen = distinct.intersection(map(tuple, training))
@@ -24,7 +31,10 @@ def novelty(captions: Sequence[str], training: Iterable[Sequence[str]]) -> dict[
 def word_use(
     captions: Sequence[str], training: Iterable[Sequence[str]]
 ) -> dict[str, dict[str, int]]:
-    """Tables V and VI, each word with its count in training."""
+    """Returns the rarest words that the captions use, and the commonest that they do not.
+
+    These are the paper's Tables V and VI. Each word comes with its count in training.
+    """
     counts = Counter(word for tokens in training for word in tokens)
     used = {word for caption in captions for word in tokenize(caption)}
     rarest = sorted(used & counts.keys(), key=lambda word: (counts[word], word))

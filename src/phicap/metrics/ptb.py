@@ -83,6 +83,7 @@ QUOTES = str.maketrans(
 
 
 def _plain(token: str) -> str:
+    """Returns the token without its soft hyphens."""
     return token.replace("\u00ad", "")
 
 
@@ -108,6 +109,7 @@ class Rule(NamedTuple):
 
 
 def _rule(token: str, then: str = "", rewrite: Callable[[str], str] = _plain) -> Rule:
+    """Returns a rule that takes the pattern `token` where the pattern `then` follows it."""
     return Rule(re.compile(f"({token})(?:{then})"), rewrite)
 
 
@@ -188,7 +190,7 @@ ORDINARY = re.compile(
 
 
 def ptb_tokenize(caption: str) -> str:
-    """The caption's tokens, joined by spaces. Any kind of line break counts as a space."""
+    """Returns the caption's tokens, joined by spaces. Any line break counts as a space."""
     # A space inside a token, as in "1 1/2", is written as a no-break space.
     tokens = (
         token.lower().replace(" ", "\u00a0") for token in _lex(" ".join(caption.splitlines()))
@@ -197,23 +199,34 @@ def ptb_tokenize(caption: str) -> str:
 
 
 def _lex(text: str) -> Iterator[str]:
+    """Yields the tokens of one line, in their own case. A dropped token may come as ""."""
     text = text.rstrip()
-    position, end = 0, len(text)
+    position = 0
+    end = len(text)
     # Some rules look past their token. In pycocoevalcap they see into the next caption; here
     # they see its commonest start, so that no score depends on the captions' order.
     text += "\nA "
     while position < end:
-        if ordinary := ORDINARY.match(text, position):
+        ordinary = ORDINARY.match(text, position)
+        if ordinary:
             yield from ordinary[0].replace(",", "").replace(".", "").split()
             position = ordinary.end()
             continue
-        longest = None
-        rewrite: Callable[[str], str] = _dropped
-        for rule in RULES if not text[position].isspace() else ():
-            match = rule.pattern.match(text, position)
-            if match and (longest is None or match.end() > longest.end()):
-                longest, rewrite = match, rule.rewrite
-        # Java deletes a character that no rule takes.
-        token = longest[1] if longest else text[position]
+        token, rewrite = _longest_token(text, position)
         yield rewrite(token)
         position += len(token)
+
+
+def _longest_token(text: str, position: int) -> tuple[str, Callable[[str], str]]:
+    """Returns the token of the rule with the longest match at `position`, and how to rewrite it."""
+    if text[position].isspace():
+        return text[position], _dropped
+    longest = None
+    rewrite: Callable[[str], str] = _dropped  # Java deletes a character that no rule takes.
+    for rule in RULES:
+        match = rule.pattern.match(text, position)
+        if match and (longest is None or match.end() > longest.end()):
+            longest = match
+            rewrite = rule.rewrite
+    token = longest[1] if longest else text[position]
+    return token, rewrite

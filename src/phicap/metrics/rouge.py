@@ -6,8 +6,12 @@ BETA = 1.2
 
 
 def rouge_l(caption: str, references: Sequence[str]) -> float:
-    """Of tokenized texts. The best precision and the best recall may be of two references."""
+    """Returns the ROUGE-L, from 0 to 1, of a tokenized caption against tokenized references.
+
+    The best precision and the best recall may come from two different references.
+    """
     words = caption.split(" ")
+    # Each word's bits mark where it stands in the caption.
     places: dict[str, int] = {}
     for at, word in enumerate(words):
         places[word] = places.get(word, 0) | 1 << at
@@ -21,5 +25,8 @@ def rouge_l(caption: str, references: Sequence[str]) -> float:
                 matches = row & places[word]
                 row = (row + matches) | (row - matches)
         common = (~row).bit_count()
-        precision, recall = max(precision, common / len(words)), max(recall, common / len(other))
-    return precision and (1 + BETA**2) * precision * recall / (recall + BETA**2 * precision)
+        precision = max(precision, common / len(words))
+        recall = max(recall, common / len(other))
+    if precision == 0:
+        return 0.0
+    return (1 + BETA**2) * precision * recall / (recall + BETA**2 * precision)

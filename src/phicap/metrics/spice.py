@@ -19,9 +19,11 @@ from phicap.metrics.corenlp import corenlp_jars
 from phicap.metrics.java import java
 from phicap.utils.files import BUNDLED, write_json
 
-START_SECONDS, SECONDS_PER_CAPTION = 300.0, 0.5
-LAST_WITH_JAVASCRIPT = 14
-# Where the jar's output has each score. The others are a kind of tuple's F-score.
+START_SECONDS = 300.0
+SECONDS_PER_CAPTION = 0.5
+LAST_WITH_JAVASCRIPT = 14  # The jar's own main class needs Java's JavaScript engine.
+# The jar's output has each score under two keys: a kind of tuple, and a measure. All scores but
+# these three are the F-score of one kind of tuple.
 OVERALL = {"spice": ("All", "f"), "spice_precision": ("All", "pr"), "spice_recall": ("All", "re")}
 PLACES = [OVERALL.get(key, (key.removeprefix("spice_").title(), "f")) for key in SPICE_SCORES]
 
@@ -29,13 +31,16 @@ PLACES = [OVERALL.get(key, (key.removeprefix("spice_").title(), "f")) for key in
 def spice_scores(
     captions: Sequence[str], references: Sequence[Sequence[str]]
 ) -> NDArray[np.float64]:
-    """`SPICE_SCORES` for each tokenized caption, NaN where its references have no such tuple."""
+    """Returns a row of `SPICE_SCORES` for each tokenized caption.
+
+    A score is NaN where the caption's references have no tuple of that kind.
+    """
     home = Path(wrapper.__file__).parent
     seconds = START_SECONDS + SECONDS_PER_CAPTION * (len(captions) + sum(map(len, references)))
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
-        old = _java_version(folder) <= LAST_WITH_JAVASCRIPT
-        main = "edu.anu.spice.SpiceScorer" if old else BUNDLED / "SpiceToJson.java"
+        has_javascript = _java_version(folder) <= LAST_WITH_JAVASCRIPT
+        main = "edu.anu.spice.SpiceScorer" if has_javascript else BUNDLED / "SpiceToJson.java"
         # The jar's manifest names its other libraries.
         jars = os.pathsep.join(map(str, [*corenlp_jars(home / "lib"), home / wrapper.SPICE_JAR]))
         pairs = enumerate(zip(captions, references, strict=True))
@@ -53,6 +58,7 @@ def spice_scores(
 
 
 def _java_version(folder: Path) -> int:
+    """Returns the major version of the Java that is on the PATH."""
     with java(["--version"], folder, START_SECONDS) as (_, output):
-        found = re.search(r"^\S+ (\d+)", output.read(), re.MULTILINE)
-    return int(found[1]) if found else 8  # It has only `-version`.
+        version = re.search(r"^\S+ (\d+)", output.read(), re.MULTILINE)
+    return int(version[1]) if version else 8  # Java 8 knows only `-version`.
