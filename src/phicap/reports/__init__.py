@@ -1,1 +1,1 @@
-"""Tables of results."""
+"""Tables, pages and figures of results."""

@@ -32,19 +32,22 @@ LEVEL = 0.05
 LATEX = {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
 LATEX |= {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "±": r"$\pm$"}
 LATEX |= {sign: "\\" + sign for sign in "&%$#_{}"} | {sign: f"{{{sign}}}" for sign in "[]*"}
+CSV_SUFFIXES = ("", "_std", "_low", "_high", "_p")
 FORMULA_STARTS = ("=", "+", "-", "@")
 
 
 @dataclass(frozen=True)
 class Row:
+    """One system's line in the table."""
+
     name: str
     sources: list[str]
-    """One for each seed. The human row has none."""
+    """Where each seed's captions came from. The human row has no sources."""
     settings: dict[str, Any]
-    """Those that differ from another row's."""
+    """The settings in which this row differs from another."""
     scores: dict[str, Estimate]
     overlap_images: int = 0
-    """How many of the scored photos it had learned from."""
+    """How many of the scored photos this row's system had learned from."""
 
 
 @dataclass(frozen=True)
@@ -55,18 +58,20 @@ class Difference:
     photo: Path
     references: tuple[str, ...]
     captions: list[list[tuple[str, float]]]
-    """For each row and seed, with that image's CIDEr-D."""
+    """For each row and each of its seeds, the caption and its CIDEr-D."""
 
 
 @dataclass(frozen=True)
 class Comparison:
+    """Several systems' scores on the same images."""
+
     rows: list[Row]
     images: int
     resamples: int
     signature: str
     split: str | None = None
     columns: list[str] = field(default_factory=list)
-    """The scores to show. Without any, the usual ones are."""
+    """The scores to show. If it is empty, the usual ones are shown."""
     overlap_images: int = 0
     """How many of the scored photos any row had learned from."""
 
@@ -74,42 +79,59 @@ class Comparison:
         return "\n".join([*aligned(self.cells()), "", self.legend(), self.signature])
 
     def as_markdown(self) -> str:
-        head, *body = ([escape_markdown(cell) for cell in line] for line in self.cells())
-        lines = [f"| {' | '.join(line)} |" for line in (head, ["---"] * len(head), *body)]
+        head, *body = self.cells()
+        lines = [_markdown_line(cells) for cells in (head, ["---"] * len(head), *body)]
         return "\n".join([*lines, "", escape_markdown(self.legend()), "", f"`{self.signature}`"])
 
     def as_latex(self) -> str:
-        """Without the intervals. It shrinks only if it is wider than its column."""
-        counts = 3 if self.overlap_images else 2  # The columns before the scores.
-        head, *body = ([_latex(cell) for cell in line[:counts]] for line in self.cells())
+        """Returns the table without intervals. It shrinks only if it is wider than its column."""
+        head, *body = self._latex_cells()
+        notes = (self.legend(intervals=False), self.signature)
+        alignment = "l" + "r" * (len(head) - 1)
+        return "\n".join(
+            [
+                r"% It needs \usepackage{booktabs,graphicx}. The best of a column is bold.",
+                *(f"% {' '.join(note.split())}" for note in notes),
+                r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
+                rf"\begin{{tabular}}{{{alignment}}}",
+                r"\toprule",
+                _latex_line(head),
+                r"\midrule",
+                *(_latex_line(cells) for cells in body),
+                r"\bottomrule",
+                r"\end{tabular}}",
+            ]
+        )
+
+    def _latex_cells(self) -> list[list[str]]:
+        """Returns the head's cells and then each row's, written in LaTeX."""
+        columns_before_scores = 3 if self.overlap_images else 2
+        lines = []
+        for cells in self.cells():
+            lines.append([_latex(cell) for cell in cells[:columns_before_scores]])
+        head, *body = lines
         for name in self.shown:
             head.append(_latex(TITLES.get(name, name)))
             best = self._best(name)
             for line, row in zip(body, self.rows, strict=True):
                 line.append(_latex_estimate(row.scores.get(name), best if row.sources else None))
-        head, *body = ([" & ".join(line) + r" \\"] for line in (head, *body))
-        return "\n".join(
-            [
-                r"% It needs \usepackage{booktabs,graphicx}. The best of a column is bold.",
-                *(f"% {' '.join(note.split())}" for note in (self.legend(False), self.signature)),
-                r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
-                rf"\begin{{tabular}}{{l{'r' * (counts - 1 + len(self.shown))}}}",
-                *(r"\toprule", *head, r"\midrule", *(line for (line,) in body), r"\bottomrule"),
-                r"\end{tabular}}",
-            ]
-        )
+        return [head, *body]
 
     def as_csv(self) -> str:
-        parts = "", "_std", "_low", "_high", "_p"
-        head = ["system", "seeds", "split", "images", *(x + y for x in self.shown for y in parts)]
-        writer = csv.writer(file := io.StringIO(), lineterminator="\n")
-        head += [OVERLAP] if self.overlap_images else []
+        head = ["system", "seeds", "split", "images"]
+        for name in self.shown:
+            head += [name + suffix for suffix in CSV_SUFFIXES]
+        if self.overlap_images:
+            head.append(OVERLAP)
+        file = io.StringIO()
+        writer = csv.writer(file, lineterminator="\n")
         writer.writerow(map(_as_text, [*head, "signature"]))
         for row in self.rows:
             line: list[object] = [_as_text(row.name), len(row.sources), self.split, self.images]
-            for found in map(row.scores.get, self.shown):
-                line += [found.mean, found.std, *found.interval, found.p] if found else [None] * 5
-            line += [row.overlap_images] if self.overlap_images else []
+            for name in self.shown:
+                line += _csv_estimate(row.scores.get(name))
+            if self.overlap_images:
+                line.append(row.overlap_images)
             writer.writerow([*line, self.signature])
         return file.getvalue().removesuffix("\n")
 
@@ -118,28 +140,36 @@ class Comparison:
 
     @property
     def shown(self) -> list[str]:
+        """The names of the scores that have a column, in order."""
         scored = {name: None for row in self.rows for name in row.scores}
-        added = [name for name in scored if name not in (*TITLES, *OTHER_FIGURES)]
-        chosen = self.columns or [name for name in SHOWN if name in scored] + added
-        again = [key for key in ON_NEW_PHOTOS.values() if key in scored and key not in chosen]
-        return chosen + again
+        usual = [name for name in SHOWN if name in scored]
+        from_plugins = [name for name in scored if name not in (*TITLES, *OTHER_FIGURES)]
+        chosen = self.columns or usual + from_plugins
+        on_new_photos = [
+            key for key in ON_NEW_PHOTOS.values() if key in scored and key not in chosen
+        ]
+        return chosen + on_new_photos
 
     def cells(self) -> list[list[str]]:
+        """Returns the head's cells and then each row's, as plain text."""
         corner = f"{self.split} split" if self.split else "system"
         counted = ["seeds", "overlap"] if self.overlap_images else ["seeds"]
         lines = [[corner, *counted, *(TITLES.get(name, name) for name in self.shown)]]
         for row in self.rows:
             scores = [_estimate(row.scores.get(name)) for name in self.shown]
-            counts = [str(len(row.sources) or ""), str(row.overlap_images)][: len(counted)]
+            counts = [str(len(row.sources)) if row.sources else ""]
+            if self.overlap_images:
+                counts.append(str(row.overlap_images))
             lines.append([printable(" ".join(row.name.split())), *counts, *scores])
         return lines
 
     def legend(self, intervals: bool = True) -> str:
+        """Returns the notes that go below the table, as one paragraph."""
         seeds = [len(row.sources) for row in self.rows if row.sources]
         over = "images and seeds" if max(seeds) > 1 else "images"
         notes = ["Mean ± deviation over seeds" if max(seeds) > 1 else "Mean"]
         notes[0] += f" (95% interval, over {over})." if intervals else "."
-        if self.rows[1:]:
+        if len(self.rows) > 1:
             notes.append(f"* differs from the first row, p < {LEVEL}, over {over}.")
             if min(seeds) == 1:
                 notes.append("A row with one seed cannot tell a method from a seed.")
@@ -148,23 +178,37 @@ class Comparison:
                 "The overlap counts the photos that a row has learned from, which lift its scores. "
                 f"{self.images - self.overlap_images:,} photos are new to all rows."
             )
-        keys = {key for row in self.rows for key in row.settings}
-        named = " ".join(row.name for row in self.rows)
-        if hidden := sorted(x for x in keys if f"{x.removesuffix('.name')}=" not in named):
+        hidden = self._unnamed_settings()
+        if hidden:
             notes.append(f"The rows also differ in {', '.join(hidden)}.")
         if any(not row.sources for row in self.rows):
             notes.append("The human row has one reference fewer to match.")
-        return " ".join([*notes, *filter(None, [few_images(self.images)])])
+        warning = few_images(self.images)
+        if warning:
+            notes.append(warning)
+        return " ".join(notes)
+
+    def _unnamed_settings(self) -> list[str]:
+        """Returns the keys in which the rows differ, but which no row's name shows."""
+        keys = {key for row in self.rows for key in row.settings}
+        names = " ".join(row.name for row in self.rows)
+        return sorted(key for key in keys if f"{key.removesuffix('.name')}=" not in names)
 
     def _best(self, name: str) -> str | None:
-        """As it is printed, so that what looks equal is. A plug-in's direction is not known."""
+        """Returns a column's best mean as it is printed, so that means that look equal tie.
+
+        Returns None if fewer than two systems have the score, or if it is a plug-in's, whose
+        direction is not known.
+        """
         means = [row.scores[name].mean for row in self.rows if row.sources and name in row.scores]
         if len(means) < 2 or name not in (*TITLES, *OTHER_FIGURES):
             return None
-        return f"{(min if name in LOWER_IS_BETTER else max)(means):.1f}"
+        best = min(means) if name in LOWER_IS_BETTER else max(means)
+        return f"{best:.1f}"
 
 
 def aligned(cells: Sequence[Sequence[str]]) -> list[str]:
+    """Returns a line for each row of cells, padded so that the columns line up."""
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     return ["  ".join(map(str.ljust, line, widths)).rstrip() for line in cells]
 
@@ -174,21 +218,40 @@ def _is_starred(estimate: Estimate) -> bool:
 
 
 def _estimate(estimate: Estimate | None) -> str:
+    """Returns a cell of plain text, such as `25.1* ± 0.3 (24.2, 26.0)`."""
     if estimate is None:
         return "n/a"
     spread = "" if estimate.std is None else f" ± {estimate.std:.1f}"
     low, high = estimate.interval
-    return f"{estimate.mean:.1f}{'*' * _is_starred(estimate)}{spread} ({low:.1f}, {high:.1f})"
+    star = "*" if _is_starred(estimate) else ""
+    return f"{estimate.mean:.1f}{star}{spread} ({low:.1f}, {high:.1f})"
 
 
 def _latex_estimate(estimate: Estimate | None, best: str | None) -> str:
+    """Returns a cell of LaTeX, whose mean is bold if it prints as `best`."""
     if estimate is None:
         return "n/a"
     mean = f"{estimate.mean:.1f}"
     spread = "" if estimate.std is None else rf"{{\scriptsize$\,\pm${estimate.std:.1f}}}"
-    return (
-        (rf"\textbf{{{mean}}}" if mean == best else mean) + "$^*$" * _is_starred(estimate) + spread
-    )
+    star = "$^*$" if _is_starred(estimate) else ""
+    if mean == best:
+        mean = rf"\textbf{{{mean}}}"
+    return mean + star + spread
+
+
+def _csv_estimate(estimate: Estimate | None) -> list[float | None]:
+    """Returns a value for each of `CSV_SUFFIXES`."""
+    if estimate is None:
+        return [None] * len(CSV_SUFFIXES)
+    return [estimate.mean, estimate.std, *estimate.interval, estimate.p]
+
+
+def _markdown_line(cells: Sequence[str]) -> str:
+    return f"| {' | '.join(map(escape_markdown, cells))} |"
+
+
+def _latex_line(cells: Sequence[str]) -> str:
+    return " & ".join(cells) + r" \\"
 
 
 def escape_markdown(text: str) -> str:
@@ -196,10 +259,14 @@ def escape_markdown(text: str) -> str:
 
 
 def _latex(text: str) -> str:
+    """Returns the text with LaTeX's special characters escaped."""
     return "".join(LATEX.get(character, character) for character in text)
 
 
 def _as_text(cell: str) -> str:
-    """A spreadsheet would run a cell that starts like a formula."""
+    """Returns a CSV cell on one line, with a quote in front if it starts like a formula.
+
+    A spreadsheet would run such a cell without the quote.
+    """
     line = printable(" ".join(cell.split()))
     return f"'{line}" if line.startswith(FORMULA_STARTS) else line

@@ -14,19 +14,24 @@ from phicap.reports.page import data_url, thumbnail, write_page
 def write_comparison_page(
     path: Path, table: Comparison, histories: Histories, differences: Sequence[Difference]
 ) -> None:
-    """A row's name is only in the page's own text, which can show any script."""
+    """Writes the page of `compare --report`.
+
+    The plots have no legend. The rows are named in the page's own text, which can show any script.
+    """
     write_page(
         path,
         "comparison.html",
         table=table,
         keys=list(map(key_of, range(len(table.rows)))),
         plots={CURVES[name]: _plot(name, histories) for name in drawable(histories)},
-        differences=[(x, thumbnail(x.photo, len(differences))) for x in differences],
+        differences=[(image, thumbnail(image.photo, len(differences))) for image in differences],
     )
 
 
 def _plot(name: str, histories: Histories) -> str:
+    """Returns the URL of an SVG plot of the curve called `name`."""
     figure = Figure((4.2, 3), layout="constrained")
     draw(figure.subplots(), name, histories)
-    figure.savefig(file := io.BytesIO(), format="svg")
+    file = io.BytesIO()
+    figure.savefig(file, format="svg")
     return data_url("image/svg+xml", file.getvalue())

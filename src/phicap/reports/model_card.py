@@ -15,21 +15,24 @@ Scores = Mapping[str, Mapping[str, Any]]
 
 
 def model_card(run: RunFolder, scores: Scores, notes: Sequence[str]) -> str:
+    """Returns the card as Markdown, with the front matter that the Hugging Face Hub reads."""
     config = run.config()
     members = len(run.members())
     terms = [TERMS[name] for name in terms_of(run)]
     names = config["model"]["name"], run.encoder().name, config["data"]["name"]
     model, encoder, data = map(escape_markdown, names)
-    licence = ["license: other", "license_name: non-commercial-research"] if terms else []
+    joins = f", and joins {members} runs" if members > 1 else ""
+    scored = {
+        split: figures for split, figures in scores.items() if figures.get("cider") is not None
+    }
     lines = [
-        *("---", "library_name: phicap", "pipeline_tag: image-to-text", *licence, "---", ""),
+        *_front_matter(non_commercial=bool(terms)),
         f"# An image captioner: {model} on {encoder}\n",
-        f"It was exported with phicap {__version__}"
-        + (f", and joins {members} runs." if members > 1 else "."),
+        f"It was exported with phicap {__version__}{joins}.",
         f"It was trained on the data set {data}, and `config.yaml` has every setting.\n",
         "```sh\nphicap caption photo.jpg --run THIS_FILE_OR_FOLDER\n```\n",
         *(f"{escape_markdown(note)}\n" for note in notes),
-        *_scores({split: x for split, x in scores.items() if x.get("cider") is not None}),
+        *_scores(scored),
         "## Limits and terms\n",
         "It knows only photos and words like those that it was trained on, and it repeats their",
         "biases. It may name things that are not there, which `phicap check` helps to find. The",
@@ -41,11 +44,21 @@ def model_card(run: RunFolder, scores: Scores, notes: Sequence[str]) -> str:
     return "\n".join(lines).replace("\n\n\n", "\n\n") + "\n"
 
 
+def _front_matter(non_commercial: bool) -> list[str]:
+    fields = ["library_name: phicap", "pipeline_tag: image-to-text"]
+    if non_commercial:
+        fields += ["license: other", "license_name: non-commercial-research"]
+    return ["---", *fields, "---", ""]
+
+
 def _scores(scores: Scores) -> Iterator[str]:
+    """Yields the lines of the section on scores, or nothing if no split was scored."""
     if not scores:
         return
     head = ["Split", "Images", *(METRICS[key] for key in SHOWN)]
-    yield from ("## Scores\n", f"| {' | '.join(head)} |", "|---" * len(head) + "|")
+    yield "## Scores\n"
+    yield f"| {' | '.join(head)} |"
+    yield "|---" * len(head) + "|"
     for split, figures in scores.items():
         yield _row(split, figures)
         if figures.get(WITHOUT_OVERLAP):

@@ -20,8 +20,10 @@ PAGE_SUFFIXES = (".html", ".htm")
 FIGURE_CREATOR = "phicap compare --curves"
 LARGEST_FIGURE_BYTES = 20_000_000
 SIDES = (720, 560, 440, 340, 260, 200, 140, 100)
-# Of all a page's photos, before base64 adds a third. A longer page grows by the least.
-PHOTO_BYTES, LEAST_BYTES, MOST_BYTES = 24_000_000, 24_000, 120_000
+# A page's photos share `PHOTO_BYTES`, counted before base64 adds a third. Each is allowed at least
+# `LEAST_BYTES`, so a page with very many photos grows beyond that.
+PHOTO_BYTES = 24_000_000
+LEAST_BYTES, MOST_BYTES = 24_000, 120_000
 
 
 def require_writable(
@@ -42,7 +44,10 @@ def require_writable(
 
 
 def _is_replaceable(path: Path) -> bool:
-    """A page is known by its first lines, and a figure by the creator in its metadata."""
+    """Returns whether the file is empty, or is a page or a figure that phicap wrote.
+
+    A page is known by its first lines, and a figure by the creator in its metadata.
+    """
     if not path.is_file():
         return False
     with path.open("rb") as file:
@@ -54,6 +59,7 @@ def _is_replaceable(path: Path) -> bool:
 
 
 def write_page(path: Path, template: str, **values: Any) -> None:
+    """Fills a template of `pages/` with `values`, and writes the page atomically."""
     pages = Environment(
         loader=PackageLoader(__package__, "pages"),
         autoescape=True,
@@ -62,18 +68,20 @@ def write_page(path: Path, template: str, **values: Any) -> None:
         lstrip_blocks=True,
     )
     pages.filters["without_folders"] = without_folders
-    require_writable(path)  # Again, since a file may have appeared during the work.
-    # A file's name need not be valid text.
+    require_writable(path)  # The command checked at its start, but a file may have appeared since.
+    # Errors are escaped, because a photo's file name need not be valid text.
     with (
         replacing(path.resolve()) as scratch,
-        scratch.open("w", -1, "utf-8", "backslashreplace") as file,
+        scratch.open("w", encoding="utf-8", errors="backslashreplace") as file,
     ):
         file.writelines(pages.get_template(template).generate(values))
 
 
 def place_in_percent(box: Box, size: tuple[int, int]) -> Box:
-    """Its left, top, width and height."""
-    left, top, right, bottom = (100 * x / side for x, side in zip(box, size * 2, strict=True))
+    """Returns the box's left, top, width and height, in percent of an image of that size."""
+    width, height = size
+    sides = (width, height, width, height)
+    left, top, right, bottom = (100 * edge / side for edge, side in zip(box, sides, strict=True))
     return round(left, 1), round(top, 1), round(right - left, 1), round(bottom - top, 1)
 
 
@@ -82,7 +90,10 @@ def data_url(kind: str, content: bytes) -> str:
 
 
 def thumbnail(photo: str | Path, photos_on_page: int) -> str | None:
-    """As large as its share of the page allows, and without metadata. None if it is gone."""
+    """Returns the photo as the URL of a small JPEG, or None if it cannot be opened.
+
+    The JPEG has no metadata, and is as large as its share of the page allows.
+    """
     allowed = min(max(PHOTO_BYTES // photos_on_page, LEAST_BYTES), MOST_BYTES)
     try:
         image, _ = open_reduced(photo, SIDES[0])
@@ -91,7 +102,8 @@ def thumbnail(photo: str | Path, photos_on_page: int) -> str | None:
     image.info = {}
     for side in SIDES:
         image.thumbnail((side, side), Image.Resampling.LANCZOS)
-        image.save(file := io.BytesIO(), "JPEG", quality=75, optimize=True)
+        file = io.BytesIO()
+        image.save(file, "JPEG", quality=75, optimize=True)
         if file.tell() <= allowed:
             break
     return data_url("image/jpeg", file.getvalue())
