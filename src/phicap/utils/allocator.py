@@ -4,13 +4,18 @@ import ctypes
 import os
 import platform
 
-# From glibc's malloc.h. The threshold is the highest that mallopt(3) allows.
-M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3
-LARGEST_KEPT_BLOCK, MOST_KEPT = 2**25, 2**29
+# These two numbers of parameters are from glibc's malloc.h.
+M_TRIM_THRESHOLD = -1
+M_MMAP_THRESHOLD = -3
+LARGEST_KEPT_BLOCK = 2**25  # This is the highest threshold that mallopt(3) allows.
+MOST_KEPT = 2**29
 
 
 def keep_freed_memory() -> None:
-    """For the whole process, so only commands call it. A user's own tuning of glibc stands."""
+    """Tells glibc to keep freed memory, unless the user has set its thresholds.
+
+    This affects the whole process, so only commands call it.
+    """
     tuned = any(name.startswith("MALLOC_") and "THRESHOLD" in name for name in os.environ)
     if platform.libc_ver()[0] == "glibc" and not tuned:
         mallopt = ctypes.CDLL(None).mallopt

@@ -6,7 +6,7 @@ from joblib import cpu_count
 
 
 def allowed_cpus() -> int:
-    """The fewest that the process's affinity, its container's quota and Slurm allow."""
+    """Returns the fewest CPUs that the process's affinity, its container and Slurm allow."""
     cpus: int = cpu_count()
     slurm = os.environ.get("SLURM_CPUS_PER_TASK") or os.environ.get("SLURM_CPUS_ON_NODE")
     return min(cpus, int(slurm)) if slurm else cpus

@@ -27,26 +27,38 @@ def cache_root() -> Path:
 
 
 def cache_folder(kind: str) -> Path:
+    """Returns the cache's folder for one kind of entry, and makes it if need be."""
     folder = cache_root() / kind
     folder.mkdir(parents=True, exist_ok=True)
     return folder
 
 
 def cache_key(*parts: object) -> str:
-    """A name for a cache entry, made from all that decides its content."""
+    """Returns a name for a cache entry, made from all that decides its content."""
     return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:24]
 
 
 def file_status(path: Path) -> bytes:
-    """Copying and unpacking can set the time of a file's change, but not that of its inode's."""
-    of = path.stat()
+    """Returns a digest of a file's path and status, which changes when the file does.
+
+    It includes the time at which the inode changed. Copying and unpacking cannot set that time, as
+    they can the time of modification.
+    """
+    status = path.stat()
     described = ascii(
-        (os.path.abspath(path), of.st_size, of.st_mtime_ns, of.st_ctime_ns, of.st_ino)
+        (
+            os.path.abspath(path),
+            status.st_size,
+            status.st_mtime_ns,
+            status.st_ctime_ns,
+            status.st_ino,
+        )
     )
     return hashlib.blake2b(described.encode(), digest_size=16).digest()
 
 
 def read_text(path: Path, limit: int = MAX_FILE_BYTES, encoding: str | None = None) -> str:
+    """Returns a file's text without a byte order mark, or raises an error for the user."""
     try:
         require_size(path.stat().st_size, limit, path)
         return path.read_text(encoding or "utf-8").removeprefix("\ufeff")
@@ -54,7 +66,8 @@ def read_text(path: Path, limit: int = MAX_FILE_BYTES, encoding: str | None = No
         raise PhicapError(f"Cannot read {path}: {error.strerror}.") from error
     except UnicodeError as error:
         before = error.object[: error.start] if isinstance(error, UnicodeDecodeError) else b""
-        line, name = before.count(b"\n") + 1, encoding or "UTF-8"
+        line = before.count(b"\n") + 1
+        name = encoding or "UTF-8"
         raise PhicapError(f"{path}, line {line}: not {name} text. Save it as UTF-8.") from error
 
 
@@ -65,19 +78,20 @@ def read_json(path: Path) -> Any:
 def parse_json(
     text: str, path: Path, line: int = 1, hook: Callable[[dict[str, Any]], Any] | None = None
 ) -> Any:
-    """`text` starts at that `line` of the file. `hook` sees each object as it is read."""
+    """Parses JSON from `path`, and refuses a key that has two values in one object.
 
-    def whole(pairs: list[tuple[str, Any]]) -> Any:
-        if len(fields := dict(pairs)) < len(pairs):
-            for key in (key for key, value in pairs if value != fields[key]):
-                raise PhicapError(
-                    f"{path}: the key {key!r} comes twice in one object, and one value would be "
-                    "lost. Keep one, or put both in a list."
-                )
+    `text` starts at that `line` of the file. If there is a `hook`, each object is replaced by what
+    it returns for that object.
+    """
+
+    def to_object(pairs: list[tuple[str, Any]]) -> Any:
+        fields = dict(pairs)
+        if len(fields) < len(pairs):
+            _require_no_lost_value(pairs, fields, path)
         return hook(fields) if hook else fields
 
     try:
-        return json.loads(text, object_pairs_hook=whole)
+        return json.loads(text, object_pairs_hook=to_object)
     except json.JSONDecodeError as error:
         place = f"{path}, line {line - 1 + error.lineno}, column {error.colno}"
         raise PhicapError(f"{place}: not valid JSON ({error.msg}).") from error
@@ -85,8 +99,24 @@ def parse_json(
         raise PhicapError(f"{path} is not usable JSON: {first_line(error)}.") from error
 
 
+def _require_no_lost_value(
+    pairs: list[tuple[str, Any]], fields: dict[str, Any], path: Path
+) -> None:
+    """Refuses a JSON object if `fields`, the dict of its `pairs`, lacks one of their values."""
+    for key, value in pairs:
+        if value != fields[key]:
+            raise PhicapError(
+                f"{path}: the key {key!r} comes twice in one object, and one value would be "
+                "lost. Keep one, or put both in a list."
+            )
+
+
 def read_cached(path: Path, parse: Callable[[Any], T]) -> T:
-    """A JSON file of the cache. `parse` raises where it is not as it was written."""
+    """Returns what `parse` makes of a JSON file of the cache.
+
+    `parse` should raise if the content is not as it was written. The user is then told to delete
+    the file.
+    """
     try:
         return parse(read_json(path))
     except (PhicapError, TypeError, ValueError, LookupError) as error:
@@ -96,7 +126,10 @@ def read_cached(path: Path, parse: Callable[[Any], T]) -> T:
 
 
 def write_once(path: Path, make: Callable[[], object]) -> None:
-    """A JSON file of the cache, which only one of the jobs that start together makes."""
+    """Writes the result of `make` to a JSON file of the cache, unless the file is there.
+
+    Of several jobs that start together, only one calls `make`.
+    """
     if not path.exists():
         with job_lock(path.with_suffix(".lock")):
             if not path.exists():
@@ -104,7 +137,10 @@ def write_once(path: Path, make: Callable[[], object]) -> None:
 
 
 def job_lock(path: Path) -> FileLock:
-    """The system frees it when its job is killed. A lock that is a mere file would stay."""
+    """Returns a lock that the system frees when its job is killed.
+
+    It never falls back to a lock that is a mere file, which would stay.
+    """
     return FileLock(path, fallback_to_soft=False)
 
 
@@ -132,8 +168,12 @@ def replacing(path: Path) -> Iterator[Path]:
 
 @contextmanager
 def making_folder(path: Path) -> Iterator[Path]:
-    """Likewise for a folder. If another job makes it meanwhile, that one stays."""
-    (scratch := path.with_name(SCRATCH.format(uuid.uuid4().hex))).mkdir()
+    """Yields a scratch folder that becomes `path` only if the block succeeds.
+
+    If another job makes `path` meanwhile, that job's folder stays.
+    """
+    scratch = path.with_name(SCRATCH.format(uuid.uuid4().hex))
+    scratch.mkdir()
     try:
         yield scratch
         try:
@@ -146,19 +186,20 @@ def making_folder(path: Path) -> Iterator[Path]:
 
 
 def write_bytes(path: Path, content: bytes) -> None:
+    """Writes a file atomically, and waits until its content is on the disk."""
     with replacing(path) as scratch, scratch.open("wb") as file:
         file.write(content)
         file.flush()
-        os.fsync(file.fileno())  # A network disk says only now that it is full.
+        os.fsync(file.fileno())  # A network disk may report that it is full only at this call.
 
 
 def write_json(path: Path, value: object, indent: int | None = 1) -> None:
-    # ASCII escapes: pycocotools opens results files in the locale's encoding.
+    # The text keeps its ASCII escapes, as pycocotools opens results files in the locale's encoding.
     write_bytes(path, (json.dumps(value, indent=indent) + "\n").encode())
 
 
 def explained(error: BaseException) -> str | None:
-    """The message for a failure that a user can mend. Any other is a fault of the code."""
+    """Returns the message for a failure that a user can mend, or None for a fault of the code."""
     if isinstance(error, PhicapError):
         return str(error)
     if isinstance(error, OSError):  # A full disk, or a folder that cannot be written.

@@ -1,4 +1,4 @@
-"""Input past these is refused at once. `docs/own-data.md` lists them for users."""
+"""Limits past which input is refused at once. `docs/own-data.md` lists them for users."""
 
 from phicap.errors import PhicapError
 
@@ -7,20 +7,23 @@ MAX_PIXELS = 256_000_000  # A phone's largest photo has 200 million.
 MAX_SIDE = 65_535  # JPEG's own limit. Resizing a longer strip would take gigabytes.
 MAX_CAPTION_CHARACTERS = 10_000
 MAX_CAPTION_FILE_BYTES = 1 * GB
-MAX_FILE_BYTES = 2 * GB  # Of a photo, or of any other text file.
+MAX_FILE_BYTES = 2 * GB  # This holds for a photo, and for any text file without its own limit.
 MAX_FEATURE_BYTES = 16 * GB
-MAX_ARCHIVE_BYTES, MAX_ARCHIVE_FILES = 64 * GB, 10_000  # Of an exported model.
+MAX_ARCHIVE_BYTES = 64 * GB  # An archive is an exported model.
+MAX_ARCHIVE_FILES = 10_000
 MAX_RUN_TEXT_BYTES = 200_000_000
 MAX_BEAM = 1000
 MAX_WIDTH = 8192
 MAX_WORDS = 2000
 MAX_INCLUDED_WORDS = 20
-MAX_NOUNS, MAX_NOUN_WORDS = 50_000, 6
+MAX_NOUNS = 50_000
+MAX_NOUN_WORDS = 6
 MAX_CAPTIONS_OF_AN_IMAGE = 50
 MAX_REPORT_PHOTOS = 10_000
 
 
 def require_caption(text: str, place: object) -> None:
+    """Refuses a caption that is too long. `place` tells the user where it stands."""
     if len(text) > MAX_CAPTION_CHARACTERS:
         raise PhicapError(
             f"{place}: a caption has {len(text):,} characters, and the limit is "
@@ -29,5 +32,6 @@ def require_caption(text: str, place: object) -> None:
 
 
 def require_size(size: int, limit: int, what: object) -> None:
+    """Refuses a size in bytes that is over the limit. `what` names the thing for the user."""
     if size > limit:
         raise PhicapError(f"{what} takes {size:,} bytes, and the limit is {limit // GB} GB.")

@@ -12,16 +12,16 @@ from phicap.utils.files import SCRATCH, read_json, write_json
 UNFINISHED = SCRATCH.format("phicap")
 """The hidden folder in which the files are made."""
 MOVING = ".moving.json"
+"""The list, in the hidden folder, of the entries that are being moved out of it."""
 MODEL_SUFFIXES = ".7z .ckpt .gguf .gz .onnx .pkl .pt .pth .safetensors .tflite .tgz .xz".split()
 
 
 def require_folder_name(path: Path, written: str) -> None:
     """Refuses a name such as `model.onnx`, which promises a file that phicap does not write."""
     suffix = path.suffix.lower()
-    is_a_files = suffix in MODEL_SUFFIXES or (
-        suffix[1:].isalpha() and suffix in mimetypes.types_map
-    )
-    if is_a_files and not path.is_dir():
+    is_known_type = suffix[1:].isalpha() and suffix in mimetypes.types_map
+    names_a_file = suffix in MODEL_SUFFIXES or is_known_type
+    if names_a_file and not path.is_dir():
         raise PhicapError(
             f"phicap cannot write a {suffix} file such as {path}. It writes {written}."
         )
@@ -41,13 +41,15 @@ def filling(folder: Path, last: str) -> Iterator[Path]:
     entry called `last` moves after all others, so its presence shows that the folder is whole.
     """
     folder = folder.resolve()
-    scratch, is_new = folder / UNFINISHED, not folder.exists()
+    scratch = folder / UNFINISHED
+    is_new = not folder.exists()
     _discard(folder)
     scratch.mkdir(parents=True)
     try:
         yield scratch
         names = sorted((path.name for path in scratch.iterdir()), key=lambda name: name == last)
-        if taken := sorted(set(names) & set(users_entries(folder))):
+        taken = sorted(set(names) & set(users_entries(folder)))
+        if taken:
             raise PhicapError(f"{folder / taken[0]} is there already. Choose another folder.")
         write_json(scratch / MOVING, names)
         for name in names:
@@ -60,15 +62,16 @@ def filling(folder: Path, last: str) -> Iterator[Path]:
 
 
 def _half_moved(folder: Path) -> list[str]:
+    """Returns the names that `filling` had moved into `folder`, if it stopped before the last."""
     scratch = folder / UNFINISHED
     names = read_json(scratch / MOVING) if (scratch / MOVING).exists() else []
-    moved = [
-        x.name for x in folder.glob("*") if x.name in names and not (scratch / x.name).exists()
-    ]
+    present = [path.name for path in folder.glob("*")]
+    moved = [name for name in present if name in names and not (scratch / name).exists()]
     return moved if len(moved) < len(names) else []
 
 
 def _discard(folder: Path) -> None:
+    """Removes the scratch folder, with any entries that an unfinished move took out of it."""
     for name in _half_moved(folder):
         (folder / name).rename(folder / UNFINISHED / name)
     shutil.rmtree(folder / UNFINISHED, ignore_errors=True)

@@ -46,11 +46,19 @@ def in_batches(
 def shared_batches(
     work: Callable[[Sequence[T]], Sequence[R]], items: Sequence[T], size: int, label: str, unit: str
 ) -> list[R]:
-    """What `work` makes of each batch, joined in order. The ranks take turns, and all get it all.
+    """Returns the results of `work` on each batch of `items`, joined in order.
 
-    The batches are those of one rank alone, so the results do not depend on how many there are.
+    The ranks take the batches in turn, and every rank gets all results. The batches are those that
+    one rank alone would make, so the results do not depend on the number of ranks.
     """
-    rounds = in_batches(items, size * ranks.size(), label, unit)
-    own = [work(batch) for each in rounds if (batch := each[size * ranks.rank() :][:size])]
-    in_turn = zip_longest(*ranks.gathered(own), fillvalue=())
-    return [result for each in in_turn for batch in each for result in batch]
+    start = size * ranks.rank()
+    results_of_rank = []
+    for items_of_round in in_batches(items, size * ranks.size(), label, unit):
+        batch = items_of_round[start : start + size]
+        if batch:
+            results_of_rank.append(work(batch))
+    joined: list[R] = []
+    for results_of_round in zip_longest(*ranks.gathered(results_of_rank), fillvalue=()):
+        for results in results_of_round:
+            joined.extend(results)
+    return joined

@@ -11,6 +11,9 @@ _TURN = RLock()
 
 @contextmanager
 def own_random_state(gpus: Iterable[int | torch.device] = ()) -> Iterator[None]:
-    """Waits until no other thread is in such a block, and restores the state afterwards."""
+    """Gives the block torch's random state to itself, and restores the state afterwards.
+
+    It first waits until no other thread is in such a block.
+    """
     with _TURN, torch.random.fork_rng(list(gpus)):
         yield

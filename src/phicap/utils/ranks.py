@@ -14,34 +14,38 @@ from typing import Any, TypeVar
 from phicap.errors import PhicapError, first_line
 
 T = TypeVar("T")
-# The others wait while the first rank waits for another job's cache. A dead rank shows at once.
+# The other ranks may wait long while the first waits for another job's cache. A long timeout does
+# no harm, because a dead rank is noticed at once.
 PATIENCE = timedelta(days=7)
-RENDEZVOUS = timedelta(minutes=15)  # For all to start, on a slow file system too.
+RENDEZVOUS = timedelta(minutes=15)  # All ranks have this long to start, even on a slow disk.
 
-_rank, _size = 0, 1
+_rank = 0
+_size = 1
 _group: Any = None
 
 
 def rank() -> int:
+    """Returns this process's number among the ranks, from 0."""
     return _rank
 
 
 def size() -> int:
+    """Returns the number of ranks."""
     return _size
 
 
 def group() -> Any:
-    """gloo's, for messages between all ranks."""
+    """Returns the gloo process group, which carries messages between all ranks."""
     return _group
 
 
 def srun_tasks() -> int:
-    """How many tasks `srun` started, unless something has numbered the ranks already."""
+    """Returns how many tasks `srun` started, or 1 if the ranks are numbered already."""
     return 1 if "WORLD_SIZE" in os.environ else int(os.environ.get("SLURM_STEP_NUM_TASKS", 1))
 
 
 def _number_sruns_tasks() -> None:
-    """Sets the variables that torchrun would."""
+    """Sets the environment variables that torchrun would set, from those of Slurm."""
     slurm = {name.removeprefix("SLURM_"): value for name, value in os.environ.items()}
     nodes = re.sub(r"\[(\d+)[^\]]*\]", r"\1", slurm["STEP_NODELIST"])  # gpu[07-09] begins at gpu07.
     port = 20_000 + (100 * int(slurm["JOB_ID"]) + int(slurm["STEP_ID"])) % 12_000
@@ -53,7 +57,7 @@ def _number_sruns_tasks() -> None:
 
 
 def launched() -> tuple[int, int]:
-    """The rank and the number of ranks that the launcher gave this process."""
+    """Returns the rank and the number of ranks that the launcher gave this process."""
     if "RANK" not in os.environ or int(os.environ.get("WORLD_SIZE", 1)) < 2:
         return 0, 1
     return int(os.environ["RANK"]), int(os.environ["WORLD_SIZE"])
@@ -61,9 +65,13 @@ def launched() -> tuple[int, int]:
 
 @contextmanager
 def joined() -> Iterator[None]:
-    """Messages go through gloo on any device. Only CUDA's gradients have a group of their own."""
+    """Connects this process to the job's other ranks, if it has any, for the block.
+
+    Messages go through gloo on any device. Only CUDA's gradients have a group of their own.
+    """
     global _group
-    if by_srun := srun_tasks() > 1:
+    by_srun = srun_tasks() > 1
+    if by_srun:
         _number_sruns_tasks()
     if launched() == (0, 1):
         yield
@@ -90,17 +98,18 @@ def joined() -> Iterator[None]:
         if "gloo/transport" not in str(error):  # gloo's errors have no class of their own.
             raise
         raise PhicapError("Another rank has stopped. Its own message says why.") from error
-    # Only after success: under NCCL it waits for the others, who may be waiting for this rank.
+    # This is skipped after a failure: under NCCL it waits for the other ranks, which may be waiting
+    # for this one.
     distributed.destroy_process_group()
 
 
 def on_first(work: Callable[[], T]) -> T:
-    """The first rank does `work`, as if alone. All get its result, or its error."""
+    """Runs `work` on the first rank, as if it were alone. All ranks get its result or error."""
     if _size == 1:
         return work()
     from torch import distributed
 
-    outcome: list[Any] = [None, None]
+    outcome: list[Any] = [None, None]  # The result and the error, which the broadcast fills in.
     if _rank == 0:
         try:
             with _being(0, 1):
@@ -116,6 +125,7 @@ def on_first(work: Callable[[], T]) -> T:
 
 @contextmanager
 def first_holds(lock: Callable[[], AbstractContextManager[Any]]) -> Iterator[None]:
+    """Has the first rank hold the lock that `lock` returns, while all ranks run the block."""
     with ExitStack() as held:
 
         def take() -> None:
@@ -126,7 +136,7 @@ def first_holds(lock: Callable[[], AbstractContextManager[Any]]) -> Iterator[Non
 
 
 def gathered(value: T) -> list[T]:
-    """Each rank's `value`."""
+    """Returns every rank's `value`, in the order of the ranks."""
     if _size == 1:
         return [value]
     from torch import distributed
@@ -137,14 +147,16 @@ def gathered(value: T) -> list[T]:
 
 
 def share(items: Sequence[T]) -> Sequence[T]:
-    """This rank's stretch of `items`. It is empty for some if there are fewer than ranks."""
+    """Returns this rank's stretch of `items`. With fewer items than ranks, some get none."""
     return items[len(items) * _rank // _size : len(items) * (_rank + 1) // _size]
 
 
 @contextmanager
 def _being(rank: int, size: int) -> Iterator[None]:
+    """Makes this process count as that rank of `size` ranks within the block."""
     global _rank, _size
-    before, (_rank, _size) = (_rank, _size), (rank, size)
+    before = _rank, _size
+    _rank, _size = rank, size
     try:
         yield
     finally:

@@ -46,27 +46,29 @@ def parse_settings(kind: type[S], values: Mapping[str, Any], section: str = "") 
 
 
 def parse_yaml(text: str) -> Any:
-    """With libyaml, where PyYAML has it, since every command reads several configs."""
+    """Parses YAML with libyaml where PyYAML has it, since every command reads several configs."""
     return yaml.load(text, getattr(yaml, "CSafeLoader", yaml.SafeLoader))
 
 
 def read_config(name: str) -> dict[str, Any]:
-    """A file of `configs/`, as it is written."""
+    """Returns the values in the file `configs/NAME.yaml`, with nothing merged in."""
     text = resources.files("phicap.configs").joinpath(f"{name}.yaml").read_text("utf-8")
     return dict(parse_yaml(text))
 
 
 def flatten(config: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
-    """`config` by dotted keys, as users type them."""
+    """Returns the values of a nested config by dotted keys, as users type them."""
     flat: dict[str, Any] = {}
     for key, value in config.items():
-        nested = isinstance(value, Mapping)
-        flat |= flatten(value, f"{prefix}{key}.") if nested else {f"{prefix}{key}": value}
+        if isinstance(value, Mapping):
+            flat |= flatten(value, f"{prefix}{key}.")
+        else:
+            flat[f"{prefix}{key}"] = value
     return flat
 
 
 def with_values(config: Mapping[str, Any], values: Mapping[str, Any]) -> dict[str, Any]:
-    """A copy of `config` in which the dotted keys of `values` are set."""
+    """Returns a copy of `config` in which the dotted keys of `values` are set."""
     changed = copy.deepcopy(dict(config))
     for key, value in values.items():
         *sections, last = key.split(".")
@@ -78,7 +80,7 @@ def with_values(config: Mapping[str, Any], values: Mapping[str, Any]) -> dict[st
 
 
 def unknown_key(key: str, known: Iterable[str], otherwise: str) -> PhicapError:
+    """Returns an error that suggests a known key like `key`, or else ends with `otherwise`."""
     close = difflib.get_close_matches(key, list(known), n=1, cutoff=0.75)
-    return PhicapError(
-        f"Unknown key {key}. " + (f"Did you mean {close[0]}?" if close else otherwise)
-    )
+    advice = f"Did you mean {close[0]}?" if close else otherwise
+    return PhicapError(f"Unknown key {key}. {advice}")

@@ -19,8 +19,9 @@ def short_paths(paths: Iterable[object]) -> list[str]:
     parts = {text: PurePath(text).parts[1:] for text in texts if os.path.isabs(text)}
     deepest = max(map(len, parts.values()), default=0)
     for depth in count(1):
-        short = {text: "/".join(own[-depth:]) for text, own in parts.items()}
-        if depth >= deepest or len(set(short.values()) - relative) == len(set(parts.values())):
+        short = {text: "/".join(path_parts[-depth:]) for text, path_parts in parts.items()}
+        are_distinct = len(set(short.values()) - relative) == len(set(parts.values()))
+        if are_distinct or depth >= deepest:
             break
     return [short.get(text, text) for text in texts]
 
@@ -30,9 +31,11 @@ def without_folders(message: str) -> str:
 
     A folder's name may hold spaces, so the file system is asked where the folders end.
     """
-    kept, done = [], 0
-    for found in _PATH_START.finditer(message):
-        if (start := found.start()) < done:
+    kept = []
+    done = 0
+    for match in _PATH_START.finditer(message):
+        start = match.start()
+        if start < done:
             continue
         ends = (at + 1 for at in range(start, len(message)) if message[at] in "/\\")
         kept.append(message[done:start])

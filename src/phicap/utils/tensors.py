@@ -19,17 +19,22 @@ DAMAGE = (OSError, SafetensorError, ValueError)
 def write_tensors(
     path: Path, tensors: Mapping[str, Tensor], metadata: Mapping[str, str] | None = None
 ) -> None:
-    # Copied: safetensors refuses tensors that share memory, as cuDNN's LSTM weights do.
-    own = {name: x.detach().to("cpu", copy=True).contiguous() for name, x in tensors.items()}
-    write_bytes(path, save(own, {**(metadata or {}), CHECKSUM: tensors_checksum(own, metadata)}))
+    """Writes the tensors atomically, with their checksum among the metadata."""
+    # safetensors refuses tensors that share memory, as cuDNN's LSTM weights do, so they are copied.
+    copies = {
+        name: tensor.detach().to("cpu", copy=True).contiguous() for name, tensor in tensors.items()
+    }
+    with_checksum = {**(metadata or {}), CHECKSUM: tensors_checksum(copies, metadata)}
+    write_bytes(path, save(copies, with_checksum))
 
 
 def read_tensors(path: Path) -> tuple[dict[str, Tensor], dict[str, str]]:
-    """With the file's metadata. A file of an earlier release has no checksum."""
+    """Returns a file's tensors and metadata, after checking its checksum if it has one."""
     with safe_open(path, "pt") as file:
         tensors = {name: file.get_tensor(name).clone() for name in file.keys()}  # noqa: SIM118
         metadata = dict(file.metadata() or {})
-    if (stored := metadata.pop(CHECKSUM, None)) and stored != tensors_checksum(tensors, metadata):
+    stored = metadata.pop(CHECKSUM, None)
+    if stored and stored != tensors_checksum(tensors, metadata):
         raise ValueError("its content does not match its checksum")
     return tensors, metadata
 
@@ -37,6 +42,7 @@ def read_tensors(path: Path) -> tuple[dict[str, Tensor], dict[str, str]]:
 def tensors_checksum(
     tensors: Mapping[str, Tensor], metadata: Mapping[str, str] | None = None
 ) -> str:
+    """Returns the CRC-32, in hex, of the metadata and of the tensors' names and bytes."""
     crc = zlib.crc32(repr(sorted((metadata or {}).items())).encode())
     for name in sorted(tensors):
         content = tensors[name].detach().cpu().contiguous().flatten().view(torch.uint8)

@@ -2,7 +2,8 @@
 
 import re
 
-# The control characters, and the marks that reorder or break a line. A joiner is part of a word.
+# The control characters, and the marks that reorder or break a line. Zero-width joiners are not
+# among them, because they are part of words.
 _UNSAFE = r"\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069"
 _IN_TEXT = re.compile(f"[{_UNSAFE}]")
 _IN_FIELD = re.compile(rf"[\t\n{_UNSAFE}]")
@@ -14,9 +15,12 @@ def printable(text: str) -> str:
 
 
 def printable_field(text: object) -> str:
-    """Also spells out tabs and line breaks, so that a name cannot pass for a column or a row."""
+    """Spells out control characters, tabs and line breaks.
+
+    A name then cannot pass for a column or a row of the output.
+    """
     return _IN_FIELD.sub(_spelled, str(text))
 
 
-def _spelled(found: re.Match[str]) -> str:
-    return found[0].encode("unicode_escape").decode()
+def _spelled(match: re.Match[str]) -> str:
+    return match[0].encode("unicode_escape").decode()
