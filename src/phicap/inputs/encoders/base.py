@@ -59,7 +59,7 @@ class EncoderSettings(Settings):
 
     @property
     def kind(self) -> str:
-        """With `encoder=hub`, the name is the model's."""
+        """The encoder's name in the registry. With `encoder=hub`, `name` is the model's instead."""
         return "hub" if self.hub else self.name
 
 
@@ -71,7 +71,7 @@ class Encoder(nn.Module, ABC):
     tokenizer_files: ClassVar[tuple[HubFile, ...]] = ()
     takes_weights: ClassVar[bool] = True
     width: int
-    """D."""
+    """D, the number of features of an image."""
     size: ClassVar[int] = 224
     mean: ClassVar[tuple[float, float, float]] = (0.485, 0.456, 0.406)  # ImageNet's
     std: ClassVar[tuple[float, float, float]] = (0.229, 0.224, 0.225)
@@ -87,26 +87,34 @@ class Encoder(nn.Module, ABC):
             raise PhicapError("encoder.revision goes only with encoder=hub.")
         if settings.weights and not self.takes_weights:
             raise PhicapError(f"encoder={settings.name} takes no weights. Drop encoder.weights.")
-        self.settings, self.device = settings, device
-        own = Preprocessing(size=self.size, mean=self.mean, std=self.std)
-        self.preprocessing = preprocessing or own
+        self.settings = settings
+        self.device = device
+        default = Preprocessing(size=self.size, mean=self.mean, std=self.std)
+        self.preprocessing = preprocessing or default
         self.built = nn.ModuleList()
         self.trained: dict[str, Tensor] = {}
 
     @abstractmethod
     def build(self, weights: dict[str, Tensor]) -> nn.Module:
-        """The network. `weights` are those of `encoder.weights`, or the download, or none."""
+        """Returns the network with `weights` loaded.
+
+        They come from `encoder.weights`, or else from the download. With neither, they are empty.
+        """
 
     def forward(self, pixels: Tensor) -> tuple[Tensor, Tensor | None]:
-        """Features (B, D) and, for attention and regions, the last map (B, C, H, W)."""
+        """Returns the features (B, D), and the last feature map (B, C, H, W) if there is one.
+
+        Attention and regions need the map.
+        """
         return self.network(pixels), None
 
     def embed_texts(self, texts: Sequence[str]) -> Tensor:
-        """Unit vectors (N, D) in the features' space, for an encoder that has a text tower."""
+        """Returns a unit vector in the features' space for each text, given a text tower."""
         raise PhicapError(f"encoder={self.settings.name} knows no words. siglip_base does.")
 
     @property
     def network(self) -> nn.Module:
+        """The frozen network, which is built on first use."""
         if not self.built:
             with own_random_state():
                 torch.default_generator.manual_seed(0)  # Any random weights are always the same.
@@ -115,10 +123,11 @@ class Encoder(nn.Module, ABC):
         return self.built[0]
 
     def take_trained(self, weights: dict[str, Tensor]) -> None:
-        """A run's own weights for some layers. They become part of the caches' keys."""
+        """Takes a run's own weights for some layers. They become part of the caches' keys."""
         if not weights:
             return
-        self.identity  # noqa: B018  It is that of the network as it was published.
+        # The identity must describe the network as it was published, so it is cached first.
+        _ = self.identity
         self.trained = weights
         try:
             if self.built and self.built[0].load_state_dict(weights, strict=False).unexpected_keys:
@@ -129,6 +138,7 @@ class Encoder(nn.Module, ABC):
             ) from error
 
     def _load(self) -> nn.Module:
+        """Builds the network from the user's weights, or else from the published ones."""
         path = self.settings.weights or self.published_file()
         try:
             return self.build(read_weights(path) if path else {})
@@ -141,6 +151,7 @@ class Encoder(nn.Module, ABC):
             ) from error
 
     def map_shape(self) -> tuple[int, int, int]:
+        """Returns the feature map's (C, H, W), or raises if the encoder has no map."""
         if self.map_channels is None:
             raise PhicapError(f"encoder={self.settings.name} offers no feature map.")
         side = self.preprocessing.size // self.map_stride
@@ -148,9 +159,11 @@ class Encoder(nn.Module, ABC):
 
     @classmethod
     def published_checksum(cls) -> str | None:
+        """Returns the checksum by which runs and caches know the published weights, if any."""
         return cls.source.checksum if cls.source else None
 
     def published_file(self) -> Path | None:
+        """Returns the file of the published weights, if any, and downloads it if need be."""
         return download(self.source, self.settings.name) if self.source else None
 
     def fetch(self) -> None:
@@ -162,17 +175,25 @@ class Encoder(nn.Module, ABC):
 
     @cached_property
     def identity(self) -> EncoderIdentity:
-        found = checksum(self.settings.weights) if self.settings.weights else None
-        if not found and self.takes_weights and not self.source:  # It finds its own weights.
-            found = tensors_checksum(self.network.state_dict())
-        is_published = found is None or (self.source and found == self.source.checksum)
+        """All that decides the features, so that a run or a cache can tell its own encoder."""
         return EncoderIdentity(
             name=self.settings.name,
-            checksum=self.published_checksum() if is_published else found,
+            checksum=self._weights_checksum(),
             width=self.width,
             preprocessing=self.preprocessing,
             response=self._response() if is_plugin(type(self)) else None,
         )
+
+    def _weights_checksum(self) -> str | None:
+        """Returns the checksum of the weights in use, or None if the encoder has none."""
+        if self.settings.weights:
+            in_use = checksum(self.settings.weights)
+        elif self.takes_weights and not self.source:  # Its `build` finds weights by itself.
+            in_use = tensors_checksum(self.network.state_dict())
+        else:
+            return self.published_checksum()
+        is_published = self.source and in_use == self.source.checksum
+        return self.published_checksum() if is_published else in_use
 
     @torch.no_grad()
     def _response(self) -> tuple[float, ...]:
@@ -183,20 +204,24 @@ class Encoder(nn.Module, ABC):
         with without_tf32():
             outputs = self(pixels.expand(2, -1, -1, -1).contiguous().to(self.device))
         response: list[float] = []
-        for output in (each for each in outputs if each is not None):
+        for output in outputs:
+            if output is None:
+                continue
             values = output[0].cpu().double().flatten().nan_to_num().numpy()
             response += [float(values @ seeded.randn(len(values))) for _ in range(PROJECTIONS)]
         return tuple(response)
 
     @property
     def least_side(self) -> int | None:
-        """How small a JPEG may be decoded."""
+        """The least side at which a JPEG may be decoded, or None to decode it at full size."""
         return round(REDUCING_GAP * self.preprocessing.size) if self.settings.reduce_jpegs else None
 
     def preprocess(self, source: ImageSource) -> Tensor:
+        """Opens an image, and returns it as the network's input."""
         return self.pixels(open_reduced(source, self.least_side)[0])
 
     def pixels(self, image: Image.Image) -> Tensor:
+        """Returns an open image resized and normalized for the network, with channels first."""
         steps = self.preprocessing
         image = image.resize((steps.size, steps.size), Image.Resampling.BICUBIC)
         pixels_HWC = torch.from_numpy(np.array(image)) / 255
@@ -204,12 +229,18 @@ class Encoder(nn.Module, ABC):
 
     @torch.no_grad()
     def encode(self, pixels: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
-        """`forward` on preprocessed images, with its results on the CPU."""
-        name, exact = self.settings.name, self.settings.precision == "float32"
+        """Returns the features and maps of preprocessed images, in float32 on the CPU.
+
+        The maps are an empty tensor if the encoder has none.
+        """
+        name = self.settings.name
+        exact = self.settings.precision == "float32"
         precision = without_tf32() if exact else torch.autocast(self.device.type, torch.bfloat16)
         with memory_set_by("encoder.batch_size", self.settings.batch_size), precision:
-            found = self(torch.stack(list(pixels)).to(self.device))
-        features_BD, maps_BCHW = (torch.empty(0) if x is None else x.float().cpu() for x in found)
+            outputs = self(torch.stack(list(pixels)).to(self.device))
+        features_BD, maps_BCHW = (
+            torch.empty(0) if output is None else output.float().cpu() for output in outputs
+        )
         if features_BD.shape != (len(pixels), self.width):
             shape = tuple(features_BD.shape)
             raise PhicapError(f"{name} made features of shape {shape}, not {self.width} wide.")
@@ -235,12 +266,13 @@ ENCODERS: Registry[Encoder] = Registry(
 
 
 def parse_encoder(values: Mapping[str, Any]) -> EncoderSettings:
+    """Returns the config's `encoder` section as the settings of the encoder that it names."""
     kind = ENCODERS.find("hub" if values.get("hub") else values.get("name"))
     return parse_settings(kind.Settings, values, "encoder")
 
 
 def default_encoder(name: str, device: torch.device, **keys: Any) -> Encoder:
-    """As `encoder=NAME` would make it. `keys` are of that section."""
+    """Returns the encoder that `encoder=NAME` would make. `keys` override its settings."""
     values = read_config("config")["encoder"] | read_config(f"encoder/{name}") | keys
     return load_encoder(parse_encoder(values), device)
 
@@ -248,23 +280,26 @@ def default_encoder(name: str, device: torch.device, **keys: Any) -> Encoder:
 def load_encoder(
     settings: EncoderSettings, device: torch.device, trained_with: EncoderIdentity | None = None
 ) -> Encoder:
-    """Given a run's `trained_with`, takes its preprocessing and accepts only its weights."""
+    """Returns the encoder that `settings` describe.
+
+    Given a run's `trained_with`, it takes that run's preprocessing and accepts only its weights.
+    """
     kind = ENCODERS.find(settings.kind)
     if trained_with is None:
         return kind(settings, device)
     settings = settings.model_copy(update={"revision": trained_with.revision})
     encoder = kind(settings, device, trained_with.preprocessing)
-    found = encoder.identity
-    if found.checksum == trained_with.checksum and not found.responds_as(trained_with):
+    identity = encoder.identity
+    if identity.checksum == trained_with.checksum and not identity.responds_as(trained_with):
         raise PhicapError(
             f"The code of encoder={settings.kind} has changed since the run was trained, and it "
             "now makes other features. Go back to that version of it, or train again."
         )
-    if not found.same_as(trained_with):
+    if not identity.same_as(trained_with):
         raise PhicapError(
             f"The run was trained on {trained_with.name} with weights whose SHA-256 starts "
             f"with {trained_with.checksum}, but that of "
-            f"{settings.weights or 'the published ones'} starts with {found.checksum}.\n"
+            f"{settings.weights or 'the published ones'} starts with {identity.checksum}.\n"
             "Pass the weights that it was trained with as encoder.weights=FILE."
         )
     return encoder

@@ -9,7 +9,8 @@ from phicap.inputs.weights import HubFile, built_from
 
 class DINOv2Small(Encoder):
     width = 768
-    map_channels, map_stride = 384, 14
+    map_channels = 384
+    map_stride = 14
     source = HubFile(
         "facebook/dinov2-small", "ed25f3a31f01632728cabb09d1542f84ab7b0056", "ae1e99fc"
     )
@@ -18,12 +19,13 @@ class DINOv2Small(Encoder):
         # Imported here because it takes seconds, and runs on stored features never need it.
         from transformers import Dinov2Config, Dinov2Model
 
-        # Spelled out, so that a weights file is all that an offline machine needs.
+        # The config is spelled out, so that a weights file is all that an offline machine needs.
         config = Dinov2Config(hidden_size=384, num_attention_heads=6, image_size=518, patch_size=14)
         return built_from(Dinov2Model, config, weights)
 
     def forward(self, pixels: Tensor) -> tuple[Tensor, Tensor]:
         tokens_BTK: Tensor = self.network(pixels).last_hidden_state
-        class_BK, patches_BPK = tokens_BTK[:, 0], tokens_BTK[:, 1:]
+        class_BK = tokens_BTK[:, 0]
+        patches_BPK = tokens_BTK[:, 1:]
         features_BD = torch.cat([class_BK, patches_BPK.mean(1)], dim=1)
         return features_BD, patches_BPK.mT.reshape(-1, *self.map_shape())

@@ -9,7 +9,7 @@ from phicap.inputs.identity import FOREIGN
 
 class External(Encoder):
     takes_weights = False
-    width = 1  # Until the features say theirs.
+    width = 1  # This is a placeholder. The file of features gives the real width.
 
     @classmethod
     def published_checksum(cls) -> str:

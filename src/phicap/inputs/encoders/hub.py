@@ -23,20 +23,24 @@ MOST_SPECIAL_TOKENS = 8  # Class, distillation and register tokens, which come b
 
 
 class _Tower(nn.Module):
+    """Wraps a transformers model so that it returns features and a map, as an encoder does."""
+
     def __init__(self, model: Any, has_pooler: bool, reads_bgr: bool) -> None:
         super().__init__()
-        # Of a model of images and text, such as CLIP or SigLIP, only the half that sees.
+        # A model of images and text, such as CLIP or SigLIP, keeps only its half for images.
         self.vision = getattr(model, "vision_model", model)
         self.projection = getattr(model, "visual_projection", nn.Identity())
-        self.has_pooler, self.reads_bgr = has_pooler, reads_bgr
+        self.has_pooler = has_pooler
+        self.reads_bgr = reads_bgr
 
     def forward(self, pixels: Tensor) -> tuple[Tensor, Tensor | None]:
         output = self.vision(pixel_values=pixels.flip(1) if self.reads_bgr else pixels)
         return self.features_in(output), self.map_in(output)
 
     def features_in(self, output: Any) -> Tensor:
-        """The model's own summary of the image, or else its class token or its patches' mean."""
-        pooled, last = output.get("pooler_output"), output["last_hidden_state"]
+        """Returns the model's pooled output, or else its class token or its patches' mean."""
+        pooled = output.get("pooler_output")
+        last = output["last_hidden_state"]
         if pooled is None or not self.has_pooler:
             by_place = last.flatten(2).mT if last.ndim == 4 else last
             has_class = last.ndim == 3 and 0 < _special_tokens(last) <= MOST_SPECIAL_TOKENS
@@ -45,6 +49,7 @@ class _Tower(nn.Module):
         return features_BD
 
     def map_in(self, output: Any) -> Tensor | None:
+        """Returns the last hidden state as a map (B, C, H, W), or None if it is no square grid."""
         last: Tensor = output["last_hidden_state"]
         if last.ndim == 4:
             return last if last.shape[2] == last.shape[3] else None
@@ -55,11 +60,15 @@ class _Tower(nn.Module):
 
 
 def _special_tokens(tokens_BTC: Tensor) -> int:
+    """Returns how many tokens are left over beside the largest square grid of patches."""
     return tokens_BTC.shape[1] - math.isqrt(tokens_BTC.shape[1]) ** 2
 
 
 class Hub(Encoder):
-    """Unlike the others it is loaded at once, because only the model knows its sizes."""
+    """An encoder from the hub or from a local folder.
+
+    Unlike other encoders it is loaded at once, because only the model knows its sizes.
+    """
 
     def __init__(
         self,
@@ -70,20 +79,25 @@ class Hub(Encoder):
         super().__init__(settings, device)
         if not settings.name:
             raise PhicapError("encoder=hub needs a name: encoder.name=google/vit-base-patch16-224.")
-        local = settings.weights or (Path(settings.name) if Path(settings.name).is_dir() else None)
+        local = settings.weights
+        if not local and Path(settings.name).is_dir():
+            local = Path(settings.name)
         folder = local or fetch(settings.name, settings.revision)
-        self._revision, self._checksum = None if local else folder.name, folder_checksum(folder)
+        self._revision = None if local else folder.name
+        self._checksum = folder_checksum(folder)
         try:
             with quietly(), own_random_state(), torch.no_grad():
                 self._load_tower(folder)
         except PhicapError:
             raise
         except Exception as error:  # transformers raises nearly anything for a model of text.
-            what, cause = local or settings.name, first_line(error).partition(". ")[0]
+            what = local or settings.name
+            cause = first_line(error).partition(". ")[0]
             raise PhicapError(f"Cannot use {what} as a vision model: {cause}.") from error
         self.preprocessing = preprocessing or self.preprocessing
 
     def _load_tower(self, folder: Path) -> None:
+        """Loads the model, and finds its preprocessing and, by a trial image, its sizes."""
         from transformers import AutoImageProcessor, AutoModel
 
         # A run folder names this model, and must not be able to run code by that.
@@ -91,7 +105,8 @@ class Hub(Encoder):
         model, report = AutoModel.from_pretrained(folder, **SAFELY, **without_hub_code())
         # transformers fills what a file lacks with random numbers. A classifier has no pooler.
         missing = sorted(report["missing_keys"])
-        if needed := [key for key in missing if "pooler" not in key and "mask_token" not in key]:
+        needed = [key for key in missing if "pooler" not in key and "mask_token" not in key]
+        if needed:
             raise PhicapError(f"{folder} lacks weights that its model needs: {some(needed)}.")
         if hasattr(model.config, "mask_ratio"):
             model.config.mask_ratio = 0  # A masked autoencoder would hide most of the image.
@@ -104,7 +119,8 @@ class Hub(Encoder):
         pixels = torch.randn(1, 3, size, size).expand(2, -1, -1, -1).to(self.device)
         features_BD, maps = tower(pixels)
         self.width = features_BD.shape[1]
-        # That autoencoder also shuffles its patches.
+        # A masked autoencoder shuffles its patches, so two copies of an image get different maps.
+        # Such a map is of no use.
         if maps is not None and torch.allclose(maps[0], maps[1], atol=1e-2):
             self.map_channels, self._side = maps.shape[1:3]
 
@@ -132,11 +148,21 @@ class Hub(Encoder):
 
 
 def _preprocessing(processor: Any) -> Preprocessing:
-    """Read off what it makes of black and of white, because each family has keys of its own."""
+    """Returns the processor's size, mean and deviation.
+
+    They are read off what it makes of a black and a white image, because each family of models
+    keeps them under keys of its own.
+    """
     plain = [Image.new("RGB", (256, 256), colour) for colour in ("black", "white")]
     pixels_BCHW = processor(images=plain, return_tensors="pt")["pixel_values"].double()
     size = min(pixels_BCHW.shape[2:])
     black, white = pixels_BCHW[:, :, size // 2, size // 2]
     std = 1 / (white - black)
-    mean, std = (tuple(round(x, 5) + 0.0 for x in each.tolist()) for each in (-black * std, std))
-    return Preprocessing.model_validate({"size": size, "mean": mean, "std": std})
+    mean = -black * std
+    return Preprocessing.model_validate(
+        {"size": size, "mean": _rounded(mean), "std": _rounded(std)}
+    )
+
+
+def _rounded(values: Tensor) -> tuple[float, ...]:
+    return tuple(round(value, 5) + 0.0 for value in values.tolist())  # The sum turns -0.0 into 0.0.

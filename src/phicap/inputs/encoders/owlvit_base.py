@@ -25,7 +25,9 @@ WEIGHTS = HubFile(
 )
 VOCABULARY = replace(WEIGHTS, name="vocab.json", checksum="e089ad92")
 MERGES = replace(WEIGHTS, name="merges.txt", checksum="9fd691f7")
-WIDTH, PATCH, TOKENS = 512, 32, 16
+WIDTH = 512
+PATCH = 32
+TOKENS = 16
 
 
 class OwlViTSettings(EncoderSettings):
@@ -35,16 +37,18 @@ class OwlViTSettings(EncoderSettings):
 class OwlViTBase(Encoder):
     Settings = OwlViTSettings
     width = WIDTH
-    mean, std = (0.48145466, 0.4578275, 0.40821073), (0.26862954, 0.26130258, 0.27577711)  # CLIP's
-    map_channels, map_stride = WIDTH + 6, PATCH
+    mean = (0.48145466, 0.4578275, 0.40821073)  # The mean and the deviation are CLIP's.
+    std = (0.26862954, 0.26130258, 0.27577711)
+    map_channels = WIDTH + 6  # The six are a shift, a scale and a box's four edges.
+    map_stride = PATCH
     source = WEIGHTS
     tokenizer_files = (VOCABULARY, MERGES)
 
     def __init__(
         self, settings: Any, device: torch.device, preprocessing: Preprocessing | None = None
     ) -> None:
-        own = Preprocessing(size=settings.size, mean=self.mean, std=self.std)
-        super().__init__(settings, device, preprocessing or own)
+        default = Preprocessing(size=settings.size, mean=self.mean, std=self.std)
+        super().__init__(settings, device, preprocessing or default)
 
     def build(self, weights: dict[str, Tensor]) -> nn.Module:
         from transformers import OwlViTConfig, OwlViTForObjectDetection
@@ -52,10 +56,15 @@ class OwlViTBase(Encoder):
         return built_from(OwlViTForObjectDetection, OwlViTConfig(), weights)
 
     def forward(self, pixels: Tensor) -> tuple[Tensor, Tensor]:
-        """A patch has its class embedding, its logits' shift and scale, and its box's corners."""
+        """Returns the mean of the patches' class embeddings, and the feature map.
+
+        In the map, a patch has its class embedding, its logits' shift and scale, and its box's
+        corners.
+        """
         network: Any = self.network
         grid = network.image_embedder(pixels, interpolate_pos_encoding=True)[0]
-        patches, head = grid.flatten(1, 2), network.class_head
+        patches = grid.flatten(1, 2)
+        head = network.class_head
         classes_BPD = functional.normalize(head.dense0(patches), dim=2)
         scales = functional.elu(head.logit_scale(patches)) + 1
         boxes = network.box_predictor(patches, grid, interpolate_pos_encoding=True)
@@ -77,11 +86,14 @@ class OwlViTBase(Encoder):
     def _tokenizer(self) -> Any:
         from transformers import CLIPTokenizer
 
-        weights, name = self.settings.weights, self.settings.name
-        return CLIPTokenizer(*(str(beside_weights(x, weights, name)) for x in self.tokenizer_files))
+        vocabulary, merges = (
+            beside_weights(file, self.settings.weights, self.settings.name)
+            for file in self.tokenizer_files
+        )
+        return CLIPTokenizer(str(vocabulary), str(merges))
 
 
 def detections(map_CHW: Tensor, queries_QD: Tensor) -> tuple[Tensor, Tensor]:
-    """Each patch's box (P, 4), and its logits (P, Q)."""
+    """Returns each patch's box (P, 4), and its logit for each query (P, Q)."""
     classes_PD, shifts, scales, boxes_P4 = map_CHW.flatten(1).T.split([WIDTH, 1, 1, 4], dim=1)
     return boxes_P4.clamp(0, 1), (classes_PD @ queries_QD.T + shifts) * scales

@@ -7,14 +7,21 @@ from torch.nn import functional
 
 from phicap.inputs.encoders.base import Encoder
 
-EDGE_FILTERS, COLOUR_FILTERS, KERNEL, STRIDE, GRID = 192, 16, 5, 2, 3
+EDGE_FILTERS = 192
+COLOUR_FILTERS = 16
+KERNEL = 5
+STRIDE = 2
+GRID = 3
 
 
 class Pixels(Encoder):
     takes_weights = False
     width = EDGE_FILTERS + COLOUR_FILTERS * GRID * GRID
-    size, mean, std = 96, (1.0, 1.0, 1.0), (0.5, 0.5, 0.5)
-    map_channels, map_stride = EDGE_FILTERS + COLOUR_FILTERS, 8
+    size = 96
+    mean = (1.0, 1.0, 1.0)
+    std = (0.5, 0.5, 0.5)
+    map_channels = EDGE_FILTERS + COLOUR_FILTERS
+    map_stride = 8
 
     def build(self, weights: dict[str, Tensor]) -> nn.Module:
         filters = nn.Conv2d(3, self.map_channels, KERNEL, STRIDE, KERNEL // 2, bias=False)
@@ -28,10 +35,16 @@ class Pixels(Encoder):
         return filters
 
     def forward(self, pixels: Tensor) -> tuple[Tensor, Tensor]:
-        """What is there, from the strongest edges anywhere; and where, from a grid of colour."""
+        """Returns the features, and a map of each patch's edges and colours.
+
+        The features say what is there, by the strongest edges anywhere, and where it is, by a
+        coarse grid of colour.
+        """
         edges, colours = self.network(pixels).split([EDGE_FILTERS, COLOUR_FILTERS], dim=1)
-        patch, colours = self.map_stride // STRIDE, colours.relu()
-        pooled = [functional.max_pool2d(edges, patch), functional.avg_pool2d(colours, patch)]
-        what = pooled[0].amax(dim=(2, 3))
+        colours = colours.relu()
+        patch = self.map_stride // STRIDE
+        edge_map = functional.max_pool2d(edges, patch)
+        colour_map = functional.avg_pool2d(colours, patch)
+        what = edge_map.amax(dim=(2, 3))
         where = functional.avg_pool2d(colours, colours.shape[-1] // GRID)
-        return torch.cat([what, where.flatten(1)], dim=1), torch.cat(pooled, dim=1)
+        return torch.cat([what, where.flatten(1)], dim=1), torch.cat([edge_map, colour_map], dim=1)

@@ -9,7 +9,8 @@ from phicap.inputs.weights import HubFile
 
 class ResNet50(Encoder):
     width = 2048
-    map_channels, map_stride = 2048, 32
+    map_channels = 2048
+    map_stride = 32
     # timm's ResNet-50 has torchvision's layers and names, so a file from either one loads.
     source = HubFile(
         "timm/resnet50.a1_in1k", "767268603ca0cb0bfe326fa87277f19c419566ef", "773525d5"

@@ -17,13 +17,14 @@ WEIGHTS = HubFile(
     "google/siglip-base-patch16-224", "7fd15f0689c79d79e38b1c2e2e2370a7bf2761ed", "2c63cb7d"
 )
 TOKENIZER = replace(WEIGHTS, name="tokenizer.json", checksum="c6e405cb")
-PAD = "</s>"  # It was trained on texts padded so.
+PAD = "</s>"  # SigLIP was trained on texts that are padded with this token.
 
 
 class SigLIPBase(Encoder):
     width = 768
     mean = std = (0.5, 0.5, 0.5)
-    map_channels, map_stride = 768, 16
+    map_channels = 768
+    map_stride = 16
     source = WEIGHTS
     tokenizer_files = (TOKENIZER,)
 
@@ -43,6 +44,7 @@ class SigLIPBase(Encoder):
 
     @cached_property
     def text_tower(self) -> tuple[nn.Module, Any]:
+        """The text tower and its tokenizer, which are loaded on first use."""
         from tokenizers import Tokenizer
 
         weights = self.settings.weights

@@ -11,23 +11,33 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-WIDTH, HEADS, LAYERS, PATCH, PATCHES, TOKENS, VOCABULARY = 768, 12, 12, 16, 196, 64, 32000
+WIDTH = 768
+HEADS = 12
+LAYERS = 12
+PATCH = 16
+PATCHES = 196
+TOKENS = 64
+VOCABULARY = 32000
 EPSILON = 1e-6
 
 
 def _table(rows: int) -> nn.Embedding:
-    """Without random numbers, which the meta device would import a compiler to draw."""
+    """Returns an embedding table whose weights are not initialised.
+
+    To draw random numbers, the meta device would import a compiler.
+    """
     return nn.Embedding.from_pretrained(torch.empty(rows, WIDTH))  # type: ignore[no-any-return]
 
 
 class MLP(nn.Module):
     def __init__(self) -> None:
         super().__init__()
-        self.fc1, self.fc2 = nn.Linear(WIDTH, 4 * WIDTH), nn.Linear(4 * WIDTH, WIDTH)
+        self.fc1 = nn.Linear(WIDTH, 4 * WIDTH)
+        self.fc2 = nn.Linear(4 * WIDTH, WIDTH)
 
     def forward(self, x: Tensor) -> Tensor:
-        found: Tensor = self.fc2(functional.gelu(self.fc1(x), approximate="tanh"))
-        return found
+        output: Tensor = self.fc2(functional.gelu(self.fc1(x), approximate="tanh"))
+        return output
 
 
 class Layer(nn.Module):
@@ -36,16 +46,17 @@ class Layer(nn.Module):
         names = "q_proj", "k_proj", "v_proj", "out_proj"
         self.layer_norm1 = nn.LayerNorm(WIDTH, EPSILON)
         self.self_attn = nn.ModuleDict({name: nn.Linear(WIDTH, WIDTH) for name in names})
-        self.layer_norm2, self.mlp = nn.LayerNorm(WIDTH, EPSILON), MLP()
+        self.layer_norm2 = nn.LayerNorm(WIDTH, EPSILON)
+        self.mlp = MLP()
 
     def forward(self, x_BTD: Tensor, first: int = 0) -> Tensor:
-        """The states of the tokens from `first` on."""
+        """Returns the new states of the tokens from `first` on, which attend to all tokens."""
         query, key, value, output = self.self_attn.values()
         normed = self.layer_norm1(x_BTD)
         parts = query(normed[:, first:]), key(normed), value(normed)
         by_head = (part.unflatten(2, (HEADS, -1)).transpose(1, 2) for part in parts)
-        found = functional.scaled_dot_product_attention(*by_head).transpose(1, 2).flatten(2)
-        x_BTD = x_BTD[:, first:] + output(found)
+        attended = functional.scaled_dot_product_attention(*by_head).transpose(1, 2).flatten(2)
+        x_BTD = x_BTD[:, first:] + output(attended)
         states_BTD: Tensor = x_BTD + self.mlp(self.layer_norm2(x_BTD))
         return states_BTD
 
@@ -55,15 +66,18 @@ def _layers() -> nn.ModuleDict:
 
 
 class PoolingHead(nn.Module):
+    """Pools the patches' states into one embedding, by attention with a learned query."""
+
     def __init__(self) -> None:
         super().__init__()
         self.probe = nn.Parameter(torch.empty(1, 1, WIDTH))
         self.attention = nn.MultiheadAttention(WIDTH, HEADS, batch_first=True)
-        self.layernorm, self.mlp = nn.LayerNorm(WIDTH, EPSILON), MLP()
+        self.layernorm = nn.LayerNorm(WIDTH, EPSILON)
+        self.mlp = MLP()
 
     def forward(self, x_BTD: Tensor) -> Tensor:
-        found, _ = self.attention(self.probe.expand(len(x_BTD), -1, -1), x_BTD, x_BTD)
-        pooled_BD: Tensor = (found + self.mlp(self.layernorm(found)))[:, 0]
+        attended, _ = self.attention(self.probe.expand(len(x_BTD), -1, -1), x_BTD, x_BTD)
+        pooled_BD: Tensor = (attended + self.mlp(self.layernorm(attended)))[:, 0]
         return pooled_BD
 
 
@@ -72,11 +86,13 @@ class VisionTower(nn.Module):
         super().__init__()
         patches = nn.Conv2d(3, WIDTH, PATCH, PATCH)
         tables = {"patch_embedding": patches, "position_embedding": _table(PATCHES)}
-        self.embeddings, self.encoder = nn.ModuleDict(tables), _layers()
-        self.post_layernorm, self.head = nn.LayerNorm(WIDTH, EPSILON), PoolingHead()
+        self.embeddings = nn.ModuleDict(tables)
+        self.encoder = _layers()
+        self.post_layernorm = nn.LayerNorm(WIDTH, EPSILON)
+        self.head = PoolingHead()
 
     def forward(self, pixels: Tensor) -> tuple[Tensor, Tensor]:
-        """The embeddings (B, D), and the patches' states (B, T, D)."""
+        """Returns the images' embeddings (B, D), and the patches' states (B, T, D)."""
         patches, positions = self.embeddings.values()
         x_BTD = patches(pixels).flatten(2).mT.contiguous() + positions.weight
         for layer in self.encoder["layers"].children():
@@ -89,13 +105,19 @@ class TextTower(nn.Module):
     def __init__(self) -> None:
         super().__init__()
         tables = {"token_embedding": _table(VOCABULARY), "position_embedding": _table(TOKENS)}
-        self.embeddings, self.encoder = nn.ModuleDict(tables), _layers()
-        self.final_layer_norm, self.head = nn.LayerNorm(WIDTH, EPSILON), nn.Linear(WIDTH, WIDTH)
+        self.embeddings = nn.ModuleDict(tables)
+        self.encoder = _layers()
+        self.final_layer_norm = nn.LayerNorm(WIDTH, EPSILON)
+        self.head = nn.Linear(WIDTH, WIDTH)
 
     def forward(self, ids_BT: Tensor) -> Tensor:
-        """It reads only the last token's state."""
+        """Returns the texts' embeddings (B, D).
+
+        They come from the last token's state, so the last layer computes only that.
+        """
         words, positions = self.embeddings.values()
-        x_BTD, (*layers, last) = words(ids_BT) + positions.weight, self.encoder["layers"].children()
+        x_BTD = words(ids_BT) + positions.weight
+        *layers, last = self.encoder["layers"].children()
         for layer in layers:
             x_BTD = layer(x_BTD)
         embeddings_BD: Tensor = self.head(self.final_layer_norm(last(x_BTD, first=-1)[:, 0]))
@@ -106,10 +128,14 @@ Tower = TypeVar("Tower", bound=nn.Module)
 
 
 def with_weights(kind: type[Tower], weights: Mapping[str, Tensor], prefix: str) -> Tower:
-    """The tensors are not copied, so the disk is read only as they are used."""
+    """Returns a tower that holds those of `weights` whose names start with `prefix`.
+
+    The tensors are not copied, so the disk is read only as they are used.
+    """
     with torch.device("meta"):
         tower = kind()
-    own = {name.removeprefix(prefix): tensor for name, tensor in weights.items()}
-    if missing := tower.load_state_dict(own, strict=False, assign=True).missing_keys:
+    renamed = {name.removeprefix(prefix): tensor for name, tensor in weights.items()}
+    missing = tower.load_state_dict(renamed, strict=False, assign=True).missing_keys
+    if missing:
         raise RuntimeError(f"Missing: {missing}")
     return tower

@@ -1,4 +1,4 @@
-"""VGG-16's fc7, the paper's encoder."""
+"""VGG-16's fc7, the phi-LSTM paper's encoder."""
 
 from pathlib import Path
 
@@ -19,16 +19,20 @@ TIMM_LAYERS = {
 
 class VGG16(Encoder):
     width = 4096
-    map_channels, map_stride = 512, 16
+    map_channels = 512
+    map_stride = 16
     source = HubFile("timm/vgg16.tv_in1k", "b8d8aa2dd860af9233c8c67385a8097fd6c35d3f", "57b02691")
 
     @classmethod
     def published_checksum(cls) -> str:
-        """timm's file holds torchvision's numbers, so runs and caches know both by one checksum."""
+        """Returns the checksum of torchvision's file, whichever file is used.
+
+        timm's file holds the same numbers, so runs and caches know both by one checksum.
+        """
         return TORCHVISION.checksum
 
     def published_file(self) -> Path | None:
-        """A machine that has torchvision's file needs no network."""
+        """Returns torchvision's file if this machine has it, to save a download of timm's."""
         if TORCHVISION.path.exists():
             return download(TORCHVISION, self.settings.name)
         return super().published_file()
@@ -42,8 +46,9 @@ class VGG16(Encoder):
         return network.to(memory_format=torch.channels_last)
 
     def forward(self, pixels: Tensor) -> tuple[Tensor, Tensor]:
-        """The map is conv5_3 after its ReLU."""
-        # At 224 pixels the resizing changes nothing, and its gradient is not repeatable on CUDA.
+        """Returns fc7, and conv5_3 as the map, each after its ReLU."""
+        # The resizing is skipped. At 224 pixels it changes nothing, and its gradient is not
+        # repeatable on CUDA.
         convolutions, _resizing, classifier = self.network.children()
         *layers, pooling = convolutions.children()
         maps = nn.Sequential(*layers)(pixels)
@@ -51,7 +56,10 @@ class VGG16(Encoder):
 
 
 def as_torchvision(weights: dict[str, Tensor]) -> dict[str, Tensor]:
-    """timm has other names for fc6 to fc8, and keeps the first two as convolutions."""
+    """Returns the weights with torchvision's names and shapes, if they have timm's.
+
+    timm has other names for fc6 to fc8, and keeps the first two as convolutions.
+    """
     renamed = dict(weights)
     for old, new in TIMM_LAYERS.items():
         if {f"{old}.weight", f"{old}.bias"} <= renamed.keys():

@@ -10,6 +10,9 @@ from phicap.inputs.feature_files.npz import NpzFile
 
 
 def open_features(path: Path, captions: CaptionSet) -> FeatureFile:
+    """Opens a folder of `.npy` files, a `.mat` file, or else an `.npz` file."""
     if path.is_dir():
         return NpyFolder(path, captions)
-    return (MatFile if path.suffix.lower() == ".mat" else NpzFile)(path, captions)
+    if path.suffix.lower() == ".mat":
+        return MatFile(path, captions)
+    return NpzFile(path, captions)

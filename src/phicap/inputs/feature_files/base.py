@@ -16,47 +16,62 @@ ROWS_PER_PASS = 1024
 
 
 class FeatureFile:
+    """A user's features, with a name for each row. A place is an index into those names."""
+
     is_foreign: ClassVar[bool] = False
-    """Whether they are known to come from weights that phicap does not have."""
+    """Whether the features are known to come from weights that phicap does not have."""
     matrix: NDArray[Any]
     width: int
 
     def __init__(self, path: Path, captions: CaptionSet, names: Sequence[str]) -> None:
-        """All splits are matched at once, so that no image takes the row of its namesake."""
-        self.path, self._example = path, some(list(names), 1)
-        images = captions.images
-        found = match_names([image.name for image in images], names)
-        if left := [at for at, x in enumerate(found) if not x and images[at].coco_id is not None]:
-            places = {name: place for place, name in enumerate(names)}
-            for at in left:
-                key = str(images[at].coco_id)
-                found[at] = [places[key]] if key in places else []
-        self._places = {image.name: x for image, x in zip(images, found, strict=True)}
+        """Matches each image of `captions` to `names`, by its file name or else its COCO id.
+
+        All splits are matched at once, so that no image takes the row of its namesake.
+        """
+        self.path = path
         self._names = names
+        self._example = some(list(names), 1)
+        images = captions.images
+        matches = match_names([image.name for image in images], names)
+        by_id = [
+            at for at, image in enumerate(images) if not matches[at] and image.coco_id is not None
+        ]
+        if by_id:
+            place_of = {name: place for place, name in enumerate(names)}
+            for at in by_id:
+                key = str(images[at].coco_id)
+                matches[at] = [place_of[key]] if key in place_of else []
+        self._places = {image.name: places for image, places in zip(images, matches, strict=True)}
 
     def read(self, places: list[int]) -> Table:
+        """Returns a matrix of features, and the number of each place's row in it."""
         return self.matrix, np.array(places, np.intp)
 
     def table(self, images: Sequence[CaptionedImage]) -> Table:
+        """Returns a matrix and each image's row in it. Each image must have one finite row."""
         names = [image.name for image in images]
-        if missing := [name for name in names if not self._places[name]]:
+        missing = [name for name in names if not self._places[name]]
+        if missing:
             raise PhicapError(
                 f"{self.path} has no features for {len(missing):,} of {len(names):,} images: "
                 f"{some(missing)}. Its names look like: {self._example}."
             )
-        if unclear := next((name for name in names if self._places[name][1:]), None):
+        unclear = next((name for name in names if len(self._places[name]) > 1), None)
+        if unclear:
             rivals = some([self._names[place] for place in self._places[unclear]])
             raise PhicapError(f"{self.path} has two rows for {unclear}: {rivals}. Keep one.")
         matrix, rows = self.read([self._places[name][0] for name in names])
         with np.errstate(over="ignore"):
             parts = np.array_split(rows, 1 + len(rows) // ROWS_PER_PASS)
             finite = [np.isfinite(matrix[part].astype(np.float32)).all(axis=1) for part in parts]
-        if broken := [names[at] for at in np.flatnonzero(~np.concatenate(finite))]:
+        broken = [names[at] for at in np.flatnonzero(~np.concatenate(finite))]
+        if broken:
             raise PhicapError(f"{self.path} has NaN or infinite features for {some(broken)}.")
         return matrix, rows
 
 
 def require_table(matrix: NDArray[Any], what: str) -> None:
+    """Refuses an array that is not a table of numbers with at least one row and column."""
     if matrix.ndim != 2 or matrix.dtype.kind not in "fiu" or 0 in matrix.shape:
         raise PhicapError(
             f"{what} must be a table of numbers with one row an image, but it is {matrix.dtype} "

@@ -14,7 +14,7 @@ from phicap.inputs.feature_files.base import FeatureFile, require_table
 from phicap.utils.limits import MAX_FEATURE_BYTES, require_size
 from phicap.utils.row_store import Table
 
-INDEX = "dataset.json"  # His archives have it beside the features.
+INDEX = "dataset.json"  # Karpathy's archives have this split file beside the features.
 VARIABLE = "feats"
 
 
@@ -27,16 +27,18 @@ class MatFile(FeatureFile):
         self.width = self.matrix.shape[1]
         index = path.with_name(INDEX)
         if index.is_file() and not (captions.source.is_file() and index.samefile(captions.source)):
-            listed = {x.name: x.imgid for x in read_listing(index, ColumnNames()).images}
+            listing = read_listing(index, ColumnNames())
+            imgids = {image.name: image.imgid for image in listing.images}
         else:
-            listed = {image.name: image.imgid for image in captions.images}
-        columns = {name: column for name, column in listed.items() if column is not None}
+            imgids = {image.name: image.imgid for image in captions.images}
+        columns = {name: imgid for name, imgid in imgids.items() if imgid is not None}
         if not columns:
             raise PhicapError(
                 f"{path} has no names: an image's column is its imgid in Karpathy's split file.\n"
                 f"Read the captions from that file, or put it beside the features as {INDEX}."
             )
-        if (last := max(columns, key=columns.__getitem__)) and columns[last] >= len(self.matrix):
+        last = max(columns, key=lambda name: columns[name])
+        if last and columns[last] >= len(self.matrix):
             raise PhicapError(
                 f"{path} has {len(self.matrix):,} columns of {self.width:,} numbers, but {last} "
                 f"has the imgid {columns[last]:,}. It may be another data set's."
@@ -49,7 +51,10 @@ class MatFile(FeatureFile):
 
 
 def _read_matrix(path: Path) -> NDArray[Any]:
-    """(N, D). MATLAB's format 7.3, for files past 2 GB, is HDF5 with the axes swapped."""
+    """Returns the file's features with a row for each image, as (N, D).
+
+    MATLAB's format 7.3, for files past 2 GB, is HDF5, and has the axes swapped already.
+    """
     import h5py
     from scipy import io
 

@@ -25,16 +25,19 @@ class NpyFolder(FeatureFile):
         if not self._files:
             raise PhicapError(f"data.features={path} holds no {SUFFIX} files.")
         super().__init__(path, captions, [file[: -len(SUFFIX)] for file in self._files])
-        # The commonest, so that it is the odd file that gets named.
-        places = [found[0] for found in self._places.values() if found][:FILES_FOR_WIDTH] or [0]
-        self.width = Counter(len(self._vector(place)) for place in places).most_common(1)[0][0]
+        # The commonest width of a few files counts, so that an error names the odd file.
+        matched = [places[0] for places in self._places.values() if places]
+        sample = matched[:FILES_FOR_WIDTH] or [0]
+        widths = Counter(len(self._vector(place)) for place in sample)
+        self.width = widths.most_common(1)[0][0]
 
     def read(self, places: list[int]) -> Table:
         require_size(4 * len(places) * self.width, MAX_FEATURE_BYTES, self.path)
         matrix = np.empty((len(places), self.width), np.float32)
         for rows in in_batches(range(len(places)), 1000, "reading features", "files"):
             for row in rows:
-                if len(vector := self._vector(places[row])) != self.width:
+                vector = self._vector(places[row])
+                if len(vector) != self.width:
                     raise PhicapError(
                         f"{self.path / self._files[places[row]]} is {len(vector):,} wide, but the "
                         f"others are {self.width:,}."
@@ -44,9 +47,10 @@ class NpyFolder(FeatureFile):
         return matrix, np.arange(len(places))
 
     def _vector(self, place: int) -> NDArray[Any]:
+        """Returns the features in one file, which must hold a single vector."""
         path = self.path / self._files[place]
         try:
-            # Mapped, so that a file of another shape is refused before it is read.
+            # The file is mapped, so that one of another shape is refused before it is read.
             array: NDArray[Any] = np.lib.format.open_memmap(path, mode="r")
         except (OSError, ValueError, EOFError) as error:
             raise PhicapError(f"{path} is no usable .npy: {first_line(error)}.") from error

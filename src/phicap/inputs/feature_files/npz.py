@@ -28,19 +28,22 @@ class NpzFile(FeatureFile):
                 f"`features`, but it is {stored.dtype} of shape {stored.shape}."
             )
         names = list(map(os.fsdecode, stored.tolist()))
-        if repeated := [name for name, count in Counter(names).items() if count > 1]:
+        repeated = [name for name, count in Counter(names).items() if count > 1]
+        if repeated:
             raise PhicapError(f"{path} has two rows for {some(repeated)}. Keep one.")
         self.width = self.matrix.shape[1]
         super().__init__(path, captions, names)
 
 
 def _read_arrays(path: Path) -> tuple[NDArray[Any], NDArray[Any]]:
+    """Returns the file's arrays `names` and `features`."""
     try:
         with path.open("rb") as file, np.lib.npyio.NpzFile(file) as arrays:
             if not {"names", "features"} <= set(arrays.files):
                 raise PhicapError(f"{path} holds the arrays {some(arrays.files, 5)}. {FIX}")
             members = arrays.zip.infolist() if arrays.zip else []
-            require_size(sum(x.file_size for x in members), MAX_FEATURE_BYTES, f"Unpacked, {path}")
+            unpacked_bytes = sum(member.file_size for member in members)
+            require_size(unpacked_bytes, MAX_FEATURE_BYTES, f"Unpacked, {path}")
             return arrays["names"], arrays["features"]
     except OSError as error:
         raise PhicapError(f"Cannot read data.features={path}: {error.strerror}.") from error
