@@ -1,4 +1,4 @@
-"""What one stage of training needs to go on: tensors, and a little JSON. No pickle."""
+"""Stores what a stage of training needs to resume, as tensors and JSON, without pickle."""
 
 import json
 from dataclasses import dataclass
@@ -17,16 +17,16 @@ class Checkpoint:
     facts: dict[str, Any]
 
     def write(self, folder: RunFolder, stage: str) -> None:
-        tensors = {
-            f"{group}/{name}": tensor
-            for group, members in self.groups.items()
-            for name, tensor in members.items()
-        }
+        tensors = {}
+        for group, members in self.groups.items():
+            for name, tensor in members.items():
+                tensors[f"{group}/{name}"] = tensor
         write_tensors(folder.checkpoint(stage), tensors, {"facts": json.dumps(self.facts)})
 
     @classmethod
     def read(cls, folder: RunFolder, stage: str) -> "Checkpoint | None":
-        if not (path := folder.checkpoint(stage)).exists():
+        path = folder.checkpoint(stage)
+        if not path.exists():
             return None
         groups: dict[str, dict[str, Tensor]] = {}
         try:

@@ -1,4 +1,4 @@
-"""One stage's curves, as JSON lines and for TensorBoard. Only the first rank writes them."""
+"""Writes one stage's curves, as JSON lines and for TensorBoard, on the first rank only."""
 
 import json
 import shutil
@@ -20,7 +20,8 @@ NOT_CURVES = ("stage", "epoch", "step", "time", "samples")
 
 class Curves:
     def __init__(self, folder: RunFolder, stage: str) -> None:
-        self.folder, self.stage = folder, stage
+        self.folder = folder
+        self.stage = stage
         self._board: SummaryWriter | None = None
 
     def open_at(self, epoch: int, step: int) -> None:
@@ -34,15 +35,18 @@ class Curves:
             shutil.rmtree(board)
         self._board = SummaryWriter(str(board))
         for name, key, last in ((STEPS, "step", step), (HISTORY, "epoch", epoch)):
-            path = self.folder.path / name
-            # What follows the last line break is a line that was cut short.
-            texts = read_text(path).split("\n")[:-1] if path.exists() else []
-            lines = [parse_json(text, path, number) for number, text in enumerate(texts, 1)]
-            lines = [x for x in lines if x["stage"] != self.stage or x[key] <= last]
-            write_bytes(path, "".join(json.dumps(line) + "\n" for line in lines).encode())
-            for line in lines:
-                if line["stage"] == self.stage:
-                    _draw(self._board, name, line)
+            for line in self._truncate(name, key, last):
+                _draw(self._board, name, line)
+
+    def _truncate(self, name: str, key: str, last: int) -> list[dict[str, Any]]:
+        """Drops this stage's lines whose `key` is past `last`, and returns its other lines."""
+        path = self.folder.path / name
+        # What follows the last line break is a line that was cut short.
+        texts = read_text(path).split("\n")[:-1] if path.exists() else []
+        lines = [parse_json(text, path, number) for number, text in enumerate(texts, 1)]
+        kept = [line for line in lines if line["stage"] != self.stage or line[key] <= last]
+        write_bytes(path, "".join(json.dumps(line) + "\n" for line in kept).encode())
+        return [line for line in kept if line["stage"] == self.stage]
 
     def log_step(self, figures: Mapping[str, Any]) -> None:
         self._log(STEPS, figures)
@@ -69,14 +73,20 @@ class Curves:
 
 def _scalars(file: str, line: Mapping[str, Any]) -> dict[str, float]:
     def tag(key: str) -> str:
-        section = "batch" if file == STEPS else "val" if key.startswith("val_") else "train"
+        if file == STEPS:
+            section = "batch"
+        elif key.startswith("val_"):
+            section = "val"
+        else:
+            section = "train"
         return f"{section}/{key.removeprefix('val_')}"
 
     return {tag(key): value for key, value in line.items() if key not in NOT_CURVES}
 
 
 def _draw(board: "SummaryWriter", file: str, line: Mapping[str, Any]) -> None:
-    step, when = line["step"], line["time"]
+    step = line["step"]
+    when = line["time"]
     for tag, value in _scalars(file, line).items():
         board.add_scalar(tag, value, step, when)
     if samples := line.get("samples"):

@@ -1,4 +1,4 @@
-"""Weights & Biases and MLflow. Each takes its server and project from its own variables."""
+"""Logs to Weights & Biases and MLflow, which take server and project from their own variables."""
 
 import os
 import uuid
@@ -14,20 +14,21 @@ from phicap.utils import ranks
 from phicap.utils.settings import flatten
 
 Logger = Callable[[Mapping[str, float], str, int], None]
-"""It takes figures, their stage, and their step in it."""
+"""A logger takes figures, the name of their stage, and their step in that stage."""
 PROJECT = "phicap"
 
 
 def require_loggers(names: Sequence[str]) -> None:
-    for name in (name for name in names if not find_spec(name)):
-        raise PhicapError(f"loggers=[{name}] needs that package: pip install {name}")
+    for name in names:
+        if not find_spec(name):
+            raise PhicapError(f"loggers=[{name}] needs that package: pip install {name}")
 
 
 @contextmanager
 def logging_to(
     names: Sequence[str], folder: RunFolder, config: Mapping[str, Any]
 ) -> Iterator[RunFolder]:
-    """The folder, with loggers for its curves. A run that resumes goes on under the same ids."""
+    """Yields the folder with loggers for its curves. A resumed run keeps its loggers' ids."""
     with ExitStack() as stack:
         loggers = []
         for name in dict.fromkeys(names if ranks.rank() == 0 else ()):
@@ -36,7 +37,7 @@ def logging_to(
                 ids[name], logger = stack.enter_context(
                     OPENERS[name](folder, config, ids.get(name))
                 )
-            except Exception as error:  # Each has errors of its own, for a login or a server.
+            except Exception as error:  # Each service has its own errors for logins and servers.
                 raise PhicapError(f"Cannot log to {name}: {first_line(error)}") from error
             folder.note(loggers=ids)
             loggers.append(logger)
@@ -66,7 +67,8 @@ def _wandb(
             if stage not in stages:  # Each stage counts its steps from 0.
                 run.define_metric(f"{stage}/*", step_metric=f"{stage}/step")
                 stages.add(stage)
-            run.log({f"{stage}/{key}": x for key, x in {**figures, "step": step}.items()})
+            with_step = {**figures, "step": step}
+            run.log({f"{stage}/{key}": value for key, value in with_step.items()})
 
         yield run.id, log
 
@@ -83,26 +85,30 @@ def _mlflow(
             mlflow.log_params(flatten(config))
 
         def log(figures: Mapping[str, float], stage: str, step: int) -> None:
-            mlflow.log_metrics({f"{stage}/{key}": x for key, x in figures.items()}, step)
+            mlflow.log_metrics({f"{stage}/{key}": value for key, value in figures.items()}, step)
 
         yield run.info.run_id, log
 
 
 def _experiment_id() -> str:
-    """Not by `mlflow.set_experiment`, which would change the caller's own runs and variables."""
+    """Finds or creates the MLflow experiment, and returns its id.
+
+    `mlflow.set_experiment` would do so too, but would change the caller's runs and variables.
+    """
     import mlflow
 
     name = os.environ.get("MLFLOW_EXPERIMENT_NAME") or PROJECT
     if not mlflow.get_experiment_by_name(name):
         with suppress(mlflow.MlflowException):  # Another job of the sweep may just have made it.
             return str(mlflow.create_experiment(name))
-    if not (experiment := mlflow.get_experiment_by_name(name)):
+    experiment = mlflow.get_experiment_by_name(name)
+    if not experiment:
         raise PhicapError(f"The experiment {name} cannot be made.")
     return str(experiment.experiment_id)
 
 
 def _name(folder: RunFolder) -> str:
-    """A sweep's jobs have only numbers."""
+    """Names a run after its folder. A sweep's job has only a number, so its sweep is added."""
     path = folder.path.resolve()
     return f"{path.parent.name}/{path.name}" if path.name.isdigit() else path.name
 

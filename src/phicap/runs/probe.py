@@ -1,4 +1,4 @@
-"""Checking that a run's encoder is the one that made the features that it was given.
+"""Checks that a run's encoder is the one that made the features that the run was given.
 
 Training from features needs no encoder, so the check waits until a photo is to be captioned.
 """
@@ -20,8 +20,8 @@ from phicap.runs.folder import PROBE, RunFolder
 from phicap.utils.files import read_json, write_json
 
 PHOTOS = 4
-# Of the distance to the given features, over their spread between photos. Unrelated features
-# of the same spread would be at √2.
+# This limits the distance from the encoder's features to the given ones, as a share of their
+# spread between photos. Unrelated features of the same spread would be at √2.
 MOST_DISTANCE = 0.9
 
 log = logging.getLogger(__name__)
@@ -34,11 +34,16 @@ class _Probe(BaseModel):
 
 
 def save_probe(folder: RunFolder, images: Sequence[CaptionedImage], file: FeatureFile) -> None:
+    """Keeps a few training photos' paths and given features, for `check_probe`."""
     chosen = _chosen(images)
     matrix, rows = file.table(chosen)
     probes = [
-        {"photo": os.path.abspath(x.path), "digest": _digest(x.path), "features": row.tolist()}
-        for x, row in zip(chosen, matrix[rows], strict=True)
+        {
+            "photo": os.path.abspath(image.path),
+            "digest": _digest(image.path),
+            "features": row.tolist(),
+        }
+        for image, row in zip(chosen, matrix[rows], strict=True)
     ]
     write_json(folder.path / PROBE, probes, indent=None)
 
@@ -46,9 +51,9 @@ def save_probe(folder: RunFolder, images: Sequence[CaptionedImage], file: Featur
 def require_probed_features(
     folder: RunFolder, images: Sequence[CaptionedImage], file: FeatureFile
 ) -> None:
-    """That `file` has the features that were kept of these training images."""
+    """Raises an error unless `file` has the features that were kept of these training images."""
     matrix, rows = file.table(_chosen(images))
-    if [x.features for x in _probes(folder)] != matrix[rows].tolist():
+    if [probe.features for probe in _probes(folder)] != matrix[rows].tolist():
         raise PhicapError(
             f"The train split has changed since {folder.path} began: {file.path} has other "
             "features for it. Put them back, or choose another run_dir."
@@ -72,9 +77,11 @@ def check_probe(folder: RunFolder, encoder: Encoder) -> None:
     probes = _probes(folder)
     if any(len(probe.features) != encoder.width for probe in probes):
         raise folder.damaged(PROBE, "its features have another width than the run's")
-    given, pixels = [], []
+    given = []
+    pixels = []
     for probe in probes:
-        if (now := _digest(Path(probe.photo))) and probe.digest in (None, now):
+        current_digest = _digest(Path(probe.photo))
+        if current_digest and probe.digest in (None, current_digest):
             try:
                 pixels.append(encoder.preprocess(probe.photo))
             except ImageError:
@@ -82,11 +89,13 @@ def check_probe(folder: RunFolder, encoder: Encoder) -> None:
             given.append(probe.features)
     name = encoder.identity.name
     stored = torch.tensor(given)
-    if len(given) < 2 or not (spread := (stored - stored.mean(dim=0)).norm()):
+    spread = (stored - stored.mean(dim=0)).norm()
+    if len(given) < 2 or not spread:
         log.warning(
             "%s was trained on given features. Its photos are not here to check that %s made "
             "them; if another encoder did, these captions mean nothing.",
-            *(folder.path, name),
+            folder.path,
+            name,
         )
     elif (encoder.encode(pixels)[0] - stored).norm() > MOST_DISTANCE * spread:
         raise PhicapError(

@@ -1,4 +1,4 @@
-"""What a job ran, and on what: one entry of a run's `starts`."""
+"""Describes what a job ran, and on what, for one entry of a run's `starts`."""
 
 import json
 import os
@@ -35,31 +35,31 @@ def describe_start(command: Sequence[str], device: torch.device, precision: str)
 
 
 def _version(package: str) -> str | None:
-    return next((each.version for each in metadata.distributions(name=package)), None)
+    return next((found.version for found in metadata.distributions(name=package)), None)
 
 
 def _own_commit() -> str | None:
-    """Of the checkout that phicap runs from, or that pip installed it from by a git address."""
+    """Returns the commit that phicap runs from, in a checkout or as pip installed it from git."""
     source = Path(phicap.__file__)
-    # Tracked, or an environment inside the user's own repository would pass for a checkout.
+    # The file must be tracked, or an environment in the user's repository would pass for phicap's.
     if _git(source.parent, "ls-files", source.name):
         return _commit(source.parent)
-    origins = (each.read_text("direct_url.json") for each in metadata.distributions(name="phicap"))
-    commit: str | None = (
-        json.loads(next(origins, None) or "{}").get("vcs_info", {}).get("commit_id")
-    )
+    installs = metadata.distributions(name="phicap")
+    origins = (install.read_text("direct_url.json") for install in installs)
+    origin = json.loads(next(origins, None) or "{}")
+    commit: str | None = origin.get("vcs_info", {}).get("commit_id")
     return commit
 
 
 def _commit(folder: Path) -> str | None:
-    """It ends in `-dirty` if tracked files differ from it."""
+    """Returns the folder's commit, with `-dirty` added if tracked files differ from it."""
     commit = _git(folder, "rev-parse", "HEAD")
     changed = commit and _git(folder, "status", "--porcelain", "--untracked-files=no")
     return f"{commit}-dirty" if changed else commit
 
 
 def _git(folder: Path, *arguments: str) -> str | None:
-    """None outside a repository, or without git."""
+    """Returns what git prints, or None outside a repository or without git."""
     command = ["git", "--no-optional-locks", *arguments]  # Twenty jobs may ask at once.
     try:
         done = subprocess.run(command, cwd=folder, capture_output=True, check=True)

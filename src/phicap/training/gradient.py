@@ -1,4 +1,4 @@
-"""The gradient of a batch's mean loss, whether it comes whole, or in ranks' shares and in parts."""
+"""Computes the gradient of a batch's mean loss, which may be split among ranks and into parts."""
 
 from collections.abc import Sequence
 from contextlib import nullcontext
@@ -13,16 +13,16 @@ from phicap.training.loader import Part
 from phicap.utils import ranks
 from phicap.utils.devices import on_device
 
-USUAL_TOKENS = 10  # Of an example.
+USUAL_TOKENS = 10  # An example has about this many tokens.
 
 
 class BatchLoss(NamedTuple):
-    """Of the whole batch, and the same on every rank."""
+    """Holds the loss of the whole batch, which is the same on every rank."""
 
     parts: dict[str, float]
     tokens: int
     flags: list[bool]
-    """Each is whether any rank raised it."""
+    """Each flag is true if any rank raised it."""
 
 
 class Gradient:
@@ -33,56 +33,73 @@ class Gradient:
         self._scaler = scaler
         self._loss: Any = _LossOf(model, self._device, precision)
         if ranks.size() > 1:
+            is_cuda = self._device.type == "cuda"
+            group = distributed.new_group(backend="nccl") if is_cuda else ranks.group()
             # A share may leave weights unused. Looking for them also keeps DDP from regrouping
             # the gradients after its first step, which would round otherwise after a resume.
             self._loss = nn.parallel.DistributedDataParallel(
-                self._loss,
-                process_group=distributed.new_group(backend="nccl")
-                if self._device.type == "cuda"
-                else ranks.group(),
-                find_unused_parameters=True,
+                self._loss, process_group=group, find_unused_parameters=True
             )
 
     def add(self, part: Part, flags: Sequence[bool] = ()) -> BatchLoss:
-        """Adds to the weights' `grad`. The `flags` ride along, to save the ranks a message."""
-        loss: Loss = self._loss(part.images.to(self._device), part.examples)
-        if ranks.size() == 1:
-            self._scaler.scale(loss.mean).backward()
-            sums = torch.stack(list(loss.parts.values())).tolist()  # One wait for all of them.
-            return BatchLoss(dict(zip(loss.parts, sums, strict=True)), loss.tokens, list(flags))
+        """Adds the gradient of a batch that comes in one part to the weights' `grad`.
 
-        # DDP averages over ranks, but a rank with longer captions must count for more.
+        The `flags` travel with the loss, which saves the ranks a message.
+        """
+        loss: Loss = self._loss(part.images.to(self._device), part.examples)
+        if ranks.size() > 1:
+            return self._add_across_ranks(loss, part.is_own, flags)
+        self._scaler.scale(loss.mean).backward()
+        # Stacking the sums makes the CPU wait for the device only once.
+        sums = torch.stack(list(loss.parts.values())).tolist()
+        return BatchLoss(dict(zip(loss.parts, sums, strict=True)), loss.tokens, list(flags))
+
+    def _add_across_ranks(self, loss: Loss, is_own: bool, flags: Sequence[bool]) -> BatchLoss:
+        """Weighs this rank's loss by its share of the batch's tokens.
+
+        DDP takes a plain mean over ranks, but a rank with longer captions must count for more.
+        """
+        weight = 1 if is_own else 0
         means = torch.stack(list(loss.parts.values())) / loss.tokens
-        counts = [(loss.counts or {}).get(name, loss.tokens) * part.is_own for name in loss.parts]
-        own = torch.tensor(counts, dtype=torch.float64)
-        others = own.new_tensor([loss.tokens * part.is_own, *flags])
-        totals = torch.cat([own, own * means.detach().cpu(), others])
+        stated_counts = loss.counts or {}
+        counts = [stated_counts.get(name, loss.tokens) * weight for name in loss.parts]
+        rank_counts = torch.tensor(counts, dtype=torch.float64)
+        rank_sums = rank_counts * means.detach().cpu()
+        tokens_and_flags = rank_counts.new_tensor([loss.tokens * weight, *flags])
+
+        totals = torch.cat([rank_counts, rank_sums, tokens_and_flags])
         distributed.all_reduce(totals, group=ranks.group())
-        all_counts, all_sums, (tokens, *raised) = totals.split([len(own), len(own), len(others)])
+        lengths = [len(rank_counts), len(rank_sums), len(tokens_and_flags)]
+        all_counts, all_sums, (tokens, *raised) = totals.split(lengths)
         all_counts = all_counts.clamp(min=1)
-        shares = on_device((ranks.size() * own / all_counts).to(means.dtype), self._device)
+
+        shares = on_device((ranks.size() * rank_counts / all_counts).to(means.dtype), self._device)
         self._scaler.scale((means * shares).sum()).backward()
         parts = dict(zip(loss.parts, (all_sums / all_counts * tokens).tolist(), strict=True))
         return BatchLoss(parts, int(tokens), list(map(bool, raised)))
 
     def accumulate(self, parts: Sequence[Part], size: int, flags: Sequence[bool] = ()) -> BatchLoss:
-        """Likewise, into a `grad` of zero, for a batch of `size` examples.
+        """Sums the gradient of a batch of `size` examples, part by part, into a `grad` of zero.
 
         The tokens are counted only at the end, so until then the sums are divided by a guess.
         """
-        guess, sums, tokens = USUAL_TOKENS * size, [], 0
+        guess = USUAL_TOKENS * size
+        sums = []
+        tokens = 0
         for part in parts:
+            weight = 1 if part.is_own else 0
             waits = ranks.size() > 1 and part is not parts[-1]
             with self._loss.no_sync() if waits else nullcontext():
                 loss: Loss = self._loss(part.images.to(self._device), part.examples)
-                own: Tensor = torch.stack(list(loss.parts.values())) * part.is_own
-                self._scaler.scale(own.sum() / guess).backward()
-            sums.append(own.detach())
-            tokens += loss.tokens * part.is_own
+                part_sums: Tensor = torch.stack(list(loss.parts.values())) * weight
+                self._scaler.scale(part_sums.sum() / guess).backward()
+            sums.append(part_sums.detach())
+            tokens += loss.tokens * weight
         totals = torch.tensor([*torch.stack(sums).sum(0).tolist(), tokens, *flags]).double()
         if ranks.size() > 1:
             distributed.all_reduce(totals, group=ranks.group())
-        all_sums, (tokens, *raised) = (x.tolist() for x in totals.split([len(own), 1 + len(flags)]))
+        all_sums = totals[: len(part_sums)].tolist()
+        tokens, *raised = totals[len(part_sums) :].tolist()
         for weights in self._loss.parameters():
             if weights.grad is not None:
                 weights.grad.mul_(ranks.size() * guess / tokens)
@@ -91,11 +108,13 @@ class Gradient:
 
 
 class _LossOf(nn.Module):
-    """The model under autocast."""
+    """Runs the model under autocast."""
 
     def __init__(self, model: Trainable[Any], device: torch.device, precision: torch.dtype) -> None:
         super().__init__()
-        self.model, self.kind, self.precision = model, device.type, precision
+        self.model = model
+        self.kind = device.type
+        self.precision = precision
         # Told to look for unused weights, DDP prints a warning if it finds none.
         self.unused = nn.Parameter(torch.zeros(1, device=device))
 

@@ -1,10 +1,11 @@
-"""An epoch's batches, prepared while the device works on the ones before."""
+"""Prepares an epoch's batches while the device works on the ones before."""
 
+import math
 import signal
 import sys
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -22,37 +23,41 @@ MOST_WORKERS = 8
 
 @dataclass(frozen=True)
 class Part:
-    """What one rank puts through the model at once."""
+    """Holds what one rank puts through the model at once."""
 
     images: ImageBatch
     examples: list[Any]
     is_own: bool
-    """If not, it only lets a rank without a share join in the backward pass."""
+    """This is false for a stand-in, which lets a rank without a share join the backward pass."""
 
     def pin_memory(self) -> Self:
-        """For `DataLoader`."""
+        """Pins the images' memory. `DataLoader` looks for a method of this name."""
         return replace(self, images=self.images.pin_memory())
 
 
 def parts_of(examples: Examples, batch: Sequence[int], count: int = 1) -> list[Part]:
-    """This rank's share of the batch, in at most `count` parts."""
+    """Returns this rank's share of the batch, in at most `count` parts."""
     share = ranks.share(batch)
     rows = share or batch[:1]
-    size = -(-len(rows) // count)
+    size = math.ceil(len(rows) / count)
     cuts = (rows[start : start + size] for start in range(0, len(rows), size))
     return [Part(*examples.batch(cut, torch.device("cpu")), bool(share)) for cut in cuts]
 
 
 class _Batches(Dataset[list[Part]]):
     def __init__(self, examples: Examples, order: Sequence[int], size: int, parts: int) -> None:
-        self.examples, self.order, self.size, self.parts = examples, order, size, parts
+        self.examples = examples
+        self.order = order
+        self.size = size
+        self.parts = parts
 
     def __getitem__(self, start: int) -> list[Part]:
         """Augmentations are seeded by the batch, so a run that resumes draws the same ones."""
-        batch, draws = self.order[start : start + self.size], bool(self.examples.images.photos)
-        with torch.random.fork_rng(devices=[]) if draws else nullcontext():
-            if draws:
-                torch.default_generator.manual_seed(hash((start, ranks.rank(), *batch)) % 2**63)
+        batch = self.order[start : start + self.size]
+        if not self.examples.images.photos:
+            return parts_of(self.examples, batch, self.parts)
+        with torch.random.fork_rng(devices=[]):
+            torch.default_generator.manual_seed(hash((start, ranks.rank(), *batch)) % 2**63)
             return parts_of(self.examples, batch, self.parts)
 
 
@@ -67,7 +72,8 @@ def batches(
     device: torch.device,
 ) -> Iterator[Iterator[list[Part]]]:
     """Yields the batches from the example at `first` on, and stops their workers afterwards."""
-    is_cuda, has_photos = device.type == "cuda", bool(examples.images.photos)
+    is_cuda = device.type == "cuda"
+    has_photos = bool(examples.images.photos)
     if workers is None:  # Beside a model on the CPU, nothing gains by being ahead.
         spare = min(MOST_WORKERS, allowed_cpus() // ranks.size() - 1)
         workers = spare if is_cuda and has_photos and sys.platform == "linux" else 0
@@ -81,7 +87,7 @@ def batches(
         pin_memory=is_cuda,
         worker_init_fn=_leave_signals_to_the_job,
         multiprocessing_context="fork" if workers else None,  # A table cannot be pickled.
-        generator=torch.Generator(),  # Or it would draw on the global one, and change dropout.
+        generator=torch.Generator(),  # Drawing on the global generator would change dropout.
     )
     loading: Any = iter(loader)
     try:
@@ -95,6 +101,7 @@ def batches(
 
 
 def one_ahead(items: Iterator[list[Part]]) -> Iterator[list[Part]]:
+    """Yields the items, while a thread prepares the next one."""
     gpu = torch.cuda.current_device() if torch.cuda.is_initialized() else -1
     # A new thread would pin its memory through the first GPU. A negative number selects none.
     with ThreadPoolExecutor(1, initializer=torch.cuda.set_device, initargs=(gpu,)) as thread:
@@ -105,6 +112,6 @@ def one_ahead(items: Iterator[list[Part]]) -> Iterator[list[Part]]:
 
 
 def _leave_signals_to_the_job(_: int) -> None:
-    """It still needs its batch, to finish the step and save."""
+    """Keeps a worker alive, since a stopping job needs its batch to finish the step and save."""
     for number in STOPS:
         signal.signal(number, signal.SIG_IGN)

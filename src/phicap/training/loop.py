@@ -1,4 +1,4 @@
-"""The training loop."""
+"""Trains a model epoch by epoch, validates it, and keeps its best weights."""
 
 import logging
 import math
@@ -49,26 +49,22 @@ def fit(
     try:
         if stage:
             stage.resume(state)
-        gradient, at = Gradient(model, state.precision, state.scaler), state.position
-        while not _is_over(at, settings):
+        gradient = Gradient(model, state.precision, state.scaler)
+        position = state.position
+        while not _is_over(position, settings):
             memory = memory_set_by(f"{settings.section}.batch_size", settings.batch_size)
             with memory, exactly(), repeatably():
                 _train_epoch(state, gradient, train, stage)
                 started = time.monotonic()
-                figures = _epoch_figures(at, train.unit)
+                figures = _epoch_figures(position, train.unit)
                 if val:
                     figures["val_loss"] = _mean_loss(model, val, settings.part_size)
                     _require_finite(figures["val_loss"], "validation")
             if val_cider and settings.monitor == "cider":
                 figures["val_cider"] = val_cider()
-            figures["seconds"] = at.seconds + time.monotonic() - started
+            figures["seconds"] = position.seconds + time.monotonic() - started
             on_epoch(figures)
-
-            at.epoch, at.sums, at.tokens, at.seconds = at.epoch + 1, {}, 0, 0
-            if improved := not at.best or _merit(figures) > _merit(at.best):
-                state.keep_as_best(figures)
-            summary = _summary(figures) + (", the best so far" if improved else "")
-            log.info("epoch %d/%d: %s", at.epoch, settings.epochs, summary)
+            _finish_epoch(state, figures)
         if stage:
             stage.save(state)
     except DivergedError as error:
@@ -81,32 +77,42 @@ def fit(
         if stage:
             stage.curves.close()
     model.load_state_dict(state.best_weights)
-    return at.best
+    return position.best
 
 
 def _train_epoch(
     state: TrainingState, gradient: Gradient, train: Examples, stage: Stage | None
 ) -> None:
-    """Or what is left of it. It is saved before validation, which a signal may thus cut short."""
-    at, settings = state.position, state.settings
-    if not (done := at.step - at.epoch * state.steps_per_epoch):
+    """Trains what is left of the current epoch.
+
+    The epoch is saved before validation, so a signal may cut validation short without loss.
+    """
+    position = state.position
+    settings = state.settings
+    steps_done = position.step - position.epoch * state.steps_per_epoch
+    if steps_done == 0:
         state.order = ranks.on_first(train.random_order)
-    label, size = f"epoch {at.epoch + 1}/{settings.epochs}", settings.batch_size
-    started = time.monotonic() - at.seconds
+    label = f"epoch {position.epoch + 1}/{settings.epochs}"
+    size = settings.batch_size
+    first = steps_done * size
+    started = time.monotonic() - position.seconds
     state.model.train()
-    how = settings.accumulate, settings.workers, state.device
-    loading = batches(train, state.order, size, done * size, *how)
+    loading = batches(
+        train, state.order, size, first, settings.accumulate, settings.workers, state.device
+    )
     with loading as prepared, HeldSignals() as signals:
-        for batch in in_batches(state.order, size, label, train.unit, done * size):
+        for batch in in_batches(state.order, size, label, train.unit, first):
             rate = state.optimizer.param_groups[0]["lr"]
-            flags = bool(signals.waiting), bool(stage and stage.is_due(settings.checkpoint_minutes))
-            loss = _step(state, gradient, next(prepared), len(batch), flags)
-            at.seconds = time.monotonic() - started
-            stopping, due = loss.flags
-            if stage and at.step % STEPS_PER_LINE == 1:
-                line = {"epoch": at.epoch + 1, "step": at.step, "learning_rate": rate}
+            wants_stop = bool(signals.waiting)
+            wants_save = bool(stage and stage.is_due(settings.checkpoint_minutes))
+            loss = _step(state, gradient, next(prepared), len(batch), (wants_stop, wants_save))
+            position.seconds = time.monotonic() - started
+            # All ranks must stop or save at the same step, so they act on any rank's wish.
+            stopping, saving = loss.flags
+            if stage and position.step % STEPS_PER_LINE == 1:
+                line = {"epoch": position.epoch + 1, "step": position.step, "learning_rate": rate}
                 stage.curves.log_step(line | _losses(loss.parts, loss.tokens))
-            if stage and (stopping or due):
+            if stage and (stopping or saving):
                 stage.save(state, stopping)
             if stopping:
                 signals.pass_on()
@@ -114,13 +120,31 @@ def _train_epoch(
             stage.save(state, bool(signals.waiting))
 
 
+def _finish_epoch(state: TrainingState, figures: Figures) -> None:
+    """Moves on to the next epoch, and keeps the weights if they are the best so far."""
+    position = state.position
+    position.epoch += 1
+    position.sums = {}
+    position.tokens = 0
+    position.seconds = 0
+    summary = _summary(figures)
+    if not position.best or _merit(figures) > _merit(position.best):
+        state.keep_as_best(figures)
+        summary += ", the best so far"
+    log.info("epoch %d/%d: %s", position.epoch, state.settings.epochs, summary)
+
+
 def _step(
     state: TrainingState, gradient: Gradient, parts: list[Part], size: int, flags: Sequence[bool]
 ) -> BatchLoss:
-    at, settings, weights = state.position, state.settings, list(state.model.parameters())
+    """Updates the weights from one batch of `size` examples, and returns its loss."""
+    settings = state.settings
+    weights = list(state.model.parameters())
     state.optimizer.zero_grad()
-    whole = settings.accumulate == 1
-    loss = gradient.add(parts[0], flags) if whole else gradient.accumulate(parts, size, flags)
+    if settings.accumulate == 1:
+        loss = gradient.add(parts[0], flags)
+    else:
+        loss = gradient.accumulate(parts, size, flags)
     _require_finite(sum(loss.parts.values()), "training")
     state.scaler.unscale_(state.optimizer)
     if settings.max_gradient_norm:
@@ -130,24 +154,32 @@ def _step(
     state.scaler.step(state.optimizer)
     state.scaler.update()
     state.schedule.step()
-    at.step, at.tokens = at.step + 1, at.tokens + loss.tokens
-    at.sums = {name: at.sums.get(name, 0) + part for name, part in loss.parts.items()}
+
+    position = state.position
+    position.step += 1
+    position.tokens += loss.tokens
+    position.sums = {name: position.sums.get(name, 0) + part for name, part in loss.parts.items()}
     return loss
 
 
-def _is_over(at: Position, settings: TrainSettings) -> bool:
-    if at.epoch >= settings.epochs:
+def _is_over(position: Position, settings: TrainSettings) -> bool:
+    if position.epoch >= settings.epochs:
         return True
-    if stale := bool(at.best and settings.patience) and (
-        at.epoch - at.best["epoch"] >= (settings.patience or 0)
-    ):
-        log.info("Stopping early: no better than epoch %d since.", at.best["epoch"])
-    return stale
+    if not position.best or not settings.patience:
+        return False
+    is_stale = position.epoch - position.best["epoch"] >= settings.patience
+    if is_stale:
+        log.info("Stopping early: no better than epoch %d since.", position.best["epoch"])
+    return is_stale
 
 
-def _epoch_figures(at: Position, unit: str) -> Figures:
-    figures = {"epoch": at.epoch + 1, "step": at.step} | _losses(at.sums, at.tokens)
-    return figures | {f"{unit}_per_second": at.examples / at.seconds}
+def _epoch_figures(position: Position, unit: str) -> Figures:
+    return {
+        "epoch": position.epoch + 1,
+        "step": position.step,
+        **_losses(position.sums, position.tokens),
+        f"{unit}_per_second": position.examples / position.seconds,
+    }
 
 
 def _losses(sums: Figures, tokens: int) -> Figures:
@@ -157,17 +189,17 @@ def _losses(sums: Figures, tokens: int) -> Figures:
 
 @torch.no_grad()
 def _mean_loss(model: Trainable[Any], examples: Examples, batch_size: int) -> float:
-    def of(batch: Sequence[int]) -> list[tuple[float, int]]:
+    def loss_of(batch: Sequence[int]) -> list[tuple[float, int]]:
         loss = model(*examples.batch(batch, next(model.parameters()).device))
         return [(loss.mean.item(), loss.tokens)]
 
     model.eval()
-    losses = shared_batches(of, range(len(examples)), batch_size, "validating", examples.unit)
+    losses = shared_batches(loss_of, range(len(examples)), batch_size, "validating", examples.unit)
     return sum(mean * tokens for mean, tokens in losses) / sum(tokens for _, tokens in losses)
 
 
 def _merit(figures: Figures) -> tuple[float, float]:
-    """CIDEr-D where it is monitored. The loss decides otherwise, and between equals."""
+    """Ranks an epoch by its CIDEr-D if that is monitored, and then by its validation loss."""
     return figures.get("val_cider", 0), -figures.get("val_loss", 0)
 
 

@@ -1,16 +1,17 @@
-"""Holding back the signals that stop a job, until it has saved."""
+"""Holds back the signals that stop a job, until it has saved."""
 
 import signal
 import threading
 from types import FrameType
 from typing import Any, Self
 
-# Ctrl-C, a scheduler's or torchrun's stop, and submitit's warning before the time limit.
-STOPS = [getattr(signal, x) for x in ("SIGINT", "SIGTERM", "SIGUSR2") if hasattr(signal, x)]
+# These are Ctrl-C, a scheduler's or torchrun's stop, and submitit's warning of the time limit.
+STOP_NAMES = ("SIGINT", "SIGTERM", "SIGUSR2")
+STOPS = [getattr(signal, name) for name in STOP_NAMES if hasattr(signal, name)]
 
 
 class HeldSignals:
-    """They are passed on afterwards to whatever handled them before: submitit's requeues."""
+    """Holds signals, then passes them to their earlier handlers, such as submitit's requeue."""
 
     def __init__(self) -> None:
         self.waiting: list[int] = []
@@ -26,12 +27,13 @@ class HeldSignals:
     def __exit__(self, *_: object) -> None:
         for number, handler in self._handlers.items():
             signal.signal(number, handler)
-        waiting, self.waiting = self.waiting, []
+        waiting = self.waiting
+        self.waiting = []
         for number in waiting:
             signal.raise_signal(number)
 
     def pass_on(self) -> None:
-        """It returns if their handlers let the job live."""
+        """Raises the held signals, and goes on holding if their handlers let the job live."""
         self.__exit__()
         self.__enter__()
 

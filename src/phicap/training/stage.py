@@ -1,4 +1,4 @@
-"""A stage's place in a run folder: when it saves, and how it goes on."""
+"""Saves a stage of training in a run folder, and resumes it from there."""
 
 import logging
 import time
@@ -15,29 +15,34 @@ log = logging.getLogger(__name__)
 
 class Stage:
     def __init__(self, folder: RunFolder, name: str) -> None:
-        self.folder, self.name = folder, name
+        self.folder = folder
+        self.name = name
         self.curves = Curves(folder, name)
-        self._saved_at, self._saved = time.monotonic(), (0, 0)
+        self._saved_at = time.monotonic()
+        self._saved_epoch_and_step = (0, 0)
 
     def resume(self, state: TrainingState) -> None:
         """Puts `state` and the curves where the checkpoint is, or else at the start."""
-        if checkpoint := ranks.on_first(lambda: Checkpoint.read(self.folder, self.name)):
+        checkpoint = ranks.on_first(lambda: Checkpoint.read(self.folder, self.name))
+        if checkpoint:
             try:
                 state.restore(checkpoint)
             except (RuntimeError, ValueError, TypeError, KeyError) as error:
                 raise unusable(self.folder, self.name, first_line(error)) from error
             log.info("Resuming the %s stage after %s.", self.name, _place(state))
-        self._saved = state.position.epoch, state.position.step
-        self.curves.open_at(*self._saved)
+        self._saved_epoch_and_step = state.position.epoch, state.position.step
+        self.curves.open_at(*self._saved_epoch_and_step)
 
     def is_due(self, minutes: float) -> bool:
         return time.monotonic() - self._saved_at >= 60 * minutes
 
     def save(self, state: TrainingState, stopping: bool = False) -> None:
-        if (now := (state.position.epoch, state.position.step)) != self._saved:
+        epoch_and_step = state.position.epoch, state.position.step
+        if epoch_and_step != self._saved_epoch_and_step:
             checkpoint = state.checkpoint()
             ranks.on_first(lambda: checkpoint.write(self.folder, self.name))
-            self._saved_at, self._saved = time.monotonic(), now
+            self._saved_at = time.monotonic()
+            self._saved_epoch_and_step = epoch_and_step
         if stopping:
             log.info("Saved the %s stage after %s.", self.name, _place(state))
 

@@ -1,4 +1,4 @@
-"""All that training changes, so that a checkpoint of it goes on as if nothing had happened."""
+"""Holds all that training changes, so that a run resumes as if it had never stopped."""
 
 import copy
 import math
@@ -21,10 +21,10 @@ Figures = dict[str, float]
 class Position:
     examples: int
     epoch: int = 0
-    """How many are trained and validated."""
+    """This many epochs have been trained and validated."""
     step: int = 0
     best: Figures = field(default_factory=dict)
-    # Of the epoch under way:
+    # The remaining fields are totals of the epoch under way.
     sums: Figures = field(default_factory=dict)
     tokens: int = 0
     seconds: float = 0
@@ -32,7 +32,8 @@ class Position:
 
 class TrainingState:
     def __init__(self, model: Trainable[Any], settings: TrainSettings, examples: int) -> None:
-        self.model, self.settings = model, settings
+        self.model = model
+        self.settings = settings
         self.device = next(model.parameters()).device
         self.steps_per_epoch = math.ceil(examples / settings.batch_size)
         self.optimizer = make_optimizer(model, settings)
@@ -46,48 +47,73 @@ class TrainingState:
         _part_from_first_rank()
 
     def keep_as_best(self, figures: Figures) -> None:
-        self.position.best, self.best_weights = figures, copy.deepcopy(self.model.state_dict())
+        self.position.best = figures
+        self.best_weights = copy.deepcopy(self.model.state_dict())
 
     def checkpoint(self) -> Checkpoint:
-        moments = self.optimizer.state_dict()["state"]
         groups = {
             "weights": self.model.state_dict(),
             "best": self.best_weights,
-            "optimizer": {f"{at}/{x}": y for at, each in moments.items() for x, y in each.items()},
+            "optimizer": self._optimizer_tensors(),
             "epoch": {"order": torch.tensor(self.order, dtype=torch.int32)},
         }
         kinds = {"cpu", self.device.type}
-        for rank, states in enumerate(ranks.gathered({x: self._random_state(x) for x in kinds})):
+        random_states = {kind: self._random_state(kind) for kind in kinds}
+        for rank, states in enumerate(ranks.gathered(random_states)):
             groups[f"random-{rank}"] = states
         facts = {"position": asdict(self.position), "scaler": self.scaler.state_dict()}
         return Checkpoint(groups, facts)
 
     def restore(self, checkpoint: Checkpoint) -> None:
-        """The checkpoint may be from another device, or from another number of ranks."""
-        groups, position = checkpoint.groups, Position(**checkpoint.facts["position"])
-        if position.examples != (now := self.position.examples):
-            raise ValueError(f"it trained on {position.examples:,} examples, and now on {now:,}")
-        self.position, self.order = position, groups["epoch"]["order"].tolist()
+        """Loads a checkpoint, which may be from another device or another number of ranks."""
+        groups = checkpoint.groups
+        position = Position(**checkpoint.facts["position"])
+        examples = self.position.examples
+        if position.examples != examples:
+            raise ValueError(
+                f"it trained on {position.examples:,} examples, and now on {examples:,}"
+            )
+        self.position = position
+        self.order = groups["epoch"]["order"].tolist()
         self.model.load_state_dict(groups["weights"])
         self.best_weights = groups.get("best", {})
-        optimizer = self.optimizer.state_dict()
-        for key, tensor in groups.get("optimizer", {}).items():
-            at, name = key.split("/")
-            optimizer["state"].setdefault(int(at), {})[name] = tensor
-        self.optimizer.load_state_dict(optimizer)
+        self._restore_optimizer(groups.get("optimizer", {}))
         if checkpoint.facts["scaler"]:
             self.scaler.load_state_dict(checkpoint.facts["scaler"])
-        # Replayed, not stored, so that a schedule stretches when more epochs are asked for.
-        with warnings.catch_warnings(action="ignore"):  # Of steps before the optimiser's first.
-            for _ in range(position.step):
+        self._replay_schedule()
+        self._restore_random_states(groups)
+
+    def _optimizer_tensors(self) -> dict[str, Tensor]:
+        """Returns the optimiser's state under flat keys, such as `0/exp_avg`."""
+        tensors = {}
+        for parameter, moments in self.optimizer.state_dict()["state"].items():
+            for name, tensor in moments.items():
+                tensors[f"{parameter}/{name}"] = tensor
+        return tensors
+
+    def _restore_optimizer(self, tensors: dict[str, Tensor]) -> None:
+        optimizer = self.optimizer.state_dict()
+        for key, tensor in tensors.items():
+            parameter, name = key.split("/")
+            optimizer["state"].setdefault(int(parameter), {})[name] = tensor
+        self.optimizer.load_state_dict(optimizer)
+
+    def _replay_schedule(self) -> None:
+        """Replays the schedule's steps, so that it stretches when more epochs are asked for."""
+        # torch warns of a schedule that steps before its optimiser has.
+        with warnings.catch_warnings(action="ignore"):
+            for _ in range(self.position.step):
                 self.schedule.step()
-        own = groups.get(f"random-{ranks.rank()}")
-        for kind, state in (own or groups["random-0"]).items():
+
+    def _restore_random_states(self, groups: dict[str, dict[str, Tensor]]) -> None:
+        """Restores this rank's generators. A new rank derives its own from the first rank's."""
+        saved = groups.get(f"random-{ranks.rank()}")
+        for kind, state in (saved or groups["random-0"]).items():
             if kind == "cpu":
                 torch.set_rng_state(state)
             elif kind == self.device.type:
                 torch.get_device_module(kind).set_rng_state(state, self.device)
-        if not own:
+        if not saved:
             _part_from_first_rank()
 
     def _random_state(self, kind: str) -> Tensor:
@@ -98,6 +124,6 @@ class TrainingState:
 
 
 def _part_from_first_rank() -> None:
-    """Ranks start from one seed, and would otherwise drop out the same units."""
+    """Reseeds the other ranks, which would otherwise drop out the same units as the first."""
     if ranks.rank():
         torch.manual_seed(int(torch.randint(2**62, ())) + ranks.rank())

@@ -1,4 +1,4 @@
-"""Carrying an earlier run's weights over into a new model, for fine-tuning."""
+"""Carries an earlier run's weights over into a new model, for fine-tuning."""
 
 from collections.abc import Mapping
 
@@ -9,18 +9,24 @@ from phicap.errors import PhicapError, some
 from phicap.nn.tied_embedding import SCALE
 
 ATTENTION = {"attention", "patch_input"}
-POSITIONS = ".position.weight"  # It has a row for each word of the longest caption.
+POSITIONS = ".position.weight"  # This table has a row for each word of the longest caption.
 
 
 @torch.no_grad()
 def carry_over(model: nn.Module, weights: Mapping[str, Tensor], new_words: int) -> None:
-    """The new words' ids follow the old ones', and their rows keep their starting values."""
-    state, weights = model.state_dict(), dict(weights)
+    """Copies `weights` into `model`, whose vocabulary has `new_words` more words.
+
+    The new words' ids follow the old ones', and their rows keep their starting values.
+    """
+    state = model.state_dict()
+    weights = dict(weights)
     for name in state.keys() - weights.keys():  # Tied embeddings may be untied.
-        if (output := name.replace(".embedding.", ".output.")) in weights:
+        output = name.replace(".embedding.", ".output.")
+        if output in weights:
             weights[name] = SCALE * weights[output]
     # Attention only adds to a decoder's state, so it may be taken up or left behind.
-    unlike = [x for x in state.keys() ^ weights.keys() if not ATTENTION & set(x.split("."))]
+    unshared = state.keys() ^ weights.keys()
+    unlike = [name for name in unshared if ATTENTION.isdisjoint(name.split("."))]
     for name in state.keys() & weights.keys():
         new, old = state[name], weights[name]
         if new.shape == old.shape:
