@@ -1,4 +1,4 @@
-"""What a user may ask of a caption: that it includes phrases, or that there are several."""
+"""Handles a user's requests for captions that include given phrases, or for several captions."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
@@ -13,7 +13,7 @@ from phicap.text.caption import Caption
 from phicap.text.tokens import has_words, tokenize
 from phicap.utils.limits import MAX_CAPTIONS_OF_AN_IMAGE
 
-# Most of a beam's sentences share their phrases.
+# Most of a beam's sentences share their phrases, so it takes many to find a distinct one.
 BEAMS_PER_CAPTION = 12
 
 
@@ -25,9 +25,7 @@ def phrases_to_include(model: CaptionModel[Any], include: Iterable[str] | str) -
         )
     if empty := [text for text in given if not has_words(text)]:
         raise PhicapError(f"The phrase to include, {empty[0]!r}, has no word.")
-    spaced = {f" {' '.join(tokenize(text))} ": text for text in given}
-    # A phrase that lies inside another is included with it.
-    kept = tuple(spaced[x] for x in spaced if sum(x in y for y in spaced) == 1)
+    kept = _outermost(given)
     words = sum(len(model.vocabulary.tokenize.typed(text)) for text in kept)
     if words > model.max_included_words:
         raise PhicapError(
@@ -35,6 +33,17 @@ def phrases_to_include(model: CaptionModel[Any], include: Iterable[str] | str) -
             f"{model.max_included_words} at most."
         )
     return kept
+
+
+def _outermost(phrases: list[str]) -> tuple[str, ...]:
+    """Drops each phrase that lies inside another, since it is included with that one."""
+    # The spaces at both ends keep "a cat" from matching inside "a catalogue".
+    by_words = {f" {' '.join(tokenize(text))} ": text for text in phrases}
+    kept = []
+    for words, text in by_words.items():
+        if not any(words in other for other in by_words if other != words):
+            kept.append(text)
+    return tuple(kept)
 
 
 def require_count(count: int) -> None:
@@ -49,7 +58,7 @@ def with_alternatives(
     count: int,
     by_phrases: bool,
 ) -> list[Caption]:
-    """An image's first caption is the same whatever the count."""
+    """Gives each image up to `count` captions. The first is the same whatever the count."""
     firsts = list(map(next, generator.beams(images, options)))
     if count == 1:
         return firsts
@@ -63,12 +72,17 @@ def with_alternatives(
 
 
 def _novel(first: Caption, beam: Iterable[Caption], by_phrases: bool) -> Iterator[Caption]:
-    def parts(caption: Caption) -> set[str]:
-        return {x.text for x in caption.phrases} if by_phrases else set(caption.text.split())
+    """Yields the beam's captions that have a phrase, or a word, that no earlier one has."""
 
-    said, texts = parts(first), {first.text}
+    def parts(caption: Caption) -> set[str]:
+        if by_phrases:
+            return {phrase.text for phrase in caption.phrases}
+        return set(caption.text.split())
+
+    seen_parts = parts(first)
+    seen_texts = {first.text}
     for caption in beam:
-        if parts(caption) - said and caption.text not in texts:
-            said |= parts(caption)
-            texts.add(caption.text)
+        if parts(caption) - seen_parts and caption.text not in seen_texts:
+            seen_parts |= parts(caption)
+            seen_texts.add(caption.text)
             yield caption

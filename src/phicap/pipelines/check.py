@@ -1,11 +1,11 @@
-"""Checking any system's captions against their photos."""
+"""Checks any system's captions against their photos."""
 
 import logging
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import lru_cache
-from itertools import product
+from itertools import chain, product
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -27,7 +27,7 @@ from phicap.utils.limits import require_caption
 from phicap.utils.progress import in_batches
 
 Captioned = tuple[ImageSource, str]
-FEW_PHOTOS = 8  # These do without the cache, which a long job may be holding.
+FEW_PHOTOS = 8  # Up to this many photos skip the cache, which a long job may be holding.
 
 log = logging.getLogger(__name__)
 
@@ -35,17 +35,20 @@ log = logging.getLogger(__name__)
 def listed_photos(
     results: Path, folder: Path | None, keys: ResultsKeys
 ) -> tuple[list[Captioned], list[str]]:
-    """Each caption with its photo. Also returns the errors, for the photos that are missing."""
+    """Returns each caption of a results file with its photo, and an error for missing photos."""
     listed = read_results(results, keys).captions
     names = [result.file_name or str(result.image_id).strip() for result in listed]
     paths = photos_in(folder, names) if folder else photos_beside(results, names)
-    missing = list(dict.fromkeys(x for x, path in zip(names, paths, strict=True) if not path))
+    missing = list(dict.fromkeys(name for name, path in zip(names, paths, strict=True) if not path))
     where = f"in {folder}" if folder else "here. Name their folder with --images FOLDER"
     error = f"{len(missing):,} of the photos of {results} ({some(missing)}) are not {where}."
     if not any(paths):
         raise PhicapError(error)
-    both = zip(paths, listed, strict=True)
-    return [(path, x.caption) for path, x in both if path], [error] * bool(missing)
+    captions: list[Captioned] = [
+        (path, result.caption) for path, result in zip(paths, listed, strict=True) if path
+    ]
+    errors = [error] if missing else []
+    return captions, errors
 
 
 def captions_for(
@@ -57,7 +60,7 @@ def captions_for(
 ) -> tuple[list[Captioned], list[str], Mapping[str, Any]]:
     """Returns the captions of photos that came without any, the errors, and the detector's keys.
 
-    They are those that lie with the photos, unless there are none or a run is named to write them.
+    The captions are those that lie with the photos, unless there are none or a run is named.
     """
     files = [Path(photo) for photo in photos if isinstance(photo, str | PathLike)]
     found = {} if run else captions_beside(files, folders, keys)
@@ -69,9 +72,9 @@ def captions_for(
     lacking = []
     for photo in photos:
         is_file = isinstance(photo, str | PathLike)
-        own = found.get(Path(str(photo)), []) if is_file else []
-        captions += [(photo, text) for text in own]
-        if not own:
+        texts = found.get(Path(str(photo)), []) if is_file else []
+        captions += [(photo, text) for text in texts]
+        if not texts:
             lacking.append(str(photo) if is_file else "an image without a file")
     errors = [f"{line}." for line in problem("Photos without a caption, not checked", lacking)]
     return captions, errors, overrides
@@ -83,10 +86,16 @@ def _written_captions(
     """Returns each photo with the caption that a run writes, and the errors."""
     from phicap.inference.captioner import Captioner
 
-    sources = (x for batch in in_batches(photos, 1, "captioning", "images") for x in batch)
-    both = list(zip(Captioner.load(run, overrides).stream(sources), photos, strict=True))
-    errors = [str(result) for result, _ in both if isinstance(result, ImageError)]
-    return [(photo, x.text) for x, photo in both if not isinstance(x, ImageError)], errors
+    sources = chain.from_iterable(in_batches(photos, 1, "captioning", "images"))
+    results = Captioner.load(run, overrides).stream(sources)
+    captions = []
+    errors = []
+    for result, photo in zip(results, photos, strict=True):
+        if isinstance(result, ImageError):
+            errors.append(str(result))
+        else:
+            captions.append((photo, result.text))
+    return captions, errors
 
 
 def check_given(
@@ -97,25 +106,23 @@ def check_given(
     keys: Mapping[str, Any],
     results_keys: ResultsKeys,
 ) -> list[CheckedCaption]:
-    """For Python's callers, to whom a photo that cannot be read is an exception."""
-    photos, errors = list(map(read_once, as_sources(source))), list[str]()
-    captions: list[Captioned]
+    """Checks captions for a caller in Python, raising an error at a photo that cannot be read."""
+    photos = list(map(read_once, as_sources(source)))
+    errors: list[str] = []
     if run and (texts or folder):
         raise PhicapError("Give captions, or a run to write them, but not both.")
     if texts is not None:
-        if 1 not in (len(photos), len(texts)) and len(photos) != len(texts):
-            raise PhicapError(f"There are {len(photos):,} photos and {len(texts):,} captions.")
-        is_paired = len(photos) == len(texts)
-        captions = list(zip(photos, texts, strict=True) if is_paired else product(photos, texts))
+        captions = _paired(photos, texts)
     elif folder or is_results_file(source):
         captions, errors = listed_photos(Path(source), folder, results_keys)
     else:
-        folders = [Path(x) for x in photos if isinstance(x, str | PathLike) and Path(x).is_dir()]
+        paths = [Path(photo) for photo in photos if isinstance(photo, str | PathLike)]
+        folders = [path for path in paths if path.is_dir()]
         if len(folders) == len(photos):
-            photos = [folder / name for folder in folders for name in images_in(folder)]
+            photos = list(_photos_inside(folders))
         captions, errors, keys = captions_for(photos, folders, run, keys, results_keys)
-    for error in errors:
-        raise ImageError(error)
+    if errors:
+        raise ImageError(errors[0])
     checked = []
     for result in check_all(captions, keys):
         if isinstance(result, PhicapError):
@@ -124,29 +131,48 @@ def check_given(
     return checked
 
 
+def _paired(photos: Sequence[ImageSource], texts: list[str]) -> list[Captioned]:
+    """Pairs photos and captions in order. A single one of either goes with all of the other."""
+    if len(photos) == len(texts):
+        return list(zip(photos, texts, strict=True))
+    if len(photos) == 1 or len(texts) == 1:
+        return list(product(photos, texts))
+    raise PhicapError(f"There are {len(photos):,} photos and {len(texts):,} captions.")
+
+
+def _photos_inside(folders: Iterable[Path]) -> Iterator[Path]:
+    for folder in folders:
+        for name in images_in(folder):
+            yield folder / name
+
+
 def is_results_file(source: object) -> bool:
     return isinstance(source, str | PathLike) and Path(source).suffix.lower() in SUFFIXES
 
 
 def _for_detector(overrides: Mapping[str, Any]) -> dict[str, Any]:
-    """Where a run writes the captions, the other keys are that run's."""
+    """Keeps only `device`. Where a run writes the captions, the other keys are that run's."""
     return {key: value for key, value in overrides.items() if key == "device"}
 
 
 def check_all(
     captions: Sequence[Captioned], overrides: Mapping[str, Any]
 ) -> Iterator[CheckedCaption | PhicapError]:
-    """In order. Many files go through the cache, so a job that is stopped loses little."""
+    """Yields each caption's result or error, in order.
+
+    More than a few files go through the cache, so a job that is stopped loses little.
+    """
     for _, caption in captions:
         require_caption(caption, "check")
     require_english([caption for _, caption in captions], "`check`", TRANSLATE)
-    checker = _checker(tuple((key, x and str(x)) for key, x in sorted(overrides.items())))
-    files = dict.fromkeys(x for x, _ in captions if isinstance(x, str | PathLike))
+    hashable = tuple((key, value and str(value)) for key, value in sorted(overrides.items()))
+    checker = _checker(hashable)
+    files = dict.fromkeys(photo for photo, _ in captions if isinstance(photo, str | PathLike))
     sizes = dict(_readable(files if len(files) > FEW_PHOTOS else ()))
-    places = {file: at for at, file in enumerate(sizes)}
+    places = {file: place for place, file in enumerate(sizes)}
     cached = checker.store.maps(list(map(Path, places))) if places else None
 
-    def seen(source: ImageSource) -> tuple[Tensor, tuple[int, int]]:
+    def map_and_size(source: ImageSource) -> tuple[Tensor, tuple[int, int]]:
         if cached and isinstance(source, str | PathLike) and source in places:
             return cached[[places[source]]][0], sizes[source]
         image, size = open_reduced(source, checker.detector.least_side)
@@ -164,7 +190,8 @@ def check_all(
                 continue
             try:
                 if source is not last:
-                    (map_CHW, size), last = seen(source), source
+                    map_CHW, size = map_and_size(source)
+                    last = source
             except ImageError as error:
                 yield error
                 continue
@@ -172,7 +199,7 @@ def check_all(
 
 
 def _readable(files: Iterable[File]) -> Iterator[tuple[File, tuple[int, int]]]:
-    """Each with its size. The others are named when their turn comes."""
+    """Yields each readable file with its size. The others are reported when their turn comes."""
     for file in files:
         with suppress(ImageError):
             yield file, open_reduced(file, 1)[1]
@@ -180,5 +207,5 @@ def _readable(files: Iterable[File]) -> Iterator[tuple[File, tuple[int, int]]]:
 
 @lru_cache(maxsize=1)
 def _checker(overrides: tuple[tuple[str, Any], ...]) -> Checker:
-    """Kept, so that a loop over `phicap.check` loads the detector once."""
+    """Loads a checker and keeps it, so that a loop over `phicap.check` loads the detector once."""
     return Checker.load(dict(overrides))

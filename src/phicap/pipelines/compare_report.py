@@ -1,4 +1,4 @@
-"""Gathering what `compare --report` shows beside the table."""
+"""Gathers what `compare --report` shows beside the table."""
 
 import logging
 from collections.abc import Iterator, Sequence
@@ -28,8 +28,8 @@ def write_reports(
     matches: Sequence[Matched],
     known: References,
 ) -> None:
-    """`statistics` are by row and seed, and `matches` are in that order."""
-    histories = [[_history(Path(source)) for source in row.sources] for row in table.rows]
+    """Writes the page and the curves. `statistics` and `matches` are by row, and then by seed."""
+    histories = [_histories(row.sources) for row in table.rows]
     if curves:
         save_curves(curves, [row.name for row in table.rows], histories)
         log.info("Wrote %s.", curves)
@@ -38,27 +38,44 @@ def write_reports(
         log.info("Wrote %s.", page)
 
 
+def _histories(sources: Sequence[str]) -> list[list[dict[str, Any]]]:
+    return [_history(Path(source)) for source in sources]
+
+
 def _history(source: Path) -> list[dict[str, Any]]:
-    """The model's epochs, and then the self-critical ones, whose loss is of another kind."""
+    """Returns the model's epochs, then the self-critical ones, whose loss is of another kind."""
     epochs = RunFolder(source).history() if (source / HISTORY).is_file() else []
-    first = [epoch for epoch in epochs if epoch.get("stage") == "model"]
-    return first + [
-        {"epoch": len(first) + epoch["epoch"], "val_cider": epoch["val_cider"]}
+    model_epochs = [epoch for epoch in epochs if epoch.get("stage") == "model"]
+    self_critical_epochs = [
+        {"epoch": len(model_epochs) + epoch["epoch"], "val_cider": epoch["val_cider"]}
         for epoch in epochs
         if epoch.get("stage") == SELF_CRITICAL
     ]
+    return model_epochs + self_critical_epochs
 
 
 def _differences(
     statistics: Sequence[Sequence[Statistics]], matches: Sequence[Matched], known: References
 ) -> Iterator[Difference]:
+    """Yields the images on which the rows' CIDEr-D differs most, or the seeds' in a lone row."""
     if not statistics[0][0].overlaps:
         return
-    ciders = [100 * np.array([seed.cider for seed in row]) for row in statistics]
-    gaps = np.ptp([row.mean(axis=0) for row in ciders] if len(ciders) > 1 else ciders[0], axis=0)
+    ciders = [_ciders(row) for row in statistics]
+    compared = [row.mean(axis=0) for row in ciders] if len(ciders) > 1 else ciders[0]
+    gaps = np.ptp(compared, axis=0)
+    widest = np.argsort(-gaps, kind="stable")[: min(IMAGES, np.count_nonzero(gaps))]
     places = list(matches[0].captions)
     names = short_paths(known.images[place].name for place in places)
-    for at in np.argsort(-gaps, kind="stable")[: min(IMAGES, np.count_nonzero(gaps))]:
-        image, texts = known.images[places[at]], (x.captions[places[at]] for x in matches)
-        captions = [[(next(texts), float(cider)) for cider in row[:, at]] for row in ciders]
-        yield Difference(names[at], image.path, image.captions, captions)
+    for column in widest:
+        place = places[column]
+        image = known.images[place]
+        texts = iter([matched.captions[place] for matched in matches])
+        captions = []
+        for row in ciders:
+            captions.append([(next(texts), float(cider)) for cider in row[:, column]])
+        yield Difference(names[column], image.path, image.captions, captions)
+
+
+def _ciders(seeds: Sequence[Statistics]) -> np.ndarray:
+    """Returns CIDEr-D in percent, with a row for each seed and a column for each image."""
+    return 100 * np.array([seed.cider for seed in seeds])

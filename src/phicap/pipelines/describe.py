@@ -1,4 +1,4 @@
-"""What a data set holds and what is wrong with it, without opening a model."""
+"""Describes what a data set holds and what is wrong with it, without opening a model."""
 
 import os
 from collections import Counter, defaultdict
@@ -38,37 +38,56 @@ def training_vocabulary(
 
 
 def describe(config: Mapping[str, Any], open_photos: bool = True) -> dict[str, Any]:
-    data, text = parse_settings(DataSettings, config["data"], "data"), config["text"]
+    data = parse_settings(DataSettings, config["data"], "data")
     captions = load_captions(data, open_photos)
     texts = {split: captions.captions(split) for split in captions.splits}
-    if text["min_count"] == "auto":
-        text = text | {"min_count": sized_settings(len(texts["train"]), 0)["text.min_count"]}
-    settings = parse_settings(TextSettings, text, "text")
-    min_count, tokenize = settings.min_count, settings.tokenize
-    counts = {x: Counter(chain.from_iterable(map(tokenize, each))) for x, each in texts.items()}
-    known = {word for word, count in counts["train"].items() if count >= min_count}
+    settings = _text_settings(config["text"], len(texts["train"]))
+    counts = {split: _word_counts(texts[split], settings) for split in texts}
+    known = {word for word, count in counts["train"].items() if count >= settings.min_count}
     return {
         "source": str(captions.source),
         "files": list(captions.files),
-        "first_pairs": [{"image": str(x), "caption": y} for x, y in captions.first_pairs],
+        "first_pairs": [
+            {"image": str(image), "caption": text} for image, text in captions.first_pairs
+        ],
         "split_by": captions.split_by,
         "splits": {
             split: {"images": len(images), "captions": len(texts[split])}
             for split, images in captions.splits.items()
         },
         "vocabulary": len(known),
-        "min_count": min_count,
-        "unknown_words": {split: _unknown_share(each, known) for split, each in counts.items()},
-        "problems": [
-            *([] if captions.comparable else [NOT_STANDARD]),
-            *captions.problems,
-            *problem("Splits without images", [x for x, y in captions.splits.items() if not y]),
-            *(_of_features(data.features, captions) if data.features else []),
-            *([] if data.features else _of_photos(captions, open_photos)),
-            *_of_captions(captions),
-            *filter(None, [unfit(data.score_tokenizer, texts["train"] or texts["test"])]),
-        ],
+        "min_count": settings.min_count,
+        "unknown_words": {split: _unknown_share(counts[split], known) for split in counts},
+        "problems": _problems(captions, data, texts["train"] or texts["test"], open_photos),
     }
+
+
+def _text_settings(values: dict[str, Any], training_captions: int) -> TextSettings:
+    if values["min_count"] == "auto":
+        values = values | {"min_count": sized_settings(training_captions, 0)["text.min_count"]}
+    return parse_settings(TextSettings, values, "text")
+
+
+def _word_counts(texts: Sequence[str], settings: TextSettings) -> Counter[str]:
+    return Counter(chain.from_iterable(map(settings.tokenize, texts)))
+
+
+def _problems(
+    captions: CaptionSet, data: DataSettings, texts: list[str], open_photos: bool
+) -> list[str]:
+    """Lists what is wrong with a data set. The score's tokenizer is tried on `texts`."""
+    problems = [] if captions.comparable else [NOT_STANDARD]
+    problems += captions.problems
+    empty_splits = [split for split, images in captions.splits.items() if not images]
+    problems += problem("Splits without images", empty_splits)
+    if data.features:
+        problems += _feature_problems(data.features, captions)
+    else:
+        problems += _photo_problems(captions, open_photos)
+    problems += _caption_problems(captions)
+    if warning := unfit(data.score_tokenizer, texts):
+        problems.append(warning)
+    return problems
 
 
 def _unknown_share(counts: Counter[str], known: set[str]) -> float | None:
@@ -76,7 +95,7 @@ def _unknown_share(counts: Counter[str], known: set[str]) -> float | None:
     return 100 * unknown / counts.total() if counts else None
 
 
-def _of_features(path: Path, captions: CaptionSet) -> list[str]:
+def _feature_problems(path: Path, captions: CaptionSet) -> list[str]:
     try:
         open_features(path, captions).table(captions.images)
     except PhicapError as error:
@@ -84,46 +103,63 @@ def _of_features(path: Path, captions: CaptionSet) -> list[str]:
     return []
 
 
-def _of_photos(captions: CaptionSet, open_photos: bool) -> list[str]:
-    splits = {image.path: split for split, images in captions.splits.items() for image in images}
-    missing = {path for path in splits if not os.path.isfile(path)}
-    unreadable: list[str] = []
-    copies = defaultdict(list)
-    present = [path for path in splits if path not in missing] if open_photos else []
-    with ThreadPoolExecutor(min(READERS, allowed_cpus())) as pool:
-        for batch in in_batches(present, 100, "opening photos", "photos"):
-            unreadable += filter(None, pool.map(_examined, batch))
-    for path, group in zip(present, copy_groups(identify(present)), strict=True):
-        copies[group].append(path)
-    leaks = [_equal(x) for x in copies.values() if len({splits[path] for path in x}) > 1]
+def _photo_problems(captions: CaptionSet, open_photos: bool) -> list[str]:
+    split_of = {}
+    for split, images in captions.splits.items():
+        for image in images:
+            split_of[image.path] = split
+    missing = {path for path in split_of if not os.path.isfile(path)}
+    present = [path for path in split_of if path not in missing] if open_photos else []
     return [
-        *problem("Image files that are missing", [str(x) for x in splits if x in missing]),
-        *problem("Image files that are unreadable", unreadable),
-        *problem("Photos with a copy in another split", leaks),
+        *problem(
+            "Image files that are missing", [str(path) for path in split_of if path in missing]
+        ),
+        *problem("Image files that are unreadable", _unreadable(present)),
+        *problem("Photos with a copy in another split", _leaks(present, split_of)),
     ]
 
 
-def _examined(path: Path) -> str | None:
-    """Says why a photo is unreadable, if it is."""
+def _unreadable(paths: list[Path]) -> list[str]:
+    """Opens every photo, and names those that cannot be read, each with the cause."""
+    unreadable: list[str] = []
+    with ThreadPoolExecutor(min(READERS, allowed_cpus())) as pool:
+        for batch in in_batches(paths, 100, "opening photos", "photos"):
+            unreadable += filter(None, pool.map(_why_unreadable, batch))
+    return unreadable
+
+
+def _why_unreadable(path: Path) -> str | None:
     try:
         check_image(path)
     except ImageError as error:
-        return f"{path} ({str(error).removeprefix(f'Cannot read {path}: ').rstrip('.')})"
+        cause = str(error).removeprefix(f"Cannot read {path}: ").rstrip(".")
+        return f"{path} ({cause})"
     return None
 
 
-def _equal(paths: Sequence[Path]) -> str:
-    return " = ".join(map(str, paths[:3]))
+def _leaks(paths: list[Path], split_of: Mapping[Path, str]) -> list[str]:
+    """Names each group of copies that lies in more than one split, as `a.jpg = b.jpg`."""
+    copies = defaultdict(list)
+    for path, group in zip(paths, copy_groups(identify(paths)), strict=True):
+        copies[group].append(path)
+    leaks = []
+    for same_photo in copies.values():
+        if len({split_of[path] for path in same_photo}) > 1:
+            leaks.append(" = ".join(map(str, same_photo[:3])))
+    return leaks
 
 
-def _of_captions(captions: CaptionSet) -> list[str]:
-    repeating, owners = [], Counter[str]()
+def _caption_problems(captions: CaptionSet) -> list[str]:
+    repeating = []
+    images_with = Counter[str]()
     for image in captions.images:
         distinct = {" ".join(text.lower().rstrip(" .").split()) for text in image.captions}
-        owners.update(distinct)
+        images_with.update(distinct)
         if len(distinct) < len(image.captions):
             repeating.append(image.name)
-    shared = sorted(((n, text) for text, n in owners.items() if n > 1), reverse=True)
+    shared = sorted(
+        ((count, text) for text, count in images_with.items() if count > 1), reverse=True
+    )
     texts = captions.captions("train")
     sample = texts[:: 1 + len(texts) // CAPTIONS_CHUNKED]
     warning = few_phrases(BuiltinChunker(ChunkerSettings(name="builtin")).chunk(sample))

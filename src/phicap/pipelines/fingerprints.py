@@ -1,4 +1,4 @@
-"""Telling, by content, whether a run is given what it had, and whether it has seen an image."""
+"""Tells, by content, whether a run is given what it had, and whether it has seen an image."""
 
 import hashlib
 import os
@@ -17,16 +17,18 @@ from phicap.utils.files import cache_key
 
 
 class Fingerprints:
-    """Of what a model reads of each image, beside its name and captions."""
+    """Digests what a model reads of each image, beside its name and captions."""
 
     def __init__(self, captions: CaptionSet, data: DataSettings, model: ModelSettings) -> None:
         path = data.features if "features" in model.needs else None
-        self.captions, self.file = captions, open_features(path, captions) if path else None
+        self.captions = captions
+        self.file = open_features(path, captions) if path else None
         self._phrases = data.phrases if "regions" in model.needs else None
         self._reads_photos = not self._phrases and (path is None or model.needs != {"features"})
 
     def of_split(self, split: str) -> dict[str, str]:
-        images, found = self.captions.splits[split], {}
+        images = self.captions.splits[split]
+        found = {}
         if self._reads_photos:
             found["photos"] = cache_key(_photos(images))
         if self.file:
@@ -53,16 +55,20 @@ class Fingerprints:
 
 
 def _photos(images: Sequence[CaptionedImage]) -> list[str]:
-    """A photo that is not there has an empty digest."""
+    """Returns each photo's digest, which is empty if the photo is not there."""
     present = [image.path for image in images if os.path.isfile(image.path)]
     keys = dict(zip(present, photo_keys(present), strict=True))
     return [keys.get(image.path, b"")[:DIGEST_BYTES].hex() for image in images]
 
 
 def _features(file: FeatureFile, images: Sequence[CaptionedImage]) -> list[str]:
+    """Returns the digest of each image's features. All are empty if the file lacks any."""
+    if not images:
+        return []
     try:
-        matrix, rows = file.table(images) if images else ((), ())
-    except PhicapError:  # Training needs none of the test split's. Whoever does need them is told.
+        matrix, rows = file.table(images)
+    except PhicapError:
+        # Training needs no features of the test split. A command that does need them says so.
         return [""] * len(images)
     vectors = (matrix[row].astype("<f4").tobytes() for row in rows)
-    return [hashlib.blake2b(x, digest_size=DIGEST_BYTES).hexdigest() for x in vectors]
+    return [hashlib.blake2b(vector, digest_size=DIGEST_BYTES).hexdigest() for vector in vectors]

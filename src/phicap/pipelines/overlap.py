@@ -1,4 +1,4 @@
-"""The figures that go with a score on photos that the model has learned from."""
+"""Adds the figures that go with a score on photos that the model has learned from."""
 
 import logging
 from collections.abc import Sequence
@@ -17,13 +17,13 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class Written:
-    """A system's captions of some images."""
+    """Holds a system's captions of some images."""
 
     images: Sequence[CaptionedImage]
     texts: Sequence[str]
     alternatives: Texts
     is_trained_on: Sequence[bool] | None
-    """For each image, whether the system had learned from it. None if that is not known."""
+    """This says of each image whether the system had learned from it, or is None if unknown."""
 
 
 def with_overlap(
@@ -37,7 +37,10 @@ def with_overlap(
         return figures | {OVERLAP: 0}
     log.warning(
         "%d of the %d %s images were trained on, so the scores are too high: %s.",
-        *(len(names), len(written.images), split, some(names)),
+        len(names),
+        len(written.images),
+        split,
+        some(names),
     )
     signature = signature_with_overlap(figures["signature"], len(names))
     figures = figures | {OVERLAP: len(names), "signature": signature}

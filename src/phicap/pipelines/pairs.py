@@ -1,4 +1,4 @@
-"""From captions to the pairs that a model learns (phi-LSTM paper, sections V and VI-C)."""
+"""Turns captions into the pairs that a model learns (phi-LSTM paper, sections V and VI-C)."""
 
 import logging
 import math
@@ -22,23 +22,30 @@ def caption_pairs(
     tokenize = model.vocabulary.tokenize
     if chunker:
         pairs = cached_pairs(chunker, texts)
-        for at, each in enumerate(texts):
-            if tokenize.name != "alphanumeric" and (tokens := tokenize(each)) != pairs[at].tokens:
-                pairs[at] = pairs[at].retokenized(tokens, tokenize.widths(each))
+        if tokenize.name != "alphanumeric":
+            for index, caption in enumerate(texts):
+                tokens = tokenize(caption)
+                if tokens != pairs[index].tokens:
+                    pairs[index] = pairs[index].retokenized(tokens, tokenize.widths(caption))
     else:
-        pairs = [Pair.from_spans(list(map(intern, tokenize(each)))) for each in texts]
+        pairs = [Pair.from_spans(list(map(intern, tokenize(caption)))) for caption in texts]
     if model.has_own_tokenizer:
-        return [Pair(pair.units, each) for pair, each in zip(pairs, texts, strict=True)]
+        return [Pair(pair.units, caption) for pair, caption in zip(pairs, texts, strict=True)]
     if text.rare_words == "drop":
         return [pair.keeping(model.vocabulary.__contains__) for pair in pairs]
     return pairs
 
 
 def warn_of_unusual(pairs: list[Pair], model: CaptionModel[Any]) -> None:
-    if model.reads_phrases and (warning := few_phrases(pairs)):
+    warning = few_phrases(pairs) if model.reads_phrases else None
+    if warning:
         log.warning("%s.", warning)
     longest = getattr(model.settings, "max_length", math.inf)
-    if (cut := sum(len(pair.units) > longest for pair in pairs) / len(pairs)) > MOST_CUT:
+    too_long = [pair for pair in pairs if len(pair.units) > longest]
+    share_cut = len(too_long) / len(pairs)
+    if share_cut > MOST_CUT:
         log.warning(
-            "%.0f%% of the captions lose their end at model.max_length=%d.", 100 * cut, longest
+            "%.0f%% of the captions lose their end at model.max_length=%d.",
+            100 * share_cut,
+            longest,
         )

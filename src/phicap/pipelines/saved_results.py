@@ -1,4 +1,4 @@
-"""Writing a run's captions and scores, without losing what an earlier `eval` saved of them."""
+"""Writes a run's captions and scores, without losing what an earlier `eval` saved of them."""
 
 import logging
 from collections.abc import Mapping
@@ -12,7 +12,7 @@ from phicap.runs.folder import RunFolder
 from phicap.utils.files import read_json, write_json
 
 Records = list[dict[str, Any]]
-# A signature's parts that name a scorer of the same keys, so that one takes the other's place.
+# These parts of a signature name scorers of the same keys, so one takes the other's place.
 IMAGE_SCORERS = {"image_score", "clipscore"}
 
 log = logging.getLogger(__name__)
@@ -21,10 +21,11 @@ log = logging.getLogger(__name__)
 def save_results(
     folder: RunFolder, name: str, written: Written, metrics: Mapping[str, Any]
 ) -> None:
-    """If the captions are those that are saved already, their other scores stay."""
+    """Saves captions and scores. If the captions are saved already, their other scores stay."""
     records = results_records(written)
     metrics_file = folder.path / f"metrics-{name}.json"
-    with suppress(PhicapError, LookupError, TypeError, AttributeError):  # Missing or damaged.
+    # Earlier files that are missing or damaged have nothing to keep.
+    with suppress(PhicapError, LookupError, TypeError, AttributeError):
         earlier = read_json(folder.captions(name))
         if plain_records(earlier) == plain_records(records):
             metrics = _merged(read_json(metrics_file), metrics)
@@ -38,18 +39,18 @@ def save_results(
 def results_records(written: Written) -> Records:
     """Returns COCO's results format, with the further keys that `score` and `compare` read."""
     records: Records = []
-    for at, (image, text) in enumerate(zip(written.images, written.texts, strict=True)):
+    for index, (image, text) in enumerate(zip(written.images, written.texts, strict=True)):
         record: dict[str, Any] = {"image_id": image.image_id, "caption": text}
-        if written.alternatives and written.alternatives[at]:
-            record["alternatives"] = written.alternatives[at]
-        if written.is_trained_on and written.is_trained_on[at]:
+        if written.alternatives and written.alternatives[index]:
+            record["alternatives"] = written.alternatives[index]
+        if written.is_trained_on and written.is_trained_on[index]:
             record["trained_on"] = True
         records.append(record)
     return records
 
 
 def plain_records(records: Records) -> Records:
-    return [{key: record[key] for key in ("image_id", "caption")} for record in records]
+    return [{"image_id": record["image_id"], "caption": record["caption"]} for record in records]
 
 
 def _merged(earlier: Mapping[str, Any], now: Mapping[str, Any]) -> dict[str, Any]:

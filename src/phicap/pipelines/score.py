@@ -1,4 +1,4 @@
-"""Scoring any system's results file."""
+"""Scores any system's results file."""
 
 import logging
 from typing import Any
@@ -50,9 +50,15 @@ def match(results: Results, references: References) -> Matched:
     if names := matched.unmatched:
         log.warning(
             "%s: results with no reference, which are left out (%d): %s.",
-            *(results.path, len(names), some(names)),
+            results.path,
+            len(names),
+            some(names),
         )
-    empty = [references.images[at].name for at, x in matched.captions.items() if not has_words(x)]
+    empty = [
+        references.images[place].name
+        for place, text in matched.captions.items()
+        if not has_words(text)
+    ]
     for line in problem("Results that are empty, and are scored as such", empty):
         log.warning("%s: %s.", results.path, line)
     return matched

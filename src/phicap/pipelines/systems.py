@@ -1,10 +1,12 @@
-"""What `compare` is given, gathered into rows with short names."""
+"""Gathers what `compare` is given into rows with short names."""
 
 import json
 import logging
 import os
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -21,9 +23,9 @@ log = logging.getLogger(__name__)
 class System:
     source: Path
     results: Path | None
-    """None for a model from elsewhere, which has yet to caption the images."""
+    """The results file is None for a model from elsewhere, which has yet to caption the images."""
     settings: dict[str, Any] | None
-    """A run's config without its seed."""
+    """These are a run's settings without its seed. Other systems have None."""
 
     @property
     def model(self) -> Path:
@@ -33,35 +35,52 @@ class System:
 def find_systems(
     named: Sequence[str | Path], split: str | None
 ) -> tuple[list[list[System]], str | None, bool]:
-    """Runs that differ only in their seed share a group. Also the split, and if all were whole."""
+    """Returns the systems in groups, the split to compare on, and whether all runs had finished.
+
+    Runs that differ only in their seed share a group.
+    """
     models = [Path(name) for name in named if names_a_model(name) and not _is_results(name)]
-    found = list(
-        {path.resolve(): path for name in named for path in _expand(Path(name), models)}.values()
-    )
+    found = _distinct_paths(named, models)
     runs = [path for path in found if path not in models and path.is_dir()]
-    if unfinished := [path for path in runs if not RunFolder(path).finished]:
+    unfinished = [path for path in runs if not RunFolder(path).finished]
+    if unfinished:
         log.warning("Unfinished runs are left out: %s.", some(list(map(str, unfinished))))
-    if not (sources := [path for path in found if path not in unfinished]):
+    sources = [path for path in found if path not in unfinished]
+    if not sources:
         raise PhicapError("There is no finished run to compare.")
     if runs and not split:
-        scored = (RunFolder(run).captions("test").exists() for run in runs if run in sources)
-        log.info(
-            "Taking the runs' captions of the %s split.", split := "test" if all(scored) else "val"
-        )
+        split = _default_split([run for run in runs if run in sources])
     groups: dict[str, list[System]] = {}
     for path in sources:
-        system = (
-            _of_run(path, str(split))
-            if path in runs
-            else System(path, None if path in models else path, None)
-        )
+        if path in runs:
+            system = _run_as_system(path, str(split))
+        elif path in models:
+            system = System(path, results=None, settings=None)
+        else:
+            system = System(path, results=path, settings=None)
         key = system.source if system.settings is None else sorted(system.settings.items())
         groups.setdefault(repr(key), []).append(system)
     return list(map(_distinct_seeds, groups.values())), split, not unfinished
 
 
+def _distinct_paths(named: Sequence[str | Path], models: list[Path]) -> list[Path]:
+    """Lists what is named, with sweeps expanded to their runs, and with nothing twice."""
+    by_real_path = {}
+    for name in named:
+        for path in _expand(Path(name), models):
+            by_real_path[path.resolve()] = path
+    return list(by_real_path.values())
+
+
+def _default_split(runs: list[Path]) -> str:
+    all_tested = all(RunFolder(run).captions("test").exists() for run in runs)
+    split = "test" if all_tested else "val"
+    log.info("Taking the runs' captions of the %s split.", split)
+    return split
+
+
 def _distinct_seeds(group: list[System]) -> list[System]:
-    """A copy of a run, or a rerun of its seed, would make the row look surer than it is."""
+    """Drops copies of a run and reruns of a seed, which would make a row look surer than it is."""
     if len(group) == 1:
         return group
     kept = []
@@ -71,7 +90,8 @@ def _distinct_seeds(group: list[System]) -> list[System]:
         marks = [tuple(member.config()["seed"] for member in run.members())]
         if all((member.path / WEIGHTS).exists() for member in run.kept.members()):
             marks.append(tuple(run.weights_checksums()))
-        if first := next((firsts[mark] for mark in marks if mark in firsts), None):
+        first = next((firsts[mark] for mark in marks if mark in firsts), None)
+        if first:
             log.warning("%s has the seed or weights of %s, and is left out.", run.path, first)
         else:
             firsts |= dict.fromkeys(marks, run.path)
@@ -91,7 +111,7 @@ def _expand(path: Path, models: list[Path]) -> list[Path]:
     return runs_in(path)
 
 
-def _of_run(path: Path, split: str) -> System:
+def _run_as_system(path: Path, split: str) -> System:
     run = RunFolder(path)
     if not run.captions(split).exists():
         raise PhicapError(
@@ -102,40 +122,68 @@ def _of_run(path: Path, split: str) -> System:
     settings: dict[str, Any] = {"ensemble": len(configs)}
     for key in configs[0]:
         if key not in ("seed", *PLACE_KEYS):
-            users = configs[:1] if key.startswith("search.") else configs  # They search as one.
-            values = list({repr(config.get(key)): config.get(key) for config in users}.values())
+            # An ensemble searches as one model, with its first member's settings.
+            relevant = configs[:1] if key.startswith("search.") else configs
+            distinct = {repr(config.get(key)): config.get(key) for config in relevant}
+            values = list(distinct.values())
             settings[key] = values[0] if len(values) == 1 else ",".join(short_paths(values))
     return System(path, run.captions(split), settings)
 
 
 def differences(groups: Sequence[list[System]]) -> list[dict[str, Any]]:
-    """A key that only one model has is no difference: the model's name says it."""
+    """Returns the settings in which each group differs from another.
+
+    A key that only one model has is no difference, because the model's name says it.
+    """
     configs = [group[0].settings or {} for group in groups]
-    return [
-        {x: y for x, y in config.items() if any(other.get(x, y) != y for other in configs)}
-        for config in configs
-    ]
+
+    def differs(key: str, value: Any) -> bool:
+        return any(other.get(key, value) != value for other in configs)
+
+    differing = []
+    for config in configs:
+        differing.append({key: value for key, value in config.items() if differs(key, value)})
+    return differing
 
 
 def row_names(groups: Sequence[list[System]]) -> Iterator[str]:
-    """By as few keys as tell the runs apart. The choices of model and so on lead, as typed."""
+    """Names each row by its settings, or by its path if no setting tells it apart."""
+    for by_settings, by_path in zip(
+        _names_by_settings(groups), _names_by_path(groups), strict=True
+    ):
+        yield by_settings or by_path
+
+
+def _names_by_settings(groups: Sequence[list[System]]) -> list[str]:
+    """Names the rows by as few overrides as tell them apart, with choices like `model=` first."""
     differing = differences(groups)
-    names, keys = [""] * len(groups), dict.fromkeys(key for each in differing for key in each)
+    names = [""] * len(groups)
+    keys = dict.fromkeys(chain.from_iterable(differing))
     for key in sorted(keys, key=lambda key: (key != "model.name", not key.endswith(".name"))):
-        values = short_paths(_as_typed(each.get(key)) for each in differing)
+        values = short_paths(_as_typed(settings.get(key)) for settings in differing)
         typed = [
-            f"{key.removesuffix('.name')}={value}" if key in each else ""
-            for each, value in zip(differing, values, strict=True)
+            f"{key.removesuffix('.name')}={value}" if key in settings else ""
+            for settings, value in zip(differing, values, strict=True)
         ]
-        both = {(name, text) for name, text in zip(names, typed, strict=True) if text}
-        if len(both) > len(dict(both)):  # It parts rows that have one name so far.
+        with_key = {(name, text) for name, text in zip(names, typed, strict=True) if text}
+        without_key = {name for name, _ in with_key}
+        if len(with_key) > len(without_key):  # The key parts rows that share a name so far.
             names = [f"{name} {text}".strip() for name, text in zip(names, typed, strict=True)]
-    paths = [Path(os.path.commonpath([x.source.absolute() for x in group])) for group in groups]
+    return names
+
+
+def _names_by_path(groups: Sequence[list[System]]) -> Iterator[str]:
+    """Names each row after its folder or file, with more of the path where that says too little."""
+    paths = [_common_path(group) for group in groups]
     sources = short_paths(group[0].source for group in groups)
-    for name, path, source in zip(names, paths, sources, strict=True):
-        is_unique = sum(other.name == path.name for other in paths) == 1
-        own = path.name if is_unique and not path.name.isdigit() else source
-        yield name or own
+    name_counts = Counter(path.name for path in paths)
+    for path, source in zip(paths, sources, strict=True):
+        is_telling = name_counts[path.name] == 1 and not path.name.isdigit()
+        yield path.name if is_telling else source
+
+
+def _common_path(group: list[System]) -> Path:
+    return Path(os.path.commonpath([system.source.absolute() for system in group]))
 
 
 def _as_typed(value: object) -> str:
