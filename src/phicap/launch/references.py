@@ -1,4 +1,4 @@
-"""The `data.*` and `results.*` keys that `score`, `compare` and `check` take."""
+"""Reads the `data.*` and `results.*` keys that `score`, `compare` and `check` take."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -14,13 +14,16 @@ from phicap.utils.settings import parse_settings, unknown_key
 
 def take_results_keys(overrides: Sequence[str]) -> tuple[ResultsKeys, list[str]]:
     """Returns the keys that say how to read a results file, and the other overrides."""
-    own = [text for text in overrides if text.startswith("results.")]
-    values = {key.removeprefix("results."): x for key, x in override_values(own).items()}
-    return parse_settings(ResultsKeys, values, "results"), [x for x in overrides if x not in own]
+    for_results = [text for text in overrides if text.startswith("results.")]
+    others = [text for text in overrides if text not in for_results]
+    values = {
+        key.removeprefix("results."): value for key, value in override_values(for_results).items()
+    }
+    return parse_settings(ResultsKeys, values, "results"), others
 
 
 def data_keys(overrides: Sequence[str]) -> dict[str, Any]:
-    """By their names within `data`. A choice of data set is not among them."""
+    """Returns the `data.*` overrides by their names within `data`, without the choice of set."""
     known = [f"data.{key}" for key in DataSettings.model_fields if key not in ("name", "scenes")]
     values = override_values(overrides)
     for key in values:
@@ -30,8 +33,9 @@ def data_keys(overrides: Sequence[str]) -> dict[str, Any]:
 
 
 def named_references(file: Path | None, overrides: Sequence[str]) -> References | None:
-    """None if neither a file nor a data set is named."""
-    keys, names_a_set = data_keys(overrides), any(x.startswith("data=") for x in overrides)
+    """Returns the references of the file or data set that is named, or None if neither is."""
+    keys = data_keys(overrides)
+    names_a_set = any(text.startswith("data=") for text in overrides)
     if file and (names_a_set or "root" in keys or ("captions" in keys and not file.is_dir())):
         raise PhicapError(
             "--references and data=, data.root or data.captions name two things. Drop one."

@@ -1,4 +1,4 @@
-"""`phicap train -m`: Hydra's sweeper and launcher, with a run folder for each job."""
+"""Runs `phicap train -m` through Hydra's sweeper and launcher, with a run folder for each job."""
 
 import logging
 import shutil
@@ -29,7 +29,7 @@ if TYPE_CHECKING:
     from phicap.pipelines.train import Outcome
 
 Train = Callable[[dict[str, Any], Sequence[str]], "Outcome"]
-"""Trains one job, given its config and its overrides. It may be sent to another machine."""
+"""Such a function trains one job from its config and overrides, perhaps on another machine."""
 # A job may run on another machine, so it reports through a file in the sweep's folder.
 REPORTS = ".jobs"
 KILLED = "it was stopped from outside: cancelled, or out of time or memory"
@@ -48,11 +48,12 @@ class Sweep(NamedTuple):
 def sweep(
     overrides: Sequence[str], train: Train, set_up: Callable[[], None] = lambda: None
 ) -> Sweep:
-    """`run_dir` names the sweep's folder, and the jobs are numbered inside it.
+    """Trains a job for each combination of overrides, in numbered folders inside `run_dir`.
 
     `set_up` is called first in each job's process.
     """
-    if max(ranks.launched()[1], ranks.srun_tasks()) > 1:
+    _, launched_ranks = ranks.launched()
+    if max(launched_ranks, ranks.srun_tasks()) > 1:
         raise PhicapError(
             "-m does not go with torchrun, or with several tasks of srun. For a sweep whose jobs "
             "have several GPUs, start it once, and add hydra/launcher=slurm_4gpu."
@@ -71,7 +72,7 @@ def sweep(
     arguments = [*with_plugin_configs(with_requeues(rest)), f"hydra.sweep.dir={as_value(root)}"]
     log.info("The sweep's runs go to %s.", root)
     try:
-        # Not `@hydra.main`, whose command line fails on Python 3.14, and which exits on errors.
+        # `@hydra.main` will not do: its command line fails on Python 3.14, and it exits on errors.
         with hydra_errors(rest), own_hydra() as hydra, own_launchers():
             hydra.multirun("config", job, arguments)
     except PhicapError:  # The overrides themselves are wrong.
@@ -84,26 +85,29 @@ def sweep(
 def _run_job(
     config: DictConfig, root: Path, paths: Mapping[str, str | None], train: Train
 ) -> float:
-    """Returns the validation CIDEr-D, which Hydra's sweepers can optimise."""
+    """Trains one job, and returns its validation CIDEr-D, which Hydra's sweepers can optimise."""
     log_file = tasks_as_ranks()
     about = HydraConfig.get()
     overrides = list(about.overrides.task)
     paths = {**paths, "run_dir": str(root / str(about.job.num))}
-    command = [*overrides, *(f"{x}={y or 'null'}" for x, y in paths.items())]
+    command = [*overrides, *(f"{key}={path or 'null'}" for key, path in paths.items())]
 
     def report(**facts: Any) -> None:
-        if ranks.launched()[0] == 0:
+        rank, _ = ranks.launched()
+        if rank == 0:
             (root / REPORTS).mkdir(exist_ok=True)
             facts |= {"number": about.job.num, "log": log_file, "overrides": overrides}
             write_json(root / REPORTS / f"{about.job.num}.json", facts)
 
     log.info("Job %s (%s)", about.job.num, " ".join(overrides))
+    # A job that is killed cannot report, so this report stands until the job replaces it.
     report(error=KILLED)
     try:
         with ranks.joined(), hydra_errors(overrides):
             values = plain_config(config, dict(paths))
             if values["device"] == "auto" and _has_gpus(about.launcher):
-                values["device"] = "cuda"  # Or a driver that is too old would mean the CPU.
+                # With `auto`, a driver that is too old would leave the job on the CPU.
+                values["device"] = "cuda"
             outcome = train(values, command)
             score = ranks.on_first(lambda: outcome.cider)
     except (Exception, SystemExit) as error:  # Whatever it is, the other jobs go on.
@@ -122,26 +126,51 @@ def _has_gpus(launcher: Any) -> bool:
 
 
 def _summarize(root: Path) -> Sweep:
-    reports = sorted(map(read_json, root.glob(f"{REPORTS}/*.json")), key=lambda job: job["number"])
+    """Logs how each job ended, and gathers the runs of those that finished."""
+    reports = _read_reports(root)
     for job in reports:
-        own = [x for x in job["overrides"] if any(x not in other["overrides"] for other in reports)]
-        job["name"] = f"{job['number']} ({' '.join(own)})" if own else str(job["number"])
-    logs = {job["log"] for job in reports}
-    lost = map(read_json, sorted(root.glob(f"{LOST}/*.json")))
-    reports += [job | {"error": UNBEGUN} for job in lost if job["log"] not in logs]
-    for job in reports:
-        if "error" in job:
-            where = f" Its log is {job['log']}" if job["log"] else ""
-            cause = job["error"].splitlines()[0].rstrip(".:")
-            log.info("Job %s failed: %s.%s", job["name"], cause, where)
-        elif job["cider"] is not None:
-            log.info("Job %s: validation CIDEr-D %.1f", job["name"], job["cider"])
-    scored = [root / str(job["number"]) / "metrics-val.json" for job in reports if "cider" in job]
-    sizes = [read_json(path)["images"] for path in scored if path.exists()]
-    if sizes and (warning := few_images(min(sizes))):
-        log.warning("%s", warning)
-    if failed := [job["name"] for job in reports if "error" in job]:
+        _log_ending(job)
+    _warn_of_few_images(root, reports)
+    failed = [job["name"] for job in reports if "error" in job]
+    if failed:
         log.error("%d of %d jobs failed: %s.", len(failed), len(reports), ", ".join(failed))
     done = [job for job in reports if "error" not in job]
     runs = [root / str(job["number"]) for job in done]
     return Sweep(root, runs, failed, sum(job["unreadable"] for job in done))
+
+
+def _read_reports(root: Path) -> list[dict[str, Any]]:
+    """Returns the jobs' reports in order, and then one for each job that never began."""
+    reports = sorted(map(read_json, root.glob(f"{REPORTS}/*.json")), key=lambda job: job["number"])
+    for job in reports:
+        job["name"] = _job_name(job, reports)
+    logs = {job["log"] for job in reports}
+    lost = map(read_json, sorted(root.glob(f"{LOST}/*.json")))
+    return reports + [job | {"error": UNBEGUN} for job in lost if job["log"] not in logs]
+
+
+def _job_name(job: dict[str, Any], reports: list[dict[str, Any]]) -> str:
+    """Names a job by its number, and by the overrides that not all jobs share."""
+    swept = []
+    for override in job["overrides"]:
+        if any(override not in other["overrides"] for other in reports):
+            swept.append(override)
+    return f"{job['number']} ({' '.join(swept)})" if swept else str(job["number"])
+
+
+def _log_ending(job: dict[str, Any]) -> None:
+    if "error" in job:
+        where = f" Its log is {job['log']}" if job["log"] else ""
+        cause = job["error"].splitlines()[0].rstrip(".:")
+        log.info("Job %s failed: %s.%s", job["name"], cause, where)
+    elif job["cider"] is not None:
+        log.info("Job %s: validation CIDEr-D %.1f", job["name"], job["cider"])
+
+
+def _warn_of_few_images(root: Path, reports: list[dict[str, Any]]) -> None:
+    scored = [root / str(job["number"]) / "metrics-val.json" for job in reports if "cider" in job]
+    sizes = [read_json(path)["images"] for path in scored if path.exists()]
+    if not sizes:
+        return
+    if warning := few_images(min(sizes)):
+        log.warning("%s", warning)
