@@ -1,1 +1,1 @@
-"""One file for each command. Only this package knows the terminal."""
+"""Each command has one file here. Only this package knows the terminal."""

@@ -11,6 +11,7 @@ examples:
 import logging
 from argparse import ArgumentParser, Namespace
 from dataclasses import asdict, replace
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -31,9 +32,7 @@ def add_arguments(parser: ArgumentParser) -> None:
         metavar="IMAGE | FOLDER | KEY=VALUE",
         help="what to caption, and overrides such as search.bs=5",
     )
-    parser.add_argument(
-        "--run", help="a run, MODEL.zip, hf:NAME, `bundled`, or `everyday`, the default"
-    )
+    parser.add_argument("--run", help="a run, MODEL.zip, hf:NAME, or `everyday`, the default")
     parser.add_argument(
         "--sub-captions",
         action="store_true",
@@ -83,12 +82,13 @@ def run(options: Namespace) -> int:
     if options.report and len(images) > MAX_REPORT_PHOTOS:
         raise PhicapError(f"A report holds {MAX_REPORT_PHOTOS:,} photos, not {len(images):,}.")
 
-    sources = (image for batch in in_batches(images, 1, "captioning", "images") for image in batch)
+    sources = chain.from_iterable(in_batches(images, 1, "captioning", "images"))
     sub_captions = options.sub_captions or bool(options.report and captioner.reads_regions)
     results = captioner.stream(
         sources, sub_captions, include=options.include, count=options.count, words=words
     )
-    done, reported = 0, []
+    done = 0
+    reported = []
     for result, image in zip(results, images, strict=True):
         if isinstance(result, ImageError):
             log.error("%s", result)
@@ -105,38 +105,55 @@ def run(options: Namespace) -> int:
 
         write_captions_page(options.report, captioner.name, reported, errors)
         log.info("Wrote %s.", options.report)
-    return 0 if not errors else 1 if done else 2
+    if not errors:
+        return 0
+    return 1 if done else 2
 
 
 def _print(image: str, caption: Caption, options: Namespace) -> None:
-    from phicap.cli.output import print_json
-
     if options.json:
-        fields = asdict(caption, dict_factory=_stated)
-        if caption.alternatives:
-            fields["alternatives"] = [
-                {"caption": x.pop("text"), **x} for x in fields["alternatives"]
-            ]
-        print_json({"image": image, "caption": fields.pop("text"), **fields})
+        _print_json(image, caption)
         return
-    for each in (caption, *caption.alternatives):
-        print(f"{printable_field(image)}\t{printable_field(each.text)}")
+    for version in (caption, *caption.alternatives):
+        print(f"{printable_field(image)}\t{printable_field(version.text)}")
     if caption.confidence is not None and options.explain:
         print(f"  {confidence_note(caption)}")
-    elif caption.unsure:  # Not on standard output, where scripts read two columns.
+    elif caption.unsure:
+        # The note stays off standard output, where scripts read two columns.
         log.warning("%s: %s.", image, confidence_note(caption))
-    if options.explain and caption.size and not caption.candidates:
-        for phrase in caption.phrases:
-            print(f"  {phrase.confidence:6.2f}  {_box(phrase)}  {phrase.text}")
-    elif options.explain:
-        print(f"  {caption.score:6.2f}  sentence  {caption.sentence}")
-        for phrase in caption.candidates:
-            print(f"  {phrase.score:6.2f}  {phrase.fate:<8}  {phrase.text}")
-        for phrase in caption.phrases:
-            if phrase.box:
-                print(f"  {_box(phrase)}  {phrase.text}")
+    if options.explain:
+        _print_explanation(caption)
     for part in caption.sub_captions:
         print(f"  {part.regions:6}  {part.coverage:4.0%}  {part.text}")
+
+
+def _print_json(image: str, caption: Caption) -> None:
+    from phicap.cli.output import print_json
+
+    fields = asdict(caption, dict_factory=_stated)
+    if caption.alternatives:
+        fields["alternatives"] = [_with_caption_key(other) for other in fields["alternatives"]]
+    print_json({"image": image, **_with_caption_key(fields)})
+
+
+def _with_caption_key(fields: dict[str, Any]) -> dict[str, Any]:
+    """Renames `text` to `caption`, as results files call it, and puts it first."""
+    others = {key: value for key, value in fields.items() if key != "text"}
+    return {"caption": fields["text"], **others}
+
+
+def _print_explanation(caption: Caption) -> None:
+    """Prints the phrases that the model weighed, and the boxes of those that it chose."""
+    if caption.size and not caption.candidates:
+        for phrase in caption.phrases:
+            print(f"  {phrase.confidence:6.2f}  {_box(phrase)}  {phrase.text}")
+        return
+    print(f"  {caption.score:6.2f}  sentence  {caption.sentence}")
+    for phrase in caption.candidates:
+        print(f"  {phrase.score:6.2f}  {phrase.fate:<8}  {phrase.text}")
+    for phrase in caption.phrases:
+        if phrase.box:
+            print(f"  {_box(phrase)}  {phrase.text}")
 
 
 def _box(phrase: Phrase) -> str:
@@ -144,6 +161,10 @@ def _box(phrase: Phrase) -> str:
 
 
 def _stated(fields: list[tuple[str, Any]]) -> dict[str, Any]:
-    """Without what only other models or options give."""
+    """Leaves out the fields that only other models or options fill in."""
     on_request = ("sub_captions", "alternatives")
-    return {key: x for key, x in fields if x is not None and (x or key not in on_request)}
+    return {
+        key: value
+        for key, value in fields
+        if value is not None and (value or key not in on_request)
+    }

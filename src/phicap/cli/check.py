@@ -13,6 +13,7 @@ import logging
 from argparse import ArgumentParser, Namespace
 from collections.abc import Mapping
 from dataclasses import asdict
+from itertools import product
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -50,6 +51,7 @@ def run(options: Namespace) -> int:
         require_writable(options.report)
     limit_threads()
     captions, errors, overrides = _captions(options)
+    print_result = _print_json if options.json else _print
     done = []
     for result in check_all(captions, overrides):
         if isinstance(result, PhicapError):
@@ -57,18 +59,20 @@ def run(options: Namespace) -> int:
             errors.append(str(result))
             continue
         with tqdm.external_write_mode():
-            (_print_json if options.json else _print)(result)
+            print_result(result)
         done.append(result)
     if done and not any(result.phrases or result.unchecked for result in done):
         log.warning("No noun phrase was found, so nothing was checked.")
     if done and options.report:
         write_check_page(options.report, done, errors)
         log.info("Wrote %s.", options.report)
-    return 0 if not errors else 1 if done else 2
+    if not errors:
+        return 0
+    return 1 if done else 2
 
 
 def _captions(options: Namespace) -> tuple[list["Captioned"], list[str], Mapping[str, Any]]:
-    """With the errors, which it has logged, and the detector's overrides."""
+    """Returns the captions to check, the errors that it logged, and the detector's overrides."""
     from phicap.cli.photos import find_images
     from phicap.launch.arguments import override_values, separate
     from phicap.launch.references import take_results_keys
@@ -80,13 +84,13 @@ def _captions(options: Namespace) -> tuple[list["Captioned"], list[str], Mapping
     if not names:
         raise PhicapError(f"Name a photo or a results file. There is no file called {typed[0]}.")
     if options.images or any(map(is_results_file, names)):
-        if names[1:] or options.caption or options.run:
+        if len(names) > 1 or options.caption or options.run:
             raise PhicapError("Give one results file alone, or else photos.")
         captions, errors = listed_photos(Path(names[0]), options.images, results_keys)
         return captions, _logged(errors), overrides
     photos, unlisted = find_images(names)
     if options.caption:
-        return [(x, text) for x in photos for text in options.caption], unlisted, overrides
+        return list(product(photos, options.caption)), unlisted, overrides
     folders = [Path(name) for name in names if Path(name).is_dir()]
     captions, errors, keys = captions_for(photos, folders, options.run, overrides, results_keys)
     return captions, unlisted + _logged(errors), keys

@@ -41,7 +41,7 @@ def run(options: Namespace) -> int:
     if options.file:
         path = Path(options.file)
         text = sys.stdin.read() if options.file == "-" else read_text(path, MAX_CAPTION_FILE_BYTES)
-        captions += filter(None, map(str.strip, text.split("\n")))
+        captions += [line.strip() for line in text.split("\n") if line.strip()]
     if not captions:
         raise PhicapError(
             f"{options.file} has no captions."

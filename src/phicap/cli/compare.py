@@ -41,7 +41,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def _listed(text: str) -> list[str]:
-    """A name with a comma goes in double quotes."""
+    """Splits a list at its commas. A name that has a comma goes in double quotes."""
     return next(csv.reader([" ".join(text.split())], skipinitialspace=True))
 
 
@@ -56,12 +56,15 @@ def run(options: Namespace) -> int:
     named, overrides = separate(options.arguments)
     results_keys, overrides = take_results_keys(overrides)
     layout = Layout(**{field.name: getattr(options, field.name) for field in fields(Layout)})
-    references, keys = named_references(options.references, overrides), data_keys(overrides)
-    table, whole = compare(
+    references = named_references(options.references, overrides)
+    keys = data_keys(overrides)
+    table, all_compared = compare(
         named, references, options.split, extras_in(options), layout, keys, results_keys
     )
     if options.json:
         print_json(asdict(table))
     else:
-        print(getattr(table, f"as_{next((x for x in FORMS if getattr(options, x)), 'text')}")())
-    return 0 if whole else 1
+        form = next((name for name in FORMS if getattr(options, name)), "text")
+        render = getattr(table, f"as_{form}")
+        print(render())
+    return 0 if all_compared else 1

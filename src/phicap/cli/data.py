@@ -30,9 +30,8 @@ def run(options: Namespace) -> int:
     for file in report["files"]:
         print(f"read: {file}")
     for pair in report["first_pairs"]:
-        print(
-            f"  {printable_field(pair['image'])}\t{shorten(pair['caption'], 200, placeholder=' …')}"
-        )
+        caption = shorten(pair["caption"], 200, placeholder=" …")
+        print(f"  {printable_field(pair['image'])}\t{caption}")
     print(f"{'':<6}{'images':>9}{'captions':>10}{'unknown words':>15}")
     for split, counts in report["splits"].items():
         share = report["unknown_words"][split]

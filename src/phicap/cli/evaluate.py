@@ -10,7 +10,6 @@ examples:
 
 import logging
 from argparse import ArgumentParser, Namespace
-from pathlib import Path
 from typing import Any
 
 from phicap.cli.job import as_rank
@@ -34,7 +33,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(options: Namespace) -> int:
-    from phicap.cli.output import print_json, print_metrics, print_table
+    from phicap.cli.output import print_json
     from phicap.launch.arguments import separate
     from phicap.launch.overrides import stored_run_values
     from phicap.pipelines.evaluate import evaluate
@@ -42,29 +41,44 @@ def run(options: Namespace) -> int:
     from phicap.runs.folder import newest_run
 
     named, overrides = separate(options.arguments)
-    runs, is_one = runs_named(named) if named else ({"": newest_run()}, True)
-    if not named:
+    if named:
+        runs, is_one = runs_named(named)
+    else:
+        runs = {"": newest_run()}
+        is_one = True
         log.info("Taking the newest run, %s.", runs[""])
-    values, extras = stored_run_values(overrides), extras_in(options)
+    values = stored_run_values(overrides)
+    extras = extras_in(options)
 
-    def scored(path: Path) -> tuple[dict[str, Any], int]:
-        return evaluate(path, options.split, values, extras, options.count)
-
-    done, faults = {}, 0
+    done = {}
+    faults = 0
     with as_rank() as prints:
         for number, (name, path) in enumerate(runs.items(), 1):
             if not is_one:
                 log.info("Run %d of %d: %s", number, len(runs), name)
             try:
-                done[name], unreadable = scored(path)
+                done[name], unreadable = evaluate(
+                    path, options.split, values, extras, options.count
+                )
             except PhicapError as error:
                 if is_one:
                     raise
-                log.error("%s: %s", name, error)  # The others go on.
+                log.error("%s: %s", name, error)  # The other runs are still scored.
                 unreadable = 1
             faults += unreadable
             if prints and options.json and name in done:
                 print_json(done[name] if is_one else {"run": name, **done[name]})
     if prints and done and not options.json:
-        print_metrics(*done.values()) if is_one else print_table(done, options.split)
-    return 2 if not done else 1 if faults else 0
+        _print_scores(done, is_one, options.split)
+    if not done:
+        return 2
+    return 1 if faults else 0
+
+
+def _print_scores(by_run: dict[str, dict[str, Any]], is_one: bool, split: str) -> None:
+    from phicap.cli.output import print_metrics, print_table
+
+    if is_one:
+        print_metrics(*by_run.values())
+    else:
+        print_table(by_run, split)

@@ -1,4 +1,4 @@
-"""What a process sets up before it works: its messages, its threads, and its place among ranks."""
+"""Sets up a process before it works: its messages, its threads, and its place among ranks."""
 
 import atexit
 import gc
@@ -27,7 +27,8 @@ class _Notes(logging.Handler):
             return
         level = f"{record.levelname.lower()}: " if record.levelno >= logging.WARNING else ""
         message = printable(record.getMessage())
-        tqdm.write(f"rank {rank}: " * bool(rank) + level + message, file=sys.stderr)
+        speaker = f"rank {rank}: " if rank else ""
+        tqdm.write(speaker + level + message, file=sys.stderr)
 
 
 class PrintableStream:
@@ -45,17 +46,21 @@ class PrintableStream:
 
 
 def set_up_process() -> None:
-    log.handlers, log.propagate = [_Notes()], False
+    log.handlers = [_Notes()]
+    log.propagate = False
     log.setLevel(logging.INFO)
-    gc.set_threshold(100_000)  # By default, it walks a large set's millions of captions many times.
-    atexit.register(gc.freeze)  # Or it walks all of torch once more, for nothing.
+    # By default, the garbage collector walks a large set's millions of captions many times.
+    gc.set_threshold(100_000)
+    # At exit, the collector would walk all of torch once more, for nothing.
+    atexit.register(gc.freeze)
     keep_freed_memory()
-    warnings.filterwarnings("ignore", module="PIL")  # Of odd tags in photos that open all the same.
+    # Pillow warns of odd tags in photos that open all the same.
+    warnings.filterwarnings("ignore", module="PIL")
 
 
 @contextmanager
 def as_rank() -> Iterator[bool]:
-    """For a command that ranks can share. Yields whether this one prints the results."""
+    """Joins the ranks that share a command, and yields whether this one prints the results."""
     from phicap.utils.devices import limit_threads
 
     limit_threads()

@@ -1,4 +1,4 @@
-"""The `phicap` command. Commands import their work only when run, so that `--help` is quick."""
+"""Runs the `phicap` command. Commands import their work only when run, so `--help` is quick."""
 
 import argparse
 import io
@@ -38,7 +38,10 @@ COMMANDS = {
     "ensemble": ensemble,
     "export": export,
 }
-WRONG_CALL, INTERRUPTED, READER_GONE = 2, 130, 141
+# These are exit statuses. The last two are those that a shell gives for SIGINT and SIGPIPE.
+WRONG_CALL = 2
+INTERRUPTED = 130
+READER_GONE = 141
 
 log = logging.getLogger("phicap")
 
@@ -52,7 +55,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     try:
         with redirect_stdout(PrintableStream(sys.stdout)):
             status: int = COMMANDS[name].run(options)
-    except BrokenPipeError:  # As after `| head`. Python would complain again when it exits.
+    except BrokenPipeError:
+        # The reader has gone, as after `| head`. Python would complain again when it flushes.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return READER_GONE
     except (PhicapError, OSError, MemoryError) as error:
@@ -86,6 +90,7 @@ def _parse(arguments: list[str]) -> tuple[str, argparse.Namespace]:
         )
         module.add_arguments(parsers[name])
     if not arguments or arguments[0] not in parsers:
-        parser.parse_args(arguments[:1] or ["--help"])  # Prints help, the version or an error.
+        # This prints the help, the version or an error, and exits.
+        parser.parse_args(arguments[:1] or ["--help"])
     # Only a command's own parser lets options stand between its other arguments.
     return arguments[0], parsers[arguments[0]].parse_intermixed_args(arguments[1:])

@@ -1,4 +1,4 @@
-"""The options that `eval`, `score` and `compare` share."""
+"""Declares the options that `eval`, `score` and `compare` share."""
 
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
@@ -45,15 +45,15 @@ def add_metric_options(parser: ArgumentParser) -> None:
 def extras_in(options: Namespace) -> "Extras":
     from phicap.metrics.extras import Extras
 
-    same = (
-        "spice",
-        "instances",
-        "synonyms",
-        "image_score",
-        "images",
-        "image_model",
-        "check",
-        "human",
+    return Extras(
+        meteor=not options.no_meteor,
+        metrics=options.metric,
+        spice=options.spice,
+        instances=options.instances,
+        synonyms=options.synonyms,
+        image_score=options.image_score,
+        images=options.images,
+        image_model=options.image_model,
+        check=options.check,
+        human=options.human,
     )
-    given = {name: getattr(options, name) for name in same}
-    return Extras(meteor=not options.no_meteor, metrics=options.metric, **given)

@@ -1,4 +1,4 @@
-"""Results, as they are printed."""
+"""Prints the commands' results."""
 
 import json
 from collections.abc import Mapping
@@ -17,19 +17,28 @@ def print_json(value: object) -> None:
     print(json.dumps(value))
 
 
-def print_metrics(metrics: Mapping[str, Any]) -> None:
+def _print_scores(metrics: Mapping[str, Any]) -> None:
+    """Prints a line for each score, with the human score beside it if there is one."""
     human = metrics["human"] if isinstance(metrics.get("human"), dict) else {}
-    known = (*METRICS, *SPICE_SCORES, *OTHER_FIGURES, *["human"] * bool(human))
-    added = {key: key for key in metrics if key not in known}
-    for key, name in (METRICS | {"spice": "SPICE"} | added | ON_REQUEST | FIGURES).items():
+    known = {*METRICS, *SPICE_SCORES, *OTHER_FIGURES}
+    if human:
+        known.add("human")
+    from_plugins = {key: key for key in metrics if key not in known}
+    titles = METRICS | {"spice": "SPICE"} | from_plugins | ON_REQUEST | FIGURES
+    for key, name in titles.items():
         if key in metrics:
             beside = f"  human {_number(human[key]):>5}" if key in human else ""
             print(f"{name:<9}{_number(metrics[key]):>6}{beside}{_aside(key, metrics)}")
+
+
+def print_metrics(metrics: Mapping[str, Any]) -> None:
+    _print_scores(metrics)
     if "dangling" in metrics:
         print("; ".join(f"{metrics[key]:.1f}% {fault}" for key, fault in FAULTS.items()))
     for key, name in WORD_LISTS.items():
         if metrics.get(key):
-            print(f"{name}: {', '.join(f'{word} ({n})' for word, n in metrics[key].items())}")
+            words = ", ".join(f"{word} ({count})" for word, count in metrics[key].items())
+            print(f"{name}: {words}")
     if metrics.get(OVERLAP):
         print(_overlap(metrics))
     if absent := metrics.get("without_result"):
@@ -39,7 +48,8 @@ def print_metrics(metrics: Mapping[str, Any]) -> None:
 
 def _overlap(metrics: Mapping[str, Any]) -> str:
     line = f"overlap: {metrics[OVERLAP]:,} of the {metrics['images']:,} photos were trained on"
-    if not (others := metrics.get(WITHOUT_OVERLAP)):
+    others = metrics.get(WITHOUT_OVERLAP)
+    if not others:
         return line
     titles = METRICS | ON_REQUEST
     shown = [
@@ -50,7 +60,7 @@ def _overlap(metrics: Mapping[str, Any]) -> str:
 
 
 def print_table(runs: Mapping[str, Mapping[str, Any]], split: str) -> None:
-    """A row for each run, with the figures that `compare` would show."""
+    """Prints a row for each run, with the figures that `compare` would show."""
     from phicap.reports.comparison import SHOWN, TITLES, aligned
 
     scored = dict.fromkeys(key for metrics in runs.values() for key in metrics)
@@ -60,15 +70,19 @@ def print_table(runs: Mapping[str, Mapping[str, Any]], split: str) -> None:
     runs = dict(zip(short_paths(runs), runs.values(), strict=True))
     for name, metrics in runs.items():
         cells.append([name, *(_number(metrics.get(key)) for key in keys)])
-    if human := next(iter(runs.values())).get("human"):
+    first_run = next(iter(runs.values()))
+    if human := first_run.get("human"):
         cells.append(["human", *(_number(human.get(key)) for key in keys)])
     notes = [few_images(min(metrics["images"] for metrics in runs.values()))]
-    notes += [f"{name}: {_overlap(x)}" for name, x in runs.items() if x.get(OVERLAP)]
+    notes += [
+        f"{name}: {_overlap(metrics)}" for name, metrics in runs.items() if metrics.get(OVERLAP)
+    ]
     notes += dict.fromkeys(metrics["signature"] for metrics in runs.values())
     print(*aligned(cells), "", *filter(None, notes), sep="\n")
 
 
 def _aside(key: str, metrics: Mapping[str, Any]) -> str:
+    """Returns the remark in brackets that follows a score, if it has one."""
     if key == "spice" and metrics[key] is not None:
         parts = [f"{name} {_number(metrics[part])}" for part, name in SPICE_SCORES.items()]
         return f"  ({', '.join(parts[1:])})"
@@ -79,4 +93,6 @@ def _aside(key: str, metrics: Mapping[str, Any]) -> str:
 
 
 def _number(value: float | None) -> str:
-    return "n/a" if value is None else f"{value:.1f}" if isinstance(value, float) else str(value)
+    if value is None:
+        return "n/a"
+    return f"{value:.1f}" if isinstance(value, float) else str(value)

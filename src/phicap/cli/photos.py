@@ -1,4 +1,4 @@
-"""The photos that a command's arguments name."""
+"""Finds the photos that a command's arguments name."""
 
 import logging
 import os
@@ -10,8 +10,9 @@ log = logging.getLogger(__name__)
 
 
 def find_images(names: list[str]) -> tuple[list[str], list[str]]:
-    """Also returns the errors, which it has logged."""
-    images, errors = [], []
+    """Returns the images that `names` stand for, and the errors, which it has logged."""
+    images = []
+    errors = []
     for name in names:
         unlisted: list[OSError] = []
         found = [name]

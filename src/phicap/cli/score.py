@@ -38,5 +38,8 @@ def run(options: Namespace) -> int:
     references = named_references(options.references, overrides)
     results = read_results(options.results, results_keys)
     metrics, left_out = score(results, references, extras_in(options))
-    (print_json if options.json else print_metrics)(metrics)
+    if options.json:
+        print_json(metrics)
+    else:
+        print_metrics(metrics)
     return 1 if left_out else 0
