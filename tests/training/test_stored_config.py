@@ -40,3 +40,10 @@ def test_a_job_that_joins_a_sweep_has_the_same_splits():
 
     result = run_cli("train", *TINY, "run_dir=s")
     assert result.status == 2 and "holds other runs" in result.err
+
+
+def test_a_sweep_leaves_a_users_file_of_hydras_name():
+    Path("s").mkdir()
+    Path("s/multirun.yaml").write_text("mine: true\n")
+    assert run_cli("train", "-m", *TINY, "seed=1,2", "run_dir=s").status == 2
+    assert Path("s/multirun.yaml").read_text() == "mine: true\n"

@@ -62,6 +62,7 @@ def sweep(
     root = Path(paths.get("run_dir") or new_folder("sweep"))
     if RunFolder(root).started:
         raise PhicapError(f"{root} is a run. With -m, run_dir names a folder for all the jobs.")
+    _require_own_summary(root / "multirun.yaml")
     for folder in (REPORTS, LOST):
         shutil.rmtree(root / folder, ignore_errors=True)
 
@@ -80,6 +81,12 @@ def sweep(
             shutil.rmtree(root)  # It was made above, and no job has written to it.
         raise
     return _summarize(root)
+
+
+def _require_own_summary(path: Path) -> None:
+    """Hydra overwrites this file, so it must be that of an earlier sweep."""
+    if path.exists() and not path.read_bytes().startswith(b"hydra:"):
+        raise PhicapError(f"A sweep would overwrite {path}. Choose another run_dir.")
 
 
 def _run_job(

@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from phicap.data.captions import NOT_STANDARD, CaptionSet
+from phicap.data.captions import NOT_STANDARD, CaptionedImage, CaptionSet
 from phicap.data.sources import load_captions
 from phicap.data.text_only import read_text_only
 from phicap.errors import PhicapError, some
@@ -32,6 +32,7 @@ from phicap.rerankers.consensus import consensus_file
 from phicap.runs.folder import PLACE_KEYS, PROBE, RunFolder
 from phicap.runs.probe import require_probed_features
 from phicap.runs.shipped import SHIPPED
+from phicap.runs.trained_on import TrainedOn
 from phicap.text.tokens import tokenize
 from phicap.utils import ranks
 from phicap.utils.files import cache_key, read_json, write_json
@@ -156,9 +157,24 @@ def caption_split(
     captions, images = _split_images(run.source(given.file), given, split)
     found = _several_each(generator, run.search, images, count, run.model.writes_phrases)
     kept = captions.require(split)
-    is_trained_on = given.trained_on(kept, known) if known else None
+    is_trained_on = _trained_on(run, given, kept, known) if known else None
     firsts, others = [texts[0] for texts in found], [texts[1:] for texts in found]
     return captions, Written(kept, firsts, others, is_trained_on)
+
+
+def _trained_on(
+    run: TrainedRun, given: Fingerprints, images: Sequence[CaptionedImage], known: TrainedOn
+) -> list[bool] | None:
+    """Says of each image whether the run learned from it, or returns None if that is not known."""
+    found = given.trained_on(images, known)
+    read_photos = "photos" in run.folder.record().get("inputs", {}).get("train", {})
+    if read_photos and not len(known.photos):
+        log.warning(
+            "Its training photos are not where they were, so only their very files are recognised "
+            "here, and no resized copy."
+        )
+        return found if any(found) else None
+    return found
 
 
 def _other_inputs(

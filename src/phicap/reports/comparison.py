@@ -148,7 +148,7 @@ class Comparison:
         on_new_photos = [
             key for key in ON_NEW_PHOTOS.values() if key in scored and key not in chosen
         ]
-        return chosen + on_new_photos
+        return on_new_photos + chosen  # A wide table must not hide the scores that can be trusted.
 
     def cells(self) -> list[list[str]]:
         """Returns the head's cells and then each row's, as plain text."""

@@ -70,6 +70,8 @@ def _scores(scores: Scores) -> Iterator[str]:
                 f"It had learned from {figures[OVERLAP]:,} of the {figures['images']:,} {split} "
                 "photos. That overlap lifts its scores on the whole split."
             )
+        elif figures.get(OVERLAP) is None:
+            yield f"Nothing has checked that the {split} photos were new to it."
     yield few_images(min(figures["images"] for figures in scores.values())) or ""
     yield ""
 

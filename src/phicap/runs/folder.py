@@ -79,7 +79,7 @@ class RunFolder:
 
     @property
     def exported(self) -> bool:
-        """Says whether it is a model alone, from `export` or the hub, with no training data here."""
+        """Says whether it is a model alone, from `export` or the hub, without its data."""
         return "exported" in self.record()
 
     @property
