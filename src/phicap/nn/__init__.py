@@ -1,1 +1,1 @@
-"""The parts that models are built from."""
+"""This package holds the parts that models are built from."""

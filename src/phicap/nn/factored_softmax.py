@@ -1,4 +1,4 @@
-"""A quicker cross-entropy, for a vocabulary of which the training captions use a small part.
+"""This cross-entropy is quicker where the training captions use a small part of the vocabulary.
 
 Shapes: S steps, R drawn steps, E width, V vocabulary, C tokens that the captions use.
 """
@@ -29,7 +29,7 @@ class FactoredSoftmax(nn.Module):
         self.used = self.used.new_tensor(sorted(set(targets)))
 
     def forward(self, output: nn.Linear, hidden_SE: Tensor, targets_S: Tensor) -> Tensor:
-        """The sum of the steps' losses, in nats."""
+        """Returns the sum of the steps' losses, in nats."""
         if not self.training or self.share == 1 or not len(self.used):
             return functional.cross_entropy(output(hidden_SE), targets_S, reduction="sum")
         bias_C = None if output.bias is None else output.bias[self.used]

@@ -1,4 +1,4 @@
-"""Hand-written kernels for training on the CPU. Each gives what its stock counterpart gives.
+"""These hand-written kernels speed up training on the CPU, and compute what stock torch does.
 
 `PHICAP_FAST_CPU=0` switches them all off, and scripts/benchmarks/benchmark_kernels.py times them.
 Shapes: S steps, I inputs, K width, G = 4K gates.
@@ -29,7 +29,10 @@ def lstm_applies(inputs: Tensor) -> bool:
 
 
 def round_up(rows: int, multiple: int) -> int:
-    """oneDNN compiles and keeps a bfloat16 kernel for each new shape, so shapes are kept few."""
+    """Returns `rows` rounded up to a multiple of `multiple`.
+
+    oneDNN compiles and keeps a bfloat16 kernel for each new shape, so padding keeps shapes few.
+    """
     return rows + -rows % multiple
 
 
@@ -42,30 +45,33 @@ class Dropout(nn.Dropout):
             return super().forward(input)
         bits = torch.empty(math.ceil(input.numel() / 4), dtype=torch.int64).random_(-(2**63), None)
         draws = bits.view(torch.int16)[: input.numel()].view(input.shape)
-        # In floats throughout, which torch vectorises: 0 for the lowest draws, else 1.
+        # The mask is 0 for the lowest draws, else 1. It uses floats, which torch vectorises.
         kept = draws.float().add_(DROPOUT_LEVELS // 2 + 1 - dropped).clamp_(0, 1)
         return input * kept.mul_(DROPOUT_LEVELS / (DROPOUT_LEVELS - dropped))
 
 
 def lstm(layer: nn.LSTM, packed: PackedSequence) -> Tensor:
-    """`layer(packed)[0].data`. torch makes the weights' gradient at every step, and this once."""
+    """Returns `layer(packed)[0].data`, computed in autocast's type or else in the weights'.
+
+    It gains by computing the weights' gradient once, where torch does so at every step.
+    """
     w_input, w_hidden, b_input, b_hidden = layer.parameters()
-    inputs_SI, lowered = packed.data, torch.is_autocast_enabled("cpu")
-    kind = torch.get_autocast_dtype("cpu") if lowered else w_input.dtype
-    weights = (weight.to(kind) for weight in (w_input, w_hidden, b_input + b_hidden))
+    inputs_SI = packed.data
+    dtype = torch.get_autocast_dtype("cpu") if torch.is_autocast_enabled("cpu") else w_input.dtype
+    weights = (weight.to(dtype) for weight in (w_input, w_hidden, b_input + b_hidden))
     # The rows added to a step follow their sequences' ends, so nothing depends on them.
     sizes = [round_up(size, 8) for size in packed.batch_sizes.tolist()]
     added = torch.tensor(sizes) - packed.batch_sizes
     shifts_S = (added.cumsum(0) - added).repeat_interleave(packed.batch_sizes)
     rows_S = torch.arange(len(inputs_SI)) + shifts_S
-    padded = inputs_SI.new_zeros(sum(sizes), inputs_SI.shape[1], dtype=kind)
-    padded.index_copy_(0, rows_S, inputs_SI.to(kind))
+    padded = inputs_SI.new_zeros(sum(sizes), inputs_SI.shape[1], dtype=dtype)
+    padded.index_copy_(0, rows_S, inputs_SI.to(dtype))
     hidden: Tensor = _PackedLSTM.apply(padded, *weights, sizes)
     return hidden.index_select(0, rows_S).to(inputs_SI.dtype)
 
 
 def _steps(sizes: list[int]) -> list[tuple[slice, slice | None]]:
-    """Each step's rows, and the same sequences' rows in the step before."""
+    """Returns each step's rows, and the same sequences' rows in the step before, if any."""
     starts = [0, *accumulate(sizes)]
     return [
         (slice(starts[t], starts[t + 1]), slice(starts[t - 1], starts[t - 1] + size) if t else None)
@@ -74,17 +80,19 @@ def _steps(sizes: list[int]) -> list[tuple[slice, slice | None]]:
 
 
 class _PackedLSTM(torch.autograd.Function):
-    """The products take the operands' type. Gates and cells are in float32 at least."""
+    """Matrix products use the operands' type, while gates and cells use at least float32."""
 
     @staticmethod
     def forward(
         ctx: Any, inputs_SI: Tensor, w_GI: Tensor, w_GK: Tensor, bias_G: Tensor, sizes: list[int]
     ) -> Tensor:
-        width, exact = w_GK.shape[1], torch.promote_types(w_GK.dtype, torch.float32)
+        width = w_GK.shape[1]
+        exact = torch.promote_types(w_GK.dtype, torch.float32)
         sums_SG = torch.addmm(bias_G, inputs_SI, w_GI.T)
         hidden_SK = inputs_SI.new_empty(len(inputs_SI), width)
         cells_SK = torch.empty_like(hidden_SK, dtype=exact)
-        ctx.sizes, ctx.gates = sizes, []
+        ctx.sizes = sizes
+        ctx.gates = []
         for now, before in _steps(sizes):
             if before:
                 sums_SG[now].addmm_(hidden_SK[before], w_GK.T)
@@ -105,14 +113,17 @@ class _PackedLSTM(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, *grads: Tensor) -> tuple[Tensor | None, ...]:
         inputs_SI, w_GI, w_GK, hidden_SK, cells_SK = ctx.saved_tensors
-        d_hidden_SK, d_cells_SK = grads[0].to(cells_SK.dtype, copy=True), torch.zeros_like(cells_SK)
-        d_sums_SG, one = inputs_SI.new_empty(len(inputs_SI), len(w_GK)), cells_SK.new_ones(())
+        d_hidden_SK = grads[0].to(cells_SK.dtype, copy=True)
+        d_cells_SK = torch.zeros_like(cells_SK)
+        d_sums_SG = inputs_SI.new_empty(len(inputs_SI), len(w_GK))
+        one = cells_SK.new_ones(())
         steps = _steps(ctx.sizes)
         for (now, before), (gates, tanh_cell) in zip(steps[::-1], ctx.gates[::-1], strict=True):
             i, f, u, o = gates.chunk(4, dim=1)
             d_i, d_f, d_u, d_o = d_sums_SG[now].chunk(4, dim=1)
             slope_i, slope_f, _, slope_o = gates.addcmul(gates, gates, value=-1).chunk(4, dim=1)
-            slope_u, slope_cell = (one.addcmul(x, x, value=-1) for x in (u, tanh_cell))
+            slope_u = one.addcmul(u, u, value=-1)
+            slope_cell = one.addcmul(tanh_cell, tanh_cell, value=-1)
             d_cell = d_cells_SK[now].addcmul_(d_hidden_SK[now], slope_cell.mul_(o))
             torch.mul(d_hidden_SK[now], slope_o.mul_(tanh_cell), out=d_o)
             torch.mul(d_cell, slope_i.mul_(u), out=d_i)

@@ -1,4 +1,4 @@
-"""What happens to an image's features before a decoder sees them."""
+"""An image's features are standardised and given dropout before a decoder sees them."""
 
 import torch
 from torch import Tensor, nn

@@ -1,4 +1,4 @@
-"""The LSTM decoder of phi-LSTM's Eq. 1 to 7. That model has two, and the flat baseline one.
+"""This is the LSTM decoder of phi-LSTM's Eq. 1 to 7. phi-LSTM has two, and the flat baseline one.
 
 Shapes: B images, N sequences, T steps of the longest, S steps of all sequences end to end,
 D features, K width, G = 4K gates.
@@ -37,13 +37,14 @@ class LSTMDecoder(StepDecoder):
         tied: bool = False,
     ) -> None:
         super().__init__()
-        self.settings, width = settings, settings.width
-        self.image = nn.Linear(feature_width, width)  # Wi and bi of Eq. 1
+        self.settings = settings
+        width = settings.width
+        self.image = nn.Linear(feature_width, width)  # This holds Wi and bi of Eq. 1.
         self.context = nn.Linear(feature_width, width) if settings.image_every_step else None
-        self.start = nn.Parameter(torch.randn(width))  # xs
-        self.embedding = nn.Embedding(vocabulary_size, width)  # We
-        self.lstm = nn.LSTM(width, width)  # W, U and b of Eq. 2 to 5
-        self.output = nn.Linear(width, vocabulary_size)  # before Eq. 8's softmax
+        self.start = nn.Parameter(torch.randn(width))  # This is the paper's xs.
+        self.embedding = nn.Embedding(vocabulary_size, width)  # This is the paper's We.
+        self.lstm = nn.LSTM(width, width)  # This holds W, U and b of Eq. 2 to 5.
+        self.output = nn.Linear(width, vocabulary_size)  # This feeds Eq. 8's softmax.
         if tied:
             self.embedding = TiedEmbedding(self.output)
         self.dropout = fast_cpu.Dropout(settings.dropout)
@@ -60,12 +61,13 @@ class LSTMDecoder(StepDecoder):
     def read(
         self, encoded: EncodedImages, inputs_SK: Tensor, lengths: Sequence[int], images: Tensor
     ) -> Tensor:
-        """`forward`, over vectors in place of words. A sequence of length L gives L + 1 states."""
-        # Not `[images]`, whose gradient is summed in an order that varies between runs.
-        image_NK, context_NK = (
-            each.to(inputs_SK.dtype).index_select(0, self.moved(images))
-            for each in self._project(encoded)
-        )
+        """Does what `forward` does, on vectors in place of words. L vectors give L + 1 states."""
+        image_BK, context_BK = self._project(encoded)
+        images_N = self.moved(images)
+        # Plain indexing would sum the gradient in an order that varies between runs.
+        image_NK = image_BK.to(inputs_SK.dtype).index_select(0, images_N)
+        context_NK = context_BK.to(inputs_SK.dtype).index_select(0, images_N)
+        # As in Eq. 1, the image is read at t = -1, the start token at 0, and then the words.
         t = on_host(range(-1, length + 1) for length in lengths)
         owners = (t == -1).cumsum(0) - 1
 
@@ -85,7 +87,7 @@ class LSTMDecoder(StepDecoder):
         image_BK, context_BK = self._project(encoded)
         w, _, b_input, b_hidden = self.lstm.parameters()
         h, c = lstm_cell(functional.linear(image_BK, w, b_input + b_hidden), 0 * image_BK)
-        # From here on, an image only adds the same sums to the gates at each step.
+        # After the first step, an image adds the same sums to the gates at every step.
         gate_sums = replace(encoded, features=functional.linear(context_BK, w, b_input + b_hidden))
         state = DecoderState(h, self.ids([range(len(h))]), gate_sums, memory=(h, c))
         return self.step(state, self.start.expand_as(h))
@@ -98,30 +100,36 @@ class LSTMDecoder(StepDecoder):
         self, state: DecoderState, rows: Tensor, table: Tensor, ids: Tensor
     ) -> DecoderState:
         """Hypotheses share their parents and words, so each of those is multiplied only once."""
-        (h, c), (w, u, _, _), encoded = state.memory, self.lstm.parameters(), state.encoded
-        parents, of_parent = rows.unique(return_inverse=True)
-        words, of_word = ids.unique(return_inverse=True)
+        h, c = state.memory
+        w, u, _, _ = self.lstm.parameters()
+        encoded = state.encoded
+        parents, parent_places = rows.unique(return_inverse=True)
+        words, word_places = ids.unique(return_inverse=True)
         recurrent = torch.addmm(encoded.features[state.images[parents]], h[parents], u.T)
-        sums_NG = recurrent.index_select(0, of_parent)
-        sums_NG += (table[words] @ w.T).index_select(0, of_word)
-        (h, c), images = lstm_cell(sums_NG, c.index_select(0, rows)), state.images[rows]
+        sums_NG = recurrent.index_select(0, parent_places)
+        sums_NG += (table[words] @ w.T).index_select(0, word_places)
+        h, c = lstm_cell(sums_NG, c.index_select(0, rows))
+        images = state.images[rows]
         return DecoderState(self._attend(h, encoded, images), images, encoded, memory=(h, c))
 
     def _project(self, encoded: EncodedImages) -> tuple[Tensor, Tensor]:
-        """The image as the first input and, unlike the paper, what it adds to every other."""
+        """Returns the image as the first input, and what it adds to every later input.
+
+        The paper adds nothing to later inputs, so that part is 0 without `image_every_step`.
+        """
         image_BK = self.image(encoded.features)
-        return image_BK, self.context(encoded.features) if self.context else 0 * image_BK.detach()
+        context_BK = self.context(encoded.features) if self.context else 0 * image_BK.detach()
+        return image_BK, context_BK
 
     def _attend(self, h: Tensor, encoded: EncodedImages, images: Tensor) -> Tensor:
-        return (
-            self.attention(h, encoded.keys_values, encoded.images_of(images))
-            if self.attention
-            else h
-        )
+        if not self.attention:
+            return h
+        attended: Tensor = self.attention(h, encoded.keys_values, encoded.images_of(images))
+        return attended
 
 
 def lstm_cell(sums_NG: Tensor, c: Tensor) -> tuple[Tensor, Tensor]:
-    """One step of `nn.LSTM`, given Wx + Uh + b of all four gates."""
+    """Returns h and c after one step of `nn.LSTM`, given Wx + Uh + b of all four gates."""
     i, f, u, o = sums_NG.chunk(4, dim=1)
     i, f, o, u = i.sigmoid(), f.sigmoid(), o.sigmoid(), u.tanh()  # Eq. 2 to 5
     c = torch.addcmul(f * c, i, u)  # Eq. 6
@@ -129,7 +137,7 @@ def lstm_cell(sums_NG: Tensor, c: Tensor) -> tuple[Tensor, Tensor]:
 
 
 def unroll(lstm: nn.LSTM, inputs_SK: Tensor, lengths: Sequence[int]) -> Tensor:
-    """The hidden state after each input, for sequences that lie end to end."""
+    """Returns the hidden state after each input, for sequences that lie end to end."""
     lengths_N = torch.tensor(lengths)
     rows_NT = (lengths_N.cumsum(0) - lengths_N)[:, None] + torch.arange(max(lengths))
     packed = pack_padded_sequence(rows_NT, lengths_N, batch_first=True, enforce_sorted=False)
@@ -138,7 +146,7 @@ def unroll(lstm: nn.LSTM, inputs_SK: Tensor, lengths: Sequence[int]) -> Tensor:
     if fast_cpu.lstm_applies(inputs_SK):
         hidden_SK = fast_cpu.lstm(lstm, inputs)
     else:
-        # Autocast has given cuDNN's LSTM float16 whatever it was asked for, and that overflows.
+        # Autocast may give cuDNN's LSTM float16 even when asked for bfloat16, and that overflows.
         with torch.autocast(inputs_SK.device.type, enabled=False):
             hidden_SK = lstm(inputs.to(next(lstm.parameters()).dtype))[0].data
     return hidden_SK.to(inputs_SK.dtype).index_select(0, rows_S.argsort())

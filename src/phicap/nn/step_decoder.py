@@ -1,4 +1,4 @@
-"""A decoder that predicts one word at a time, be it an LSTM, a Transformer or your own.
+"""A step decoder predicts one word at a time, be it an LSTM, a Transformer or your own.
 
 Shapes: B images, N sequences or hypotheses, T steps of the longest, S steps of all sequences end
 to end, D features, K width, V vocabulary.
@@ -22,31 +22,34 @@ from phicap.text.vocabulary import END
 from phicap.utils.devices import on_device
 
 BITS_PER_NAT = 1 / math.log(2)
-IGNORED = -100  # By `cross_entropy`.
+IGNORED = -100  # `cross_entropy` skips a target with this value.
 Sequences = Sequence[Sequence[int]]
 
 
 def on_host(sequences: Iterable[Iterable[int]]) -> Tensor:
-    """End to end. What decides a tensor's shape stays on the host, so that no GPU is waited for."""
+    """Returns the sequences end to end, in a tensor on the CPU.
+
+    What decides a tensor's shape stays on the host, so that no GPU is waited for.
+    """
     return torch.tensor(list(chain.from_iterable(sequences)), dtype=torch.long)
 
 
 @dataclass(frozen=True)
 class EncodedImages:
-    """What a decoder is conditioned on."""
+    """Holds what a decoder is conditioned on."""
 
     features: Tensor
-    """(B, D)"""
+    """Each row has its image's features (B, D)."""
     keys_values: Tensor = field(default_factory=nothing)
-    """For attention: those of each distinct image's patches."""
+    """Attention reads these keys and values of each distinct image's patches."""
     index: Tensor = field(default_factory=nothing)
-    """(B): each row's place among the distinct images. It is on the host."""
+    """This gives each row's place among the distinct images (B), and is on the host."""
 
     def __len__(self) -> int:
         return len(self.features)
 
     def rows(self) -> Tensor:
-        """All of them, on the host if attention lays its steps out there."""
+        """Returns the numbers of all rows, on the host if attention lays its steps out there."""
         return torch.arange(len(self), device="cpu" if len(self.index) else self.features.device)
 
     def images_of(self, rows: Tensor) -> Tensor:
@@ -55,23 +58,27 @@ class EncodedImages:
 
 @dataclass(frozen=True)
 class DecoderState:
-    """During search, a row for each hypothesis."""
+    """Holds a decoder's state during search, with a row for each hypothesis."""
 
     hidden: Tensor
-    """(N, K), from which the next word is predicted."""
+    """The next word is predicted from these states (N, K)."""
     images: Tensor
-    """(N): each hypothesis's row of `encoded`."""
+    """This gives each hypothesis's row of `encoded` (N)."""
     encoded: EncodedImages
     memory: tuple[Tensor, ...] = ()
-    """Whatever else a hypothesis carries, such as an LSTM's cell. Each is (N, …)."""
+    """This holds whatever else a hypothesis carries, such as an LSTM's cell, each as (N, …)."""
 
     def select(self, rows: Tensor) -> Self:
-        hidden, images, *memory = (x[rows] for x in (self.hidden, self.images, *self.memory))
-        return replace(self, hidden=hidden, images=images, memory=tuple(memory))
+        return replace(
+            self,
+            hidden=self.hidden[rows],
+            images=self.images[rows],
+            memory=tuple(part[rows] for part in self.memory),
+        )
 
 
 class StepDecoder(nn.Module, ABC):
-    """A subclass makes these three layers, and has `forward`, `begin` and `step`."""
+    """A subclass makes the three layers below, and defines `forward`, `begin` and `step`."""
 
     embedding: nn.Embedding | TiedEmbedding
     output: nn.Linear
@@ -79,18 +86,18 @@ class StepDecoder(nn.Module, ABC):
 
     @abstractmethod
     def forward(self, encoded: EncodedImages, sequences: Sequences, images: Tensor, /) -> Tensor:
-        """Teacher forcing: the states (S, K) before each word and before each end token.
+        """Returns the states (S, K) before each word and each end token, by teacher forcing.
 
         `images` (N) gives each sequence's row of `encoded`.
         """
 
     @abstractmethod
     def begin(self, encoded: EncodedImages, /) -> DecoderState:
-        """A row for each image, ready for its first word."""
+        """Returns a state with a row for each image, ready for its first word."""
 
     @abstractmethod
     def step(self, state: DecoderState, inputs_NK: Tensor, /) -> DecoderState:
-        """The state after one more embedded word."""
+        """Returns the state after one more embedded word."""
 
     @property
     def embeddings(self) -> Tensor:
@@ -99,34 +106,34 @@ class StepDecoder(nn.Module, ABC):
     def advance(
         self, state: DecoderState, rows: Tensor, table: Tensor, ids: Tensor
     ) -> DecoderState:
-        """One step from each of `rows`, on the row of `table` that `ids` gives for it."""
+        """Takes one step from each of `rows`, reading the row of `table` that `ids` gives it."""
         return self.step(state.select(rows), table[ids])
 
     def log2_probs(self, hidden_NK: Tensor, prior_weight: float = 0) -> Tensor:
-        """Eq. 8: the next word's distribution (N, V). `prior_weight` favours common words."""
+        """Returns the next word's distribution (N, V), which is Eq. 8.
+
+        A positive `prior_weight` favours common words.
+        """
         bias_V = self.output.bias * (1 + prior_weight)
-        return (
-            functional.linear(hidden_NK, self.output.weight, bias_V)
-            .log_softmax(1)
-            .mul_(BITS_PER_NAT)
-        )
+        logits_NV = functional.linear(hidden_NK, self.output.weight, bias_V)
+        return logits_NV.log_softmax(1).mul_(BITS_PER_NAT)
 
     def log2_loss(self, hidden_SK: Tensor, sequences: Sequences, smoothing: float = 0) -> Tensor:
-        """-Σ log₂ p of the sequences' words and end tokens. Only training smooths the labels."""
+        """Returns -Σ log₂ p of the words and end tokens. Only training smooths the labels."""
         added = round_up(len(hidden_SK), 32) - len(hidden_SK)
         nats = functional.cross_entropy(
             self.output(functional.pad(self.dropout(hidden_SK), (0, 0, 0, added))),
             functional.pad(self.targets(sequences), (0, added), value=IGNORED),
             reduction="sum",
-            label_smoothing=smoothing * self.training,
+            label_smoothing=smoothing if self.training else 0.0,
         )
         return nats * BITS_PER_NAT
 
     def log2_likelihoods(self, hidden_SK: Tensor, sequences: Sequences) -> Tensor:
-        """Of each whole sequence (N), with its end token."""
+        """Returns the log₂ likelihood of each whole sequence (N), with its end token."""
         logits_SV = self.output(self.dropout(hidden_SK))
         nats_S = functional.cross_entropy(logits_SV, self.targets(sequences), reduction="none")
-        owners_S = self.ids([at] * (len(words) + 1) for at, words in enumerate(sequences))
+        owners_S = self.ids([row] * (len(words) + 1) for row, words in enumerate(sequences))
         return nats_S.new_zeros(len(sequences)).index_add(0, owners_S, nats_S) * -BITS_PER_NAT
 
     @torch.no_grad()
@@ -136,18 +143,20 @@ class StepDecoder(nn.Module, ABC):
         self.output.bias.copy_((counts / counts.sum()).log())
 
     def ids(self, sequences: Iterable[Iterable[int]]) -> Tensor:
-        """`sequences` end to end, on this decoder's device."""
+        """Returns `sequences` end to end, on this decoder's device."""
         return self.moved(on_host(sequences))
 
     def moved(self, values: Tensor) -> Tensor:
+        """Returns `values` on this decoder's device."""
         return on_device(values, self.output.weight.device)
 
     def targets(self, sequences: Sequences) -> Tensor:
         return self.ids((*sequence, END) for sequence in sequences)
 
     def shifted(self, sequences: Sequences) -> tuple[Tensor, Tensor]:
-        """Padded inputs (N, T), which start with the end token, and a mask of the real ones."""
+        """Returns padded inputs (N, T), which start with the end token, and a mask of real ones."""
         longest = max(map(len, sequences))
-        padded = self.ids((END, *x, *[END] * (longest - len(x))) for x in sequences)
+        padded = self.ids((END, *words, *[END] * (longest - len(words))) for words in sequences)
         lengths_N1 = self.ids([map(len, sequences)])[:, None]
-        return padded.view(len(sequences), -1), self.ids([range(longest + 1)]) <= lengths_N1
+        is_real_NT = self.ids([range(longest + 1)]) <= lengths_N1
+        return padded.view(len(sequences), -1), is_real_NT

@@ -1,4 +1,4 @@
-"""Word embeddings that are the output layer's rows (Press and Wolf, 2017)."""
+"""Tied word embeddings are the output layer's rows (Press and Wolf, 2017)."""
 
 from torch import Tensor, nn
 from torch.nn import functional

@@ -1,4 +1,4 @@
-"""What the training loop asks of a model, or of one of its stages."""
+"""This module says what the training loop asks of a model, or of one of its stages."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
@@ -13,12 +13,12 @@ Example = TypeVar("Example")
 
 
 class Loss(NamedTuple):
-    """Sums over a batch, so that batches of any size add up."""
+    """Holds sums over a batch, so that batches of any size add up."""
 
     parts: dict[str, Tensor]
     tokens: int
     counts: dict[str, int] | None = None
-    """For a part that is a mean over other things, times `tokens`: how many of those there are."""
+    """If a part is `tokens` times a mean over other things, this says how many those are."""
 
     @property
     def mean(self) -> Tensor:
@@ -30,8 +30,8 @@ class Trainable(nn.Module, ABC, Generic[Example]):
 
     @abstractmethod
     def forward(self, images: ImageBatch, examples: Sequence[Example], /) -> Loss:
-        """`images` has a row for each example."""
+        """Returns the loss of the examples. `images` has a row for each of them."""
 
     def parameter_groups(self, learning_rate: float) -> list[dict[str, Any]]:
-        """For torch's optimisers. A pretrained part may want a lower rate than the rest."""
+        """Returns the optimiser's groups. A pretrained part may want a lower rate than the rest."""
         return [{"params": list(self.parameters()), "lr": learning_rate}]
