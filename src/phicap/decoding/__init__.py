@@ -1,1 +1,1 @@
-"""Beam search, ensembles and consensus. They know tensors and decoders, but no model."""
+"""Beam search, ensembles and consensus know tensors and decoders, but no model."""

@@ -1,4 +1,4 @@
-"""Consensus reranking (Devlin et al., 2015; Mao et al., 2015).
+"""This module reranks captions by consensus (Devlin et al., 2015; Mao et al., 2015).
 
 A caption gains by its agreement with what people wrote of the training images that look most like
 its own. Agreement is CIDEr with each n-gram matched once at most, which makes it a dot product.
@@ -20,23 +20,25 @@ from phicap.text.tokens import tokenize
 
 ORDERS = 4
 NEIGHBOURS = 100
-SHARPNESS, NOISE = 2, 1
-"""Two images' captions covary by e^(SHARPNESS × (cosine - 1)), and an image's own add NOISE."""
+SHARPNESS = 2
+"""Two images' captions covary by e^(SHARPNESS × (cosine - 1))."""
+NOISE = 1
+"""This is added to the covariance of an image's captions with themselves."""
 
 
 class Reranker(ABC):
-    """A subclass expects, of each image, the mean TF-IDF vector of its references."""
+    """A subclass predicts, for each image, the mean TF-IDF vector of its references."""
 
     _mean: Tensor
     _std: Tensor
     _columns: dict[str, int]
     _images: int
     _images_G: np.ndarray
-    """How many of the training images have each n-gram."""
+    """This counts how many of the training images have each n-gram."""
 
     @abstractmethod
     def agreements(self, features_BD: Tensor, texts: Sequence[Sequence[str]]) -> list[np.ndarray]:
-        """Of each image's texts."""
+        """Returns, for each image, how well each of its texts agrees with the consensus."""
 
     def rerank(
         self,
@@ -45,21 +47,29 @@ class Reranker(ABC):
         weight: float,
         word_penalty: float = 0,
     ) -> Iterator[Iterator[Caption]]:
-        """By a caption's score, plus `weight` times its agreement, less a penalty for each word."""
-        lists = list(map(list, beams))
-        found = self.agreements(features_BD, [[x.text for x in beam] for beam in lists])
-        for captions, agreements in zip(lists, found, strict=True):
-            scores = np.array([x.score - word_penalty * len(x.text.split()) for x in captions])
+        """Sorts each beam by score, plus `weight` times agreement, less a penalty per word."""
+        candidates = list(map(list, beams))
+        texts = []
+        for captions in candidates:
+            texts.append([caption.text for caption in captions])
+        all_agreements = self.agreements(features_BD, texts)
+        for captions, agreements in zip(candidates, all_agreements, strict=True):
+            scores = np.array(
+                [caption.score - word_penalty * len(caption.text.split()) for caption in captions]
+            )
             order = np.argsort(-scores - weight * agreements, kind="stable")
-            yield iter([captions[at] for at in order])
+            yield iter([captions[place] for place in order])
 
     def _agreement(
         self, texts: Sequence[str], expected: Callable[[np.ndarray], np.ndarray]
     ) -> np.ndarray:
-        """`expected` gives that vector's entries in the columns that are asked for."""
-        own: dict[str, int] = {}
-        counts, orders = self._count(texts, own)
-        columns = np.array([self._columns.get(gram, -1) for gram in own], int)
+        """Returns each text's CIDEr against the TF-IDF vector that is predicted for its image.
+
+        `expected` gives that vector's entries in the columns that it is asked for.
+        """
+        text_columns: dict[str, int] = {}
+        counts, orders = self._count(texts, text_columns)
+        columns = np.array([self._columns.get(gram, -1) for gram in text_columns], int)
         known = columns >= 0
         vectors = self._weighted(counts, orders, np.where(known, self._images_G[columns], 1))
         found: np.ndarray = 10 / ORDERS * (vectors @ (expected(columns.clip(0)) * known))
@@ -72,7 +82,7 @@ class Reranker(ABC):
     def _weighted(
         self, counts_NG: sparse.csr_array, orders_G: np.ndarray, images_G: np.ndarray
     ) -> sparse.csr_array:
-        """TF-IDF over its length in each order. A repeat adds only to the length."""
+        """Returns TF-IDF vectors, normalised in each order. A repeat adds only to the norm."""
         entries = counts_NG.tocoo()
         rows, columns = entries.row, entries.col
         values = np.log(self._images / images_G[columns])
@@ -84,14 +94,20 @@ class Reranker(ABC):
     def _count(
         texts: Iterable[str], columns: dict[str, int]
     ) -> tuple[sparse.csr_array, np.ndarray]:
-        """Gives each n-gram one of `columns`. Also returns their orders, from 0."""
-        found, ends = [], [0]
+        """Returns the texts' n-gram counts, and each n-gram's order, counted from 0.
+
+        An n-gram that `columns` lacks is added to it.
+        """
+        entries = []
+        ends = [0]
         for words in map(tokenize, texts):
             for size in range(1, ORDERS + 1):
-                grams = (" ".join(words[at : at + size]) for at in range(len(words) - size + 1))
-                found += [columns.setdefault(gram, len(columns)) for gram in grams]
-            ends.append(len(found))
-        counts = sparse.csr_array((np.ones(len(found)), found, ends), (len(ends) - 1, len(columns)))
+                starts = range(len(words) - size + 1)
+                grams = (" ".join(words[start : start + size]) for start in starts)
+                entries += [columns.setdefault(gram, len(columns)) for gram in grams]
+            ends.append(len(entries))
+        shape = (len(ends) - 1, len(columns))
+        counts = sparse.csr_array((np.ones(len(entries)), entries, ends), shape)
         counts.sum_duplicates()
         return counts, np.array([gram.count(" ") for gram in columns], int)
 
@@ -100,7 +116,8 @@ class Neighbours(Reranker):
     def __init__(self, features_MD: Tensor, captions: Sequence[Sequence[str]]) -> None:
         self._std, self._mean = torch.std_mean(features_MD.float(), dim=0, correction=0)
         self._directions_MD = self._directions(features_MD)
-        self._columns, self._images = {}, len(features_MD)
+        self._columns = {}
+        self._images = len(features_MD)
         counts_NG, orders_G = self._count(chain.from_iterable(captions), self._columns)
         sizes_M = np.array([len(texts) for texts in captions])
         owners_N = np.arange(len(sizes_M)).repeat(sizes_M)
@@ -117,7 +134,7 @@ class Neighbours(Reranker):
         ]
 
     def _shares(self, cosines: Tensor, images: Tensor) -> np.ndarray:
-        """By ordinary kriging, under which a crowd of like neighbours counts as few."""
+        """Returns the neighbours' weights by ordinary kriging, where many alike count as few."""
         directions = self._directions_MD[images].double()
         among = (SHARPNESS * (directions @ directions.T - 1)).exp() + NOISE * torch.eye(len(images))
         to_query = (SHARPNESS * (cosines.double() - 1)).exp()
@@ -127,5 +144,5 @@ class Neighbours(Reranker):
         return summing_to_one
 
     def agreement(self, texts: Sequence[str], images: np.ndarray, shares: np.ndarray) -> np.ndarray:
-        """Each text's mean CIDEr against these training images, which count by their `shares`."""
+        """Returns each text's mean CIDEr against these training images, weighted by `shares`."""
         return self._agreement(texts, lambda columns: shares @ self._said_MG[images][:, columns])

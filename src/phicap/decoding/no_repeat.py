@@ -1,4 +1,4 @@
-"""Word search that says no n-gram, or no content word, twice. Neither paper has such a guard.
+"""This word search says no n-gram, or no content word, twice. Neither paper has such a guard.
 
 Shapes: N unfinished hypotheses, T words so far.
 """
@@ -24,18 +24,21 @@ class NoRepeatState(NamedTuple):
 class NoRepeatSearch:
     def __init__(self, words: WordSearch, ngram_size: int, said_once: Sequence[int]) -> None:
         """An `ngram_size` of 0 lets every n-gram repeat."""
-        self.words, self.ngram_size = words, ngram_size
+        self.words = words
+        self.ngram_size = ngram_size
         self.said_once = torch.tensor(said_once, dtype=torch.long, device=words.embeddings.device)
 
     def begin(self, start: DecoderState) -> NoRepeatState:
         return NoRepeatState(start, self.said_once.new_empty(len(start.images), 0))
 
     def choices(self, state: NoRepeatState, step: int) -> Choices:
-        words_NT, size = state.words_NT, self.ngram_size
+        words_NT = state.words_NT
+        size = self.ngram_size
         banned_NT = torch.isin(words_NT, self.said_once)
         if 0 < size <= step:
             # A word is banned if it has already followed the hypothesis's last size - 1 words.
-            ngrams, last = words_NT.unfold(1, size, 1), words_NT[:, None, step - size + 1 :]
+            ngrams = words_NT.unfold(1, size, 1)
+            last = words_NT[:, None, step - size + 1 :]
             banned_NT[:, size - 1 :] |= (ngrams[:, :, :-1] == last).all(dim=2)
         banned = words_NT.where(banned_NT, UNKNOWN)  # The unknown word is never offered anyway.
         return self.words.choices_and(state.decoder, step, words_NT[:, :0], banned)[0]
@@ -46,7 +49,7 @@ class NoRepeatSearch:
 
 
 def repeating_tokens(ids: list[int], piece: Callable[[int], str]) -> Iterator[int]:
-    """The subword tokens that would spell one of these tokens' content words again.
+    """Yields the subword tokens that would spell a content word of `ids` again.
 
     `piece` is a token's text, with the space before it. Only a word's last token is banned, so
     "sk|ier" leaves "sk|is" free. A word that is spelled with other tokens, as the first of a

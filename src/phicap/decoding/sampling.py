@@ -1,4 +1,4 @@
-"""Drawing captions by their probability, in place of searching for the likeliest.
+"""Sampling draws captions by their probability, in place of searching for the likeliest.
 
 Shapes: B images, N unfinished samples, C choices.
 """
@@ -24,7 +24,10 @@ class Sampling(NamedTuple):
     seed: int
 
     def probabilities(self, choices: Choices) -> Tensor:
-        """(N, C). As in transformers, the temperature comes first, then top-k, then top-p."""
+        """Returns the probability (N, C) of drawing each choice.
+
+        As in transformers, the temperature is applied first, then top-k, then top-p.
+        """
         bits_NC = choices.log_probs if choices.weights is None else choices.weights
         if choices.tiers is not None:
             tiers_NC = choices.tiers.float().masked_fill(bits_NC == IMPOSSIBLE, torch.inf)
@@ -42,7 +45,7 @@ class Sampling(NamedTuple):
 def sample(
     steps: Steps[State], state: State, hidden_BK: Tensor, samples: int, how: Sampling
 ) -> list[list[Hypothesis]]:
-    """So many for each image, in the order in which they were drawn.
+    """Returns `samples` hypotheses for each image, in the order in which they were drawn.
 
     An image's draws are seeded by the signs of its first hidden state. So they are its own, and
     depend neither on its batch nor on how many samples follow.
@@ -53,18 +56,26 @@ def sample(
     rows_N = torch.tensor(live, device=hidden_BK.device) // samples
     for step in count():
         choices = steps.choices(state, step)
-        if not (sums_NC := how.probabilities(choices).cumsum(1)[rows_N]).isfinite().all():
+        sums_NC = how.probabilities(choices).cumsum(1)[rows_N]
+        if not sums_NC.isfinite().all():
             raise DivergedError("The model's probabilities are NaN, so it found no caption.")
-        draws = np.concatenate([np.random.default_rng([*x, step]).random(samples) for x in seeds])
+        draws = np.concatenate(
+            [np.random.default_rng([*seed, step]).random(samples) for seed in seeds]
+        )
         levels_N1 = (1 - sums_NC.new_tensor(draws[live, None])).clamp(min=1e-9) * sums_NC[:, -1:]
-        taken = rows_N, torch.searchsorted(sums_NC, levels_N1)[:, 0]
-        ids_N, tokens_NC = choices.ids[taken], choices.tokens + torch.zeros_like(choices.ids)
-        drawn = ids_N.tolist(), choices.log_probs[taken].tolist(), tokens_NC[taken].tolist()
-        for at, choice, log_prob, tokens in zip(live, *drawn, strict=True):
-            ids, so_far, length, _ = found[at]
-            ids = ids if choice == END else [*ids, choice]
-            found[at] = Hypothesis(ids, so_far + log_prob, length + tokens)
-        if not (live := [at for at, choice in zip(live, drawn[0], strict=True) if choice != END]):
+        columns_N = torch.searchsorted(sums_NC, levels_N1)[:, 0]
+        ids_N = choices.ids[rows_N, columns_N]
+        tokens_NC = choices.tokens + torch.zeros_like(choices.ids)
+        drawn_ids = ids_N.tolist()
+        log_probs = choices.log_probs[rows_N, columns_N].tolist()
+        token_counts = tokens_NC[rows_N, columns_N].tolist()
+        drawn = zip(live, drawn_ids, log_probs, token_counts, strict=True)
+        for place, choice, log_prob, tokens in drawn:
+            before = found[place]
+            ids = before.ids if choice == END else [*before.ids, choice]
+            found[place] = Hypothesis(ids, before.log_prob + log_prob, before.tokens + tokens)
+        live = [place for place, choice in zip(live, drawn_ids, strict=True) if choice != END]
+        if not live:
             break
         state = steps.advance(state, rows_N[ids_N != END], ids_N[ids_N != END])
         rows_N = torch.arange(len(live), device=rows_N.device)

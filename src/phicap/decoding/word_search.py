@@ -1,4 +1,4 @@
-"""Beam search over one decoder's words: the flat model's captions and phi-LSTM's phrases.
+"""Beam search over one decoder's words finds the flat model's captions and phi-LSTM's phrases.
 
 Shapes: N hypotheses, R rows of a block, C choices, P words asked for, K width, V vocabulary.
 """
@@ -17,7 +17,7 @@ ROWS_PER_BLOCK = 512
 
 
 class Searchable(Protocol):
-    """What search asks of a `StepDecoder`, or of an ensemble of them."""
+    """Lists what search asks of a `StepDecoder`, or of an ensemble of them."""
 
     @property
     def embeddings(self) -> Tensor: ...
@@ -48,9 +48,12 @@ class WordSearch:
         keeps_hidden: bool = False,
     ) -> None:
         """`lengths` are the fewest and the most words."""
-        self.decoder, self.embeddings, self.width = decoder, decoder.embeddings, width
+        self.decoder = decoder
+        self.embeddings = decoder.embeddings
+        self.width = width
         self.min_length, self.max_length = lengths
-        self.prior_weight, self.keeps_hidden = prior_weight, keeps_hidden
+        self.prior_weight = prior_weight
+        self.keeps_hidden = keeps_hidden
 
     def run(self, start: DecoderState, prune_by: PruneBy) -> list[list[Hypothesis]]:
         return beam_search(self, start, len(start.images), self.width, prune_by)
@@ -62,23 +65,30 @@ class WordSearch:
     def choices_and(
         self, state: DecoderState, step: int, ids_NP: Tensor, banned_NT: Tensor | None = None
     ) -> tuple[Choices, Tensor]:
-        """With the log probabilities of these words. The logits stay in the processor's cache."""
-        size, found = ROWS_PER_BLOCK if ids_NP.is_cpu else len(ids_NP), []
+        """Returns the best next words, and the log probabilities of the words in `ids_NP`.
+
+        On the CPU it works in blocks of rows, so that the logits stay in the processor's cache.
+        """
+        size = ROWS_PER_BLOCK if ids_NP.is_cpu else len(ids_NP)
+        blocks = []
         for start in range(0, len(ids_NP), size):
             rows = slice(start, start + size)
             log_probs_RV = self.decoder.log2_probs(state.hidden[rows], self.prior_weight)
             log_probs_RP = log_probs_RV.gather(1, ids_NP[rows])
             if banned_NT is not None:
                 log_probs_RV.scatter_(1, banned_NT[rows], IMPOSSIBLE)
-            found.append((*self._best_words(log_probs_RV, step), log_probs_RP))
-        ids_NC, log_probs_NC, log_probs_NP = map(torch.cat, zip(*found, strict=True))
+            blocks.append((*self._best_words(log_probs_RV, step), log_probs_RP))
+        ids_NC, log_probs_NC, log_probs_NP = map(torch.cat, zip(*blocks, strict=True))
         return Choices(ids_NC, log_probs_NC), log_probs_NP
 
     def advance(self, state: DecoderState, rows: Tensor, ids: Tensor) -> DecoderState:
         return self.decoder.advance(state, rows, self.embeddings, ids)
 
     def _best_words(self, log_probs_NV: Tensor, step: int) -> tuple[Tensor, Tensor]:
-        """The `width` likeliest words that may come next. Masks `log_probs_NV` in place."""
+        """Returns the `width` likeliest words that may come next, and their log probabilities.
+
+        It masks `log_probs_NV` in place.
+        """
         if step >= self.max_length:
             ending_N1 = log_probs_NV[:, [END]]
             return torch.full_like(ending_N1, END, dtype=torch.long), ending_N1
