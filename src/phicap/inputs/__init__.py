@@ -1,1 +1,1 @@
-"""What a model reads of an image: the batch, its source, the encoders and their caches."""
+"""This package makes what a model reads of an image, with encoders, caches and batches."""

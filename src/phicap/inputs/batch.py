@@ -1,4 +1,4 @@
-"""A batch of images as a model reads them, and the table that batches are drawn from.
+"""A batch holds images as a model reads them, and is drawn from a table of a split's images.
 
 Shapes: B rows, U distinct images, D features, P patches, C channels, H × W places.
 """
@@ -18,7 +18,7 @@ from phicap.utils.devices import on_device
 
 T = TypeVar("T")
 Need = Literal["features", "patches", "pixels", "photos", "regions", "boxes", "region_vectors"]
-"""The last two say that a model reads more of its regions than their phrases."""
+"""Both "boxes" and "region_vectors" say that a model reads more of a region than its phrase."""
 Regions = Sequence[Sequence[Region]]
 TENSORS = ("index", "features", "pixels", "maps", "patches", "detections")
 BY_IMAGE = ("patches", "regions", "photos")
@@ -27,27 +27,27 @@ nothing = partial(torch.empty, 0)
 
 @dataclass(frozen=True)
 class ImageBatch:
-    """In training it has a row for each caption. What the model does not need is empty.
+    """Holds a model's inputs, in training with a row for each caption. Unneeded ones are empty.
 
     An image's patches and regions are held once, however many rows it has.
     """
 
     index: Tensor
-    """(B): each row's place among the distinct images."""
+    """This gives each row's place among the distinct images (B)."""
     features: Tensor = field(default_factory=nothing)
-    """(B, D)"""
+    """Each row has its image's features (B, D)."""
     pixels: Tensor = field(default_factory=nothing)
-    """(B, 3, H, W), resized and normalised as for the encoder."""
+    """The pixels (B, 3, H, W) are resized and normalised as for the encoder."""
     maps: Tensor = field(default_factory=nothing)
-    """(B, C, H, W): the encoder's feature maps."""
+    """These are the encoder's feature maps (B, C, H, W)."""
     patches: Tensor = field(default_factory=nothing)
-    """(U, P, C), row by row."""
+    """Each distinct image's patches (U, P, C) are listed row by row."""
     regions: Regions = ()
-    """Each distinct image's, the most confident first."""
+    """Each distinct image has its regions here, the most confident first."""
     detections: Tensor = field(default_factory=nothing)
-    """(B, C, H, W): the detector's maps, for `search.check`."""
+    """These are the detector's maps (B, C, H, W), which `search.check` reads."""
     photos: Sequence[Any] = ()
-    """Each distinct image's: a Pillow image or, for an encoder that is trained, its pixels."""
+    """Each distinct image is here as a Pillow image or, if the encoder is trained, as pixels."""
 
     @classmethod
     def of_regions(cls, regions: Regions) -> Self:
@@ -58,29 +58,40 @@ class ImageBatch:
 
     def __getitem__(self, rows: slice | list[int]) -> "ImageBatch":
         distinct, index = self.index[rows].unique(return_inverse=True)
-        by_row = self.features, self.pixels, self.maps, self.detections
-        features, pixels, maps, detections = (x[rows] if len(x) else x for x in by_row)
-        patches = self.patches[distinct] if len(self.patches) else self.patches
-        by_image = self.regions, self.photos
-        regions, photos = ([x[at] for at in distinct.tolist()] if x else () for x in by_image)
-        return ImageBatch(index, features, pixels, maps, patches, regions, detections, photos)
+
+        def by_row(values: Tensor) -> Tensor:
+            return values[rows] if len(values) else values
+
+        def by_image(values: Sequence[T]) -> Sequence[T]:
+            return [values[image] for image in distinct.tolist()] if values else ()
+
+        return ImageBatch(
+            index,
+            features=by_row(self.features),
+            pixels=by_row(self.pixels),
+            maps=by_row(self.maps),
+            patches=self.patches[distinct] if len(self.patches) else self.patches,
+            regions=by_image(self.regions),
+            detections=by_row(self.detections),
+            photos=by_image(self.photos),
+        )
 
     def to(self, device: torch.device | str) -> Self:
         return self._each_tensor(partial(on_device, device=torch.device(device)))
 
     def pin_memory(self) -> Self:
-        """For `DataLoader`."""
+        """Returns the batch in pinned memory. `DataLoader` calls this by name."""
         return self._each_tensor(Tensor.pin_memory)
 
     def _each_tensor(self, change: Callable[[Tensor], Tensor]) -> Self:
-        photos = [change(x) if isinstance(x, Tensor) else x for x in self.photos]
+        photos = [change(photo) if isinstance(photo, Tensor) else photo for photo in self.photos]
         tensors: dict[str, Any] = {name: change(getattr(self, name)) for name in TENSORS}
         return replace(self, **tensors, photos=photos)
 
 
 @dataclass(frozen=True)
 class Column(Generic[T]):
-    """One input of a split's images. Image `i` has `matrix[rows[i]]`, which is read on demand."""
+    """Holds one input of a split's images. Image `i` has `matrix[rows[i]]`, read on demand."""
 
     matrix: NDArray[Any]
     rows: NDArray[np.intp]
@@ -97,7 +108,7 @@ class Column(Generic[T]):
         return self.decode(np.asarray(self.matrix[self.rows[list(images)]]))
 
     def shuffled(self, seed: int) -> Self:
-        """Each image gets another's row."""
+        """Returns a column in which each image has another image's row."""
         order = np.random.default_rng(seed).permutation(len(self))
         rows = np.empty_like(self.rows)
         rows[order] = self.rows[np.roll(order, 1)]
@@ -110,7 +121,7 @@ def feature_column(matrix: NDArray[Any], rows: NDArray[np.intp]) -> Column[Tenso
 
 @dataclass(frozen=True)
 class ImageTable:
-    """All images of a split. Indexing it gives a batch."""
+    """Holds all images of a split. Indexing it gives a batch."""
 
     features: Column[Tensor] | None = None
     pixels: Column[Tensor] | None = None
@@ -125,17 +136,24 @@ class ImageTable:
 
     def __getitem__(self, images: Sequence[int]) -> ImageBatch:
         distinct, index = np.unique(list(images), return_inverse=True)
-        read = {
+        inputs = {
             name: column[distinct.tolist() if name in BY_IMAGE else images]
-            for name, column in vars(self).items()
-            if column
+            for name, column in self._columns().items()
         }
-        return ImageBatch(torch.from_numpy(index), **read)
+        return ImageBatch(torch.from_numpy(index), **inputs)
 
     def first(self, images: int) -> Self:
-        columns = {name: x for name, x in vars(self).items() if x}
-        return replace(self, **{x: replace(y, rows=y.rows[:images]) for x, y in columns.items()})
+        shortened = {
+            name: replace(column, rows=column.rows[:images])
+            for name, column in self._columns().items()
+        }
+        return replace(self, **shortened)
 
     def shuffled(self, seed: int) -> Self:
-        """A control, which leaves a model only the language prior."""
-        return replace(self, **{name: x.shuffled(seed) for name, x in vars(self).items() if x})
+        """Gives each image another's inputs, as a control that leaves only the language prior."""
+        shuffled = {name: column.shuffled(seed) for name, column in self._columns().items()}
+        return replace(self, **shuffled)
+
+    def _columns(self) -> dict[str, Column[Any]]:
+        """Returns the columns that are present, by name."""
+        return {name: column for name, column in vars(self).items() if column}

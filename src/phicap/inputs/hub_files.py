@@ -1,4 +1,4 @@
-"""The files of a model on the Hugging Face hub, or in a folder laid out like one."""
+"""This module finds a model's files on the Hugging Face hub, or in a folder laid out like one."""
 
 import hashlib
 import logging
@@ -18,7 +18,7 @@ from phicap.utils.files import read_json
 from phicap.utils.random_state import own_random_state
 
 CONFIGS = ("config.json", "preprocessor_config.json", "processor_config.json")
-WEIGHTS = ("model*.safetensors", "pytorch_model*.bin")  # The first that there is.
+WEIGHTS = ("model*.safetensors", "pytorch_model*.bin")  # The first that matches is used.
 TOKENIZERS = (
     *("tokenizer*", "vocab.*", "merges.txt", "spiece.model", "*_tokens*.json"),
     *("chat_template.*", "additional_chat_templates/*", "generation_config.json"),
@@ -26,31 +26,35 @@ TOKENIZERS = (
 )
 LOG_IN = "log in with `hf auth login` or by setting HF_TOKEN"
 SAFELY = {"trust_remote_code": False, "local_files_only": True}
-FALLBACK_TOKENS = 2  # Such an empty tokenizer may have a space, or a full stop.
+FALLBACK_TOKENS = 2  # A tokenizer without its vocabulary may still have a space or a full stop.
 
 log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
 class HubModel:
-    """A model that reads or writes text. Loading it never runs code that came with it."""
+    """Locates a model that reads or writes text. Loading it never runs code that came with it."""
 
     name: str
     folder: Path
     revision: str | None = None
-    """The commit, for one from the hub."""
+    """This is the commit, if the model came from the hub."""
 
     @classmethod
     def find(cls, name: str, key: str, revision: str | None = None) -> Self:
-        """`name` is a folder's, or else one on the hub. `key` is how the user gave it."""
-        if (local := Path(name).expanduser()).is_dir():
+        """Finds the model in the folder `name`, or else under that name on the hub.
+
+        `key` is the setting by which the user named it, for messages.
+        """
+        local = Path(name).expanduser()
+        if local.is_dir():
             return cls(name, local)
         folder = fetch(name, revision, TOKENIZERS, f"{name}, for {key}", "give its folder")
         return cls(name, folder, folder.name)
 
     @property
     def source(self) -> str:
-        """What `find` takes for it from any working folder."""
+        """Returns a name by which `find` finds this model from any working folder."""
         return self.name if self.revision else str(self.folder.resolve())
 
     @cached_property
@@ -59,9 +63,13 @@ class HubModel:
 
     @cached_property
     def settings_checksums(self) -> dict[str, str]:
-        """Of each file besides the weights that decides what it writes, such as its template."""
-        found = (path for pattern in (*CONFIGS, *TOKENIZERS) for path in self.folder.glob(pattern))
-        return {str(x.relative_to(self.folder)): checksum(x) for x in found if x.is_file()}
+        """Returns the checksums of the files besides the weights that decide what it writes."""
+        checksums = {}
+        for pattern in (*CONFIGS, *TOKENIZERS):
+            for path in self.folder.glob(pattern):
+                if path.is_file():
+                    checksums[str(path.relative_to(self.folder))] = checksum(path)
+        return checksums
 
     def require_words(self, tokenizer: Any) -> None:
         """Without its vocabulary's file, transformers makes a tokenizer that writes nothing."""
@@ -83,7 +91,7 @@ class HubModel:
             raise PhicapError(f"Cannot load {self.name} as {kind.__name__}: {cause}.") from error
 
     def load_model(self, kind: Any, dtype: object = torch.float32) -> Any:
-        """transformers would fill what a file lacks with random numbers."""
+        """Loads the network, and refuses missing weights, which transformers would make up."""
         model, report = self.load(kind, dtype=dtype, **without_hub_code())
         if missing := sorted(report["missing_keys"]):
             raise PhicapError(f"{self.name} lacks weights that its model needs: {some(missing)}.")
@@ -104,7 +112,7 @@ def fetch(
         log.info("Downloading %s, once.", name)
     for weights in WEIGHTS:
         patterns = [*CONFIGS, *also, "*.index.json", weights]
-        # The cached commit, so that a model never changes under a user by itself.
+        # The cached commit is asked for, so that a model never changes under a user by itself.
         folder = _snapshot(name, cached.name if cached else revision, patterns, what, then)
         if _is_whole(folder):
             break
@@ -114,7 +122,7 @@ def fetch(
 def snapshot_with(
     name: str, revision: str | None, marker: str, patterns: Sequence[str]
 ) -> Path | None:
-    """These files of a repository that has the file `marker`. None for another kind."""
+    """Returns the folder of a repository's fetched `patterns`, or None if it lacks `marker`."""
     if _cached_folder(name, revision, CONFIGS[0]) and not _cached_folder(name, revision, marker):
         return None
     folder = _snapshot(name, revision, [marker, CONFIGS[0], *patterns], name, "give its folder")
@@ -125,13 +133,17 @@ def _cached_folder(name: str, revision: str | None, file: str) -> Path | None:
     from huggingface_hub import try_to_load_from_cache
 
     with suppress(ValueError):  # The download says what is wrong with the name.
-        if isinstance(found := try_to_load_from_cache(name, file, revision=revision), str):
+        found = try_to_load_from_cache(name, file, revision=revision)
+        if isinstance(found, str):
             return Path(found).parent
     return None
 
 
 def _snapshot(name: str, revision: str | None, patterns: list[str], what: str, then: str) -> Path:
-    """huggingface_hub knows a commit's files, so it completes or refuses a partial download."""
+    """Downloads the files that match `patterns`, and returns their folder.
+
+    huggingface_hub knows a commit's files, so it completes or refuses a partial download.
+    """
     from huggingface_hub import snapshot_download
     from huggingface_hub.errors import GatedRepoError, RepositoryNotFoundError
 
@@ -152,13 +164,13 @@ class _LateBar(tqdm):  # type: ignore[type-arg]
     """Shows nothing for files that are in the cache, which take no time."""
 
     def __init__(self, *arguments: Any, **options: Any) -> None:
-        options.pop("name", None)  # huggingface_hub's own bars have one.
+        options.pop("name", None)  # huggingface_hub passes a name, which tqdm does not take.
         options.update(delay=2, disable=None)
         super().__init__(*arguments, **options)
 
 
 def folder_checksum(folder: Path) -> str:
-    """Of all that decides the network: its config and its weights."""
+    """Returns a checksum of all that decides the network: its config and its weights."""
     if not _is_whole(folder):
         raise PhicapError(
             f"{folder} is not a model's folder, with {CONFIGS[0]} and {' or '.join(WEIGHTS)}."
@@ -168,11 +180,17 @@ def folder_checksum(folder: Path) -> str:
 
 
 def _weights(folder: Path) -> list[Path]:
-    return next(filter(None, (sorted(folder.glob(pattern)) for pattern in WEIGHTS)), [])
+    for pattern in WEIGHTS:
+        if files := sorted(folder.glob(pattern)):
+            return files
+    return []
 
 
 def _is_whole(folder: Path) -> bool:
     files = _weights(folder)
-    _, is_sharded, shards = files[0].stem.partition("-of-") if files else ("", "", "")
-    enough = len(files) >= (int(shards) if is_sharded and shards.isdigit() else 1)
-    return enough and (folder / CONFIGS[0]).is_file()
+    if not files:
+        return False
+    # A shard's name, such as model-00001-of-00003, says how many there must be.
+    _, _, shards = files[0].stem.partition("-of-")
+    expected = int(shards) if shards.isdigit() else 1
+    return len(files) >= expected and (folder / CONFIGS[0]).is_file()

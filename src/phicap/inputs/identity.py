@@ -1,4 +1,4 @@
-"""All that decides an image's features. It keys the cache, and is stored with a run."""
+"""An encoder's identity decides an image's features. It keys the cache, and a run stores it."""
 
 import math
 from typing import Any
@@ -8,7 +8,7 @@ from pydantic import PositiveInt
 from phicap.utils.settings import Settings
 
 FOREIGN = "foreign"
-"""The checksum of weights that phicap does not have, and so cannot encode a photo with."""
+"""This stands as the checksum of weights that phicap lacks, and so cannot encode a photo with."""
 ROUNDING = 1e-3
 
 
@@ -23,17 +23,20 @@ class Preprocessing(Settings):
 class EncoderIdentity(Settings):
     name: str
     checksum: str | None
-    """The first eight digits of the weights file's SHA-256, as in torchvision's file names."""
+    """This is the first eight digits of the weights file's SHA-256, as in torchvision's names."""
     width: PositiveInt
     preprocessing: Preprocessing
     revision: str | None = None
-    """For `encoder=hub`, the commit that the weights came from."""
+    """For `encoder=hub`, this is the commit that the weights came from."""
     response: tuple[float, ...] | None = None
-    """For a plug-in, a summary of what it makes of a fixed picture. Its code decides that too."""
+    """For a plug-in, whose code matters too, this summarises what it makes of a fixed picture."""
 
     @property
     def exact_part(self) -> dict[str, Any]:
-        """Many commits hold the same weights, and each device rounds the response differently."""
+        """Returns the fields that must be equal for two encoders to be the same.
+
+        Many commits hold the same weights, and each device rounds the response differently.
+        """
         return self.model_dump(exclude={"revision", "response"})
 
     def same_as(self, other: "EncoderIdentity") -> bool:

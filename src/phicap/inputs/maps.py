@@ -1,4 +1,4 @@
-"""The encoder's feature maps, at one byte a value.
+"""The encoder's feature maps are stored at one byte a value.
 
 Shapes: B images, C channels, H × W = P patches.
 """
@@ -54,11 +54,15 @@ class MapStore(EncoderStore):
 
 
 def compact(maps_BCHW: Tensor) -> NDArray[np.void]:
-    """Each image's channel has its own range, so that no large channel blurs the others."""
+    """Returns the maps as rows of bytes.
+
+    Each image's channel has its own range, so that no large channel blurs the others.
+    """
     low = maps_BCHW.amin(dim=(2, 3), keepdim=True)
     step = (maps_BCHW.amax(dim=(2, 3), keepdim=True) - low) / LEVELS
     rows = np.empty(len(maps_BCHW), _row_type(maps_BCHW.shape[1:]))
-    rows["low"], rows["step"] = low.numpy(), step.numpy()
+    rows["low"] = low.numpy()
+    rows["step"] = step.numpy()
     rows["levels"] = ((maps_BCHW - low) / step).nan_to_num(0).round().clamp(0, LEVELS).numpy()
     return rows
 
@@ -69,10 +73,11 @@ def expand(rows: NDArray[np.void]) -> Tensor:
 
 
 def pooled_patches(rows: NDArray[np.void], grid: int) -> Tensor:
-    """(B, P, C), averaged down to `grid` patches a side if the stored maps have more."""
+    """Returns patches (B, P, C), averaged down to `grid` a side if the stored maps have more."""
     low, step, levels = _unpacked(rows)
     side = levels.shape[-1]
-    pooled_BCP = levels.flatten(2).float() @ pooling_matrix(side, grid)  # Before the scaling.
+    # Pooling comes before the scaling, so that fewer values are scaled.
+    pooled_BCP = levels.flatten(2).float() @ pooling_matrix(side, grid)
     return pooled_BCP.mul_(step[..., 0]).add_(low[..., 0]).mT.contiguous()
 
 
@@ -86,9 +91,11 @@ def pooling_matrix(side: int, grid: int) -> Tensor:
 
 
 def _unpacked(rows: NDArray[np.void]) -> tuple[Tensor, ...]:
-    return tuple(torch.from_numpy(rows[x].copy()) for x in ("low", "step", "levels"))
+    return tuple(torch.from_numpy(rows[name].copy()) for name in ("low", "step", "levels"))
 
 
 def _row_type(shape: Sequence[int]) -> np.dtype[np.void]:
-    each = (shape[0], 1, 1)
-    return np.dtype([("low", "<f4", each), ("step", "<f4", each), ("levels", "u1", tuple(shape))])
+    per_channel = (shape[0], 1, 1)
+    return np.dtype(
+        [("low", "<f4", per_channel), ("step", "<f4", per_channel), ("levels", "u1", tuple(shape))]
+    )

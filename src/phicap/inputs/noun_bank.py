@@ -1,4 +1,4 @@
-"""Nouns with their SigLIP embeddings, of which a photo can pick one without any training.
+"""The bank holds nouns with their SigLIP embeddings, so a photo can pick one without training.
 
 Shapes: N nouns, D features.
 """
@@ -24,7 +24,7 @@ from phicap.utils.files import BUNDLED, read_text, write_bytes
 from phicap.utils.tensors import read_tensors, write_tensors
 
 NOUNS = BUNDLED / "nouns"
-LOGIT_SCALE = 117.3  # SigLIP's own, from cosines to nats.
+LOGIT_SCALE = 117.3  # SigLIP turns cosines into nats by this factor.
 USERS_PRIOR_QUANTILE = 0.95
 HUBNESS = 0.4  # A noun that matches all photos, such as "dog", loses this share of that match.
 Kind = Literal["thing", "person", "picture"]
@@ -41,10 +41,10 @@ def require_siglip(identity: EncoderIdentity) -> None:
 
 class Noun(NamedTuple):
     phrase: str
-    """With its article, if it takes one."""
+    """The phrase includes the noun's article, if it takes one."""
     kind: Kind
     log_prior: float
-    """Without it, a rare word that SigLIP half knows would often beat the everyday one."""
+    """Without a prior, a rare word that SigLIP half knows would often beat the everyday one."""
 
     @property
     def prompt(self) -> str:
@@ -61,7 +61,7 @@ class NounBank:
     nouns: Sequence[Noun]
     embeddings_ND: Tensor
     usual_D: Tensor
-    """The mean direction of everyday photos."""
+    """This is the mean direction of everyday photos."""
 
     @classmethod
     def read(cls, folder: Path = NOUNS) -> Self:
@@ -72,17 +72,19 @@ class NounBank:
         return cls(nouns, embeddings_ND, stored["usual"])
 
     def write(self, folder: Path) -> None:
-        """At one byte a number."""
-        lines = ["noun\tkind\tlog_prior", *(f"{x}\t{y}\t{z:.2f}" for x, y, z in self.nouns)]
+        """Writes the bank to `folder`, with the embeddings at one byte a number."""
+        lines = ["noun\tkind\tlog_prior"]
+        lines += [f"{phrase}\t{kind}\t{prior:.2f}" for phrase, kind, prior in self.nouns]
         write_bytes(folder / "nouns.tsv", "".join(f"{line}\n" for line in lines).encode())
-        centred_ND = self.embeddings_ND - (mean_D := self.embeddings_ND.mean(0))
+        mean_D = self.embeddings_ND.mean(0)
+        centred_ND = self.embeddings_ND - mean_D
         steps_D = centred_ND.abs().amax(0) / 127
         levels_ND = (centred_ND / steps_D).round().to(torch.int8)
         stored = {"levels": levels_ND, "steps": steps_D, "mean": mean_D, "usual": self.usual_D}
         write_tensors(folder / "siglip_base.safetensors", stored)
 
     def with_words(self, words: Sequence[str], encoder: Encoder) -> "NounBank":
-        """A user's words count as common ones."""
+        """Returns a bank with a user's words added, which count as common ones."""
         prior = float(self.log_priors_N.nan_to_num(neginf=-99).quantile(USERS_PRIOR_QUANTILE))
         added = [Noun(self._as_phrase(word), "thing", prior) for word in words]
         embeddings = embedded_texts(encoder, [noun.prompt for noun in added])
@@ -90,14 +92,17 @@ class NounBank:
         return NounBank([*self.nouns, *added], joined_ND, self.usual_D)
 
     def find(self, word: str) -> int | None:
-        return next((self._places[x] for x in singulars(word.lower()) if x in self._places), None)
+        for form in singulars(word.lower()):
+            if form in self._places:
+                return self._places[form]
+        return None
 
     def log_posteriors(self, cosines_N: Tensor) -> Tensor:
         special_N = cosines_N - HUBNESS * self._usual_cosines_N
         return (LOGIT_SCALE * special_N + self.log_priors_N).log_softmax(0)
 
     def likeness(self, first: int, second: int) -> float:
-        """Their cosine, without what all the prompts share."""
+        """Returns the cosine of two nouns, after removing what all the prompts share."""
         pair_2D = self.embeddings_ND[[first, second]] - self._mean_D
         return float(functional.cosine_similarity(pair_2D[0], pair_2D[1], dim=0))
 
@@ -115,10 +120,10 @@ class NounBank:
 
     @cached_property
     def _places(self) -> dict[str, int]:
-        return {noun.bare: at for at, noun in enumerate(self.nouns)}
+        return {noun.bare: place for place, noun in enumerate(self.nouns)}
 
     def _as_phrase(self, word: str) -> str:
-        """A name and a plural take no article, and the user may have typed one."""
+        """Adds an article to a word, unless it is a name or a plural, or already has one."""
         if word.lower() in self._places:
             return self.nouns[self._places[word.lower()]].phrase
         is_whole = is_plural(word) or word.istitle() or word.split()[0].lower() in DETERMINERS

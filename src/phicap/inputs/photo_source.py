@@ -1,4 +1,4 @@
-"""Whole photos, for a model that prepares them itself."""
+"""This source gives whole photos to a model that prepares them itself."""
 
 from collections.abc import Sequence
 
@@ -17,7 +17,9 @@ class PhotoSource(InputSource[Image.Image]):
 
     def columns(self, images: Sequence[CaptionedImage]) -> ImageTable:
         paths = [image.path for image in images]
-        return ImageTable(photos=Column.of_objects(paths, lambda x: list(map(open_image, x))))
+        return ImageTable(
+            photos=Column.of_objects(paths, lambda chosen: list(map(open_image, chosen)))
+        )
 
     def load(self) -> None:
         return None

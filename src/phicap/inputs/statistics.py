@@ -1,4 +1,4 @@
-"""The mean and deviation of the training inputs, by which a model standardises its own."""
+"""A model standardises its inputs by the mean and deviation of the training inputs."""
 
 import torch
 from torch import Tensor
@@ -16,11 +16,12 @@ def feature_statistics(features: Column[Tensor]) -> tuple[Tensor, Tensor]:
         total += block.sum(0)
         squares += block.square().sum(0)
     mean = total / len(features)
-    return mean.float(), (squares / len(features) - mean.square()).clamp(min=0).sqrt().float()
+    variance = (squares / len(features) - mean.square()).clamp(min=0)
+    return mean.float(), variance.sqrt().float()
 
 
 def channel_statistics(column: Column[Tensor], dim: int) -> tuple[Tensor, Tensor]:
-    """Of each channel along `dim`, over a sample of the images."""
+    """Returns the mean and deviation of each channel along `dim`, over a sample of images."""
     sample = column[range(0, len(column), 1 + len(column) // IMAGES_SAMPLED)]
     std, mean = torch.std_mean(sample.movedim(dim, -1).flatten(0, -2), dim=0, correction=0)
     return mean, std

@@ -1,4 +1,4 @@
-"""The cache of what an encoder's text tower makes of texts."""
+"""This module caches what an encoder's text tower makes of texts."""
 
 import hashlib
 import logging
@@ -19,11 +19,11 @@ log = logging.getLogger(__name__)
 
 
 def embedded_texts(encoder: Encoder, texts: Sequence[str]) -> Tensor:
-    """`Encoder.embed_texts`, once for each text."""
+    """Returns `encoder.embed_texts(texts)`, and computes only what the cache lacks."""
 
     def make(batches: list[list[int]]) -> Iterator[dict[int, NDArray[Any]]]:
         for places in batches:
-            rows = encoder.embed_texts([texts[at] for at in places]).numpy()
+            rows = encoder.embed_texts([texts[place] for place in places]).numpy()
             yield dict(zip(places, rows, strict=True))
 
     def start(missing: int) -> Make:

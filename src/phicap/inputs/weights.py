@@ -1,4 +1,4 @@
-"""Fetching, checking and reading an encoder's weights."""
+"""This module fetches, checks and reads an encoder's weights."""
 
 import hashlib
 import logging
@@ -16,7 +16,8 @@ from torch import Tensor, nn
 from phicap.errors import PhicapError, first_line
 from phicap.utils.files import cache_folder, file_status, write_bytes
 
-LARGE_BYTES, SHA256_DIGITS = 10**7, 64
+LARGE_BYTES = 10**7
+SHA256_DIGITS = 64
 
 log = logging.getLogger(__name__)
 
@@ -29,7 +30,7 @@ class Download(Protocol):
     def checksum(self) -> str: ...
 
     def fetch(self) -> Path:
-        """The cached file. Goes online only if there is none."""
+        """Returns the cached file, and goes online only if there is none."""
 
 
 @dataclass(frozen=True)
@@ -63,11 +64,11 @@ class TorchvisionFile:
 
     @property
     def path(self) -> Path:
-        """Where torchvision keeps it."""
+        """Returns the path at which torchvision keeps the file."""
         return Path(torch.hub.get_dir(), "checkpoints", Path(self.url).name)
 
     def fetch(self) -> Path:
-        """Only torchvision downloads it."""
+        """Returns the file's path without downloading it, which is left to torchvision."""
         return self.path
 
 
@@ -85,8 +86,9 @@ def download(source: Download, encoder: str, then: str = "pass encoder.weights=F
 
 
 def beside_weights(source: HubFile, weights: Path | None, encoder: str) -> Path:
-    """A tokenizer's file. On a machine that is offline, it lies beside `encoder.weights`."""
-    if not (weights and (file := weights.with_name(source.name)).exists()):
+    """Returns a tokenizer's file, from beside `encoder.weights` or else from the hub."""
+    file = weights.with_name(source.name) if weights else None
+    if file is None or not file.exists():
         return download(source, encoder, f"put it beside encoder.weights as {source.name}")
     if checksum(file) != source.checksum:
         raise PhicapError(f"{file} is not that of {encoder}, which is at {source.url}.")
@@ -94,13 +96,17 @@ def beside_weights(source: HubFile, weights: Path | None, encoder: str) -> Path:
 
 
 def checksum(path: Path, digits: int = 8) -> str:
-    """A large file's is remembered for as long as the file's status stays the same."""
+    """Returns the first digits of a file's SHA-256.
+
+    A large file's checksum is remembered for as long as the file's status stays the same.
+    """
     try:
         if path.stat().st_size < LARGE_BYTES:
             return _sha256(path)[:digits]
         name = f"{file_status(path).hex()}.txt"
         with suppress(OSError, UnicodeError):
-            if len(known := (cache_folder("checksums") / name).read_text()) == SHA256_DIGITS:
+            known = (cache_folder("checksums") / name).read_text()
+            if len(known) == SHA256_DIGITS:
                 return known[:digits]
         found = _sha256(path)
     except OSError as error:
@@ -137,7 +143,10 @@ def without_hub_code() -> dict[str, Any]:
 
 
 def built_from(kind: Any, config: Any, weights: dict[str, Tensor]) -> nn.Module:
-    """A model of transformers. Not by `load_state_dict`: its layers' names differ by release."""
+    """Returns a transformers model that has these weights.
+
+    `load_state_dict` would not do, because the layers' names differ between releases.
+    """
     with quietly():
         network, report = kind.from_pretrained(
             None, config=config, state_dict=weights, **without_hub_code()
@@ -149,10 +158,11 @@ def built_from(kind: Any, config: Any, weights: dict[str, Tensor]) -> nn.Module:
 
 @contextmanager
 def quietly() -> Iterator[None]:
-    """Without transformers' progress bar and its table of missing weights."""
+    """Hides transformers' progress bar and its table of missing weights."""
     from transformers.utils import logging
 
-    level, had_bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
+    level = logging.get_verbosity()
+    had_bars = logging.is_progress_bar_enabled()
     logging.set_verbosity_error()
     logging.disable_progress_bar()
     try:
