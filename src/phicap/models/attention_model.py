@@ -1,4 +1,4 @@
-"""What the models that can attend to an image's patches share."""
+"""The models that can attend to an image's patches share these settings and this base class."""
 
 from typing import Annotated, Self
 
@@ -33,9 +33,10 @@ class PatchSettings(ModelSettings):
 
     @model_validator(mode="after")
     def _heads_divide_the_width(self) -> Self:
-        if "patches" in self.needs and self.width % (heads := self.attention_heads):
+        if "patches" in self.needs and self.width % self.attention_heads:
             raise PhicapError(
-                f"model.attention_heads={heads} must divide model.width={self.width}."
+                f"model.attention_heads={self.attention_heads} must divide "
+                f"model.width={self.width}."
             )
         return self
 
@@ -45,12 +46,13 @@ class AttentionSettings(PatchSettings):
     tie_embeddings: bool
 
     def patch_input(self, shape: InputShape) -> PatchInput | None:
-        sizes = shape.channels, self.width, self.attention_heads
-        return PatchInput(*sizes, self.feature_dropout) if "patches" in self.needs else None
+        if "patches" not in self.needs:
+            return None
+        return PatchInput(shape.channels, self.width, self.attention_heads, self.feature_dropout)
 
 
 class AttentionLSTMSettings(AttentionSettings, LSTMSettings):
-    """For LSTM decoders, to which attention is an option."""
+    """These settings are for LSTM decoders, in which attention is an option."""
 
     attention: bool
 
@@ -61,7 +63,7 @@ class AttentionLSTMSettings(AttentionSettings, LSTMSettings):
 
 class AttentionModel(DecoderModel[Example]):
     patch_input: PatchInput | None
-    """A subclass makes it last, because checkpoints know the weights by their order."""
+    """A subclass makes this layer last, because checkpoints know the weights by their order."""
 
     def encode(self, images: ImageBatch) -> EncodedImages:
         if self.patch_input is None:

@@ -1,4 +1,4 @@
-"""A model and the end of its encoder, trained together on photos: `encoder.train`."""
+"""With `encoder.train`, a model and the end of its encoder are trained together on photos."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -23,7 +23,9 @@ from phicap.utils.devices import on_device
 class EndToEnd(Trainable[Any], CaptionGenerator):
     def __init__(self, model: CaptionModel[Any], encoder: Encoder) -> None:
         super().__init__()
-        self.model, self.vocabulary, self.encoder = model, model.vocabulary, encoder
+        self.model = model
+        self.vocabulary = model.vocabulary
+        self.encoder = encoder
         for weights in weights_to_train(encoder):
             weights.requires_grad_(True)
         store_only_trained(encoder)
@@ -35,9 +37,11 @@ class EndToEnd(Trainable[Any], CaptionGenerator):
         return self
 
     def parameter_groups(self, learning_rate: float) -> list[dict[str, Any]]:
-        own = {"params": list(trained_weights(self.encoder).values())}
-        own_rate = {"lr": self.encoder.settings.learning_rate}
-        return [*self.model.parameter_groups(learning_rate), own | own_rate]
+        encoder_group = {
+            "params": list(trained_weights(self.encoder).values()),
+            "lr": self.encoder.settings.learning_rate,
+        }
+        return [*self.model.parameter_groups(learning_rate), encoder_group]
 
     def forward(self, images: ImageBatch, examples: Sequence[Any]) -> Loss:
         loss: Loss = self.model(self._encoded(images), examples)
@@ -47,7 +51,8 @@ class EndToEnd(Trainable[Any], CaptionGenerator):
         return self.model.generate(self._encoded(images), options)
 
     def _encoded(self, images: ImageBatch) -> ImageBatch:
-        pixels_UCHW, settings = torch.stack(list(images.photos)), self.model.settings
+        pixels_UCHW = torch.stack(list(images.photos))
+        settings = self.model.settings
         size = len(pixels_UCHW) if torch.is_grad_enabled() else self.encoder.settings.batch_size
         features, maps = zip(*map(self.encoder, pixels_UCHW.split(size)), strict=True)
         images = replace(images, features=torch.cat(features).float().index_select(0, images.index))
@@ -59,46 +64,55 @@ class EndToEnd(Trainable[Any], CaptionGenerator):
 
 
 def weights_to_train(encoder: Encoder) -> list[nn.Parameter]:
-    """`last_N` is the network's last N blocks, and all that follows them."""
-    weights, asked = list(encoder.network.parameters()), encoder.settings.train
+    """Returns the weights that `encoder.train` names. `last_N` starts at the Nth last block."""
+    weights = list(encoder.network.parameters())
+    asked = encoder.settings.train
     if asked == "all":
         return weights
-    blocks, count = _blocks(encoder.network), int(asked.removeprefix("last_"))
+    blocks = _blocks(encoder.network)
+    count = int(asked.removeprefix("last_"))
     if count > len(blocks):
         raise PhicapError(
             f"encoder.train={asked}, but {encoder.settings.name} has {len(blocks)} blocks. "
             "encoder.train=all trains all of it."
         )
     first = next(blocks[-count].parameters())
-    return weights[next(at for at, each in enumerate(weights) if each is first) :]
+    start = next(place for place, weight in enumerate(weights) if weight is first)
+    return weights[start:]
 
 
 def _blocks(network: nn.Module) -> list[nn.Module]:
-    """The kind of listed module that holds the most weights, and of equals the outermost."""
+    """Returns the network's blocks: the listed modules of the type that holds the most weights.
+
+    Of types that hold equally many, the outermost is taken.
+    """
     kinds: dict[type, list[nn.Module]] = {}
     for parent in network.modules():
-        for child in parent.children() if isinstance(parent, nn.ModuleList | nn.Sequential) else ():
-            if not isinstance(child, nn.Sequential) and any(True for _ in child.parameters()):
+        if not isinstance(parent, nn.ModuleList | nn.Sequential):
+            continue
+        for child in parent.children():
+            has_weights = next(child.parameters(), None) is not None
+            if has_weights and not isinstance(child, nn.Sequential):
                 kinds.setdefault(type(child), []).append(child)
     return max(kinds.values(), key=_size, default=[])
 
 
 def _size(blocks: list[nn.Module]) -> int:
-    return sum(x.numel() for x in nn.ModuleList(blocks).parameters())
+    return sum(weight.numel() for weight in nn.ModuleList(blocks).parameters())
 
 
 def photo_table(encoder: Encoder, paths: Sequence[Path], augmented: bool) -> ImageTable:
     from torchvision.transforms import v2
 
     # A caption may name anything in its photo, so a crop keeps most of it, and no hue changes.
-    known = {
+    augmentations = {
         "crop": v2.RandomResizedCrop(
             encoder.preprocessing.size, (0.7, 1), (0.5, 2), v2.InterpolationMode.BICUBIC
         ),
         "flip": v2.RandomHorizontalFlip(),
         "color": v2.ColorJitter(0.2, 0.2, 0.2),
     }
-    steps = [known[name] for name in encoder.settings.augment] if augmented else []
+    steps = [augmentations[name] for name in encoder.settings.augment] if augmented else []
 
     def pixels(path: Path) -> Tensor:
         image, _ = open_reduced(path, encoder.least_side)

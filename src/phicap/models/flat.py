@@ -1,4 +1,4 @@
-"""The phi-LSTM paper's baseline: one LSTM over the caption's words (section VI-C)."""
+"""The phi-LSTM paper's baseline is one LSTM over the caption's words (section VI-C)."""
 
 from phicap.models.attention_model import AttentionLSTMSettings, AttentionModel
 from phicap.models.base import InputShape
@@ -15,6 +15,11 @@ class FlatLSTM(WordModel, AttentionModel[Words]):
         self, settings: AttentionLSTMSettings, vocabulary: Vocabulary, shape: InputShape
     ) -> None:
         super().__init__(settings, vocabulary, shape)
-        options = settings.attention, settings.tie_embeddings
-        self.decoder = LSTMDecoder(settings, vocabulary.size, shape.features, *options)
+        self.decoder = LSTMDecoder(
+            settings,
+            vocabulary.size,
+            shape.features,
+            attention=settings.attention,
+            tied=settings.tie_embeddings,
+        )
         self.patch_input = settings.patch_input(shape)

@@ -1,4 +1,4 @@
-"""What each family of hub captioners needs in its prompt, and how its photos are kept small."""
+"""This module gives each family of hub captioners its prompt, and keeps the photos small."""
 
 import math
 from collections.abc import Sequence
@@ -17,9 +17,9 @@ CAPTION_TASKS = {
     "kosmos-2": "An image of",
     "paligemma": "caption en",
 }
-"""The prompts of models without a chat that must be told their task, by `model_type`."""
+"""These prompts, by `model_type`, tell a model that has no chat what its task is."""
 CONTINUING = ("blip", "git")
-"""These go on from their prompt, which is thus the caption's start."""
+"""These families go on from their prompt, which is thus the caption's start."""
 TILING_SWITCHES = (
     "do_image_splitting crop_to_patches do_pan_and_scan split_image slice_mode".split()
 )
@@ -35,22 +35,25 @@ class HubInputs:
         """`config` is the network's own, which some families must have changed to stop tiling."""
         from transformers import AutoProcessor
 
-        self.files, self.family, self.split_images = files, config.model_type, split_images
+        self.files = files
+        self.family = config.model_type
+        self.split_images = split_images
         self.processor = files.load(AutoProcessor)
         self.tokenizer = getattr(self.processor, "tokenizer", self.processor)
         files.require_words(self.tokenizer)
         self.tokenizer.padding_side = "left"
-        if split_images is False and hasattr(self.images, "image_grid_pinpoints"):  # LLaVA-NeXT
+        # LLaVA-NeXT has no switch for tiling, so it is offered a grid of only one tile.
+        if split_images is False and hasattr(self.images, "image_grid_pinpoints"):
             one_tile = [[self._tile_side, self._tile_side]]
             config.image_grid_pinpoints = self.images.image_grid_pinpoints = one_tile
 
     @cached_property
     def images(self) -> Any:
-        """The image processor."""
+        """Returns the image processor, which is loaded apart if the processor holds none."""
         from transformers import AutoImageProcessor
 
-        own = getattr(self.processor, "image_processor", None)
-        return own or self.files.load(AutoImageProcessor)
+        included = getattr(self.processor, "image_processor", None)
+        return included or self.files.load(AutoImageProcessor)
 
     def __call__(self, photos: Sequence[Image.Image], prompt: str | None, max_pixels: int) -> Any:
         options: dict[str, Any] = {"return_tensors": "pt"}
@@ -62,7 +65,8 @@ class HubInputs:
         longest = self._tile_side if is_one_tile else math.inf
         photos = [_scaled_down(photo, max_pixels, longest) for photo in photos]
 
-        if self.tokenizer is self.processor:  # A vision encoder joined to a text decoder.
+        # A vision encoder that is joined to a text decoder has only a tokenizer as its processor.
+        if self.tokenizer is self.processor:
             if prompt:
                 raise PhicapError(f"{self.files.name} takes no prompt. Drop search.prompt.")
             return self.images(images=photos, **options)
@@ -74,13 +78,14 @@ class HubInputs:
     def _tile_side(self) -> int:
         size = self.images.size
         side = size.get("height") or size.get("shortest_edge")
-        # For some, the "edges" are counts of pixels.
+        # For a processor with `merge_size`, the "edges" are counts of pixels and not lengths.
         return int(side) if side and not hasattr(self.images, "merge_size") else USUAL_TILE
 
     def _for_chat(self, photos: list[Image.Image], prompt: str, options: dict[str, Any]) -> Any:
         chat = [{"role": "user", "content": [{"type": "image"}, {"type": "text", "text": prompt}]}]
         text = self.processor.apply_chat_template(chat, add_generation_prompt=True)
-        if (start := self.tokenizer.bos_token) and text.startswith(start):
+        start = self.tokenizer.bos_token
+        if start and text.startswith(start):
             options["add_special_tokens"] = False
         nested = [[photo] for photo in photos]
         return self.processor(images=nested, text=[text] * len(photos), padding=True, **options)
@@ -90,9 +95,9 @@ class HubInputs:
     ) -> Any:
         texts = [prompt] * len(photos) if prompt else None
         inputs = self.processor(images=photos, text=texts, **options)
-        inputs.pop("labels", None)  # PaliGemma's processor adds them, for training.
+        inputs.pop("labels", None)  # PaliGemma's processor adds labels, for training.
         if self.family == "git" and prompt:
-            # Its tokenizer ends a text with [SEP], after which the caption would be over.
+            # GIT's tokenizer ends a text with [SEP], after which the caption would be over.
             inputs.pop("token_type_ids", None)
             for name in ("input_ids", "attention_mask"):
                 inputs[name] = inputs[name][:, :-1]

@@ -1,4 +1,4 @@
-"""A pretrained causal language model, which reads a learned prefix of the image's patches.
+"""A pretrained causal language model reads a learned prefix of the image's patches.
 
 Shapes: B rows, U distinct images, D features, K width, E the language model's width, M prompt
 positions, L positions of a sequence, Q phrases to choose from, N hypotheses, V vocabulary.
@@ -10,6 +10,7 @@ import warnings
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
+from itertools import chain, pairwise
 from typing import Annotated, Any, Literal, NamedTuple, Self
 
 import torch
@@ -38,10 +39,12 @@ from phicap.text.vocabulary import END, Vocabulary
 from phicap.utils.devices import on_device
 from phicap.utils.settings import Length, Probability
 
-PHRASE_TOKENS, PAD = 5, -1  # A phrase has its comma.
+PHRASE_TOKENS = 5  # A phrase may have this many tokens, counting the comma after it.
+PAD = -1
+IN_PROMPT = -2  # In the attention mask, this stands for a caption's row at the prompt's positions.
 Ids = tuple[int, ...]
 Example = tuple[Ids, tuple[Ids, ...]]
-"""A caption's tokens, and those of its noun phrases."""
+"""An example holds a caption's tokens, and those of its noun phrases."""
 
 
 class LMSettings(PatchSettings):
@@ -83,13 +86,16 @@ class Prefix(nn.Module):
 
     def __init__(self, settings: LMSettings, shape: InputShape, embeddings_VE: Tensor) -> None:
         super().__init__()
-        width, self.scale = settings.width, float(embeddings_VE.std())
+        width = settings.width
+        self.scale = float(embeddings_VE.std())
         self.channels = FeatureInput(shape.channels, settings.feature_dropout)
-        self.patch, self.place = nn.Linear(shape.channels, width), nn.Linear(2, width, bias=False)
+        self.patch = nn.Linear(shape.channels, width)
+        self.place = nn.Linear(2, width, bias=False)
         self.image = nn.Linear(shape.features, width)
         self.queries = nn.Parameter(torch.randn(settings.prefix_length, width))
-        sizes = width, settings.attention_heads, 2 * width, settings.dropout
-        self.layer = nn.TransformerDecoderLayer(*sizes, batch_first=True)
+        self.layer = nn.TransformerDecoderLayer(
+            width, settings.attention_heads, 2 * width, settings.dropout, batch_first=True
+        )
         self.output = nn.Linear(width, embeddings_VE.shape[1])
 
     def forward(self, features_UD: Tensor, patches_UPC: Tensor) -> Tensor:
@@ -109,7 +115,8 @@ class Prompt(NamedTuple):
 
 
 class LanguageModel(CaptionModel[Example]):
-    Settings, Search = LMSettings, LMSearchSettings
+    Settings = LMSettings
+    Search = LMSearchSettings
     has_own_tokenizer = True
     settings: LMSettings
 
@@ -117,8 +124,10 @@ class LanguageModel(CaptionModel[Example]):
         from transformers import AutoModelForCausalLM, AutoTokenizer
 
         super().__init__(settings, vocabulary, shape)
-        files, self.reads_phrases = settings.files(), settings.phrases
-        self.tokenizer, self.lm = files.load(AutoTokenizer), files.load_model(AutoModelForCausalLM)
+        files = settings.files()
+        self.reads_phrases = settings.phrases
+        self.tokenizer = files.load(AutoTokenizer)
+        self.lm = files.load_model(AutoModelForCausalLM)
         files.require_words(self.tokenizer)
         if self.tokenizer.eos_token_id is None:
             raise PhicapError(f"model.lm={settings.lm} has no end token, so it cannot write text.")
@@ -129,10 +138,12 @@ class LanguageModel(CaptionModel[Example]):
 
             rank = settings.lora_rank
             adapter = LoraConfig(r=rank, lora_alpha=2 * rank, target_modules="all-linear")
-            with warnings.catch_warnings(action="ignore"):  # That GPT-2's layers are transposed.
+            # peft would warn that GPT-2's layers are transposed, which it handles itself.
+            with warnings.catch_warnings(action="ignore"):
                 inject_adapter_in_model(adapter, self.lm)
         store_only_trained(self.lm)
-        self.end: int = self.tokenizer.eos_token_id  # It also parts the prompt from the caption.
+        # The end token also separates the prompt from the caption.
+        self.end: int = self.tokenizer.eos_token_id
         self.prefix = Prefix(settings, shape, self.lm.get_input_embeddings().weight.detach())
         self.softmax = FactoredSoftmax(settings.whole_softmax)
         if settings.phrases:
@@ -140,9 +151,13 @@ class LanguageModel(CaptionModel[Example]):
             self.phrase_ids = nn.Buffer(torch.full((settings.phrase_choices, PHRASE_TOKENS), PAD))
         self.attention: PatchAttention | None = None
         if settings.attention:
-            sizes = shape.channels, settings.width, settings.attention_heads
-            lm_width = self.prefix.output.out_features
-            self.attention = PatchAttention(*sizes, lm_width, settings.feature_dropout)
+            self.attention = PatchAttention(
+                shape.channels,
+                settings.width,
+                settings.attention_heads,
+                decoder_width=self.prefix.output.out_features,
+                dropout=settings.feature_dropout,
+            )
 
     def train(self, mode: bool = True) -> Self:
         super().train(mode)
@@ -150,12 +165,15 @@ class LanguageModel(CaptionModel[Example]):
         return self
 
     def parameter_groups(self, learning_rate: float) -> list[dict[str, Any]]:
-        whole = self.settings.tuning == "whole"
-        weights, rates = trained_weights(self), (learning_rate, self.settings.lm_learning_rate)
-        groups: list[dict[str, Any]] = [{"params": [], "lr": x} for x in rates[: 1 + whole]]
-        for name, weight in weights.items():
-            groups[whole and name.startswith("lm.")]["params"].append(weight)
-        return groups
+        weights = trained_weights(self)
+        if self.settings.tuning != "whole":
+            return [{"params": list(weights.values()), "lr": learning_rate}]
+        added = [weight for name, weight in weights.items() if not name.startswith("lm.")]
+        pretrained = [weight for name, weight in weights.items() if name.startswith("lm.")]
+        return [
+            {"params": added, "lr": learning_rate},
+            {"params": pretrained, "lr": self.settings.lm_learning_rate},
+        ]
 
     def standardise(self, images: ImageTable) -> None:
         super().standardise(images)
@@ -166,33 +184,37 @@ class LanguageModel(CaptionModel[Example]):
                 self.attention.patch_input.channels.standardise(*statistics)
 
     def example(self, pair: Pair) -> Example:
-        phrases = (self._ids(f" {phrase},") for phrase in pair.phrases)
-        padded = (x + (PAD,) * (PHRASE_TOKENS - len(x)) for x in phrases if len(x) <= PHRASE_TOKENS)
+        padded = []
+        for phrase in pair.phrases:
+            ids = self._ids(f" {phrase},")
+            if len(ids) <= PHRASE_TOKENS:
+                padded.append(ids + (PAD,) * (PHRASE_TOKENS - len(ids)))
         text = " ".join((pair.text or " ".join(pair.tokens)).split())
         return self._ids(text)[: self.settings.max_length], tuple(padded)
 
     def prepare(self, examples: Sequence[Example]) -> None:
-        self.softmax.prepare(token for ids, _ in examples for token in (*ids, self.end))
-        counts = Counter(phrase for _, phrases in examples for phrase in phrases)
-        if self.settings.phrases and (common := counts.most_common(len(self.phrase_ids))):
-            self.phrase_ids[: len(common)] = torch.tensor([phrase for phrase, _ in common])
-            self.phrase_scores.bias.data[: len(common)] = torch.tensor([n for _, n in common]).log()
+        self.softmax.prepare(chain.from_iterable((*ids, self.end) for ids, _ in examples))
+        if not self.settings.phrases:
+            return
+        counts = Counter(chain.from_iterable(phrases for _, phrases in examples))
+        if common := counts.most_common(len(self.phrase_ids)):
+            common_ids, common_counts = zip(*common, strict=True)
+            self.phrase_ids[: len(common)] = torch.tensor(common_ids)
+            self.phrase_scores.bias.data[: len(common)] = torch.tensor(common_counts).log()
 
     def forward(self, images: ImageBatch, examples: Sequence[Example]) -> Loss:
         """An image's captions follow its one prompt in one sequence, and cannot see each other."""
         index = images.index.tolist()
-        prompt, steps = self._prompt(images, index), [[] for _ in images.patches]  # type: ignore[var-annotated]
-        for row, (image, (ids, _)) in enumerate(zip(index, examples, strict=True)):
-            each = zip((self.end, *ids), (*ids, self.end), strict=True)
-            steps[image] += [(*tokens, row, time) for time, tokens in enumerate(each)]
-        longest, start = max(map(len, steps)), prompt.is_real_UM.shape[1]
-        table = torch.tensor([x + [(self.end, PAD, PAD, 0)] * (longest - len(x)) for x in steps])
+        prompt = self._prompt(images, index)
+        start = prompt.is_real_UM.shape[1]
+        table = self._packed_steps(examples, index, len(images.patches))
+        longest = table.shape[1]
         places_S = (table[..., 1] != PAD).flatten().nonzero()[:, 0]
         real_S = on_device(places_S, self.device)
         inputs_UL, targets_UL, rows_UL, times_UL = on_device(table, self.device).unbind(2)
 
         vectors = torch.cat([prompt.vectors_UME, self.lm.get_input_embeddings()(inputs_UL)], dim=1)
-        positions_M = torch.arange(start, device=self.device).expand(len(steps), -1)
+        positions_M = torch.arange(start, device=self.device).expand(len(table), -1)
         with attention_kernel(vectors):
             hidden_ULE = self.lm.base_model(
                 inputs_embeds=vectors,
@@ -200,7 +222,8 @@ class LanguageModel(CaptionModel[Example]):
                 position_ids=torch.cat([positions_M, start + times_UL], dim=1),
                 use_cache=False,
             ).last_hidden_state[:, start:]
-        hidden_SE, targets_S = hidden_ULE.flatten(0, 1)[real_S], targets_UL.flatten()[real_S]
+        hidden_SE = hidden_ULE.flatten(0, 1)[real_S]
+        targets_S = targets_UL.flatten()[real_S]
         if self.attention:
             hidden_SE = self.attention(hidden_SE, prompt.keys_values, places_S // longest)
         nats = self.softmax(self.lm.get_output_embeddings(), hidden_SE, targets_S)
@@ -210,14 +233,30 @@ class LanguageModel(CaptionModel[Example]):
         return Loss(parts, len(real_S))
 
     def generate(self, images: ImageBatch, options: CaptionOptions[Any]) -> Sequence[Beam]:
-        index, search = images.index.tolist(), options.search
+        index = images.index.tolist()
+        search = options.search
         prompt = self._prompt(images, index)
         words = TokenSearch(
             self, prompt, search.words_to_choose_from, search.no_repeat_content_words
         )
         start = words.begin(on_device(index, self.device))
         beams = map(search.ranked, search.run(words, start, start.hidden))
-        return [self._captions(x, prompt, image) for x, image in zip(beams, index, strict=True)]
+        return [
+            self._captions(beam, prompt, image) for beam, image in zip(beams, index, strict=True)
+        ]
+
+    def _packed_steps(self, examples: Sequence[Example], index: list[int], images: int) -> Tensor:
+        """Returns each image's captions end to end, as a padded table (U, L, 4).
+
+        A step holds its input token, its target, its caption's row, and its time in that caption.
+        """
+        by_image: list[list[tuple[int, int, int, int]]] = [[] for _ in range(images)]
+        for row, (image, (ids, _)) in enumerate(zip(index, examples, strict=True)):
+            for time, (token, target) in enumerate(pairwise((self.end, *ids, self.end))):
+                by_image[image].append((token, target, row, time))
+        longest = max(map(len, by_image))
+        padding = (self.end, PAD, PAD, 0)
+        return torch.tensor([steps + [padding] * (longest - len(steps)) for steps in by_image])
 
     def _ids(self, text: str) -> Ids:
         plain = {"add_special_tokens": False, "split_special_tokens": True}
@@ -235,8 +274,12 @@ class LanguageModel(CaptionModel[Example]):
         logits_UQ = self.phrase_scores(features_UD).masked_fill(self.phrase_ids[:, 0] == PAD, -1e4)
         ids = self.phrase_ids[self._likeliest(logits_UQ)].flatten(1)
         words = self.lm.get_input_embeddings()(ids.clamp(min=0))
-        both = torch.cat([vectors_UME, words], dim=1), torch.cat([is_real_UM, ids != PAD], dim=1)
-        return Prompt(*both, logits_UQ.float().log_softmax(1) * BITS_PER_NAT, keys_values)
+        return Prompt(
+            vectors_UME=torch.cat([vectors_UME, words], dim=1),
+            is_real_UM=torch.cat([is_real_UM, ids != PAD], dim=1),
+            log_probs_UQ=logits_UQ.float().log_softmax(1) * BITS_PER_NAT,
+            keys_values=keys_values,
+        )
 
     def _likeliest(self, scores: Tensor) -> Tensor:
         return scores.topk(min(self.settings.phrase_count, scores.shape[-1])).indices
@@ -244,28 +287,41 @@ class LanguageModel(CaptionModel[Example]):
     def _phrase_loss(
         self, log_probs_UQ: Tensor, index: list[int], examples: Sequence[Example]
     ) -> Tensor:
-        both = zip(index, examples, strict=True)
-        said = [(image, *phrase) for image, (_, phrases) in both for phrase in phrases]
-        table = on_device(torch.tensor(said).long().view(-1, 1 + PHRASE_TOKENS), self.device)
-        is_it_RQ = (table[:, None, 1:] == self.phrase_ids).all(2)
-        return -(log_probs_UQ.index_select(0, table[:, 0]) * is_it_RQ).sum()
+        mentions = []
+        for image, (_, phrases) in zip(index, examples, strict=True):
+            mentions += [(image, *phrase) for phrase in phrases]
+        table = on_device(torch.tensor(mentions).long().view(-1, 1 + PHRASE_TOKENS), self.device)
+        matches_RQ = (table[:, None, 1:] == self.phrase_ids).all(2)
+        return -(log_probs_UQ.index_select(0, table[:, 0]) * matches_RQ).sum()
+
+    def _offered_phrases(self, prompt: Prompt, image: int) -> dict[str, float]:
+        """Returns the phrases in an image's prompt, with their log probabilities."""
+        if prompt.log_probs_UQ is None:
+            return {}
+        offered = {}
+        for choice in self._likeliest(prompt.log_probs_UQ[image]).tolist():
+            ids = [token for token in self.phrase_ids[choice].tolist() if token != PAD]
+            if ids:
+                text = self.tokenizer.decode(ids).strip(" ,")
+                offered[text] = float(prompt.log_probs_UQ[image, choice])
+        return offered
 
     def _captions(self, beam: list[Hypothesis], prompt: Prompt, image: int) -> Iterator[Caption]:
-        offered = {}
-        if prompt.log_probs_UQ is not None:
-            for at in self._likeliest(prompt.log_probs_UQ[image]).tolist():
-                if ids := [x for x in self.phrase_ids[at].tolist() if x != PAD]:
-                    score = float(prompt.log_probs_UQ[image, at])
-                    offered[self.tokenizer.decode(ids).strip(" ,")] = score
+        offered = self._offered_phrases(prompt, image)
         for found in beam:
-            text = " ".join(self.tokenizer.decode([x - 1 for x in found.ids]).split())
-            phrases = [Phrase(x, y, True, x in text.lower()) for x, y in offered.items()]
-            used = sorted((x for x in phrases if x.used), key=lambda x: text.lower().index(x.text))
+            tokens = [choice - 1 for choice in found.ids]
+            text = " ".join(self.tokenizer.decode(tokens).split())
+            phrases = [
+                Phrase(words, score, True, words in text.lower())
+                for words, score in offered.items()
+            ]
+            used = [phrase for phrase in phrases if phrase.used]
+            used.sort(key=lambda phrase: text.lower().index(phrase.text))
             yield Caption(text, found.score, text, tuple(used), tuple(phrases))
 
 
 def _fuse_gelu(lm: nn.Module) -> None:
-    """GPT-2 spells its activation out, which takes a quarter of a training step on a CPU."""
+    """Swaps in torch's GELU for GPT-2's own, which takes a quarter of a CPU's training step."""
     from transformers.activations import NewGELUActivation
 
     for name, module in list(lm.named_modules()):
@@ -274,10 +330,10 @@ def _fuse_gelu(lm: nn.Module) -> None:
 
 
 def _packed_mask(is_real_UM: Tensor, rows_UL: Tensor) -> Tensor:
-    """What is added to attention's logits. A token sees the prompt, and its own caption so far."""
-    shared = torch.where(is_real_UM, PAD - 1, PAD)
+    """Returns an additive mask, by which a token sees the prompt and its own caption so far."""
+    shared = torch.where(is_real_UM, IN_PROMPT, PAD)
     owners = torch.cat([shared, rows_UL], dim=1)
-    sees = ((owners[:, :, None] == owners[:, None]) | (owners[:, None] == PAD - 1)).tril()
+    sees = ((owners[:, :, None] == owners[:, None]) | (owners[:, None] == IN_PROMPT)).tril()
     return torch.where(sees, 0, -1e9)[:, None]
 
 
@@ -293,18 +349,26 @@ class TokenSearch:
     """A choice's id is its token's plus one, because search keeps 0 for the end."""
 
     def __init__(self, model: LanguageModel, prompt: Prompt, width: int, guard: bool) -> None:
-        self.prompt, self.attention, self.guard = prompt, model.attention, guard
-        self.lm, self.end, self.width = model.lm, model.end, width
-        self.max_length, self.tokens = model.settings.max_length, len(model.tokenizer)
-        takes = inspect.signature(self.lm.base_model.forward).parameters
-        self.cache_key = "cache" if "cache" in takes else "past_key_values"  # The older name.
-        self.special = [x for x in model.tokenizer.all_special_ids if x != self.end]
-        # Some tokenizers drop the space of a text's first token, so another goes before it.
-        decode, first = model.tokenizer.decode, model.tokenizer.eos_token
-        self.piece = lru_cache(None)(lambda token: decode([self.end, token]).removeprefix(first))
+        self.prompt = prompt
+        self.attention = model.attention
+        self.guard = guard
+        self.lm = model.lm
+        self.end = model.end
+        self.width = width
+        self.max_length = model.settings.max_length
+        self.tokens = len(model.tokenizer)
+        # The models of transformers take their cache under one of two names.
+        arguments = inspect.signature(self.lm.base_model.forward).parameters
+        self.cache_key = "cache" if "cache" in arguments else "past_key_values"
+        self.special = [token for token in model.tokenizer.all_special_ids if token != self.end]
+        # Some tokenizers drop the space of a text's first token, so the end token goes before it.
+        decode = model.tokenizer.decode
+        end_text = model.tokenizer.eos_token
+        self.piece = lru_cache(None)(lambda token: decode([self.end, token]).removeprefix(end_text))
 
     def begin(self, images_N: Tensor) -> TokenState:
-        prompt_NME, is_real_NM = self.prompt.vectors_UME[images_N], self.prompt.is_real_UM[images_N]
+        prompt_NME = self.prompt.vectors_UME[images_N]
+        is_real_NM = self.prompt.is_real_UM[images_N]
         ends_N1 = torch.full_like(is_real_NM[:, :1], self.end, dtype=torch.long)
         vectors = torch.cat([prompt_NME, self.lm.get_input_embeddings()(ends_N1)], dim=1)
         return self._read(vectors, None, is_real_NM, images_N, ends_N1[:, :0])
@@ -314,10 +378,13 @@ class TokenSearch:
         if step >= self.max_length:
             ending_N1 = bits_NV[:, [self.end]]
             return Choices(torch.full_like(ending_N1, END, dtype=torch.long), ending_N1)
-        bits_NV[:, self.special + [self.end] * (step == 0)] = IMPOSSIBLE
+        ruled_out = [*self.special, self.end] if step == 0 else self.special
+        bits_NV[:, ruled_out] = IMPOSSIBLE
         if self.guard:
-            rows = enumerate(state.tokens_NT.tolist())
-            if banned := [(at, x) for at, ids in rows for x in repeating_tokens(ids, self.piece)]:
+            banned = []
+            for row, ids in enumerate(state.tokens_NT.tolist()):
+                banned += [(row, token) for token in repeating_tokens(ids, self.piece)]
+            if banned:
                 bits_NV[on_device(banned, bits_NV.device).unbind(1)] = IMPOSSIBLE
         best = bits_NV[:, : self.tokens].topk(min(self.width, self.tokens))
         return Choices(torch.where(best.indices == self.end, END, best.indices + 1), best.values)

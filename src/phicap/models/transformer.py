@@ -1,4 +1,4 @@
-"""Today's usual baseline: a small pre-norm Transformer decoder that attends to the patches.
+"""This baseline is a small pre-norm Transformer decoder that attends to the patches.
 
 The image's features take the place of a start token. All layers share the patches' keys and values.
 Shapes: N sequences, T steps of the longest, S steps of all end to end, K width, Q = 3K.
@@ -32,10 +32,12 @@ class TransformerSettings(AttentionSettings):
 class Block(nn.Module):
     def __init__(self, width: int, heads: int, dropout: float) -> None:
         super().__init__()
-        self.heads, self.dropout = heads, Dropout(dropout)
+        self.heads = heads
+        self.dropout = Dropout(dropout)
         self.to_words = nn.Sequential(nn.LayerNorm(width), nn.Linear(width, 3 * width))
         self.to_patches = nn.Sequential(nn.LayerNorm(width), nn.Linear(width, width))
-        self.from_words, self.from_patches = nn.Linear(width, width), nn.Linear(width, width)
+        self.from_words = nn.Linear(width, width)
+        self.from_patches = nn.Linear(width, width)
         self.feed_forward = nn.Sequential(
             nn.LayerNorm(width), nn.Linear(width, 2 * width), nn.GELU(), nn.Linear(2 * width, width)
         )
@@ -43,16 +45,16 @@ class Block(nn.Module):
     def forward(
         self,
         state: DecoderState,
-        x_SK: Tensor,
+        hidden_SK: Tensor,
         places_S: Tensor,
         steps: int,
         past_NTQ: Tensor | None,
     ) -> tuple[Tensor, Tensor]:
-        """Whole sequences, or one step after the `past`. It also returns the new past.
+        """Reads whole sequences, or one step after `past_NTQ`. Returns states and the new past.
 
         `places_S` are the steps' places among the N × T of the padded sequences.
         """
-        new_SQ = self.to_words(x_SK)
+        new_SQ = self.to_words(hidden_SK)
         padded = new_SQ.new_zeros(len(state.hidden) * steps, new_SQ.shape[1])
         all_NTQ = padded.index_copy(0, places_S, new_SQ).unflatten(0, (-1, steps))
         if past_NTQ is not None:
@@ -63,59 +65,64 @@ class Block(nn.Module):
                 queries[:, :, -steps:], keys, values, is_causal=past_NTQ is None
             )
         found_SK = found.transpose(1, 2).flatten(0, 1).flatten(1).index_select(0, places_S)
-        x_SK = x_SK + self.dropout(self.from_words(found_SK))
+        hidden_SK = hidden_SK + self.dropout(self.from_words(found_SK))
         encoded = state.encoded
         found_SK = attend(
-            self.to_patches(x_SK), encoded.keys_values, encoded.images_of(state.images)
+            self.to_patches(hidden_SK), encoded.keys_values, encoded.images_of(state.images)
         )
-        x_SK = x_SK + self.dropout(self.from_patches(found_SK))
-        return x_SK + self.dropout(self.feed_forward(x_SK)), all_NTQ
+        hidden_SK = hidden_SK + self.dropout(self.from_patches(found_SK))
+        return hidden_SK + self.dropout(self.feed_forward(hidden_SK)), all_NTQ
 
 
 class TransformerDecoder(StepDecoder):
     def __init__(self, settings: TransformerSettings, words: int, feature_width: int) -> None:
         super().__init__()
-        width, heads, dropout = settings.width, settings.attention_heads, settings.dropout
+        width = settings.width
         self.image = nn.Linear(feature_width, width)
         self.embedding = nn.Embedding(words, width)
         self.position = nn.Embedding(settings.max_length + 1, width)
-        self.blocks = nn.ModuleList(Block(width, heads, dropout) for _ in range(settings.layers))
+        self.blocks = nn.ModuleList(
+            Block(width, settings.attention_heads, settings.dropout) for _ in range(settings.layers)
+        )
         self.norm = nn.LayerNorm(width)
         self.output = nn.Linear(width, words)
         if settings.tie_embeddings:
             self.embedding = TiedEmbedding(self.output)
-        self.dropout = Dropout(dropout)
+        self.dropout = Dropout(settings.dropout)
 
     def forward(self, encoded: EncodedImages, sequences: Sequences, images: Tensor) -> Tensor:
         times_S = on_host(range(len(words) + 1) for words in sequences)
-        owners_S, steps = (times_S == 0).cumsum(0) - 1, int(times_S.max()) + 1
+        owners_S = (times_S == 0).cumsum(0) - 1
+        steps = int(times_S.max()) + 1
         words_SK = self.embedding(self.ids((END, *words) for words in sequences))
         first_NK = (
             self.image(encoded.features).index_select(0, self.moved(images)).to(words_SK.dtype)
         )
-        x_SK = words_SK.index_copy(0, self.moved((times_S == 0).nonzero()[:, 0]), first_NK)
-        x_SK = self.dropout(x_SK + self.position(self.moved(times_S)))
+        hidden_SK = words_SK.index_copy(0, self.moved((times_S == 0).nonzero()[:, 0]), first_NK)
+        hidden_SK = self.dropout(hidden_SK + self.position(self.moved(times_S)))
         state = DecoderState(first_NK, images[on_device(owners_S, images.device)], encoded)
-        return self._through(state, x_SK, self.moved(owners_S * steps + times_S), steps).hidden
+        return self._through(state, hidden_SK, self.moved(owners_S * steps + times_S), steps).hidden
 
     def begin(self, encoded: EncodedImages) -> DecoderState:
         first_NK = self.image(encoded.features)
         return self.step(DecoderState(first_NK, self.ids([range(len(encoded))]), encoded), first_NK)
 
     def step(self, state: DecoderState, inputs_NK: Tensor) -> DecoderState:
-        x_NK = inputs_NK + self.position.weight[state.memory[0].shape[1] if state.memory else 0]
-        return self._through(state, x_NK, torch.arange(len(x_NK), device=x_NK.device), 1)
+        time = state.memory[0].shape[1] if state.memory else 0
+        hidden_NK = inputs_NK + self.position.weight[time]
+        places_N = torch.arange(len(hidden_NK), device=hidden_NK.device)
+        return self._through(state, hidden_NK, places_N, 1)
 
     def _through(
-        self, state: DecoderState, x_SK: Tensor, places_S: Tensor, steps: int
+        self, state: DecoderState, hidden_SK: Tensor, places_S: Tensor, steps: int
     ) -> DecoderState:
-        """A state's memory is each block's past queries, keys and values."""
+        """Runs all blocks. The state's memory is each block's past queries, keys and values."""
         pasts = []
-        for at, block in enumerate(self.blocks):
-            before = state.memory[at] if state.memory else None
-            x_SK, past = block(state, x_SK, places_S, steps, before)
+        for layer, block in enumerate(self.blocks):
+            before = state.memory[layer] if state.memory else None
+            hidden_SK, past = block(state, hidden_SK, places_S, steps, before)
             pasts.append(past)
-        return replace(state, hidden=self.norm(x_SK), memory=tuple(pasts))
+        return replace(state, hidden=self.norm(hidden_SK), memory=tuple(pasts))
 
 
 class Transformer(WordModel, AttentionModel[Words]):

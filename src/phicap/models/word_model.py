@@ -1,4 +1,4 @@
-"""Models that search with step decoders, and the simplest of them: one decoder, word by word."""
+"""These models search with step decoders. The simplest has one, and writes word by word."""
 
 from abc import abstractmethod
 from collections.abc import Iterator, Sequence
@@ -22,7 +22,7 @@ Words = tuple[int, ...]
 
 
 class DecoderModel(CaptionModel[Example]):
-    """Its search takes the decoders as arguments, so an ensemble can hand it mixed ones."""
+    """This model's search takes decoders as arguments, so an ensemble can hand it mixed ones."""
 
     def encode(self, images: ImageBatch) -> EncodedImages:
         return EncodedImages(self.feature_input(images.features))
@@ -61,9 +61,8 @@ class WordModel(DecoderModel[Words]):
         encoded = self.encode(images)
         hidden_SK = self.decoder(encoded, captions, encoded.rows())
         smoothing = getattr(self.settings, "label_smoothing", 0)
-        return Loss(
-            {"words": self.decoder.log2_loss(hidden_SK, captions, smoothing)}, len(hidden_SK)
-        )
+        bits = self.decoder.log2_loss(hidden_SK, captions, smoothing)
+        return Loss({"words": bits}, len(hidden_SK))
 
     def scores(self, images: ImageBatch, captions: Sequence[Words], rows: Tensor) -> Tensor:
         hidden_SK = self.decoder(self.encode(images), captions, rows)
@@ -82,10 +81,14 @@ class WordModel(DecoderModel[Words]):
         self, images: ImageBatch, search: WordSearchSettings
     ) -> list[list[tuple[str, Words]]]:
         beams = self._beams(self.prime(images)[0], search)
-        return [[(self.vocabulary.decode(x.ids), tuple(x.ids)) for x in beam] for beam in beams]
+        return [list(map(self._text_and_example, beam)) for beam in beams]
+
+    def _text_and_example(self, found: Hypothesis) -> tuple[str, Words]:
+        return self.vocabulary.decode(found.ids), tuple(found.ids)
 
     def _beams(self, primed: PrimedDecoder, search: WordSearchSettings) -> list[list[Hypothesis]]:
-        lengths, prior_weight = (1, self.settings.max_length), getattr(search, "prior_weight", 0)
+        lengths = (1, self.settings.max_length)
+        prior_weight = getattr(search, "prior_weight", 0)
         words = WordSearch(primed.decoder, search.words_to_choose_from, lengths, prior_weight)
         said_once = self.vocabulary.content_ids if search.no_repeat_content_words else []
         guarded = NoRepeatSearch(words, search.no_repeat_ngram_size, said_once)

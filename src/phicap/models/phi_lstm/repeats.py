@@ -1,4 +1,4 @@
-"""Which of an image's phrases may not share a caption. The paper bans none.
+"""These rules say which of an image's phrases may not share a caption. The paper bans none.
 
 Without a ban, Eq. 16's mean rewards saying a likely phrase again: "a man in a blue shirt and
 a blue shirt".
@@ -32,62 +32,81 @@ LIKELY = math.log2(0.1)
 def banned_after(
     kept: list[list[Hypothesis]], last_words_BP: Tensor, ban: BanRepeated, vocabulary: Vocabulary
 ) -> Tensor:
-    """(B, P, P): whether a caption that has the first phrase may no longer take the second."""
+    """Returns whether a caption with the first phrase may not take the second, as (B, P, P)."""
     banned_BPP = last_words_BP[:, :, None] == last_words_BP[:, None]
     if ban == "nothing":
         return torch.zeros_like(banned_BPP)
     if ban == "phrase":
         return banned_BPP & torch.eye(banned_BPP.shape[1]).to(banned_BPP)
     if ban == "entity":
-        allowed = [
-            (image, *pair)
-            for image, phrases in enumerate(kept)
-            for pair in two_entities(phrases, vocabulary)
-        ]
+        allowed = []
+        for image, phrases in enumerate(kept):
+            allowed += [(image, *pair) for pair in two_entities(phrases, vocabulary)]
         banned_BPP[last_words_BP.new_tensor(allowed).view(-1, 3).unbind(1)] = False
     return banned_BPP
 
 
 def two_entities(phrases: list[Hypothesis], vocabulary: Vocabulary) -> Iterator[tuple[int, int]]:
-    """The places of phrases that end alike and yet name two things: "a black dog", "a brown dog".
+    """Yields the places of two phrases that end alike and yet name two things.
 
-    Their words must tell them apart, and the image must show more than one: its phrases have the
-    plural too, or both of these are likely.
+    "A black dog" and "a brown dog" are such a pair. Their words must tell them apart, and the image
+    must show more than one: its phrases have the plural too, or both of these are likely.
     """
     words = [vocabulary.decode(phrase.ids).lower().split() for phrase in phrases]
     by_noun = defaultdict(list)
     for place, phrase in enumerate(words):
-        if len(phrase) > 1 and "of" not in phrase:  # A group of people is a crowd of people.
+        # Phrases with "of" are left out, since "a group of people" is "a crowd of people".
+        if len(phrase) > 1 and "of" not in phrase:
             by_noun[phrase[-1]].append(place)
     last_words = {phrase[-1] for phrase in words if phrase}
     for noun, places in by_noun.items():
         has_plural = bool({f"{noun}s", f"{noun}es", IRREGULAR_PLURALS.get(noun)} & last_words)
-        shown = [x for x in places if has_plural or phrases[x].log_prob >= LIKELY]
-        yield from ((x, y) for x, y in permutations(shown, 2) if _contrast(words[x], words[y]))
+        shown = [place for place in places if has_plural or phrases[place].log_prob >= LIKELY]
+        for first, second in permutations(shown, 2):
+            if _contrast(words[first], words[second]):
+                yield first, second
 
 
 def repeats_a_noun(units: Sequence[Sequence[str]]) -> bool:
-    """As in "a vase with a vase of flowers". "A pizza on a pizza pan" names two things."""
-    heads = [x for unit in units for x, y in pairwise([*unit, "of"]) if y == "of"]
+    """Returns whether a caption names one thing twice, as in "a vase with a vase of flowers".
+
+    "A pizza on a pizza pan" names two things, and so is no repeat.
+    """
+    # A head is a word that comes before "of" or ends its unit.
+    heads = []
+    for unit in units:
+        heads += [word for word, following in pairwise([*unit, "of"]) if following == "of"]
     for words in (heads, *units):
         forms = [set(singulars(word)) for word in words if word not in FUNCTION_WORDS]
-        if any(x & y for x, y in combinations(forms, 2)):
+        if any(first & second for first, second in combinations(forms, 2)):
             return True
     return repeats(list(chain.from_iterable(units)))
 
 
 def lacks_a_noun(units: Sequence[Sequence[str]]) -> bool:
-    """As in "a cat on top of it". Nor is a close-up a thing that can sit, or be sat in."""
-    words, named = list(chain.from_iterable(units)), list(dropwhile(FRAME.issuperset, units))
-    is_alone = [len(x) > 1 for x in named] == [True] + [False] * (len(named) - 1)
-    points_nowhere = is_alone and "with" not in words and words[-1] in POINTERS
+    """Returns whether a caption lacks a noun that it needs, as in "a cat on top of it".
+
+    It also lacks one if it treats a close-up as a thing that can sit, or be sat in.
+    """
+    words = list(chain.from_iterable(units))
+    unframed = dropwhile(FRAME.issuperset, units)
+    phrase_places = [place for place, unit in enumerate(unframed) if len(unit) > 1]
+    has_only_a_subject = phrase_places == [0]
+    points_nowhere = has_only_a_subject and "with" not in words and words[-1] in POINTERS
     is_framed = "of" in takewhile(FRAME.__contains__, words)
-    has_verb = any(y in ("is", "are") and x not in ("that", "who") for x, y in pairwise(words))
-    return points_nowhere or (is_framed and has_verb) or ("close", "up") in pairwise(words[2:])
+    has_verb = any(
+        word in ("is", "are") and previous not in ("that", "who")
+        for previous, word in pairwise(words)
+    )
+    has_late_close_up = ("close", "up") in pairwise(words[2:])
+    return points_nowhere or (is_framed and has_verb) or has_late_close_up
 
 
 def _contrast(first: list[str], second: list[str]) -> bool:
-    if second[0] == "another" != first[0]:
+    if second[0] == "another" and first[0] != "another":
         return True
-    before, after = set(first[:-1]) - VAGUE, set(second[:-1]) - VAGUE
-    return bool(before and after) and before.isdisjoint(after)
+    first_modifiers = set(first[:-1]) - VAGUE
+    second_modifiers = set(second[:-1]) - VAGUE
+    if not (first_modifiers and second_modifiers):
+        return False
+    return first_modifiers.isdisjoint(second_modifiers)

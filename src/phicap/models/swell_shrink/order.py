@@ -1,4 +1,4 @@
-"""The orders in which the summarizer reads regions (section 4.4)."""
+"""The summarizer reads regions in one of these orders (section 4.4)."""
 
 import math
 import random
@@ -13,7 +13,7 @@ Order = Literal[
 
 
 def in_order(regions: Sequence[Region], order: Order, rng: random.Random) -> list[Region]:
-    """`regions` come with the most confident first."""
+    """Returns the regions in `order`. They must be given with the most confident first."""
     if order == "random":
         return rng.sample(regions, len(regions))
     ordered = _adjacent_first(regions) if order.endswith("adjacent_first") else list(regions)
@@ -21,10 +21,15 @@ def in_order(regions: Sequence[Region], order: Order, rng: random.Random) -> lis
 
 
 def _adjacent_first(regions: Sequence[Region]) -> list[Region]:
-    """From the most confident box, on to the one whose centre is nearest the last taken."""
-    centres = [((x1 + x2) / 2, (y1 + y2) / 2) for x1, y1, x2, y2 in (x.box for x in regions)]
-    path, left = [0][: len(regions)], list(range(1, len(regions)))
-    while left:
-        path.append(min(left, key=lambda at: math.dist(centres[at], centres[path[-1]])))
-        left.remove(path[-1])
-    return [regions[at] for at in path]
+    """Starts at the most confident box, and always goes on to the nearest centre that is left."""
+    if not regions:
+        return []
+    boxes = [region.box for region in regions]
+    centres = [((x1 + x2) / 2, (y1 + y2) / 2) for x1, y1, x2, y2 in boxes]
+    path = [0]
+    remaining = list(range(1, len(regions)))
+    while remaining:
+        nearest = min(remaining, key=lambda place: math.dist(centres[place], centres[path[-1]]))
+        path.append(nearest)
+        remaining.remove(nearest)
+    return [regions[place] for place in path]

@@ -1,4 +1,4 @@
-"""From each image's region vectors to its summary ρ: section 3.2, and Table 2's baselines.
+"""These summarizers turn an image's region vectors into its summary ρ (section 3.2 and Table 2).
 
 A summarizer takes a table of vectors (N, K), each image's rows of it in order, and the boxes of
 those rows, end to end. No image is without a row. It gives the summaries (B, K).
@@ -16,11 +16,12 @@ from phicap.nn.step_decoder import Sequences, on_host
 from phicap.text.caption import Box
 from phicap.utils.devices import on_device
 
-GRID, CONVOLUTIONS = 6, 4
+GRID = 6
+CONVOLUTIONS = 4
 
 
 class Recurrent(nn.Module):
-    """The last hidden state or, for two directions, their sum."""
+    """Summarizes by an LSTM's last hidden state or, for two directions, by the sum of both."""
 
     def __init__(self, width: int, directions: int) -> None:
         super().__init__()
@@ -31,8 +32,10 @@ class Recurrent(nn.Module):
             nn.init.ones_(lstm.get_parameter("bias_hh_l0")[width : 2 * width])
 
     def forward(self, table_NK: Tensor, sequences: Sequences, boxes: Sequence[Box] = ()) -> Tensor:
-        ways = zip(self.lstms, (1, -1), strict=False)
-        states = [last_states(lstm, table_NK, [x[::way] for x in sequences]) for lstm, way in ways]
+        states = []
+        for lstm, direction in zip(self.lstms, (1, -1), strict=False):
+            ordered = [rows[::direction] for rows in sequences]
+            states.append(last_states(lstm, table_NK, ordered))
         return torch.stack(states).sum(dim=0)
 
 
@@ -71,13 +74,12 @@ def last_states(lstm: nn.LSTM, table_NK: Tensor, sequences: Sequences) -> Tensor
 
 
 def _weighted_means(table_NK: Tensor, sequences: Sequences, weights_SG: Tensor) -> Tensor:
-    """(B, G, K). Weights that sum to less than 1 are left as they are."""
+    """Returns weighted means (B, G, K). Weights that sum to less than 1 are not scaled up."""
     lengths = [len(rows) for rows in sequences]
     rows_S = on_device(on_host(sequences), table_NK.device)
-    vectors, weights = (
-        nn.utils.rnn.pad_sequence(list(each.split(lengths)), batch_first=True)
-        for each in (table_NK.index_select(0, rows_S), weights_SG)
-    )
+    vectors_SK = table_NK.index_select(0, rows_S)
+    vectors = nn.utils.rnn.pad_sequence(list(vectors_SK.split(lengths)), batch_first=True)
+    weights = nn.utils.rnn.pad_sequence(list(weights_SG.split(lengths)), batch_first=True)
     return weights.mT @ vectors / weights.sum(dim=1).clamp(min=1)[..., None]
 
 
