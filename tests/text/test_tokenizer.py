@@ -66,3 +66,8 @@ def test_a_caption_that_is_learnt_by_heart_scores_100(model, verbatim):
     assert run_cli("eval", "r", "--split=train", "--json").lines[0]["bleu_4"] == pytest.approx(100)
     plain = "a black dog and a brown dog don't fit a 2.5 cm t-shirt alas"
     assert Captioner.load("r").caption(photos[0])[0].text == (text if verbatim else plain)
+
+
+@pytest.mark.parametrize("text", ["", " ", "... !"])
+def test_a_text_without_tokens_has_no_typed_ones(text):
+    assert WORDS.typed(text) == Tokenizer().typed(text) == ()

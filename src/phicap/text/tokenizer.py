@@ -64,6 +64,8 @@ class Tokenizer:
 
     def typed(self, text: str) -> tuple[str, ...]:
         """Returns each token as it was typed, with what follows it."""
+        if not self(text):
+            return ()
         if self.name == "alphanumeric":
             return pieces(text)
         text = _tidy(text) + " "

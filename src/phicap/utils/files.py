@@ -104,7 +104,7 @@ def _require_no_lost_value(
 ) -> None:
     """Refuses a JSON object if `fields`, the dict of its `pairs`, lacks one of their values."""
     for key, value in pairs:
-        if value != fields[key]:
+        if value is not fields[key] and value != fields[key]:  # NaN is not equal to itself.
             raise PhicapError(
                 f"{path}: the key {key!r} comes twice in one object, and one value would be "
                 "lost. Keep one, or put both in a list."
