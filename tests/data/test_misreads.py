@@ -245,9 +245,9 @@ def test_splits_by_joined_names_held_out_lists_keys_and_columns_of_other_names(f
 
 
 @pytest.mark.parametrize("separator", ["\n", " | "])
-def test_a_cell_that_may_hold_several_captions_is_named(separator):
+def test_version_1_only_names_a_cell_that_may_hold_several_captions(separator):
     write({"c.csv": f'image,caption\n1.jpg,"{OWL}{separator}{FOX}"\n'})
-    captions = read()
+    captions = read(version=1, parts="several")
     assert len(texts(captions)["1.jpg"]) == 1 and "as one caption" in captions.problems[0]
 
 

@@ -6,18 +6,24 @@ from collections.abc import Callable, Sequence
 from phicap.data.captions import problem
 from phicap.data.listing import Listing, NotCaptions
 from phicap.data.readers.columns import ColumnNames, listed
+from phicap.data.readers.sidecars import is_one_text
 from phicap.errors import PhicapError, some
 from phicap.text.function_words import is_content_word
-from phicap.text.shapes import is_number, is_single_word
+from phicap.text.shapes import is_number, is_prose, is_single_word
 
 # What training code puts around a caption, and what decoders then leave in their results.
 MARKER = re.compile(
     r"</?(?:s|start|end|bos|eos|sos|pad)>|\[(?:cls|sep|pad|start|end|bos|eos|sos)\]"
-    r"|<\|(?:startoftext|endoftext|im_end|eot_id|end)\|>|\b(?:startseq|endseq)\b",
+    r"|<(?:start|begin|end)_of_\w+>|<[|｜](?!unk)[\w▁]+[|｜]>|\b(?:startseq|endseq)\b",
     re.IGNORECASE,
 )
 MARKERS_NOTE = "Images whose captions have markers such as <start>, which are taken out"
+JOINED_NOTE = (
+    "Images with a text whose lines, or parts between |, are read as one caption unless you set "
+    "data.parts=several"
+)
 NEARLY_ALL = 0.9
+RARE = 0.1
 # Single words pass as a small trial if there are fewer than these, in all and for each image.
 TRIAL_WORDS = 10
 TRIAL_WORDS_PER_IMAGE = 4
@@ -29,6 +35,7 @@ def accepted(listing: Listing, named: ColumnNames) -> Listing:
         _separate_word_lists(listing)
         return listing
     _settle_word_lists(listing, named)
+    _settle_joined_texts(listing, named)
     marked = []
     for image in listing.images:
         if any(map(MARKER.search, image.captions)):
@@ -73,6 +80,58 @@ def _separate_word_lists(listing: Listing) -> None:
     for image in listing.images:
         parts = (listing.word_lists.get(text, [text]) for text in image.captions)
         image.captions = [caption for captions in parts for caption in captions]
+
+
+def _settle_joined_texts(listing: Listing, named: ColumnNames) -> None:
+    """Decides, for the whole file, whether a text's lines or parts between `|` are captions.
+
+    Raises if the user has not said which, unless such texts are rare or read as one description.
+    """
+    if named.parts == "several":
+        for image in listing.images:
+            parts = [part for text in image.captions for part in _parts(text)]
+            image.captions = listing.checked(image.name, parts)
+    listing.joined.clear()
+    if named.parts:
+        return
+    texts = [(image.name, text) for image in listing.images for text in image.captions]
+    joined = [(name, text) for name, text in texts if _has_several_sentences(text)]
+    doubtful = [name for name, text in joined if not _is_one_description(text, named)]
+    if len(doubtful) > RARE * len(texts):
+        raise _joined_texts_error(listing, doubtful[0])
+    listing.problems += problem(JOINED_NOTE, list(dict.fromkeys(name for name, _ in joined)))
+
+
+def _parts(text: str) -> list[str]:
+    """Returns a text's lines or, if it has only one, its parts between `|`."""
+    separator = "\n" if "\n" in text else "|"
+    parts = [part.strip() for part in text.split(separator)]
+    return list(filter(None, parts)) or [text]
+
+
+def _has_several_sentences(text: str) -> bool:
+    if "\n" not in text and "|" not in text:
+        return False
+    return sum(map(is_prose, _parts(text))) > 1
+
+
+def _is_one_description(text: str, named: ColumnNames) -> bool:
+    """Says whether a text's lines belong together, as those of a system's one answer do."""
+    return "\n" in text and (named.of_results or is_one_text(_parts(text)))
+
+
+def _joined_texts_error(listing: Listing, example: str) -> PhicapError:
+    message = (
+        f"{listing.described}: texts such as that of {example} have several sentences, on lines "
+        "or between |. Set data.parts=several if each is a caption, or data.parts=one if the whole "
+        "text is."
+    )
+    if listing.rivals:
+        message += (
+            f"\nOr the captions may be in {listed(listing.rivals)}. "
+            "Choose the column with data.caption_column."
+        )
+    return PhicapError(message)
 
 
 def _require_sentences(listing: Listing, named: ColumnNames) -> None:

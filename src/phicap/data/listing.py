@@ -81,9 +81,10 @@ class Listing:
     """The other columns that hold sentences."""
     word_lists: dict[str, list[str]] = field(default_factory=dict)
     """The captions that were joined from a list of single words, each with that list."""
+    joined: list[str] = field(default_factory=list)
+    """The places of the cells that may hold several captions, until `content.py` settles that."""
     _views: list[str] = field(default_factory=list)
     _missing: list[str] = field(default_factory=list)
-    _joined: list[str] = field(default_factory=list)
     _named: dict[str, Listed] = field(default_factory=dict)
 
     @property
@@ -94,9 +95,7 @@ class Listing:
             *problem(
                 "Captions that mark a missing value, such as NA, which are left out", self._missing
             ),
-            *problem(
-                "Cells whose lines, or parts between |, are read as one caption", self._joined
-            ),
+            *problem("Cells whose lines, or parts between |, are read as one caption", self.joined),
             *problem("Captions flagged as rejected or canned, which are left out", self.flagged),
             *problem("Records with several photos, of which each gets the caption", self._views),
         ]
@@ -147,7 +146,7 @@ class Listing:
         texts = [caption.strip() for caption in captions]
         require_caption(max(texts, key=len, default=""), f"{self.source}, {place}")
         if any(map(_has_several, texts)):
-            self._joined.append(place)
+            self.joined.append(place)
         if MISSING.isdisjoint(texts):
             return texts
         self._missing.append(place)

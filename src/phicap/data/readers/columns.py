@@ -48,7 +48,7 @@ class ColumnNames(NamedTuple):
     table: str | None = None
     """A workbook's sheet, or the key under which a JSON file has its records."""
     parts: Parts | None = None
-    """Whether a text file's lines, or a list's single words, are one caption or several."""
+    """Whether a text's lines or parts between `|`, or a list's words, are separate captions."""
     version: int = 2
     """The value of `data.version`."""
     of_results: bool = False

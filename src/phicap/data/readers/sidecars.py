@@ -53,7 +53,7 @@ def join_paragraphs(listing: Listing, named: ColumnNames) -> None:
     several = [image for image in listing.images if len(image.captions) > 1]
     if not several or named.parts == "several" or (named.version == 1 and not named.parts):
         return
-    running = [image for image in several if _is_one_text(image.captions)]
+    running = [image for image in several if is_one_text(image.captions)]
     if not named.parts and len(running) <= len(several) / 4:
         return
     if not named.parts and len(running) < len(several) * 3 / 4:
@@ -69,8 +69,8 @@ def join_paragraphs(listing: Listing, named: ColumnNames) -> None:
     )
 
 
-def _is_one_text(lines: list[str]) -> bool:
-    """Says whether a file's lines look like the parts of one description."""
+def is_one_text(lines: list[str]) -> bool:
+    """Says whether a text's lines look like the parts of one description."""
     is_wrapped = lines[-1].endswith(".") and lines[0][-1] not in ".!?" and lines[1][0].islower()
     has_paragraph = any(map(SECOND_SENTENCE.search, lines))
     return is_wrapped or has_paragraph or any(map(CONTINUATION.match, lines[1:]))
