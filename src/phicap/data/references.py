@@ -19,6 +19,7 @@ from phicap.data.results import Results
 from phicap.data.settings import DataSettings, ScoreTokenizer
 from phicap.data.sources import load_captions
 from phicap.errors import PhicapError, some
+from phicap.text.tokens import tokenize
 from phicap.utils.settings import parse_settings, read_config
 
 NO_SPLIT = "none"
@@ -44,9 +45,17 @@ class References:
     """The images that results are scored against, with their captions and splits."""
 
     def __init__(
-        self, captions: CaptionSet, tokenizer: ScoreTokenizer = "ptb", has_photos: bool = False
+        self,
+        captions: CaptionSet,
+        tokenizer: ScoreTokenizer = "ptb",
+        has_photos: bool = False,
+        rivals: Sequence[str] = (),
     ) -> None:
-        """`has_photos` says that the images' paths lead to their files."""
+        """`has_photos` says that the images' paths lead to their files.
+
+        `rivals` are the file's other columns that hold sentences, unless the user has chosen one.
+        """
+        self._rivals = rivals
         self.files = captions.files
         self.tokenizer = tokenizer
         self.has_photos = has_photos
@@ -90,6 +99,7 @@ class References:
         return cls(
             replace(CaptionSet.checked(path, splits), files=(listing.described,)),
             data.score_tokenizer,
+            rivals=() if data.caption_column else listing.rivals,
         )
 
     @classmethod
@@ -139,15 +149,21 @@ class References:
 
         Where a file has several columns of sentences, the wrong one may have been taken.
         """
-        copied = sum(text.strip() in self.images[at].captions for at, text in texts.items())
+        copied = sum(_repeats(text, self.images[at].captions) for at, text in texts.items())
         if 2 * copied <= len(texts):
             return
         fact = (
             f"{results.path}: {copied:,} of the {len(texts):,} results are references, "
             "word for word."
         )
-        if results.rivals:
-            raise PhicapError(fact + _rivals(results))
+        advice = _rivals(results)
+        if self._rivals:
+            advice += (
+                f"\nThe references of {self.source} may be in {listed(self._rivals)}. "
+                "Choose the column with data.caption_column."
+            )
+        if advice:
+            raise PhicapError(fact + advice)
         log.warning("%s", fact)
 
     def without_result(self, matched: Matched) -> list[str]:
@@ -180,6 +196,27 @@ class References:
         """Returns the splits that the results are of, as in "test" or "val+test"."""
         splits = {self._splits[place] for place in matched.captions}
         return "+".join(split for split in SPLITS if split in splits) or NO_SPLIT
+
+
+def _repeats(text: str, references: Sequence[str]) -> bool:
+    """Says whether a text is one of the references, or is mostly made of several of them.
+
+    Letter case, punctuation and spaces do not count, because scripts often tokenize references.
+    """
+    letters = _letters(text)
+    rest = letters
+    found = 0
+    for reference in sorted(map(_letters, references), key=len, reverse=True):
+        if reference and reference in rest:
+            rest = rest.replace(reference, "", 1)
+            found += 1
+    if found == 1:
+        return not rest
+    return 2 * len(rest) < len(letters)
+
+
+def _letters(text: str) -> str:
+    return "".join(tokenize(text))
 
 
 def _result_name(result: Captioned) -> str:

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from phicap.data.listing import Listing
-from phicap.data.readers.columns import column_key, is_caption_key, listed
+from phicap.data.readers.columns import PREDICTION, column_key, is_caption_key, listed
 from phicap.errors import PhicapError
 from phicap.text.shapes import is_single_word
 
@@ -56,12 +56,18 @@ def is_flagged(record: Mapping[str, Any], listing: Listing, where: str) -> bool:
 
 
 def _caption_of(record: Mapping[str, Any], where: str) -> object:
-    """Returns the value of a record's one key that is named as a caption or a text."""
-    keys = [
-        key
-        for key, value in record.items()
-        if isinstance(value, str | list) and is_caption_key(column_key(str(key)))
-    ]
+    """Returns the value of a record's one key that is named as a caption or a text.
+
+    Failing those, a key such as `generated_text` counts, which transformers' pipelines write.
+    """
+    names = {
+        key: column_key(str(key)) for key, value in record.items() if isinstance(value, str | list)
+    }
+    keys = [key for key, name in names.items() if is_caption_key(name)]
+    if not keys:
+        keys = [
+            key for key, name in names.items() if PREDICTION.fullmatch(name) and name != "model"
+        ]
     if len(keys) != 1:
         raise PhicapError(
             f'{where}: expected text, or a record with one key such as "caption", but found one '

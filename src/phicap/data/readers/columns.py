@@ -4,6 +4,7 @@ A column is taken only where it is the one candidate. Its name and its first val
 """
 
 import re
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from itertools import islice
 from typing import Literal, NamedTuple
@@ -179,10 +180,30 @@ def _caption_columns(table: _Table, prose: list[int], named: ColumnNames) -> lis
     if named.of_results:
         columns = _result_columns(table, prose)
     else:
-        columns = _reference_columns(table, prose)
-    kinds = {table.keys[at].rstrip("0123456789"): at for at in columns}
-    table.require_one(list(kinds.values()), "captions", "caption")
+        columns = _reference_columns(table, prose, named.version)
+    _require_one_series(table, columns)
     return columns
+
+
+def _require_one_series(table: _Table, columns: list[int]) -> None:
+    """Raises, and asks the user to choose, unless the columns' names differ only in a number."""
+    series = defaultdict(list)
+    for at in columns:
+        series[table.keys[at].rstrip("0123456789")].append(table.header[at])
+    if len(series) < 2:
+        return
+    choices = [
+        listed(names) if len(names) == 1 else f"{listed(names[:1])} to {listed(names[-1:])}"
+        for names in series.values()
+    ]
+    message = (
+        f"{table.place}: the captions may be in any of {some(choices, 8)}. "
+        "Choose one with data.caption_column."
+    )
+    for (key, names), choice in zip(series.items(), choices, strict=True):
+        if len(names) > 1 and key not in table.keys:
+            message += f"\nTo read all of {choice}, set data.caption_column={key}."
+    raise PhicapError(message)
 
 
 def _result_columns(table: _Table, prose: list[int]) -> list[int]:
@@ -200,7 +221,7 @@ def _result_columns(table: _Table, prose: list[int]) -> list[int]:
     return [at for at in candidates if at not in table.like(REFERENCE)] or candidates
 
 
-def _reference_columns(table: _Table, prose: list[int]) -> list[int]:
+def _reference_columns(table: _Table, prose: list[int], version: int) -> list[int]:
     """Returns the columns that may hold a data set's own captions."""
     candidates = _caption_candidates(table, prose)
     references = [at for at in table.like(REFERENCE) if at in prose and at not in candidates]
@@ -208,7 +229,11 @@ def _reference_columns(table: _Table, prose: list[int]) -> list[int]:
         return candidates + table.like(ANSWER)
     if candidates and set(candidates) <= set(table.like(PREDICTION)):
         return candidates + references
-    return candidates or [at for at in references if not table.keys[at].startswith("label")]
+    references = [at for at in references if not table.keys[at].startswith("label")]
+    if version == 1:
+        return candidates or references
+    # Beside a column such as `references`, `caption` may be what a system wrote.
+    return references + candidates
 
 
 def _image_columns(
