@@ -58,6 +58,8 @@ class Listed:
     """The id that a table gives beside the name. It is empty if the image's rows disagree."""
     first_view: str | None = None
     """If the image's record has several photos, the name of the first of them."""
+    aliases: dict[str, str] | None = None
+    """In a results file, the other cells that may name the image, by their columns' names."""
 
     @property
     def file(self) -> str:

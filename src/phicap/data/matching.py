@@ -5,24 +5,66 @@ whole file, so that one file is never read in both.
 """
 
 import logging
+import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from pathlib import Path
+from urllib.parse import unquote
 
 from phicap.data.captions import CaptionedImage
 from phicap.data.folders import is_image_name
 from phicap.data.names import coco_number, match_names
+from phicap.data.readers.columns import FILE, column_key
 from phicap.data.results import Results
 from phicap.errors import PhicapError
 
 Places = list[int | None]
 """For each result, its image's place among the references, or None."""
+ADDRESS_KEY = re.compile("(image|img|photo|coco|flickr)?(url|uri|link)")
+ADDRESS = re.compile(r"\w+://[^/?#]*/([^?#]*)")
+# pandas writes a column of ids as floats once one of them has been missing.
+WHOLE_FLOAT = re.compile(r"(\d+)\.0+")
+DISAGREEMENT = "%s: its ids and file names disagree. The file names count."
 
 log = logging.getLogger(__name__)
 
 
 def places_of(results: Results, images: Sequence[CaptionedImage]) -> Places:
     """Returns, for each result, the place of its image in `images`, or None if it is not there."""
+    places = _by_id_or_file(results, images)
+    if any(is_image_name(result.file_name or str(result.image_id)) for result in results.captions):
+        return places
+    return _checked_by_aliases(places, results, images)
+
+
+def _checked_by_aliases(
+    places: Places, results: Results, images: Sequence[CaptionedImage]
+) -> Places:
+    """Returns `places`, unless another of the file's columns names the images and contradicts them.
+
+    A column of files or addresses then counts, because an id is often only a counter. Any other
+    column may name related images, so the user is asked.
+    """
+    for title in dict.fromkeys(title for result in results.captions for title in result.aliases):
+        by_alias = _by_name([result.aliases.get(title, "") for result in results.captions], images)
+        if all(place in (None, known) for place, known in zip(by_alias, places, strict=True)):
+            continue
+        key = column_key(title)
+        if FILE.fullmatch(key) or ADDRESS_KEY.fullmatch(key):
+            if _first_conflict(places, by_alias) is None:
+                return _reconciled(places, by_alias, results, images)
+            log.warning(DISAGREEMENT, results.path)
+            return by_alias
+        if 2 * len(set(by_alias) - {None}) > len(by_alias):
+            raise PhicapError(
+                f"{results.path}: its ids and its column {title!r} do not name the same images. "
+                "Name the column that identifies them with results.image_column."
+            )
+    return places
+
+
+def _by_id_or_file(results: Results, images: Sequence[CaptionedImage]) -> Places:
+    """Returns the results' places by their file names, or by their ids where they have none."""
     ids = [str(result.image_id).strip() for result in results.captions]
     files = [result.file_name for result in results.captions]
     by_id = _by_id(ids, images)
@@ -40,7 +82,7 @@ def places_of(results: Results, images: Sequence[CaptionedImage]) -> Places:
             f"{max(files)}. If the ids are right, name their column with results.image_column."
         )
     if _first_conflict(by_id, by_file) is not None:
-        log.warning("%s: its ids and file names disagree. The file names count.", results.path)
+        log.warning(DISAGREEMENT, results.path)
     return by_file
 
 
@@ -64,10 +106,21 @@ def _reconciled(
 
 
 def _by_id(ids: Sequence[str], images: Sequence[CaptionedImage]) -> Places:
-    stated = _unique(
-        image.listed_id if image.coco_id is None else str(image.coco_id) for image in images
-    )
-    return list(map(stated.get, ids))
+    stated = (image.listed_id if image.coco_id is None else str(image.coco_id) for image in images)
+    places = _unique(_whole(image_id or "") for image_id in stated)
+    return [places.get(_whole(image_id)) for image_id in ids]
+
+
+def _plain(name: str) -> str:
+    """Returns a name without an address's host and query, or a whole number's decimals."""
+    address = ADDRESS.match(name)
+    return unquote(address[1]) if address else _whole(name)
+
+
+def _whole(image_id: str) -> str:
+    """Returns an id such as `1.0` without its decimals, and any other as it is."""
+    whole = WHOLE_FLOAT.fullmatch(image_id)
+    return whole[1] if whole else image_id
 
 
 def _by_name(names: Sequence[str], images: Sequence[CaptionedImage]) -> Places:
@@ -75,9 +128,11 @@ def _by_name(names: Sequence[str], images: Sequence[CaptionedImage]) -> Places:
 
     A name may lack its suffix or folders, or be a COCO id, but an exact name comes first.
     """
-    places = _unique(Path(image.name).stem for image in images)
+    places = _unique(_plain(image.name) for image in images)
+    places |= _unique(Path(image.name).stem for image in images)
     places |= {image.name: place for place, image in enumerate(images)}
-    others = [name for name in dict.fromkeys(names) if name not in places]
+    names = [name if name in places else _plain(name) for name in names]
+    others = [name for name in dict.fromkeys(names) if name and name not in places]
     if others:
         alike = match_names(others, [image.name for image in images])
         numbered = _unique(coco_number(image.name) for image in images)

@@ -120,6 +120,7 @@ def _from_listing(listing: Listing, text: str, named: ColumnNames) -> Results:
             image_id=(image.listed_id or image.name) if image.coco_id is None else image.coco_id,
             caption=caption,
             file_name=image.name,
+            aliases=image.aliases or {},
             alternatives=alternatives.get(image.name, ()),
         )
         for image in listing.images

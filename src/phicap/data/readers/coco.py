@@ -11,12 +11,21 @@ from phicap.data.folders import is_image_name
 from phicap.data.listing import Listed, Listing, NotCaptions
 from phicap.data.names import clean_name
 from phicap.data.readers.cells import is_flagged
-from phicap.data.readers.columns import CAPTION, FILE, TEXT, ColumnNames, column_key, listed
+from phicap.data.readers.columns import (
+    CAPTION,
+    FILE,
+    TEXT,
+    ColumnNames,
+    aliases_in,
+    column_key,
+    listed,
+)
 from phicap.data.readers.records import parse_record
 from phicap.errors import PhicapError
 from phicap.utils.limits import require_caption
 
 EXPECTED = 'Each has an "image_id" and a "caption".'
+OWN_KEYS = ("image_id", "caption")
 
 
 class _Annotation(BaseModel):
@@ -28,6 +37,8 @@ class Captioned(_Annotation):
     """A system's result."""
 
     file_name: str = ""
+    aliases: dict[str, str] = {}
+    """The record's other values that may name the image, by their keys."""
     alternatives: tuple[str, ...] = ()
     trained_on: bool = False
     """Whether the model had learned from the photo. `phicap eval` writes this mark."""
@@ -45,9 +56,12 @@ def read_coco_results(content: Sequence[object], path: Path) -> list[Captioned]:
         given = fields if isinstance(fields, dict) else {}
         if given.get("caption", "") is None:
             fields = given | {"caption": ""}
+        aliases = aliases_in(pair for pair in given.items() if pair[0] not in OWN_KEYS)
+        bare_names = (name for key, name in aliases.items() if FILE.fullmatch(column_key(key)))
         result = Captioned(
             **dict(_captioned(fields, place)),
-            file_name=file_name_in(given),
+            file_name=file_name_in(given) or clean_name(next(bare_names, "")),
+            aliases=aliases,
             alternatives=alternatives_in(fields, place),
             trained_on=given.get("trained_on") is True,
         )
@@ -60,7 +74,7 @@ def file_name_in(record: Mapping[str, Any]) -> str:
     names = {
         column_key(key): value
         for key, value in record.items()
-        if isinstance(value, str) and is_image_name(value) and key not in ("image_id", "caption")
+        if isinstance(value, str) and is_image_name(value) and key not in OWN_KEYS
     }
     under_file_keys = [name for key, name in names.items() if FILE.fullmatch(key)]
     without_addresses = [name for name in names.values() if "://" not in name]

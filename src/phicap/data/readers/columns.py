@@ -37,6 +37,7 @@ SPLIT = re.compile("split|partition|subset|set")
 SPLIT_LIKE = re.compile(".*split.*|phase|fold|stage|mode|usage|dataset")
 FIX = "Rename them `image` and `caption`, or set data.image_column and data.caption_column."
 ROWS_LOOKED_AT = 100
+LONGEST_ALIAS = 2048  # An address fits, but a photo in Base64 does not.
 Parts = Literal["one", "several"]
 
 
@@ -66,6 +67,8 @@ class Columns(NamedTuple):
     """The column that gives the image an id beside its name."""
     rivals: tuple[str, ...] = ()
     """The names of the other columns that hold sentences."""
+    spare: tuple[tuple[str, int], ...] = ()
+    """In a results file, the name and place of each other column, which may name the image too."""
 
     def described(self, header: Sequence[str]) -> str:
         """Returns which columns are read, in words for the user."""
@@ -162,7 +165,13 @@ def find_columns(
     ids = [] if named.image else table.like(IMAGE_ID) or table.called("id")
     id_column = next((at for at in ids if at not in images), None)
     rivals = tuple(header[at] for at in prose if at not in captions)
-    return Columns(images[0], captions, next(iter(splits), None), id_column, rivals)
+    may_have_aliases = named.of_results and not named.image
+    spare = tuple(
+        (title, at)
+        for at, title in enumerate(header)
+        if may_have_aliases and at not in (images[0], *captions)
+    )
+    return Columns(images[0], captions, next(iter(splits), None), id_column, rivals, spare)
 
 
 def _is_sentence(text: str) -> bool:
@@ -301,6 +310,20 @@ def _caption_candidates(table: _Table, prose: list[int]) -> list[int]:
 def is_caption_key(key: str) -> bool:
     """Says whether a result of `column_key` names captions or text."""
     return bool(CAPTION.fullmatch(key) or TEXT.fullmatch(key))
+
+
+def aliases_in(cells: Iterable[tuple[str, object]]) -> dict[str, str]:
+    """Returns those of a result's cells that may name its image, by their columns' names.
+
+    A number is taken for a name only in a column that is named for files.
+    """
+    return {
+        title: str(cell).strip()
+        for title, cell in cells
+        if isinstance(cell, str | int)
+        and 0 < len(str(cell)) <= LONGEST_ALIAS
+        and (FILE.fullmatch(column_key(title)) or not is_number(str(cell)))
+    }
 
 
 def is_photo(value: object) -> bool:

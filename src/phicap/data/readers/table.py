@@ -8,7 +8,15 @@ from typing import NamedTuple
 from phicap.data.listing import Listing, NotCaptions
 from phicap.data.readers import kaggle
 from phicap.data.readers.cells import FLAGS, captions_in, is_flagged
-from phicap.data.readers.columns import FIX, ColumnNames, Columns, find_columns, is_photo, listed
+from phicap.data.readers.columns import (
+    FIX,
+    ColumnNames,
+    Columns,
+    aliases_in,
+    find_columns,
+    is_photo,
+    listed,
+)
 from phicap.data.readers.embedded import add_photo
 from phicap.data.readers.rows import image_name, names_image, row_at, rows_of
 from phicap.data.splits import SPLIT_NAMES, split_named, split_of_file
@@ -80,6 +88,9 @@ def add_row(
     else:
         name = image.get("path") if isinstance(image, dict) else image
         added = listing.add(place, image_name("" if name is None else str(name)), captions, split)
+        if columns.spare:
+            spare = ((title, cells[at]) for title, at in columns.spare if at < len(cells))
+            added.aliases = aliases_in(spare)
         if columns.id is not None and cells[columns.id] is not None:
             row_id = str(cells[columns.id]).strip()
             added.listed_id = row_id if added.listed_id in (None, row_id) else ""
