@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from PIL import Image, ImageOps
+from PIL import Image, ImageDraw, ImageFont, ImageOps
 
 from phicap.data import copies
 from phicap.data.copies import are_alike, copy_groups, found_among
@@ -47,6 +47,42 @@ def test_pictures_that_look_much_alike_stay_apart():
     paths = [save(picture, f"{n}.png") for n, picture in enumerate(pictures)]
     paths += [save(ImageOps.expand(photo(n), 200, "white"), f"{n}.bmp") for n in range(20)]
     assert len(set(groups(paths))) == len(paths)
+
+
+def screenshot(text):
+    image = Image.new("RGB", (800, 600), "white")
+    draw = ImageDraw.Draw(image)
+    draw.rectangle((0, 0, 800, 60), "navy")
+    draw.rectangle((0, 60, 150, 600), "lightgray")
+    draw.text((170, 100), text, "black", ImageFont.load_default(22))
+    return image
+
+
+@pytest.mark.parametrize("name", CHANGES)
+def test_screenshots_differ_by_their_text_and_their_copies_are_found(name):
+    texts = [*map(caption, range(12)), "Order 1041 has been sent.", "Order 1047 has been sent."]
+    paths = [save(screenshot(text), f"{n}.png") for n, text in enumerate(texts)]
+    changed = [save(CHANGES[name](screenshot(texts[n])), f"{n}-{name}") for n in range(4)]
+    numbers = groups(paths + changed)
+    assert len(set(numbers)) == len(paths) and (numbers[-4:] == numbers[:4]).all()
+
+
+def test_a_small_copy_does_not_join_two_screenshots():
+    first, second = screenshot("Order 1041"), screenshot("Order 1047")
+    a, b, small = groups(map(save, [first, second, first.reduce(5)], ["a.png", "b.png", "c.png"]))
+    assert a != b and small in (a, b)
+
+
+def test_a_stored_screenshot_is_found_only_by_its_bytes():
+    rows = identify([save(screenshot(caption(n)), f"{n}.png") for n in range(12)])
+    assert found_among(rows, rows[:6]).tolist() == [True] * 6 + [False] * 6
+
+
+def test_also_keeps_screenshots_with_one_layout():
+    rows = [(f"{n}.png", screenshot(caption(n)), caption(n), "train") for n in range(16)]
+    write_set("own", rows[:8])
+    write_set("more", [*rows[8:], ("copy.jpg", *rows[0][1:])])
+    assert {image.name for image in read(also=["more"]).images} == {name for name, *_ in rows}
 
 
 def test_a_file_that_is_missing_or_empty_is_a_copy_of_nothing():

@@ -1,18 +1,23 @@
 """Finding the copies of a photo, by the identities of `identity.py`.
 
-Perceptual hashes propose pairs, and each pair's shades and colours must then agree too.
+Perceptual hashes propose pairs, and each pair's shades and colours must then agree too. Plain
+pictures, such as screenshots, are then compared from their files by `close_up.py`.
 `scripts/experiments/measure_identity.py` measures the limits below.
 """
 
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Callable, Iterator
 from itertools import count
 
 import numpy as np
 from numpy.typing import NDArray
 
-from phicap.data.identity import STEPS_PER_SHADE, Identities, Kind
+from phicap.data.close_up import originals
+from phicap.data.identity import STEPS_PER_SHADE, Identities, Kind, files_of
 
 Places = NDArray[np.intp]
+Pairs = NDArray[np.intp]
+"""The places of pairs of photos, as two rows."""
 MOST_BITS = 32
 """How many of a hash's 256 bits may differ between two copies."""
 # The gaps allowed between copies, in levels of 255. Drawings get less room, because a shape that
@@ -20,16 +25,26 @@ MOST_BITS = 32
 MOST_SHADE_GAP = {Kind.PLAIN: 4, Kind.DETAILED: 10}
 MOST_COLOUR_GAP = {Kind.PLAIN: 8, Kind.DETAILED: 12}
 BANDS = 16
+FLAT_SHARE = 0.25
+"""A background is flat if this share of neighbouring shades is the same. A sky is seldom so even."""
 
 
 def found_among(photos: Identities, known: Identities) -> NDArray[np.bool_]:
-    """Says of each of `photos` whether it is a copy of one of `known`."""
-    groups = copy_groups(np.concatenate([photos, known]))
+    """Says of each of `photos` whether it is a copy of one of `known`, as a run stores them.
+
+    No file is opened, so a picture on a flat background is found only by its bytes.
+    """
+    groups = _groups(np.concatenate([photos, known]), _pairs_without_files)
     return np.isin(groups[: len(photos)], groups[len(photos) :])
 
 
 def copy_groups(photos: Identities) -> Places:
-    """Gives each photo a number that only its copies share."""
+    """Gives each photo a number that only its copies share. `photos` come from `identify`."""
+    return _groups(photos, _pairs_by_files)
+
+
+def _groups(photos: Identities, pairs_in: Callable[[Identities], Pairs]) -> Places:
+    """Gives one number to the photos that have the same bytes, or that `pairs_in` links."""
     present = np.flatnonzero(photos["kind"] != Kind.ABSENT)
     digests = np.ascontiguousarray(photos["digest"][present]).view(np.uint64).ravel()
     _, firsts, which = np.unique(digests, return_index=True, return_inverse=True)
@@ -39,14 +54,41 @@ def copy_groups(photos: Identities) -> Places:
     # Of the files that have the same bytes, only the first is compared with the others.
     distinct = present[firsts]
     pictures = distinct[photos["kind"][distinct] >= Kind.PLAIN]
-    left, right = _alike_pairs(photos[pictures])
-    if not len(left):
-        return groups
+    return _components(pictures[pairs_in(photos[pictures])], len(photos))[groups]
+
+
+def _components(pairs: Pairs, size: int) -> Places:
+    """Gives each of `size` places a number that it shares with all that `pairs` link it to."""
+    if not pairs.size:
+        return np.arange(size)
     from scipy.sparse import coo_array, csgraph  # Slow to import, and most sets have no copies.
 
-    links = coo_array((np.ones(len(left)), (pictures[left], pictures[right])), (len(photos),) * 2)
+    links = coo_array((np.ones(pairs.shape[1]), (pairs[0], pairs[1])), (size, size))
     components: Places = csgraph.connected_components(links, directed=False)[1]
-    return components[groups]
+    return components
+
+
+def _pairs_without_files(pictures: Identities) -> Pairs:
+    """Returns the pairs that are alike, except those whose identities may hide a difference."""
+    level_steps = abs(np.diff(pictures["shades"]).view(np.int8).astype(np.int16)) <= 1
+    is_flat = (pictures["kind"] == Kind.PLAIN) & (level_steps.mean(axis=1) >= FLAT_SHARE)
+    others = np.flatnonzero(~is_flat)
+    return others[_alike_pairs(pictures[others])]
+
+
+def _pairs_by_files(pictures: Identities) -> Pairs:
+    """Returns pairs that link all copies. Where a picture is plain, the files must agree too."""
+    pairs = _alike_pairs(pictures)
+    is_sure = (pictures["kind"][pairs] == Kind.DETAILED).all(axis=0)
+    doubtful = pairs[:, ~is_sure]
+    components = _components(doubtful, len(pictures))
+    lookalikes = defaultdict(list)
+    for at in np.unique(doubtful):
+        lookalikes[components[at]].append(at)
+    links = [pairs[:, is_sure]]
+    for places in map(np.array, lookalikes.values()):
+        links.append(np.stack([places, places[originals(files_of(pictures[places]))]]))
+    return np.concatenate(links, axis=1)
 
 
 def are_alike(first: Identities, second: Identities) -> NDArray[np.bool_]:
@@ -64,8 +106,8 @@ def are_alike(first: Identities, second: Identities) -> NDArray[np.bool_]:
     return np.asarray((bits <= MOST_BITS) & agree)
 
 
-def _alike_pairs(pictures: Identities) -> NDArray[np.intp]:
-    """Returns the places of the pairs that are alike, as two rows."""
+def _alike_pairs(pictures: Identities) -> Pairs:
+    """Returns the pairs that are alike."""
     hashes = np.ascontiguousarray(pictures["hash"]).view(np.uint64)
     pairs = [np.zeros((2, 0), np.intp)]
     for band in _bands(pictures):

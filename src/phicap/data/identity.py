@@ -47,6 +47,8 @@ LEAST_CONTRAST = 8
 PLAIN_SHARE = 0.5
 PHOTOS_PER_BATCH = 256
 MOST_READERS = 8
+# The file in which each digest was last seen. An identity has no path, because runs store it.
+_FILES: dict[bytes, Path] = {}
 
 
 class Kind(IntEnum):
@@ -63,7 +65,14 @@ class Kind(IntEnum):
 
 def identify(paths: Sequence[Path]) -> Identities:
     """Returns each file's identity. A photo is opened only once, and then found in the cache."""
-    return ranks.on_first(lambda: _identify(paths))
+    identities = ranks.on_first(lambda: _identify(paths))
+    _FILES.update(zip(map(bytes, identities["digest"]), paths, strict=True))
+    return identities
+
+
+def files_of(identities: Identities) -> list[Path]:
+    """Returns a file for each of the identities, which must have come from `identify`."""
+    return [_FILES[bytes(digest)] for digest in identities["digest"]]
 
 
 def no_identities() -> Identities:

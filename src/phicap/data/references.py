@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from phicap.data.captions import SPLITS, CaptionedImage, CaptionSet
-from phicap.data.copies import found_among
+from phicap.data.copies import copy_groups
 from phicap.data.formats import read_listing
 from phicap.data.identity import identify
 from phicap.data.matching import places_of
@@ -181,9 +181,10 @@ class References:
         held_out = [place for place in places if self._splits[place] != "train"]
         if not (self.has_photos and training and held_out):
             return set()
-        photos = identify([self.images[place].path for place in held_out])
-        is_copy = found_among(photos, identify([image.path for image in training]))
-        return set(compress(held_out, is_copy))
+        images = [*(self.images[place] for place in held_out), *training]
+        groups = copy_groups(identify([image.path for image in images]))
+        trained_on = set(groups[len(held_out) :])
+        return set(compress(held_out, (group in trained_on for group in groups)))
 
     def places_in(self, split: str) -> list[int]:
         """Returns the places of a split's images, or of all if the references have no splits."""
