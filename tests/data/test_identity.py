@@ -67,6 +67,17 @@ def test_screenshots_differ_by_their_text_and_their_copies_are_found(name):
     assert len(set(numbers)) == len(paths) and (numbers[-4:] == numbers[:4]).all()
 
 
+def test_pages_full_of_text_differ_by_one_line():
+    pages = [Image.new("RGB", (800, 600), "white") for _ in range(6)]
+    for n, page in enumerate(pages):
+        for line in range(20):
+            text = caption(n if line == 5 else line) * 4
+            ImageDraw.Draw(page).text((10, 30 * line), text, "black", ImageFont.load_default(22))
+    paths = [save(page, f"{n}.png") for n, page in enumerate(pages)]
+    numbers = groups([*paths, save(pages[2].reduce(2), "copy.jpg")])
+    assert len(set(numbers)) == 6 and numbers[-1] == numbers[2]
+
+
 def test_a_small_copy_does_not_join_two_screenshots():
     first, second = screenshot("Order 1041"), screenshot("Order 1047")
     a, b, small = groups(map(save, [first, second, first.reduce(5)], ["a.png", "b.png", "c.png"]))
@@ -109,7 +120,7 @@ def test_the_index_finds_what_comparing_all_pairs_finds(seed):
         own[rng.choice(256, (copies.BANDS - 1) // 2)] ^= 1
     rows["hash"] = np.packbits(bits, axis=1)
     left, right = np.indices((30, 30)).reshape(2, -1)
-    numbers = copy_groups(rows)
+    numbers = copies._groups(rows, copies._alike_pairs)
     assert ((numbers[left] == numbers[right]) == are_alike(rows[left], rows[right])).all()
 
 

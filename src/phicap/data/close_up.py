@@ -17,8 +17,6 @@ from phicap.data.images import open_image, stored_frame
 View = NDArray[np.uint8]
 """A picture's brightness and colour over a square grid, as one vector."""
 
-MOST_GAP = 24
-"""How far any value of a view may differ between two copies, in levels of 255."""
 PIXELS_PER_CELL = 2
 """A cell is at least this wide on average, which evens out the noise of JPEG."""
 LARGEST_SIDE = 512
@@ -29,11 +27,12 @@ VIEWS_SAMPLED = 32
 VIEWS_KEPT = 64
 
 
-def originals(paths: Sequence[Path]) -> list[int]:
+def originals(paths: Sequence[Path], most_gap: int) -> list[int]:
     """Returns, for each file, the place of the file that it is a copy of, or else its own place.
 
     A file is compared only with those that are at least as large, and as finely as its own size
-    allows. A small copy that fits two distinct pictures therefore never joins them.
+    allows. A small copy that fits two distinct pictures therefore never joins them. `most_gap` is
+    how far any value of a view may differ between two copies, in levels of 255.
     """
     sides = list(map(_side, paths))
     found = list(range(len(paths)))
@@ -43,7 +42,7 @@ def originals(paths: Sequence[Path]) -> list[int]:
         if len(distinct) + len(new) == 1:
             distinct = new
             continue
-        index = _Index(paths, [*distinct, *new], side)
+        index = _Index(paths, [*distinct, *new], side, most_gap)
         for at in distinct:
             index.add(at)
         for at in new:
@@ -60,13 +59,16 @@ class _Index:
     It keeps a few probes of each picture, from the cells in which the pictures tend to differ.
     """
 
-    def __init__(self, paths: Sequence[Path], expected: list[int], side: int) -> None:
+    def __init__(
+        self, paths: Sequence[Path], expected: list[int], side: int, most_gap: int
+    ) -> None:
         """`expected` are the places in `paths` of all the files that may be added."""
         self.places: list[int] = []
         self._paths = paths
+        self._most_gap = most_gap
         self._read: Callable[[Path], View] = lru_cache(VIEWS_KEPT)(partial(_view, side=side))
         sample = np.stack([self._view(at) for at in _spread(np.array(expected), VIEWS_SAMPLED)])
-        self._cells = _spread(np.flatnonzero(np.ptp(sample, axis=0) > MOST_GAP), PROBES)
+        self._cells = _spread(np.flatnonzero(np.ptp(sample, axis=0) > most_gap), PROBES)
         self._probes = np.zeros((len(expected), len(self._cells)), np.uint8)
 
     def add(self, at: int) -> None:
@@ -77,9 +79,9 @@ class _Index:
         """Returns the place of the picture that the file at `at` is a copy of, or else `at`."""
         view = self._view(at)
         gaps = _gap(self._probes[: len(self.places)], view[self._cells])
-        near = np.flatnonzero(gaps <= MOST_GAP)
-        for row in near[np.argsort(gaps[near], kind="stable")]:
-            if _gap(self._view(self.places[row]), view) <= MOST_GAP:
+        near = np.flatnonzero(gaps <= self._most_gap)
+        for row in map(int, near[np.argsort(gaps[near], kind="stable")]):
+            if _gap(self._view(self.places[row]), view) <= self._most_gap:
                 return self.places[row]
         return at
 

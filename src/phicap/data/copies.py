@@ -1,7 +1,7 @@
 """Finding the copies of a photo, by the identities of `identity.py`.
 
-Perceptual hashes propose pairs, and each pair's shades and colours must then agree too. Plain
-pictures, such as screenshots, are then compared from their files by `close_up.py`.
+Perceptual hashes propose pairs, and each pair's shades and colours must then agree too. Where
+both files are at hand, `close_up.py` has the last word.
 `scripts/experiments/measure_identity.py` measures the limits below.
 """
 
@@ -24,9 +24,10 @@ MOST_BITS = 32
 # moves by a pixel changes little.
 MOST_SHADE_GAP = {Kind.PLAIN: 4, Kind.DETAILED: 10}
 MOST_COLOUR_GAP = {Kind.PLAIN: 8, Kind.DETAILED: 12}
+MOST_CLOSE_UP_GAP = {Kind.PLAIN: 24, Kind.DETAILED: 96}
 BANDS = 16
 FLAT_SHARE = 0.25
-"""A background is flat if this share of neighbouring shades is the same. A sky is seldom so even."""
+"""A background is flat if this share of neighbouring shades is the same. A sky is seldom flat."""
 
 
 def found_among(photos: Identities, known: Identities) -> NDArray[np.bool_]:
@@ -77,17 +78,17 @@ def _pairs_without_files(pictures: Identities) -> Pairs:
 
 
 def _pairs_by_files(pictures: Identities) -> Pairs:
-    """Returns pairs that link all copies. Where a picture is plain, the files must agree too."""
+    """Returns pairs that link all copies. Their identities are alike, and their files agree."""
     pairs = _alike_pairs(pictures)
-    is_sure = (pictures["kind"][pairs] == Kind.DETAILED).all(axis=0)
-    doubtful = pairs[:, ~is_sure]
-    components = _components(doubtful, len(pictures))
+    components = _components(pairs, len(pictures))
     lookalikes = defaultdict(list)
-    for at in np.unique(doubtful):
+    for at in np.unique(pairs):
         lookalikes[components[at]].append(at)
-    links = [pairs[:, is_sure]]
+    links = [np.zeros((2, 0), np.intp)]
     for places in map(np.array, lookalikes.values()):
-        links.append(np.stack([places, places[originals(files_of(pictures[places]))]]))
+        most_gap = MOST_CLOSE_UP_GAP[Kind(pictures["kind"][places].min())]
+        found = originals(files_of(pictures[places]), most_gap)
+        links.append(np.stack([places, places[found]]))
     return np.concatenate(links, axis=1)
 
 
