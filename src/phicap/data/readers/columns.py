@@ -4,6 +4,7 @@ A column is taken only where it is the one candidate. Its name and its first val
 """
 
 import re
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from itertools import islice
 from typing import Literal, NamedTuple
@@ -36,6 +37,7 @@ SPLIT = re.compile("split|partition|subset|set")
 SPLIT_LIKE = re.compile(".*split.*|phase|fold|stage|mode|usage|dataset")
 FIX = "Rename them `image` and `caption`, or set data.image_column and data.caption_column."
 ROWS_LOOKED_AT = 100
+LONGEST_ALIAS = 2048  # An address fits, but a photo in Base64 does not.
 Parts = Literal["one", "several"]
 
 
@@ -48,7 +50,7 @@ class ColumnNames(NamedTuple):
     table: str | None = None
     """A workbook's sheet, or the key under which a JSON file has its records."""
     parts: Parts | None = None
-    """Whether a text file's lines, or a list's single words, are one caption or several."""
+    """Whether a text's lines or parts between `|`, or a list's words, are separate captions."""
     version: int = 2
     """The value of `data.version`."""
     of_results: bool = False
@@ -65,6 +67,8 @@ class Columns(NamedTuple):
     """The column that gives the image an id beside its name."""
     rivals: tuple[str, ...] = ()
     """The names of the other columns that hold sentences."""
+    spare: tuple[tuple[str, int], ...] = ()
+    """In a results file, the name and place of each other column, which may name the image too."""
 
     def described(self, header: Sequence[str]) -> str:
         """Returns which columns are read, in words for the user."""
@@ -161,7 +165,13 @@ def find_columns(
     ids = [] if named.image else table.like(IMAGE_ID) or table.called("id")
     id_column = next((at for at in ids if at not in images), None)
     rivals = tuple(header[at] for at in prose if at not in captions)
-    return Columns(images[0], captions, next(iter(splits), None), id_column, rivals)
+    may_have_aliases = named.of_results and not named.image
+    spare = tuple(
+        (title, at)
+        for at, title in enumerate(header)
+        if may_have_aliases and at not in (images[0], *captions)
+    )
+    return Columns(images[0], captions, next(iter(splits), None), id_column, rivals, spare)
 
 
 def _is_sentence(text: str) -> bool:
@@ -179,10 +189,30 @@ def _caption_columns(table: _Table, prose: list[int], named: ColumnNames) -> lis
     if named.of_results:
         columns = _result_columns(table, prose)
     else:
-        columns = _reference_columns(table, prose)
-    kinds = {table.keys[at].rstrip("0123456789"): at for at in columns}
-    table.require_one(list(kinds.values()), "captions", "caption")
+        columns = _reference_columns(table, prose, named.version)
+    _require_one_series(table, columns)
     return columns
+
+
+def _require_one_series(table: _Table, columns: list[int]) -> None:
+    """Raises, and asks the user to choose, unless the columns' names differ only in a number."""
+    series = defaultdict(list)
+    for at in columns:
+        series[table.keys[at].rstrip("0123456789")].append(table.header[at])
+    if len(series) < 2:
+        return
+    choices = [
+        listed(names) if len(names) == 1 else f"{listed(names[:1])} to {listed(names[-1:])}"
+        for names in series.values()
+    ]
+    message = (
+        f"{table.place}: the captions may be in any of {some(choices, 8)}. "
+        "Choose one with data.caption_column."
+    )
+    for (key, names), choice in zip(series.items(), choices, strict=True):
+        if len(names) > 1 and key not in table.keys:
+            message += f"\nTo read all of {choice}, set data.caption_column={key}."
+    raise PhicapError(message)
 
 
 def _result_columns(table: _Table, prose: list[int]) -> list[int]:
@@ -200,7 +230,7 @@ def _result_columns(table: _Table, prose: list[int]) -> list[int]:
     return [at for at in candidates if at not in table.like(REFERENCE)] or candidates
 
 
-def _reference_columns(table: _Table, prose: list[int]) -> list[int]:
+def _reference_columns(table: _Table, prose: list[int], version: int) -> list[int]:
     """Returns the columns that may hold a data set's own captions."""
     candidates = _caption_candidates(table, prose)
     references = [at for at in table.like(REFERENCE) if at in prose and at not in candidates]
@@ -208,7 +238,11 @@ def _reference_columns(table: _Table, prose: list[int]) -> list[int]:
         return candidates + table.like(ANSWER)
     if candidates and set(candidates) <= set(table.like(PREDICTION)):
         return candidates + references
-    return candidates or [at for at in references if not table.keys[at].startswith("label")]
+    references = [at for at in references if not table.keys[at].startswith("label")]
+    if version == 1:
+        return candidates or references
+    # Beside a column such as `references`, `caption` may be what a system wrote.
+    return references + candidates
 
 
 def _image_columns(
@@ -276,6 +310,20 @@ def _caption_candidates(table: _Table, prose: list[int]) -> list[int]:
 def is_caption_key(key: str) -> bool:
     """Says whether a result of `column_key` names captions or text."""
     return bool(CAPTION.fullmatch(key) or TEXT.fullmatch(key))
+
+
+def aliases_in(cells: Iterable[tuple[str, object]]) -> dict[str, str]:
+    """Returns those of a result's cells that may name its image, by their columns' names.
+
+    A number is taken for a name only in a column that is named for files.
+    """
+    return {
+        title: str(cell).strip()
+        for title, cell in cells
+        if isinstance(cell, str | int)
+        and 0 < len(str(cell)) <= LONGEST_ALIAS
+        and (FILE.fullmatch(column_key(title)) or not is_number(str(cell)))
+    }
 
 
 def is_photo(value: object) -> bool:
