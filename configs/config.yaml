@@ -28,7 +28,7 @@ data:
   caption_column: null
   split_column: null
   table: null              # a workbook's sheet or a JSON file's key, where several hold captions
-  parts: null              # a text file's lines, or a list's words, are `one` caption or `several`
+  parts: null              # a text's lines, or a list's words, are `one` caption or `several`
   encoding: null           # of the caption files, where it is not UTF-8: cp1252, utf-16, …
   score_tokenizer: ptb     # pycocoevalcap's; `words` or `characters` for scripts that it cannot cut
   val_share: 0.1           # of the images, where the files give no split

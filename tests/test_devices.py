@@ -106,7 +106,7 @@ def test_running_out_of_memory_names_the_setting(monkeypatch, empty_cache, model
 
 
 def test_a_model_too_wide_for_memory_is_named(monkeypatch):
-    monkeypatch.setattr("phicap.pipelines.train.build_model", lambda *_: torch.empty(2**58))
+    monkeypatch.setattr("phicap.pipelines.preparation.build_model", lambda *_: torch.empty(2**58))
     assert "Lower model.width (now 24)" in run_cli("train", *TINY).err
 
 

@@ -84,9 +84,11 @@ def test_a_small_copy_does_not_join_two_screenshots():
     assert a != b and small in (a, b)
 
 
-def test_a_stored_screenshot_is_found_only_by_its_bytes():
-    rows = identify([save(screenshot(caption(n)), f"{n}.png") for n in range(12)])
-    assert found_among(rows, rows[:6]).tolist() == [True] * 6 + [False] * 6
+def test_a_runs_screenshots_are_told_apart_where_their_files_are_at_hand():
+    paths = [save(screenshot(caption(n)), f"{n}.png") for n in range(12)]
+    rows = identify([*paths, save(screenshot(caption(0)).reduce(2), "copy.jpg")])
+    assert found_among(rows, rows[:6], paths[:6]).tolist() == [True] * 6 + [False] * 6 + [True]
+    assert found_among(rows, rows[:6])[-1]
 
 
 def test_also_keeps_screenshots_with_one_layout():

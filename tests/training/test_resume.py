@@ -117,7 +117,7 @@ def test_sigterm_saves_first(model, step, place):
 def test_ctrl_c_saves_first_and_says_how_to_go_on(choice, capsys):
     train = [*FLAT, "train.halve_every=1", choice]
     interrupted(*train)
-    assert "run the same command with run_dir=r" in capsys.readouterr().err
+    assert "To go on: phicap train run_dir=r" in capsys.readouterr().err
     assert run_cli(*train, "run_dir=r").status == run_cli(*train, "run_dir=unbroken").status == 0
     assert_same_run("r", "unbroken")
 

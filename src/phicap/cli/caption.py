@@ -17,8 +17,7 @@ from typing import Any
 
 from phicap.cli.photos import find_images
 from phicap.errors import ImageError, PhicapError
-from phicap.text.caption import Caption, Phrase
-from phicap.text.notebook import confidence_note
+from phicap.text.caption import Caption, Phrase, confidence_note
 from phicap.utils.limits import MAX_REPORT_PHOTOS
 from phicap.utils.terminal import printable_field
 

@@ -6,14 +6,15 @@ both files are at hand, `close_up.py` has the last word.
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from itertools import count
+from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
 from phicap.data.close_up import originals
-from phicap.data.identity import STEPS_PER_SHADE, Identities, Kind, files_of
+from phicap.data.identity import STEPS_PER_SHADE, Identities, Kind, files_of, identify
 
 Places = NDArray[np.intp]
 Pairs = NDArray[np.intp]
@@ -26,16 +27,29 @@ MOST_SHADE_GAP = {Kind.PLAIN: 4, Kind.DETAILED: 10}
 MOST_COLOUR_GAP = {Kind.PLAIN: 8, Kind.DETAILED: 12}
 MOST_CLOSE_UP_GAP = {Kind.PLAIN: 24, Kind.DETAILED: 96}
 BANDS = 16
-FLAT_SHARE = 0.25
-"""A background is flat if this share of neighbouring shades is the same. A sky is seldom flat."""
 
 
-def found_among(photos: Identities, known: Identities) -> NDArray[np.bool_]:
+def found_among(
+    photos: Identities, known: Identities, at_hand: Sequence[Path] = ()
+) -> NDArray[np.bool_]:
     """Says of each of `photos` whether it is a copy of one of `known`, as a run stores them.
 
-    No file is opened, so a picture on a flat background is found only by its bytes.
+    Where a known photo's file is among `at_hand`, a match is confirmed from the files. Otherwise
+    the identities decide, since a copy that is missed would lift a score unnoticed.
     """
-    groups = _groups(np.concatenate([photos, known]), _pairs_without_files)
+    found = _found(photos, known, _alike_pairs)
+    if not (at_hand and found.any()):
+        return found
+    digests = set(map(bytes, identify(at_hand)["digest"]))
+    has_file = np.array([bytes(digest) in digests for digest in known["digest"]])
+    confirmed = _found(photos, known[has_file], _pairs_by_files)
+    return confirmed | _found(photos, known[~has_file], _alike_pairs)
+
+
+def _found(
+    photos: Identities, known: Identities, pairs_in: Callable[[Identities], Pairs]
+) -> NDArray[np.bool_]:
+    groups = _groups(np.concatenate([photos, known]), pairs_in)
     return np.isin(groups[: len(photos)], groups[len(photos) :])
 
 
@@ -67,14 +81,6 @@ def _components(pairs: Pairs, size: int) -> Places:
     links = coo_array((np.ones(pairs.shape[1]), (pairs[0], pairs[1])), (size, size))
     components: Places = csgraph.connected_components(links, directed=False)[1]
     return components
-
-
-def _pairs_without_files(pictures: Identities) -> Pairs:
-    """Returns the pairs that are alike, except those whose identities may hide a difference."""
-    level_steps = abs(np.diff(pictures["shades"]).view(np.int8).astype(np.int16)) <= 1
-    is_flat = (pictures["kind"] == Kind.PLAIN) & (level_steps.mean(axis=1) >= FLAT_SHARE)
-    others = np.flatnonzero(~is_flat)
-    return others[_alike_pairs(pictures[others])]
 
 
 def _pairs_by_files(pictures: Identities) -> Pairs:

@@ -175,6 +175,10 @@ class References:
             if self._splits[place] in splits and place not in matched.captions
         ]
 
+    def training_paths(self) -> list[Path]:
+        training = self._whole.splits.get("train", []) if self.has_photos else []
+        return [image.path for image in training]
+
     def repeating_training_photos(self, places: Sequence[int]) -> set[int]:
         """Returns those of `places` that are held out, but are copies of training photos."""
         training = self._whole.splits.get("train", [])

@@ -246,15 +246,17 @@ def _with_trained_on(matched: Matched, system: System, known: References) -> Mat
         found = known.repeating_training_photos(places)
     else:
         photos = [known.images[place].path for place in places]
-        found = _learned(RunFolder(system.source), places, photos)
+        found = _learned(RunFolder(system.source), known, places, photos)
     return replace(matched, trained_on=matched.trained_on | found)
 
 
-def _learned(run: RunFolder, places: list[int], photos: list[Path]) -> set[int]:
+def _learned(run: RunFolder, known: References, places: list[int], photos: list[Path]) -> set[int]:
     from phicap.pipelines.training_photos import training_photos  # It brings the models.
 
     trained_on = training_photos(run)
-    return set(compress(places, trained_on.has(photos))) if trained_on else set()
+    if not trained_on:
+        return set()
+    return set(compress(places, trained_on.has(photos, known.training_paths())))
 
 
 def _captioned(system: System, known: References, places: list[int], extras: Extras) -> Matched:
@@ -264,5 +266,5 @@ def _captioned(system: System, known: References, places: list[int], extras: Ext
     label = f"captioning with {os.path.basename(system.source)}"
     sources = chain.from_iterable(in_batches(photos, 1, label, "images"))
     texts = [caption.text for caption in Captioner.load(system.model).caption(sources)]
-    trained_on = frozenset(_learned(RunFolder(system.model), places, photos))
+    trained_on = frozenset(_learned(RunFolder(system.model), known, places, photos))
     return Matched(dict(zip(places, texts, strict=True)), [], [], trained_on)

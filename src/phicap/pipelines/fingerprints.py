@@ -45,7 +45,8 @@ class Fingerprints:
 
     def trained_on(self, images: Sequence[CaptionedImage], known: TrainedOn) -> list[bool]:
         """Says of each image whether its photo, or its given features, are among `known`."""
-        is_seen = known.has([image.path for image in images])
+        training = [image.path for image in self.captions.splits["train"]]
+        is_seen = known.has([image.path for image in images], training)
         if not self.file:
             return is_seen
         features = _features(self.file, images)

@@ -17,10 +17,10 @@ from phicap.utils.tensors import DAMAGE, read_tensors, write_tensors
 
 @dataclass(frozen=True)
 class TrainedOn:
-    """It holds no file name."""
+    """Identifies a run's training photos, and holds no file name."""
 
     digests: frozenset[str] = frozenset()
-    """Of the photos' files, and of any features that were given for them."""
+    """These are of the photos' files, and of any features that were given for them."""
     photos: Identities = field(default_factory=no_identities)
     """These also find a photo that has been resized or saved again."""
 
@@ -50,10 +50,13 @@ class TrainedOn:
         except (*DAMAGE, KeyError) as error:
             raise run.damaged(IDENTITIES, first_line(error)) from error
 
-    def has(self, paths: Sequence[Path]) -> list[bool]:
-        """Says of each file whether it is one of the photos, or a copy of one."""
+    def has(self, paths: Sequence[Path], at_hand: Sequence[Path] = ()) -> list[bool]:
+        """Says of each file whether it is one of the photos, or a copy of one.
+
+        `at_hand` are files that may be the training photos themselves, for a closer comparison.
+        """
         photos = identify(paths)
-        is_copy = found_among(photos, self.photos).tolist()
+        is_copy = found_among(photos, self.photos, at_hand).tolist()
         both = zip(is_copy, hex_digests(photos), strict=True)
         return [found or digest in self.digests for found, digest in both]
 

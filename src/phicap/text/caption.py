@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from phicap.text.notebook import caption_html
+from phicap.text.notebook import table_html
 
 Box = tuple[float, float, float, float]
 """Left, top, right and bottom."""
@@ -66,4 +66,12 @@ class Caption:
     """Whether the confidence is under the calibrated run's threshold."""
 
     def _repr_html_(self) -> str:
-        return caption_html(self)
+        phrases = self.candidates or self.phrases
+        rows = [(phrase.text, f"{phrase.score:.2f}", phrase.fate) for phrase in phrases]
+        texts = [self.text, *(alternative.text for alternative in self.alternatives)]
+        notes = [] if self.confidence is None else [confidence_note(self)]
+        return table_html([("phrase", "score", "fate"), *rows], above=texts, below=notes)
+
+
+def confidence_note(caption: Caption) -> str:
+    return f"{'unsure, ' if caption.unsure else ''}confidence {caption.confidence:.2f}"

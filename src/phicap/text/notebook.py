@@ -2,10 +2,6 @@
 
 from collections.abc import Sequence
 from html import escape
-from typing import TYPE_CHECKING
-
-if TYPE_CHECKING:
-    from phicap.text.caption import Caption
 
 # These classes keep a notebook from typesetting "$5 or $6" as mathematics.
 NO_MATH = "tex2jax_ignore mathjax_ignore"
@@ -31,15 +27,3 @@ def table_html(
 def _row_html(row: Sequence[str], tag: str) -> str:
     cells = "".join(f"<{tag}>{escape(cell)}</{tag}>" for cell in row)
     return f"<tr>{cells}</tr>"
-
-
-def caption_html(caption: "Caption") -> str:
-    phrases = caption.candidates or caption.phrases
-    rows = [(phrase.text, f"{phrase.score:.2f}", phrase.fate) for phrase in phrases]
-    texts = [caption.text, *(alternative.text for alternative in caption.alternatives)]
-    notes = [] if caption.confidence is None else [confidence_note(caption)]
-    return table_html([("phrase", "score", "fate"), *rows], above=texts, below=notes)
-
-
-def confidence_note(caption: "Caption") -> str:
-    return f"{'unsure, ' if caption.unsure else ''}confidence {caption.confidence:.2f}"
