@@ -119,6 +119,10 @@ def test_captioning_loads_no_training_code(run, request):
     arguments = ["caption", str(few_scenes().images[0].path)]
     arguments += ["--run", str(request.getfixturevalue(run))]
     script = f"import sys, phicap.cli.main as cli; assert not cli.main({arguments}); "
-    loaded = call(sys.executable, "-c", f"{script}print(*sys.modules)").split()
+    command = [sys.executable, "-c", f"{script}print(*sys.modules)"]
+    result = subprocess.run(command, capture_output=True, text=True)
+    assert result.returncode == 0 and "leaked" not in result.stderr
+    loaded = result.stdout.split()
     assert "phicap.inference.captioner" in loaded
     assert not [name for name in loaded if name.startswith("phicap.training")]
+    assert ("torchvision" in loaded) == (run == "swell_run")

@@ -53,7 +53,7 @@ def write_page(path: Path, measured: Measured, overrides: Sequence[str], note: s
         "## Uniqueness and novelty (Table IV)",
         _figures_table(measured, TABLE_IV),
         "## Rare and missing words (Tables V and VI)",
-        "Of the first seed. Each word has its count in the training captions.",
+        "This is for the first seed. Each word has its count in the training captions.",
         _words_table(measured),
         "## The threshold (Figure 7)",
         "phi-LSTM with refinement and no guard, first seed, on the validation split.",
@@ -79,7 +79,7 @@ def _introduction(measured: Measured, overrides: Sequence[str], note: str) -> It
     yield wrap(
         f"The encoder is `{config.encoder.name}` and the chunker `{config.chunker.name}`. {caveat}"
         f"Figures are of the {measured.split} split, as the mean ± deviation over seeds "
-        f"({len(seeds)}). Training's products were in {seeds[0].run.record()['precision']}. "
+        f"({len(seeds)}). Training's matrix products were in {seeds[0].run.record()['precision']}. "
         + escape_markdown(note)
     )
     yield wrap(

@@ -45,14 +45,22 @@ class PrintableStream:
         return getattr(self._stream, name)
 
 
+def _skip_last_collection() -> None:
+    """At exit, the garbage collector would walk all of torch once more, for nothing.
+
+    Triton, which torchvision imports, prints a long list of leaks if that walk is skipped.
+    """
+    if "triton" not in sys.modules:
+        gc.freeze()
+
+
 def set_up_process() -> None:
     log.handlers = [_Notes()]
     log.propagate = False
     log.setLevel(logging.INFO)
     # By default, the garbage collector walks a large set's millions of captions many times.
     gc.set_threshold(100_000)
-    # At exit, the collector would walk all of torch once more, for nothing.
-    atexit.register(gc.freeze)
+    atexit.register(_skip_last_collection)
     keep_freed_memory()
     # Pillow warns of odd tags in photos that open all the same.
     warnings.filterwarnings("ignore", module="PIL")

@@ -1,4 +1,7 @@
-"""Where each kind of model gets its inputs. Only this module knows that some need a swell."""
+"""Where each kind of model gets its inputs. Only this module knows that some need a swell.
+
+The swells are imported on first use, because they bring torchvision, which is slow to load.
+"""
 
 from typing import Any
 
@@ -8,13 +11,13 @@ from phicap.models.settings import ModelSettings
 from phicap.models.swell_shrink.settings import ShrinkSettings
 from phicap.runs.folder import RunFolder
 from phicap.runs.trained_source import TrainedSource
-from phicap.swell.folder import SwellFolder
-from phicap.swell.registry import swell_for, with_reused_settings
 
 
 def new_source(model: ModelSettings, setup: InputSetup) -> InputSource[Any]:
     """Returns the source of a model's inputs, which may still need training."""
     if isinstance(model, ShrinkSettings):
+        from phicap.swell.registry import swell_for
+
         return swell_for(model, setup)
     if "photos" in model.needs:
         return PhotoSource(setup)
@@ -32,12 +35,16 @@ def stored_source(model: ModelSettings, setup: InputSetup, run: RunFolder) -> In
 def resolved(model: ModelSettings) -> ModelSettings:
     """Returns a model's settings with all that they take from other runs or from the hub."""
     if isinstance(model, ShrinkSettings):
+        from phicap.swell.registry import with_reused_settings
+
         model = with_reused_settings(model)
     return model.resolved()
 
 
 def strip_for_export(run: RunFolder) -> None:
     """Removes what a stored source knows of the data set's file names."""
+    from phicap.swell.folder import SwellFolder
+
     stored = SwellFolder.of(run)
     if stored.path.exists():
         stored.forget_names()
