@@ -212,7 +212,7 @@ def test_a_run_begun_from_a_model_that_is_no_longer_shipped_goes_on(photos, tiny
     assert run_cli("caption", photos[0], "--run", "r").status == 0
     result = run_cli("train", *keys, "init_from=bundled", "train.epochs=2", "run_dir=r")
     assert result.status == 0, result.err
-    assert folder.config()["init_from"] == "bundled"
+    assert folder.config()["init_from"] == "bundled" and folder.record()["fine_tuning"] == {}
     assert folder.weights_checksums() == RunFolder(Path("whole")).weights_checksums()
 
     for command in (["train", *OWN, "init_from=bundled"], ["caption", photos[0], "--run=bundled"]):

@@ -150,7 +150,7 @@ def _fit(job: Job, folder: RunFolder) -> tuple[dict[str, Any], list[str]]:
         with_rerankers, search=config.search, run=folder, encoder=job.setup.encoder, checker=checker
     )
     summary, texts = Stages(job, folder, splits, reranked).run()
-    if job.parent:
+    if config.init_from:
         summary["fine_tuning"] = progress(job.scorer, before, texts) if before else {}
     return summary, texts
 
