@@ -1,9 +1,8 @@
 """Times each kernel of `nn/fast_cpu.py`, and a whole training step, against stock torch.
 
-    python scripts/benchmarks/benchmark_kernels.py [--precision float32]
+    python scripts/benchmarks/benchmark_kernels.py [--precision bfloat16]
 
-The sizes are those of a default batch on Flickr8k. Run nothing else meanwhile. The LSTM kernel
-serves only bfloat16, so it has no row in float32.
+The sizes are those of a default batch on Flickr8k. Run nothing else meanwhile.
 """
 
 import argparse
@@ -24,7 +23,7 @@ from phicap.utils.devices import limit_threads
 CAPTIONS, WORDS, FEATURES, REPEATS = 300, 2538, 768, 15
 
 
-def jobs(lowered: bool) -> dict[str, Callable[[], Tensor]]:
+def jobs() -> dict[str, Callable[[], Tensor]]:
     torch.manual_seed(0)
     settings, _ = parse_model(phicap.show_config({"data": "flickr8k", "model": "flat"}))
     vocabulary = phicap.Vocabulary(list(map(str, range(WORDS))))
@@ -36,12 +35,11 @@ def jobs(lowered: bool) -> dict[str, Callable[[], Tensor]]:
     decoder, steps = model.decoder, [length + 1 for length in lengths]
     lstm, inputs = decoder.get_submodule("lstm"), torch.randn(sum(steps), 256, requires_grad=True)
     assert isinstance(lstm, torch.nn.LSTM)
-    timed: dict[str, Callable[[], Tensor]] = {}
-    if lowered:
-        timed["The packed LSTM"] = lambda: unroll(lstm, inputs, steps).sum()
-    timed["Dropout"] = lambda: decoder.dropout.train()(inputs).sum()
-    timed["The flat model's whole loss"] = lambda: model.train()(images, captions).mean
-    return timed
+    return {
+        "The packed LSTM": lambda: unroll(lstm, inputs, steps).sum(),
+        "Dropout": lambda: decoder.dropout.train()(inputs).sum(),
+        "The flat model's whole loss": lambda: model.train()(images, captions).mean,
+    }
 
 
 def seconds(job: Callable[[], Tensor], switch: str, lowered: bool) -> float:
@@ -55,12 +53,12 @@ def seconds(job: Callable[[], Tensor], switch: str, lowered: bool) -> float:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--precision", choices=["float32", "bfloat16"], default="bfloat16")
+    parser.add_argument("--precision", choices=["float32", "bfloat16"], default="float32")
     lowered = parser.parse_args().precision == "bfloat16"
     set_up_process()
     limit_threads()
     print("| Forwards and backwards | Stock torch | phicap | Times as fast |\n|---|---|---|---|")
-    for name, job in jobs(lowered).items():
+    for name, job in jobs().items():
         # In turn, so that a change in the machine's speed meets both alike.
         pairs = [[seconds(job, switch, lowered) for switch in "01"] for _ in range(REPEATS)]
         stock, fast = (1000 * statistics.median(each) for each in zip(*pairs, strict=True))

@@ -1,7 +1,6 @@
 """Each hand-written gradient, and each quicker kernel, against torch's own."""
 
 import math
-from unittest.mock import Mock
 
 import pytest
 import torch
@@ -14,7 +13,6 @@ from torch.nn.utils.rnn import pack_sequence
 from phicap.models.swell_shrink.summarizers import last_states
 from phicap.nn import fast_cpu
 from phicap.nn.fast_cpu import Dropout
-from phicap.nn.lstm_decoder import unroll
 from phicap.testing import PAIRS
 from tests.helpers import MODELS, random_images, tiny_model
 
@@ -26,7 +24,6 @@ def with_gradients(result, leaves):
 
 @given(st.lists(st.integers(1, 6), min_size=1, max_size=20))
 def test_the_packed_lstm_equals_torchs(lengths):
-    """The kernel runs in float64 here, so that rounding cannot hide a wrong gradient."""
     torch.manual_seed(0)
     lstm = nn.LSTM(3, 4).double()
     packed = pack_sequence([torch.randn(n, 3).double() for n in lengths], enforce_sorted=False)
@@ -71,44 +68,28 @@ def assert_word_loss(hidden):
     return decoder.output(hidden).softmax(1).gather(1, targets[:, None])
 
 
-@pytest.mark.parametrize(
-    ("precision", "switch", "uses_kernel"),
-    [
-        (torch.bfloat16, "1", True),
-        (torch.bfloat16, "0", False),
-        (torch.float16, "1", False),
-        (torch.float32, "1", False),
-    ],
-)
-def test_the_lstm_kernel_serves_only_bfloat16(precision, switch, uses_kernel, monkeypatch):
-    kernel = Mock(wraps=fast_cpu.lstm)
-    monkeypatch.setattr(fast_cpu, "lstm", kernel)
-    monkeypatch.setenv("PHICAP_FAST_CPU", switch)
-    with torch.autocast("cpu", precision, enabled=precision != torch.float32):
-        unroll(nn.LSTM(3, 4), torch.randn(5, 3), [2, 3])
-    assert kernel.called == uses_kernel
-
-
 @pytest.mark.parametrize("variant", MODELS.values(), ids=MODELS)
-def test_the_lstm_kernel_gives_each_model_the_gradients_of_stock_torch(variant, monkeypatch):
+def test_the_switch_gives_stock_torch_and_the_same_gradients(variant, monkeypatch):
     model, _ = tiny_model(*variant)
-    batch = random_images(model, 2), list(map(model.example, PAIRS))
-    weights = list(model.parameters())
-    stock = with_gradients(model(*batch).mean, weights)
-    # The kernel is forced on in float32, because bfloat16's rounding would hide a small error.
-    monkeypatch.setattr(fast_cpu, "lstm_applies", lambda inputs: True)
+    batch, weights = (
+        (random_images(model, 2), list(map(model.example, PAIRS))),
+        [*model.parameters()],
+    )
     fast = with_gradients(model(*batch).mean, weights)
+    monkeypatch.setenv("PHICAP_FAST_CPU", "0")
+    monkeypatch.delattr(fast_cpu, "lstm")
+    stock = with_gradients(model(*batch).mean, weights)
     torch.testing.assert_close(fast, stock, atol=1e-4, rtol=1e-3)
 
 
 def test_bfloat16_gives_nearly_the_same_loss_and_gradients():
     torch.manual_seed(0)
     lstm, output, targets = nn.LSTM(16, 16), nn.Linear(16, 50), torch.randint(50, [45])
-    inputs = torch.randn(45, 16)
+    packed = pack_sequence([torch.randn(n, 16) for n in range(9, 0, -1)])
     found = []
     for lowered in (False, True):
         with torch.autocast("cpu", torch.bfloat16, lowered):
-            loss = functional.cross_entropy(output(unroll(lstm, inputs, range(1, 10))), targets)
+            loss = functional.cross_entropy(output(fast_cpu.lstm(lstm, packed)), targets)
         found.append(with_gradients(loss, [*lstm.parameters(), *output.parameters()]))
     for exact, rounded in zip(*found, strict=True):
         assert 0 < (exact - rounded).norm() < 0.02 * exact.norm()

@@ -17,15 +17,7 @@ DROPOUT_LEVELS = 2**16
 
 
 def applies(tensor: Tensor) -> bool:
-    """Returns whether `tensor` is on the CPU and the kernels are switched on."""
     return tensor.is_cpu and os.environ.get("PHICAP_FAST_CPU") != "0"
-
-
-def lstm_applies(inputs: Tensor) -> bool:
-    """Returns whether to use the hand-written LSTM, which is worth it only in bfloat16."""
-    if not torch.is_autocast_enabled("cpu"):
-        return False
-    return applies(inputs) and torch.get_autocast_dtype("cpu") == torch.bfloat16
 
 
 def round_up(rows: int, multiple: int) -> int:

@@ -143,7 +143,7 @@ def unroll(lstm: nn.LSTM, inputs_SK: Tensor, lengths: Sequence[int]) -> Tensor:
     packed = pack_padded_sequence(rows_NT, lengths_N, batch_first=True, enforce_sorted=False)
     rows_S = on_device(packed.data, inputs_SK.device)
     inputs = PackedSequence(inputs_SK.index_select(0, rows_S), packed.batch_sizes)
-    if fast_cpu.lstm_applies(inputs_SK):
+    if fast_cpu.applies(inputs_SK):
         hidden_SK = fast_cpu.lstm(lstm, inputs)
     else:
         # Autocast may give cuDNN's LSTM float16 even when asked for bfloat16, and that overflows.
