@@ -142,13 +142,6 @@ class ImageTable:
         }
         return ImageBatch(torch.from_numpy(index), **inputs)
 
-    def first(self, images: int) -> Self:
-        shortened = {
-            name: replace(column, rows=column.rows[:images])
-            for name, column in self._columns().items()
-        }
-        return replace(self, **shortened)
-
     def shuffled(self, seed: int) -> Self:
         """Gives each image another's inputs, as a control that leaves only the language prior."""
         shuffled = {name: column.shuffled(seed) for name, column in self._columns().items()}
