@@ -77,7 +77,18 @@ added_keys_by_model:
     model: {<<: *attention, kappa: balanced, grounding: 0.5, refine: false, refine_epochs: 3}
     search: {keep_bare_words: false, keep_function_words: false}
   swell_shrink:
-    model: {swell: {name: auto, queries: 2000}}
+    model:
+      region_encoder: bilstm
+      attention: false
+      attention_heads: 4
+      tie_embeddings: false
+      label_smoothing: 0.0
+      short_lists: 0.0
+      swell:
+        name: dense_captioner
+        queries: 2000
+        folds: 1
+        regression: {phrases: 10000, landmarks: 8192, ridge: 0.5, box_photos: 5000}
     search: {<<: *guards, prior_weight: 0.0}
   transformer:
     model: {tie_embeddings: false, attention_grid: 8, attention_heads: 4}

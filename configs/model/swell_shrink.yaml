@@ -5,15 +5,21 @@ model:
   max_length: 24          # words in a caption
   k: 30                   # how many regions are read, the most confident ones
   order: salient_first    # Table 3: also adjacent_first, inverse_ before either, and random
-  summarizer: bilstm      # Table 2: also lstm (one way), mean and conv
-  # The shortcut lets every phrase count from the start of training.
+  region_encoder: mean    # what makes a phrase's vector of its words; paper: bilstm
+  summarizer: mean        # Table 2: also lstm (one way), conv, and the paper's bilstm
+  # The shortcut lets every phrase count from the start of a recurrent summarizer's training.
   shortcut: true          # add the mean of the phrases' vectors to the summary; paper: false
+  attention: true         # the generator attends to the phrases and copies words; paper: false
+  attention_heads: 4
+  tie_embeddings: true    # the output layer shares the words' vectors; paper: false
+  label_smoothing: 0.1    # paper: 0
   arrangement: transformation_first  # Table 4: summary_first reads regions' vectors, not phrases
   dropout: 0.3            # on the generator's inputs and outputs
   feature_dropout: 0.1    # on the summary
-  # The swell describes its training photos too well, so the shrink trains on worse regions.
-  region_dropout: 0.2     # in training, the share of regions that are left out; paper: 0
-  region_swap: 0.1        # and of those that are replaced by another image's; paper: 0
+  region_dropout: 0.1     # in training, the share of regions that are left out; paper: 0
+  region_swap: 0.0        # and of those that are replaced by another image's
+  # Sub-captions and typed phrases are short lists, which the shrink must have met in training.
+  short_lists: 0.1        # the share of training images that keep only a few regions; paper: 0
   image_every_step: true  # add a second projection of the summary to every input; paper: false
   standardise: true       # bring phrase vectors and summaries to mean 0, deviation 1; paper: false
   prior_bias: true        # start the output bias at the words' log frequencies; paper: false
@@ -38,6 +44,12 @@ model:
     beam: 5
     distinct: true        # boxes that overlap never share a phrase
     queries: 2000         # with encoder=owlvit_base: how many of the captions' phrases it looks for
+    folds: 2              # above 1, the shrink trains on regions from swells that saw other photos
+    regression:
+      phrases: 10000      # how many of the captions' commonest phrases it chooses from
+      landmarks: 8192     # training photos with which a new photo is compared
+      ridge: 0.5
+      box_photos: 5000    # photos from which it learns boxes; with 0, each box is the whole image
     align:                # of the captions' phrases, where no regions are annotated
       epochs: 3
       verbs: true         # a noun phrase takes the verb after it along
@@ -52,4 +64,4 @@ search:
   no_repeat_content_words: false  # only words such as "a" and "in" come twice; paper: false
 
 train:
-  epochs: 16  # the shrink converges more slowly than the other models
+  epochs: 8

@@ -4,7 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 from phicap.errors import ImageError, PhicapError
-from phicap.text.caption import Caption, Phrase, SubCaption
+from phicap.text.caption import Caption, Phrase, SubCaption, Word
 from phicap.text.checked import CheckedCaption, CheckedPhrase
 
 if TYPE_CHECKING:
@@ -72,6 +72,7 @@ __all__ = [
     "Swell",
     "SwellShrink",
     "Vocabulary",
+    "Word",
     "WordModel",
     "__version__",
     "check",

@@ -122,6 +122,8 @@ def _print(image: str, caption: Caption, options: Namespace) -> None:
         log.warning("%s: %s.", image, confidence_note(caption))
     if options.explain:
         _print_explanation(caption)
+    if caption.sub_captions and options.explain:
+        print("   first  area  sub-caption")
     for part in caption.sub_captions:
         print(f"  {part.regions:6}  {part.coverage:4.0%}  {part.text}")
 
@@ -144,8 +146,7 @@ def _with_caption_key(fields: dict[str, Any]) -> dict[str, Any]:
 def _print_explanation(caption: Caption) -> None:
     """Prints the phrases that the model weighed, and the boxes of those that it chose."""
     if caption.size and not caption.candidates:
-        for phrase in caption.phrases:
-            print(f"  {phrase.confidence:6.2f}  {_box(phrase)}  {phrase.text}")
+        _print_regions(caption)
         return
     print(f"  {caption.score:6.2f}  sentence  {caption.sentence}")
     for phrase in caption.candidates:
@@ -155,13 +156,28 @@ def _print_explanation(caption: Caption) -> None:
             print(f"  {_box(phrase)}  {phrase.text}")
 
 
+def _print_regions(caption: Caption) -> None:
+    """Prints which phrase each word came from, and then all the phrases with their boxes."""
+    pieces = [(printable_field(text), source) for text, source in caption.pieces()]
+    width = max(len("words"), *(len(text) for text, _ in pieces))
+    print(f"  {'words':<{width}}  region  came from")
+    for text, source in pieces:
+        number = "" if source is None else source + 1
+        phrase = "(no phrase)" if source is None else caption.phrases[source].text
+        print(f"  {text:<{width}}  {number:>6}  {printable_field(phrase)}")
+    print(f"  region  confidence  {'box':<21}  phrase")
+    for number, region in enumerate(caption.phrases, 1):
+        text = printable_field(region.text)
+        print(f"  {number:6}  {region.confidence:10.2f}  {_box(region)}  {text}")
+
+
 def _box(phrase: Phrase) -> str:
     return f"[{' '.join(f'{edge:4.0f}' for edge in phrase.box or ())}]"
 
 
 def _stated(fields: list[tuple[str, Any]]) -> dict[str, Any]:
     """Leaves out the fields that only other models or options fill in."""
-    on_request = ("sub_captions", "alternatives")
+    on_request = ("sub_captions", "alternatives", "words")
     return {
         key: value
         for key, value in fields

@@ -28,8 +28,13 @@ def benchmark_ids(image: CaptionedImage, data: DataSettings) -> Ids:
     """
     if data.version == 1:
         return version_1.name_ids(image)
-    if data.name in FLICKR_SETS:  # Flickr8k's names add Flickr's secret to the id.
-        return frozenset([f"flickr:{Path(image.name).stem.partition('_')[0]}"])
+    if data.name in FLICKR_SETS:
+        return frozenset([f"flickr:{flickr_id(image.name)}"])
     if data.name == "coco" and image.coco_id is not None:
         return frozenset([f"coco:{image.coco_id}"])
     return frozenset()
+
+
+def flickr_id(name: str) -> str:
+    """Returns the id in a Flickr photo's file name. Flickr8k's names add Flickr's secret to it."""
+    return Path(name).stem.partition("_")[0]

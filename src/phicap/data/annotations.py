@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from phicap.data.across_sets import flickr_id
 from phicap.data.captions import CaptionSet
 from phicap.data.readers.entities import read_entities
 from phicap.data.readers.visual_genome import read_visual_genome
@@ -24,13 +25,12 @@ class Annotations:
 def load_annotations(data: DataSettings, captions: CaptionSet) -> Annotations | None:
     """Returns the annotated images, or None if neither the data set nor `data.regions` has any."""
     make = RegionMaker()
-    captioned = {image.name: image.path for image in captions.images}
     if data.regions:
-        images = _read(data.regions, data.region_images, make, captioned)
+        images = _read(data.regions, data, make, captions)
     elif data.scenes:
         images = [
-            BoxedImage(path, scene_regions(data.scenes.seed, name))
-            for name, path in captioned.items()
+            BoxedImage(image.path, scene_regions(data.scenes.seed, image.name))
+            for image in captions.images
         ]
     else:
         return None
@@ -44,16 +44,18 @@ def load_annotations(data: DataSettings, captions: CaptionSet) -> Annotations | 
 
 
 def _read(
-    path: Path, photos: Path | None, make: RegionMaker, captioned: dict[str, Path]
+    path: Path, data: DataSettings, make: RegionMaker, captions: CaptionSet
 ) -> list[BoxedImage]:
-    """Reads Flickr30k Entities or Visual Genome. `captioned` has the captions' photos, by name."""
+    """Reads Flickr30k Entities or Visual Genome."""
+    photos = data.region_images
     if (path / "Annotations").is_dir():
-        images = read_entities(path, photos or path, make)
-        # Flickr30k's photos are mostly at hand already, as those of the captions.
+        images = read_entities(path, photos or path, make, relations=data.version > 1)
+        # The photos are mostly at hand already, as those of the captions.
+        captioned = {flickr_id(image.name): image.path for image in captions.images}
         return [
             image
             if image.path.is_file()
-            else replace(image, path=captioned.get(image.path.name, image.path))
+            else replace(image, path=captioned.get(image.path.stem, image.path))
             for image in images
         ]
     file = path / VISUAL_GENOME if path.is_dir() else path

@@ -11,6 +11,8 @@ from numpy.typing import NDArray
 from phicap.text.caption import Box
 from phicap.text.tokens import tokenize
 
+WHOLE_IMAGE = (0.0, 0.0, 1.0, 1.0)
+
 
 class Region(NamedTuple):
     text: str
@@ -27,6 +29,11 @@ class BoxedImage:
     regions: list[Region]
     benchmark_ids: frozenset[str] = frozenset()
     """What other data sets know the photo by, such as `coco:391895` and `flickr:65567`."""
+
+
+def box_around(boxes: Sequence[Box]) -> Box:
+    lefts, tops, rights, bottoms = zip(*boxes, strict=True)
+    return min(lefts), min(tops), max(rights), max(bottoms)
 
 
 def coverage(regions: Sequence[Region]) -> float:

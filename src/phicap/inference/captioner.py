@@ -133,8 +133,12 @@ class Captioner:
             raise PhicapError("This run reads boxes. Give each phrase its box, and pass `size`.")
         width, height = size or (1, 1)
         regions = [
-            Region(x.text, scaled(x.box or (0, 0, width, height), 1 / width, 1 / height))
-            for x in given
+            Region(
+                phrase.text,
+                scaled(phrase.box or (0, 0, width, height), 1 / width, 1 / height),
+                1.0 if phrase.confidence is None else phrase.confidence,
+            )
+            for phrase in given
         ]
         (caption,) = self._generator.caption(ImageBatch.of_regions([regions]), self._run.search)
         read = (replace(x, used=y.used) for x, y in zip(given, caption.phrases, strict=False))

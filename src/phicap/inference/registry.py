@@ -5,6 +5,8 @@ The swells are imported on first use, because they bring torchvision, which is s
 
 from typing import Any
 
+from phicap.data.settings import DataSettings
+from phicap.inputs.encoders.base import EncoderSettings
 from phicap.inputs.photo_source import PhotoSource
 from phicap.inputs.source import EncoderSource, InputSetup, InputSource
 from phicap.models.settings import ModelSettings
@@ -32,12 +34,12 @@ def stored_source(model: ModelSettings, setup: InputSetup, run: RunFolder) -> In
     return source
 
 
-def resolved(model: ModelSettings) -> ModelSettings:
-    """Returns a model's settings with all that they take from other runs or from the hub."""
+def resolved(model: ModelSettings, data: DataSettings, encoder: EncoderSettings) -> ModelSettings:
+    """Returns a model's settings with all that depends on the data, other runs or the hub."""
     if isinstance(model, ShrinkSettings):
-        from phicap.swell.registry import with_reused_settings
+        from phicap.swell.registry import with_named_swell, with_reused_settings
 
-        model = with_reused_settings(model)
+        model = with_named_swell(with_reused_settings(model), data, encoder)
     return model.resolved()
 
 

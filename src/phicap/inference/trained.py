@@ -91,7 +91,9 @@ class TrainedRun:
         self, file: FeatureFile | None = None, data: DataSettings | None = None
     ) -> InputSource[Any]:
         """Returns the source of inputs, without what only `search.check` reads."""
-        setup = InputSetup(data or self.data, self.stored.encoder(), self.encoder, file)
+        identity = self.stored.encoder()
+        with_features = self.search.needs_consensus
+        setup = InputSetup(data or self.data, identity, self.encoder, file, with_features)
         return stored_source(self.model.settings, setup, self.stored)
 
     def encoder(self) -> Encoder:

@@ -101,6 +101,21 @@ class Column(Generic[T]):
     def of_objects(cls, items: Sequence[object], decode: Callable[[NDArray[Any]], T]) -> Self:
         return cls(np.fromiter(items, object, len(items)), np.arange(len(items)), decode)
 
+    @staticmethod
+    def joined(first: "Column[Regions]", second: "Column[Regions]") -> "Column[Regions]":
+        """Returns a column of regions with the images of `first`, and then those of `second`."""
+
+        def regions_of(image: int) -> Sequence[Region]:
+            return first[[image]][0] if image < len(first) else second[[image - len(first)]][0]
+
+        return Column.by_image(regions_of, len(first) + len(second))
+
+    @staticmethod
+    def by_image(regions_of: Callable[[int], Sequence[Region]], count: int) -> "Column[Regions]":
+        """Returns a column that makes each image's regions when they are asked for."""
+        places = np.arange(count)
+        return Column(places, places, lambda images: list(map(regions_of, images.tolist())))
+
     def __len__(self) -> int:
         return len(self.rows)
 

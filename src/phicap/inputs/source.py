@@ -41,6 +41,8 @@ class InputSetup:
     encoder: Callable[[], Encoder]
     """This is a function, because a run on a file of features may have no encoder to load."""
     file: FeatureFile | None = None
+    with_features: bool = False
+    """A reranker may need the images' features, even if the model does not read them."""
 
 
 class InputSource(ABC, Generic[Photo]):
@@ -65,12 +67,17 @@ class InputSource(ABC, Generic[Photo]):
     @abstractmethod
     def columns(self, images: Sequence[CaptionedImage]) -> ImageTable: ...
 
-    def table(self, images: Sequence[CaptionedImage]) -> ImageTable:
+    def training_columns(self, images: Sequence[CaptionedImage]) -> ImageTable:
+        """Returns the inputs to train on. They differ if the source learned from these images."""
+        return self.columns(images)
+
+    def table(self, images: Sequence[CaptionedImage], to_train_on: bool = False) -> ImageTable:
         """Returns what the model reads of these images. `extract` must have run before."""
+        table = self.training_columns(images) if to_train_on else self.columns(images)
         if not self.setup.data.shuffle_features:
-            return self.columns(images)
+            return table
         log.warning("Features are shuffled among images. This is a control, not a model to use.")
-        return self.columns(images).shuffled(SHUFFLE_SEED)
+        return table.shuffled(SHUFFLE_SEED)
 
     @abstractmethod
     def load(self) -> int | None:

@@ -134,7 +134,7 @@ class CaptionModel(Trainable[Example], CaptionGenerator):
 
     def standardise(self, images: ImageTable) -> None:
         """Measures the training images, so that the model's inputs have mean 0 and deviation 1."""
-        if images.features:
+        if images.features and "features" in self.settings.needs:
             self.feature_input.standardise(*feature_statistics(images.features))
 
     def first_stage(self) -> FirstStage[Example] | None:

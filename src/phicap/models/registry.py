@@ -29,8 +29,8 @@ def parse_model(config: Mapping[str, Any]) -> tuple[ModelSettings, SearchSetting
     kind = MODELS.find(config["model"].get("name"))
     settings = parse_settings(kind.Settings, config["model"], "model")
     search = parse_settings(kind.Search, config["search"], "search")
-    if search.needs_consensus and "features" not in settings.needs:
-        inputs = " and ".join(sorted(settings.needs & {"patches", "photos", "pixels", "regions"}))
+    if search.needs_consensus and not settings.needs & {"features", "regions"}:
+        inputs = " and ".join(sorted(settings.needs))
         raise PhicapError(
             f"search.consensus compares whole images, and model={settings.name} reads only "
             f"{inputs}."

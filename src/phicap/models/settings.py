@@ -29,6 +29,11 @@ class ModelSettings(Settings):
         return {"features"}
 
     @property
+    def takes_feature_file(self) -> bool:
+        """Says whether `data.features` goes into the model's inputs."""
+        return "features" in self.needs
+
+    @property
     def grid(self) -> int:
         """Returns the most patches a side that the model reads, if it needs patches."""
         return 8

@@ -12,9 +12,15 @@ from torch import Tensor, nn
 from torch.nn import functional
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
+from phicap.errors import PhicapError
 from phicap.nn.fast_cpu import round_up
 from phicap.nn.feature_input import FeatureInput
 from phicap.utils.devices import on_device
+
+
+def require_whole_heads(width: int, heads: int) -> None:
+    if width % heads:
+        raise PhicapError(f"model.attention_heads={heads} must divide model.width={width}.")
 
 
 def attention_kernel(tensor: Tensor) -> AbstractContextManager[object]:
@@ -56,12 +62,19 @@ class Attention(nn.Module):
         super().__init__()
         self.query_and_gate = nn.Linear(width, 2 * width)
 
-    def forward(self, hidden_SK: Tensor, keys_values: Tensor, images_S: Tensor) -> Tensor:
+    def forward(
+        self,
+        hidden_SK: Tensor,
+        keys_values: Tensor,
+        images_S: Tensor,
+        is_real_UP: Tensor | None = None,
+    ) -> Tensor:
         """Returns each state with what it sees in its image added."""
         steps = len(hidden_SK)
         padded = functional.pad(hidden_SK, (0, 0, 0, round_up(steps, 64) - steps))
         queries_SK, gates_SK = self.query_and_gate(padded)[:steps].chunk(2, dim=1)
-        found_SK: Tensor = gates_SK.sigmoid() * attend(queries_SK, keys_values, images_S)
+        seen_SK = attend(queries_SK, keys_values, images_S, is_real_UP)
+        found_SK: Tensor = gates_SK.sigmoid() * seen_SK
         return hidden_SK + found_SK.to(hidden_SK.dtype)
 
 
@@ -85,21 +98,44 @@ class PatchAttention(nn.Module):
         return hidden_SE + found_SE
 
 
-def attend(queries_SK: Tensor, keys_values: Tensor, images_S: Tensor) -> Tensor:
-    """Returns what each query finds (S, K) in the keys and values that `PatchInput` made."""
-    # The steps are laid out by image, so that no image's patches are copied for a step.
+class StepsByImage:
+    """Lays steps out by their image, so that no image's patches are copied for a step."""
+
+    def __init__(self, images_S: Tensor, images: int, device: torch.device) -> None:
+        counts_U = images_S.bincount(minlength=images)
+        starts_U = counts_U.cumsum(0) - counts_U
+        ranks_S = images_S.argsort(stable=True).argsort()
+        most_steps = round_up(int(counts_U.max()), 4)
+        self.shape = (images, most_steps)
+        self.places_S = on_device(images_S * most_steps + ranks_S - starts_U[images_S], device)
+
+    def spread(self, steps_SK: Tensor) -> Tensor:
+        """Returns the steps as (U, T, K), padded with zeros."""
+        zeros = steps_SK.new_zeros(math.prod(self.shape), steps_SK.shape[1])
+        return zeros.index_copy(0, self.places_S, steps_SK).view(*self.shape, -1)
+
+    def collect(self, spread_UTK: Tensor) -> Tensor:
+        """Undoes `spread`."""
+        return spread_UTK.flatten(0, 1).index_select(0, self.places_S)
+
+
+def attend(
+    queries_SK: Tensor, keys_values: Tensor, images_S: Tensor, is_real_UP: Tensor | None = None
+) -> Tensor:
+    """Returns what each query finds (S, K) in its image's keys and values.
+
+    `is_real_UP` masks the padding, where the images have memories of different lengths.
+    """
     images, _, heads, _, depth = keys_values.shape
-    counts_U = images_S.bincount(minlength=images)
-    starts_U = counts_U.cumsum(0) - counts_U
-    ranks_S = images_S.argsort(stable=True).argsort()
-    most_steps = round_up(int(counts_U.max()), 4)
-    places_S = images_S * most_steps + ranks_S - starts_U[images_S]
-    places_S = on_device(places_S, queries_SK.device)
-    queries = queries_SK.new_zeros(images * most_steps, heads * depth)
-    queries = queries.index_copy(0, places_S, queries_SK / math.sqrt(depth))
-    queries_UHTJ = queries.view(images, most_steps, heads, depth).transpose(1, 2)
-    found_UHTJ = (queries_UHTJ @ keys_values[:, 0].mT).softmax(3) @ keys_values[:, 1]
-    return found_UHTJ.transpose(1, 2).reshape(-1, heads * depth).index_select(0, places_S)
+    steps = StepsByImage(images_S, images, queries_SK.device)
+    queries_UTK = steps.spread(queries_SK / math.sqrt(depth))
+    queries_UHTJ = queries_UTK.unflatten(2, (heads, depth)).transpose(1, 2)
+    scores_UHTP = queries_UHTJ @ keys_values[:, 0].mT
+    if is_real_UP is not None:
+        lowest = torch.finfo(scores_UHTP.dtype).min
+        scores_UHTP = scores_UHTP.masked_fill(~is_real_UP[:, None, None], lowest)
+    found_UHTJ = scores_UHTP.softmax(3) @ keys_values[:, 1]
+    return steps.collect(found_UHTJ.transpose(1, 2).flatten(2))
 
 
 def values_in(keys_values: Tensor) -> Tensor:

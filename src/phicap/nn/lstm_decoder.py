@@ -81,7 +81,7 @@ class LSTMDecoder(StepDecoder):
 
         h = unroll(self.lstm, self.dropout(x), [length + 2 for length in lengths])  # Eq. 2 to 7
         rows_S = images[on_device(owners[t >= 0], images.device)]
-        return self._attend(h.index_select(0, where(t >= 0)), encoded, rows_S)
+        return self.attended(h.index_select(0, where(t >= 0)), encoded, rows_S)
 
     def begin(self, encoded: EncodedImages) -> DecoderState:
         image_BK, context_BK = self._project(encoded)
@@ -110,7 +110,7 @@ class LSTMDecoder(StepDecoder):
         sums_NG += (table[words] @ w.T).index_select(0, word_places)
         h, c = lstm_cell(sums_NG, c.index_select(0, rows))
         images = state.images[rows]
-        return DecoderState(self._attend(h, encoded, images), images, encoded, memory=(h, c))
+        return DecoderState(self.attended(h, encoded, images), images, encoded, memory=(h, c))
 
     def _project(self, encoded: EncodedImages) -> tuple[Tensor, Tensor]:
         """Returns the image as the first input, and what it adds to every later input.
@@ -121,10 +121,12 @@ class LSTMDecoder(StepDecoder):
         context_BK = self.context(encoded.features) if self.context else 0 * image_BK.detach()
         return image_BK, context_BK
 
-    def _attend(self, h: Tensor, encoded: EncodedImages, images: Tensor) -> Tensor:
+    def attended(self, h: Tensor, encoded: EncodedImages, images: Tensor) -> Tensor:
+        """Returns the states from which words are predicted, given the LSTM's."""
         if not self.attention:
             return h
-        attended: Tensor = self.attention(h, encoded.keys_values, encoded.images_of(images))
+        distinct = encoded.images_of(images)
+        attended: Tensor = self.attention(h, encoded.keys_values, distinct, encoded.is_real)
         return attended
 
 

@@ -44,6 +44,8 @@ class EncodedImages:
     """Attention reads these keys and values of each distinct image's patches."""
     index: Tensor = field(default_factory=nothing)
     """This gives each row's place among the distinct images (B), and is on the host."""
+    is_real: Tensor | None = None
+    """This says which keys are no padding, where the images have different numbers of them."""
 
     def __len__(self) -> int:
         return len(self.features)
@@ -109,20 +111,24 @@ class StepDecoder(nn.Module, ABC):
         """Takes one step from each of `rows`, reading the row of `table` that `ids` gives it."""
         return self.step(state.select(rows), table[ids])
 
-    def log2_probs(self, hidden_NK: Tensor, prior_weight: float = 0) -> Tensor:
-        """Returns the next word's distribution (N, V), which is Eq. 8.
-
-        A positive `prior_weight` favours common words.
-        """
+    def logits(self, hidden_NK: Tensor, prior_weight: float = 0) -> Tensor:
+        """Returns the next word's logits (N, V). A positive `prior_weight` favours common words."""
         bias_V = self.output.bias * (1 + prior_weight)
-        logits_NV = functional.linear(hidden_NK, self.output.weight, bias_V)
-        return logits_NV.log_softmax(1).mul_(BITS_PER_NAT)
+        return functional.linear(hidden_NK, self.output.weight, bias_V)
+
+    def with_dropout(self, hidden_SK: Tensor) -> Tensor:
+        dropped_SK: Tensor = self.dropout(hidden_SK)
+        return dropped_SK
+
+    def log2_probs(self, hidden_NK: Tensor, prior_weight: float = 0) -> Tensor:
+        """Returns the next word's distribution (N, V), which is Eq. 8."""
+        return self.logits(hidden_NK, prior_weight).log_softmax(1).mul_(BITS_PER_NAT)
 
     def log2_loss(self, hidden_SK: Tensor, sequences: Sequences, smoothing: float = 0) -> Tensor:
         """Returns -Σ log₂ p of the words and end tokens. Only training smooths the labels."""
         added = round_up(len(hidden_SK), 32) - len(hidden_SK)
         nats = functional.cross_entropy(
-            self.output(functional.pad(self.dropout(hidden_SK), (0, 0, 0, added))),
+            self.logits(functional.pad(self.with_dropout(hidden_SK), (0, 0, 0, added))),
             functional.pad(self.targets(sequences), (0, added), value=IGNORED),
             reduction="sum",
             label_smoothing=smoothing if self.training else 0.0,
@@ -131,7 +137,7 @@ class StepDecoder(nn.Module, ABC):
 
     def log2_likelihoods(self, hidden_SK: Tensor, sequences: Sequences) -> Tensor:
         """Returns the log₂ likelihood of each whole sequence (N), with its end token."""
-        logits_SV = self.output(self.dropout(hidden_SK))
+        logits_SV = self.logits(self.with_dropout(hidden_SK))
         nats_S = functional.cross_entropy(logits_SV, self.targets(sequences), reduction="none")
         owners_S = self.ids([row] * (len(words) + 1) for row, words in enumerate(sequences))
         return nats_S.new_zeros(len(sequences)).index_add(0, owners_S, nats_S) * -BITS_PER_NAT

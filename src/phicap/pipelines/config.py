@@ -83,7 +83,7 @@ class Config(Settings):
         return bool(self.data.text and self.text_stage.epochs and "regions" in self.model.needs)
 
     def resolved(self) -> "Config":
-        return self.model_copy(update={"model": resolved(self.model)})
+        return self.model_copy(update={"model": resolved(self.model, self.data, self.encoder)})
 
     def plugins(self) -> dict[str, dict[str, str | None]]:
         """Returns the plug-ins that the config names, each with its package."""

@@ -20,7 +20,7 @@ class Fingerprints:
     """Digests what a model reads of each image, beside its name and captions."""
 
     def __init__(self, captions: CaptionSet, data: DataSettings, model: ModelSettings) -> None:
-        path = data.features if "features" in model.needs else None
+        path = data.features if model.takes_feature_file else None
         self.captions = captions
         self.file = open_features(path, captions) if path else None
         self._phrases = data.phrases if "regions" in model.needs else None

@@ -100,7 +100,7 @@ def prepare(config: Config, listed: CaptionSet | None) -> Job:
         setup.encoder().take_trained(parent.encoder_weights())
         _take_weights(model, parent)  # This shows a misfit before the slow steps.
 
-    source, captions = prepare_inputs(config, setup, listed, init_from=parent)
+    source, captions = prepare_inputs(config, setup, listed, init_from=parent, texts=groups)
     texts = captions.captions("train"), captions.captions("val"), unpaired
     pairs = Pairs(*(caption_pairs(part, model, chunker, config.text) for part in texts))
     warn_of_unusual(pairs.train, model)

@@ -15,7 +15,7 @@ from phicap.inputs.source import InputSetup, InputSource, identity_of_features
 from phicap.models.registry import MODELS
 from phicap.pipelines.config import Config
 from phicap.pipelines.fingerprints import Fingerprints
-from phicap.pipelines.text_only import text_only
+from phicap.pipelines.text_only import Groups, text_only
 from phicap.rerankers.registry import checker_for
 from phicap.runs.folder import RunFolder
 from phicap.runs.trained_source import TrainedSource, TrainingSetup
@@ -30,7 +30,8 @@ log = logging.getLogger(__name__)
 def input_setup(config: Config, given: Fingerprints) -> InputSetup:
     encoder = load_encoder(config.encoder, pick_device(config.device))
     file = given.file
-    return InputSetup(config.data, identity_of_features(file, encoder), lambda: encoder, file)
+    identity = identity_of_features(file, encoder)
+    return InputSetup(config.data, identity, lambda: encoder, file, config.search.needs_consensus)
 
 
 def prepare_inputs(
@@ -39,14 +40,15 @@ def prepare_inputs(
     captions: CaptionSet,
     splits: Sequence[str] = TRAINED_SPLITS,
     init_from: RunFolder | None = None,
+    texts: Groups = (),
 ) -> tuple[InputSource[Any], CaptionSet]:
     """Fills the caches. Returns the source, and the captions without the unreadable photos."""
-    if config.data.features and "features" not in config.model.needs:
+    if config.data.features and not config.model.takes_feature_file:
         log.info("data.features is not used: this model's inputs come from the photos.")
     source = new_source(config.model, setup)
     if not isinstance(source, TrainedSource):
         return source, source.extract(captions, splits)
-    training = TrainingSetup(config.chunker, config.text, config.train, init_from)
+    training = TrainingSetup(config.chunker, config.text, config.train, init_from, texts)
     return source, source.prepare(captions, splits, training)
 
 
@@ -58,8 +60,9 @@ def fill_cache(config: Config) -> tuple[int, int, Path]:
     listed = load_captions(config.data)
     config = config.sized(listed).resolved()
     splits = [split for split, images in listed.splits.items() if images]
+    groups = text_only(config, listed)
     setup = input_setup(config, Fingerprints(listed, config.data, config.model))
-    source, captions = prepare_inputs(config, setup, listed, splits)
+    source, captions = prepare_inputs(config, setup, listed, splits, texts=groups)
     if not setup.file or config.model.needs != {"features"} or config.search.open_vocabulary:
         ranks.on_first(setup.encoder().fetch)
     if checker := checker_for(config.search, config.device):
@@ -71,5 +74,5 @@ def fill_cache(config: Config) -> tuple[int, int, Path]:
             require_language(chunker, captions.captions("train"))
         for split in TRAINED_SPLITS:
             cached_pairs(chunker, captions.captions(split))
-        cached_pairs(chunker, [text for group in text_only(config, listed) for text in group])
+        cached_pairs(chunker, [text for group in groups for text in group])
     return len(captions.images), len(listed.images) - len(captions.images), source.location

@@ -16,6 +16,7 @@ from phicap.pipelines.evaluate import caption_all
 from phicap.pipelines.preparation import Job
 from phicap.pipelines.text_only import with_text_only
 from phicap.runs.folder import SELF_CRITICAL, RunFolder
+from phicap.runs.trained_source import TrainedSource
 from phicap.training.examples import Examples
 from phicap.training.loop import Figures, fit
 from phicap.training.self_critical import SelfCritical
@@ -68,7 +69,10 @@ class Stages:
     def _text_stage(self) -> None:
         log.info("The text stage: the photos' captions, and those of data.text.")
         job = self.job
-        both = with_text_only(self.splits.train, job.text_only, job.pairs.text_only, self.config)
+        assert isinstance(job.source, TrainedSource)
+        photos = job.captions.require("train")
+        of_texts = job.source.regions_of_texts(job.text_only, photos, self.config.chunker)
+        both = with_text_only(self.splits.train, of_texts, job.pairs.text_only)
         settings = self.config.text_stage.for_loop(self.config.train)
         self._fit("text", self.model, *self._examples(self.splits._replace(train=both)), settings)
         log.info("The main stage: the photos' captions alone.")

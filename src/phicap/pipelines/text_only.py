@@ -1,15 +1,10 @@
 """Adding the captions of `data.text` to the photos', for the text stage and for consensus."""
 
-from collections import Counter
 from collections.abc import Sequence
-from itertools import accumulate, pairwise
 from pathlib import Path
 
-from phicap.chunking.cache import cached_pairs
-from phicap.chunking.chunkers.base import load_chunker
 from phicap.chunking.pair import Pair
 from phicap.data.captions import CaptionSet
-from phicap.data.regions import Region
 from phicap.data.text_only import read_text_only
 from phicap.errors import PhicapError
 from phicap.inputs.batch import Column, ImageTable
@@ -17,6 +12,7 @@ from phicap.inputs.split import Split
 from phicap.inputs.synthetic import with_synthetic
 from phicap.pipelines.config import Config
 from phicap.rerankers.consensus import write_consensus
+from phicap.runs.trained_source import TextRegions
 from phicap.utils import ranks
 
 Groups = Sequence[Sequence[str]]
@@ -33,14 +29,12 @@ def text_only(config: Config, captions: CaptionSet) -> Groups:
     return read_text_only(config.data.text, config.data, captions)
 
 
-def with_text_only(photos: Split, groups: Groups, pairs: list[Pair], config: Config) -> Split:
-    """Adds captions without photos to a split of regions. `pairs` are those of `groups`."""
+def with_text_only(photos: Split, of_texts: TextRegions, pairs: list[Pair]) -> Split:
+    """Adds captions without photos, which are `pairs`, to a split of regions."""
     assert photos.images.regions
-    of_photos = photos.images.regions[range(len(photos.images))]
-    of_texts = _phrases_of_others(groups, config)
-    images = ImageTable(regions=Column.of_objects([*of_photos, *of_texts], list))
-    owners = list(range(len(of_photos), len(images)))
-    return Split(photos.pairs + pairs, photos.owners + owners, images)
+    regions = Column.joined(photos.images.regions, of_texts.regions)
+    owners = [len(photos.images) + owner for owner in of_texts.owners]
+    return Split(photos.pairs + pairs, photos.owners + owners, ImageTable(regions=regions))
 
 
 def keep_consensus(path: Path, captions: CaptionSet, photos: ImageTable, groups: Groups) -> None:
@@ -50,19 +44,3 @@ def keep_consensus(path: Path, captions: CaptionSet, photos: ImageTable, groups:
     table = with_synthetic(table, own, groups) if groups else table
     features_MD = table[range(len(table))].features
     ranks.on_first(lambda: write_consensus(path, features_MD, [*own, *groups]))
-
-
-def _phrases_of_others(groups: Groups, config: Config) -> list[list[Region]]:
-    """Returns for each caption the phrases of its image's others, or its own if it is alone.
-
-    Those differ from its own phrases as a photo's regions will. The commonest come first.
-    """
-    chunker = load_chunker(config.chunker, config.device)
-    pairs = cached_pairs(chunker, [text for group in groups for text in group])
-    found = []
-    for start, end in pairwise(accumulate(map(len, groups), initial=0)):
-        together = Counter(phrase for pair in pairs[start:end] for phrase in pair.phrases)
-        for pair in pairs[start:end]:
-            phrases = together - Counter(pair.phrases) if end - start > 1 else together
-            found.append([Region(text, (0, 0, 1, 1)) for text, _ in phrases.most_common()])
-    return found

@@ -133,7 +133,7 @@ def _fit(job: Job, folder: RunFolder) -> tuple[dict[str, Any], list[str]]:
     checker = checker_for(config.search, job.device)
     train_images, val_images = job.captions.require("train"), job.captions.require("val")
     splits = Splits(
-        Split.of(train_images, job.pairs.train, job.source.table(train_images)),
+        Split.of(train_images, job.pairs.train, job.source.table(train_images, to_train_on=True)),
         Split.of(val_images, job.pairs.val, checked(job.source, checker).table(val_images)),
     )
     # A fine-tuned model measures anew: by its parent's spread, a new domain's photos look alike.

@@ -10,8 +10,7 @@ import numpy as np
 from PIL import Image
 
 from phicap.reports.page import data_url, place_in_percent, thumbnail, write_page
-from phicap.text.caption import Caption, Phrase
-from phicap.text.tokens import tokenize
+from phicap.text.caption import Caption
 from phicap.utils.sharing import short_paths
 
 DARKEST = 200  # The opacity, out of 255, of the shade over a patch that has no heat.
@@ -58,47 +57,27 @@ def _entry(name: str, photo: str, caption: Caption, photos_on_page: int) -> Entr
 def marked(caption: Caption) -> Iterator[tuple[str, int | None]]:
     """Yields the caption's text in pieces, each with its place among the phrases, or None.
 
-    A caption with candidates, as phi-LSTM's has, lists its phrases in the order of the text.
-    Regions' phrases come in any order, and of those that start together the longest is marked.
+    A word that was written from regions is marked with the phrase that it came from. Otherwise
+    the phrases themselves are marked, and the caption lists them in the order of its text.
     """
     text = caption.text
-    unmarked = {
-        at: _as_written(caption, phrase) for at, phrase in enumerate(caption.phrases) if phrase.used
-    }
+    if caption.words:
+        marks = [(words, at) for words, at in caption.pieces() if at is not None]
+    else:
+        marks = [(phrase.text, at) for at, phrase in enumerate(caption.phrases) if phrase.used]
     done = 0
-    while unmarked:
-        at = min(unmarked) if caption.candidates else _earliest(text, unmarked, done)
-        phrase = unmarked.pop(at)
-        start = _find(text, phrase, done)
-        if start >= 0:
-            yield text[done:start], None
-            yield phrase, at
-            done = start + len(phrase)
+    for words, at in marks:
+        if found := _find(text, words, done):
+            yield text[done : found.start()], None
+            yield found[0], at
+            done = found.end()
     yield text[done:], None
 
 
-def _earliest(text: str, phrases: dict[int, str], start: int) -> int:
-    """Returns the key of the phrase that comes first in `text` from `start` on.
-
-    The longest wins a tie, and phrases that are not in the text come last.
-    """
-
-    def order(at: int) -> tuple[bool, int, int]:
-        position = _find(text, phrases[at], start)
-        return position < 0, position, -len(phrases[at])
-
-    return min(phrases, key=order)
-
-
-def _as_written(caption: Caption, phrase: Phrase) -> str:
-    """Returns the phrase as the caption would spell it. A region's is tokenized first."""
-    return phrase.text if caption.candidates else " ".join(tokenize(phrase.text))
-
-
-def _find(text: str, phrase: str, start: int) -> int:
-    """Returns where `phrase` first stands as whole words from `start` on, or else -1."""
-    match = re.compile(rf"(?<!\w){re.escape(phrase)}(?:(?<!\w)|(?!\w))").search(text, start)
-    return match.start() if match else -1
+def _find(text: str, phrase: str, start: int) -> re.Match[str] | None:
+    """Finds `phrase` as whole words from `start` on. The text may have closed up punctuation."""
+    words = " ?".join(map(re.escape, phrase.split(" ")))
+    return re.compile(rf"(?<!\w){words}(?:(?<!\w)|(?!\w))").search(text, start)
 
 
 def _shades(caption: Caption) -> list[str | None]:

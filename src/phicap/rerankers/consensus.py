@@ -1,11 +1,9 @@
 """Reranking a beam by what people wrote of similar training images."""
 
-import json
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-import torch
 from torch import Tensor
 
 from phicap.errors import PhicapError, first_line
@@ -14,7 +12,7 @@ from phicap.models.base import Beam
 from phicap.models.settings import CaptionOptions, SearchSettings
 from phicap.rerankers.base import Reranker
 from phicap.runs.folder import NEIGHBOURS, REGRESSION, RunFolder
-from phicap.utils.tensors import DAMAGE, read_tensors, write_tensors
+from phicap.utils.tensors import DAMAGE, as_tensor, from_tensor, read_tensors, write_tensors
 
 
 class Consensus(Reranker):
@@ -33,7 +31,7 @@ class Consensus(Reranker):
             if path.name == REGRESSION:
                 self.scorer = Regression(stored)
             else:
-                captions = json.loads(stored["captions"].numpy().tobytes())
+                captions = from_tensor(stored["captions"])
                 self.scorer = consensus.Neighbours(stored["features"], captions)
         except (*DAMAGE, KeyError) as error:
             raise run.damaged(path.name, first_line(error)) from error
@@ -41,6 +39,8 @@ class Consensus(Reranker):
     def rerank(
         self, images: ImageBatch, beams: Sequence[Beam], options: CaptionOptions[Any]
     ) -> Sequence[Beam]:
+        if not len(images.features):  # Phrases that are summarized alone have no photo.
+            return beams
         weights = options.search.consensus, options.search.consensus_word_penalty
         return list(self.scorer.rerank(images.features.cpu(), beams, *weights))
 
@@ -57,6 +57,4 @@ def write_consensus(path: Path, features_MD: Tensor, captions: Sequence[Sequence
     if path.name == REGRESSION:
         write_tensors(path, Regression.fit(Neighbours(features_MD, captions)))
         return
-    as_bytes = bytearray(json.dumps(captions).encode())  # They would not fit the file's header.
-    texts = torch.frombuffer(as_bytes, dtype=torch.uint8)
-    write_tensors(path, {"features": features_MD.bfloat16(), "captions": texts})
+    write_tensors(path, {"features": features_MD.bfloat16(), "captions": as_tensor(captions)})

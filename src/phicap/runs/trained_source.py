@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from phicap.chunking.chunkers.base import ChunkerSettings
-from phicap.data.captions import CaptionSet
+from phicap.data.captions import CaptionedImage, CaptionSet
+from phicap.inputs.batch import Column, Regions
 from phicap.inputs.source import InputSource, Photo
 from phicap.runs.folder import RunFolder
 from phicap.text.vocabulary import TextSettings
@@ -19,6 +20,16 @@ class TrainingSetup(NamedTuple):
     train: Any
     """These are the settings of the config's `train` section."""
     init_from: RunFolder | None = None
+    texts: Sequence[Sequence[str]] = ()
+    """These are the captions of `data.text`, in a group for each image."""
+
+
+class TextRegions(NamedTuple):
+    """Regions that stand in for photos, of which only the captions are known."""
+
+    regions: Column[Regions]
+    owners: list[int]
+    """This gives each caption's place in `regions`."""
 
 
 class TrainedSource(InputSource[Photo]):
@@ -37,3 +48,12 @@ class TrainedSource(InputSource[Photo]):
     @abstractmethod
     def open(self, run: RunFolder) -> None:
         """Loads what the run has stored of the source."""
+
+    @abstractmethod
+    def regions_of_texts(
+        self,
+        groups: Sequence[Sequence[str]],
+        photos: Sequence[CaptionedImage],
+        chunker: ChunkerSettings,
+    ) -> TextRegions:
+        """Makes up regions for the captions of `data.text`. `photos` are the training photos."""

@@ -21,13 +21,13 @@ from phicap.nn.fast_cpu import Dropout
 from phicap.nn.feature_input import FeatureInput
 from phicap.nn.step_decoder import BITS_PER_NAT
 from phicap.nn.trainable import Loss, Trainable
+from phicap.text.function_words import AUXILIARIES
 from phicap.text.vocabulary import END, Vocabulary
 from phicap.utils.devices import on_device
 
 CELLS_ACROSS = 8
 # A patch supports a phrase if it gives the phrase's words this much less than the best, or better.
 SUPPORT_NATS_PER_WORD = 0.25
-AUXILIARIES = frozenset("is are was were who that".split())
 NOT_ACTIONS = frozenset(
     "a about above across after against all along alongside amid among an and another around as at "
     "atop before behind below beneath beside between both but by down during each for from has "

@@ -2,11 +2,13 @@
 
 from abc import abstractmethod
 from collections.abc import Sequence
+from itertools import chain
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 from PIL import Image
 
+from phicap.chunking.chunkers.base import ChunkerSettings
 from phicap.data.captions import CaptionedImage, CaptionSet
 from phicap.data.digests import photo_keys
 from phicap.data.images import ImageSource, check_image, open_image
@@ -16,7 +18,8 @@ from phicap.inputs.batch import Column, ImageBatch, ImageTable
 from phicap.inputs.source import InputSetup, readable
 from phicap.models.swell_shrink.settings import ShrinkSettings
 from phicap.runs.folder import RunFolder
-from phicap.runs.trained_source import TrainedSource, TrainingSetup
+from phicap.runs.trained_source import TextRegions, TrainedSource, TrainingSetup
+from phicap.swell.captions import chunked_groups, phrases_of_others
 from phicap.utils.files import cache_folder, cache_key, read_cached, write_json
 from phicap.utils.progress import in_batches
 from phicap.utils.random_state import own_random_state
@@ -31,8 +34,16 @@ class Swell(TrainedSource[Any]):
     What it finds in a data set's photos is cached, under a key that includes its code.
     """
 
+    gives_features: ClassVar[bool] = False
+    """If this is true, its batches have the encoder's features too, for consensus."""
+
     def __init__(self, model: ShrinkSettings, setup: InputSetup) -> None:
         super().__init__(setup)
+        if setup.with_features and not self.gives_features:
+            raise PhicapError(
+                f"search.consensus compares the encoder's features of whole images, and "
+                f"{type(self).__name__} gives only phrases. Set search.consensus=0."
+            )
         self.model = model
         self.settings = model.swell
 
@@ -106,6 +117,16 @@ class Swell(TrainedSource[Any]):
                 "data.regions, model.swell.reuse and model.arrangement=summary_first."
             )
         return self.extract(captions, splits)
+
+    def regions_of_texts(
+        self,
+        groups: Sequence[Sequence[str]],
+        photos: Sequence[CaptionedImage],
+        chunker: ChunkerSettings,
+    ) -> TextRegions:
+        chunked = chunked_groups(groups, chunker, self.setup)
+        regions = list(chain.from_iterable(map(phrases_of_others, chunked)))
+        return TextRegions(Column.of_objects(regions, list), list(range(len(regions))))
 
     def train_into(self, run: RunFolder) -> None:
         pass

@@ -15,6 +15,7 @@ from phicap.utils import ranks
 from phicap.utils.files import read_json, write_json
 
 PHOTOS = "photos.json"
+UNSEEN = "unseen.safetensors"  # Only training reads it, so an export leaves it out.
 
 
 class SwellFolder(RunFolder):

@@ -2,131 +2,63 @@
 
 from abc import abstractmethod
 from collections.abc import Sequence
-from itertools import islice
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from PIL import Image
 from torch import Tensor
 
-from phicap.chunking.cache import cached_pairs
-from phicap.chunking.chunkers.base import load_chunker, require_language
 from phicap.data.across_sets import benchmark_ids
 from phicap.data.captions import CaptionedImage, CaptionSet
-from phicap.data.images import ImageSource
-from phicap.data.regions import Region
 from phicap.errors import PhicapError
-from phicap.inputs.batch import ImageBatch, ImageTable
-from phicap.inputs.maps import MapStore, compact, expand
+from phicap.inputs.batch import ImageTable, Regions
+from phicap.inputs.cache import FeatureStore
+from phicap.inputs.maps import MapStore
 from phicap.runs.folder import RunFolder
 from phicap.runs.trained_source import TrainingSetup
 from phicap.swell.alignment import phrases_to_align
-from phicap.swell.base import Swell
 from phicap.swell.cache import Network, swelled
+from phicap.swell.captions import chunked_groups
 from phicap.swell.dense_captioner import DenseCaptioner
 from phicap.swell.detector import Detector
 from phicap.swell.folder import SwellFolder, SwellPhotos
+from phicap.swell.stored import StoredSwell
 from phicap.text.vocabulary import Vocabulary
-from phicap.utils import ranks
 from phicap.utils.random_state import own_random_state
 
 
-class MapSwell(Swell):
+class MapSwell(StoredSwell):
     network: Network
 
     @abstractmethod
     def new_network(self, vocabulary: Vocabulary) -> Network: ...
 
-    @abstractmethod
-    def prepare_training(
-        self,
-        captions: CaptionSet,
-        splits: Sequence[str],
-        training: TrainingSetup,
-        start: RunFolder | None,
-    ) -> CaptionSet:
-        """Does `prepare`'s work for a new network, which may start from that of another run."""
+    def read(self, stored: SwellFolder) -> None:
+        with own_random_state():
+            network = self.new_network(stored.vocabulary())
+        stored.load_into(network)
+        self.network = network.to(self.encoder.device).eval()
 
-    @abstractmethod
-    def fit(self, run: RunFolder) -> dict[str, Any]:
-        """Trains and stores a new network, and returns what the run should record of it."""
+    def swell(self, features_BD: Tensor, maps_BCHW: Tensor) -> Regions:
+        return self.network.swell(maps_BCHW)
 
-    def load(self) -> int | None:
-        return self.encoder.least_side
-
-    def preprocess(self, image: Image.Image, source: ImageSource) -> Tensor:
-        return self.encoder.pixels(image)
-
-    def regions(self, photos: Sequence[Tensor]) -> list[list[Region]]:
-        _, maps_BCHW = self.encoder.encode(photos)
-        # The maps are rounded as the cache rounds them, so `caption` says what `eval` scored.
-        return self.network.swell(expand(compact(maps_BCHW)))
-
-    def batch(self, photos: Sequence[Tensor]) -> ImageBatch:
-        return ImageBatch.of_regions(self.regions(photos))
+    @cached_property
+    def _features(self) -> FeatureStore | None:
+        return FeatureStore(self.encoder) if self.setup.with_features else None
 
     @property
     def location(self) -> Path:
         return MapStore(self.encoder).folder
 
     def extract(self, captions: CaptionSet, splits: Sequence[str]) -> CaptionSet:
-        return MapStore(self.encoder).readable(captions, splits)
+        return MapStore(self.encoder, self._features).readable(captions, splits)
 
     def columns(self, images: Sequence[CaptionedImage]) -> ImageTable:
         paths = [image.path for image in images]
-        return ImageTable(regions=swelled(self.network, self.encoder, paths, "swelling"))
-
-    def prepare(
-        self, captions: CaptionSet, splits: Sequence[str], training: TrainingSetup
-    ) -> CaptionSet:
-        most = min(self.settings.max_regions, self.settings.proposals)
-        if self.model.k > most:
-            raise PhicapError(
-                f"model.k={self.model.k}, but the swell gives {most} regions at most. Train one "
-                "with higher model.swell.max_regions and model.swell.proposals."
-            )
-        if self.settings.reuse:
-            reused = RunFolder(self.settings.reuse)
-            self._require_usable(reused, captions)
-            self.open(reused)
-            return self.extract(captions, splits)
-        parent = training.init_from
-        start = parent if parent and "swell" in parent.record() else None
-        if start:
-            self._require_usable(start, captions)
-        return self.prepare_training(captions, splits, training, start)
-
-    def train_into(self, run: RunFolder) -> None:
-        if "swell" in ranks.on_first(run.record):
-            return
-        if self.settings.reuse:
-            reused = RunFolder(self.settings.reuse)
-            SwellFolder.of(run).save(self.network, SwellFolder.of(reused).photos())
-            record = reused.record()["swell"]
-        else:
-            record = self.fit(run)
-        ranks.on_first(lambda: run.note(swell=record))
-
-    def open(self, run: RunFolder) -> None:
-        stored = SwellFolder.of(run)
-        with own_random_state():
-            network = self.new_network(stored.vocabulary())
-        stored.load_into(network)
-        self.network = network.to(self.encoder.device).eval()
-
-    def _require_usable(self, earlier: RunFolder, captions: CaptionSet) -> None:
-        stored = earlier.encoder()
-        if not stored.same_as(self.setup.identity):
-            raise PhicapError(
-                f"The swell of {earlier.path} reads encoder={stored.name}, with weights whose "
-                f"SHA-256 starts with {stored.checksum}. Choose that encoder and those weights."
-            )
-        held_out = captions.splits["val"] + captions.splits["test"]
-        if seen := SwellFolder.of(earlier).photos().among(held_out, self.setup.data):
-            raise PhicapError(
-                f"The swell of {earlier.path} was trained on {len(seen):,} of this data set's "
-                f"validation and test photos, such as {seen[0]}. Train a new one."
-            )
+        return ImageTable(
+            features=self._features.features(paths) if self._features else None,
+            regions=swelled(self.network, self.encoder, paths, "swelling"),
+        )
 
 
 class DenseCaptionerSwell(MapSwell):
@@ -144,8 +76,12 @@ class DenseCaptionerSwell(MapSwell):
     ) -> CaptionSet:
         from phicap.swell.training import SwellTraining  # Captioning must not import training.
 
-        data = self.setup.data
-        self._training = SwellTraining(captions, data, training, self.settings, self.encoder, start)
+        if self.model.k > self.settings.proposals:
+            raise PhicapError(
+                f"model.k={self.model.k}, but the swell gives {self.settings.proposals} regions at "
+                "most. Train one with a higher model.swell.proposals."
+            )
+        self._training = SwellTraining(captions, self.setup, training, self.settings, start)
         kept = self.extract(captions, splits)
         broken = {image.path for image in captions.images} - {image.path for image in kept.images}
         self._training.extract(broken)
@@ -193,15 +129,11 @@ class DetectorSwell(MapSwell):
 
     def _phrases(self) -> list[set[str]]:
         """Returns the phrases of each training photo's captions, with and without their verbs."""
-        texts = [text for image in self._images for text in image.captions]
-        chunker = load_chunker(self._chunker, self.encoder.device)
-        if self.setup.data.version > 1:
-            require_language(chunker, texts)
-        pairs = iter(cached_pairs(chunker, texts))
+        groups = [image.captions for image in self._images]
         found = []
-        for image in self._images:
+        for pairs in chunked_groups(groups, self._chunker, self.setup):
             phrases: set[str] = set()
-            for pair in islice(pairs, len(image.captions)):
+            for pair in pairs:
                 phrases.update(phrases_to_align(pair, False))
                 phrases.update(phrases_to_align(pair, self.settings.align.verbs))
             found.append(phrases)

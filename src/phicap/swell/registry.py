@@ -2,7 +2,9 @@
 
 import logging
 
+from phicap.data.settings import DataSettings
 from phicap.errors import PhicapError
+from phicap.inputs.encoders.base import ENCODERS, EncoderSettings
 from phicap.inputs.encoders.owlvit_base import OwlViTBase
 from phicap.inputs.source import InputSetup
 from phicap.models.swell_shrink.settings import ShrinkSettings, SwellSettings
@@ -18,6 +20,7 @@ SWELLS: Registry[Swell] = Registry(
         "dense_captioner": f"{__package__}.from_maps:DenseCaptionerSwell",
         "detector": f"{__package__}.from_maps:DetectorSwell",
         "file": f"{__package__}.from_file:FileSwell",
+        "regression": f"{__package__}.regression:RegressionSwell",
     },
 )
 
@@ -26,18 +29,33 @@ log = logging.getLogger(__name__)
 
 def swell_for(model: ShrinkSettings, setup: InputSetup) -> Swell:
     """Returns the swell that the config names. `data.phrases` takes the place of any other."""
-    if setup.data.phrases:
-        return SWELLS.find("file")(model, setup)
+    return SWELLS.find("file" if setup.data.phrases else model.swell.name)(model, setup)
+
+
+def with_named_swell(
+    model: ShrinkSettings, data: DataSettings, encoder: EncoderSettings
+) -> ShrinkSettings:
+    """Puts a swell's name in place of `auto`, so that the run keeps it on any other data."""
     name = model.swell.name
-    if name in ("auto", "detector", "dense_captioner"):
-        fitting = "detector" if isinstance(setup.encoder(), OwlViTBase) else "dense_captioner"
-        if name not in ("auto", fitting):
-            raise PhicapError(
-                f"model.swell.name={name} does not go with this encoder. The detector needs "
-                "encoder=owlvit_base, and the dense captioner any other."
-            )
-        name = fitting
-    return SWELLS.find(name)(model, setup)
+    if data.phrases:
+        return model
+    is_detector = issubclass(ENCODERS.find(encoder.kind), OwlViTBase)
+    if (
+        name in ("detector", "dense_captioner", "regression")
+        and (name == "detector") != is_detector
+    ):
+        raise PhicapError(
+            f"model.swell.name={name} does not go with this encoder. The detector needs "
+            "encoder=owlvit_base, and the other swells any other."
+        )
+    if name != "auto":
+        return model
+    if is_detector:
+        name = "detector"
+    else:
+        has_boxes = data.regions or data.scenes or model.swell.labels == "captions"
+        name = "dense_captioner" if has_boxes or model.needs != {"regions"} else "regression"
+    return model.model_copy(update={"swell": model.swell.model_copy(update={"name": name})})
 
 
 def with_reused_settings(model: ShrinkSettings) -> ShrinkSettings:

@@ -3,25 +3,22 @@
 import logging
 from collections.abc import Sequence, Set
 from dataclasses import dataclass, replace
-from itertools import islice
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any
 
 import torch
 from torch import Tensor
 
-from phicap.chunking.cache import cached_pairs
-from phicap.chunking.chunkers.base import load_chunker, require_language
-from phicap.chunking.pair import few_phrases
 from phicap.data.across_sets import Ids, benchmark_ids, content_ids
 from phicap.data.annotations import load_annotations
 from phicap.data.captions import CaptionedImage, CaptionSet
-from phicap.data.regions import BoxedImage, Region
+from phicap.data.digests import photo_keys
+from phicap.data.regions import WHOLE_IMAGE, BoxedImage, Region
 from phicap.data.settings import DataSettings
 from phicap.errors import PhicapError
 from phicap.inputs.batch import Column, ImageTable
-from phicap.inputs.encoders.base import Encoder
 from phicap.inputs.maps import MapStore
+from phicap.inputs.source import InputSetup
 from phicap.inputs.statistics import channel_statistics
 from phicap.metrics.dense import dense_scores
 from phicap.models.swell_shrink.settings import SwellSettings
@@ -30,26 +27,25 @@ from phicap.runs.folder import RunFolder
 from phicap.runs.trained_source import TrainingSetup
 from phicap.swell.alignment import Aligner, phrases_to_align
 from phicap.swell.cache import swelled
+from phicap.swell.captions import chunked_groups
 from phicap.swell.dense_captioner import DenseCaptioner
-from phicap.swell.folder import SwellFolder, SwellPhotos
+from phicap.swell.folder import UNSEEN, SwellFolder, SwellPhotos
+from phicap.swell.stages import fit_stage
+from phicap.swell.unseen import write_unseen
 from phicap.text.tokens import tokenize
 from phicap.text.vocabulary import Vocabulary
 from phicap.training.examples import Examples
-from phicap.training.loop import Figures, fit
-from phicap.training.settings import TrainSettings
-from phicap.training.stage import Stage
+from phicap.training.loop import Figures
 from phicap.training.transfer import carry_over
+from phicap.utils import ranks
 from phicap.utils.devices import memory_set_by
 from phicap.utils.progress import shared_batches
 
-WHOLE_IMAGE = (0.0, 0.0, 1.0, 1.0)
+Statistics = tuple[Tensor, Tensor]
+"""These are the mean and the deviation of each channel of the feature maps."""
 VALIDATION_IMAGES, VALIDATION_SHARE = 1000, 20
 
 log = logging.getLogger(__name__)
-
-
-class _SwellTrainSettings(TrainSettings):
-    section: ClassVar[str] = "model.swell"
 
 
 @dataclass(frozen=True)
@@ -64,6 +60,10 @@ class Boxed:
     @property
     def phrases(self) -> list[list[str]]:
         return [[region.text for region in regions] for regions in self.regions]
+
+    def only(self, places: list[int]) -> "Boxed":
+        maps = replace(self.maps, rows=self.maps.rows[places])
+        return Boxed([self.images[place] for place in places], maps)
 
     def examples(self, labels: list[Any]) -> Examples:
         return Examples.one_an_image(labels, ImageTable(maps=self.maps))
@@ -99,17 +99,17 @@ class SwellTraining:
     def __init__(
         self,
         captions: CaptionSet,
-        data: DataSettings,
+        setup: InputSetup,
         training: TrainingSetup,
         settings: SwellSettings,
-        encoder: Encoder,
         start: RunFolder | None = None,
     ) -> None:
         """With `start`, it fine-tunes that run's swell."""
         self.training = training
         self.settings = settings
-        self.encoder = encoder
-        self.data = data
+        self.setup = setup
+        self.encoder = setup.encoder()
+        self.data = data = setup.data
         self.start = SwellFolder.of(start) if start else None
         if settings.labels == "captions" and data.regions:
             raise PhicapError("model.swell.labels=captions ignores data.regions. Drop one of them.")
@@ -168,35 +168,59 @@ class SwellTraining:
             train, val = self._labelled(aligner, train), self._labelled(aligner, val)
 
         log.info("The swell: training the dense captioner.")
-        swell = DenseCaptioner(self.settings, self.vocabulary, self.encoder.map_shape())
-        swell.input.standardise(*statistics)
-        swell.decoder.prepare([swell.words(region) for each in train.regions for region in each])
+        swell, best = self._dense_captioner(train, val, statistics, folder, "swell")
+        if self.settings.folds > 1:
+            self._swell_by_folds(train, val, statistics, folder)
         photos = SwellPhotos.of(
-            [x.path for x in train.images], (x.benchmark_ids for x in train.images)
+            [image.path for image in train.images], (image.benchmark_ids for image in train.images)
         )
         if self.start:
-            new_words = self.vocabulary.size - self.start.vocabulary().size
-            carry_over(swell, self.start.weights(), new_words)
             photos = photos.joined(self.start.photos())
-        examples = train.examples(train.regions), val.examples(val.regions)
-        best = self._fit(swell, *examples, self.settings.epochs, folder, "swell")
         SwellFolder.of(folder).save(swell, photos)
         return self.record | {"best": best} | (self._scores(swell) if self.annotated else {})
 
+    def _dense_captioner(
+        self, train: Boxed, val: Boxed, statistics: Statistics, folder: RunFolder, stage: str
+    ) -> tuple[DenseCaptioner, Figures]:
+        """Returns a trained dense captioner, with the figures of its best epoch."""
+        swell = DenseCaptioner(self.settings, self.vocabulary, self.encoder.map_shape())
+        swell.input.standardise(*statistics)
+        swell.decoder.prepare([swell.words(region) for each in train.regions for region in each])
+        if self.start:
+            new_words = self.vocabulary.size - self.start.vocabulary().size
+            carry_over(swell, self.start.weights(), new_words)
+        examples = train.examples(train.regions), val.examples(val.regions)
+        return swell, self._fit(swell, *examples, self.settings.epochs, folder, stage)
+
+    def _swell_by_folds(
+        self, train: Boxed, val: Boxed, statistics: Statistics, folder: RunFolder
+    ) -> None:
+        """Stores each training photo's regions, from a swell that learned from the other folds."""
+        folds = min(self.settings.folds, len(train.images))
+        if folds < 2:
+            return
+        keys: list[bytes] = []
+        columns = []
+        for fold in range(folds):
+            log.info("Fold %d of %d: a swell for photos that it has not seen.", fold + 1, folds)
+            others = train.only([at for at in range(len(train.images)) if at % folds != fold])
+            swell, _ = self._dense_captioner(others, val, statistics, folder, f"fold_{fold + 1}")
+            paths = [image.path for image in train.images[fold::folds]]
+            keys += photo_keys(paths)
+            columns.append(swelled(swell, self.encoder, paths, "swelling"))
+        regions = (column[[at]][0] for column in columns for at in range(len(column)))
+        path = SwellFolder.of(folder).path / UNSEEN
+        ranks.on_first(lambda: write_unseen(path, keys, regions, self.settings.max_regions))
+
     def _phrased(self, images: Sequence[CaptionedImage]) -> list[BoxedImage]:
         """Until they are aligned, the captions' phrases lie on the whole image."""
-        texts = [caption for image in images for caption in image.captions]
-        chunker = load_chunker(self.training.chunker, self.encoder.device)
-        if self.data.version > 1:
-            require_language(chunker, texts)
-        chunked = cached_pairs(chunker, texts)
-        if warning := few_phrases(chunked):
-            log.warning("%s.", warning)
-        pairs, phrased = iter(chunked), []
-        for image in images:
+        groups = [image.captions for image in images]
+        chunked = chunked_groups(groups, self.training.chunker, self.setup)
+        phrased = []
+        for image, pairs in zip(images, chunked, strict=True):
             regions = [
                 Region(text, WHOLE_IMAGE)
-                for pair in islice(pairs, len(image.captions))
+                for pair in pairs
                 for text in phrases_to_align(pair, self.settings.align.verbs)
             ]
             ids = benchmark_ids(image, self.data)
@@ -222,28 +246,8 @@ class SwellTraining:
         folder: RunFolder,
         name: str,
     ) -> Figures:
-        # Apart from `train`'s optimiser, so that a sweep over that leaves the swell as it is.
-        settings = _SwellTrainSettings(
-            epochs=epochs,
-            batch_size=self.settings.batch_size,
-            optimizer="adamw",
-            learning_rate=self.settings.learning_rate,
-            schedule="one_cycle",
-            weight_decay=0.01,
-            beta1=0.9,
-            halve_every=epochs,
-            max_gradient_norm=5,
-            max_gradient_value=None,
-            monitor="loss",
-            patience=None,
-            precision=self.training.train.precision,
-            checkpoint_minutes=self.training.train.checkpoint_minutes,
-            accumulate=1,
-            workers=self.training.train.workers,
-            deterministic=self.training.train.deterministic,
-        )
-        part, stage = part.to(self.encoder.device), Stage(folder, name)
-        return fit(part, train, val, None, settings, stage.curves.log_epoch, stage)
+        part = part.to(self.encoder.device)
+        return fit_stage(part, train, val, epochs, self.settings, self.training, folder, name)
 
     @torch.no_grad()
     def _scores(self, swell: DenseCaptioner) -> dict[str, float | None]:

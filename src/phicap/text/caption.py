@@ -1,6 +1,7 @@
 """What a model says of one image."""
 
 from dataclasses import dataclass
+from itertools import groupby
 
 from phicap.text.notebook import table_html
 
@@ -35,6 +36,15 @@ class Phrase:
 
 
 @dataclass(frozen=True)
+class Word:
+    """A word of a swell-shrink caption, with where it came from."""
+
+    text: str
+    phrase: int | None
+    """The place of its source among the caption's `phrases`, or None for the shrink's own word."""
+
+
+@dataclass(frozen=True)
 class SubCaption:
     """The caption from an image's most confident regions alone."""
 
@@ -64,6 +74,13 @@ class Caption:
     """The probability that the caption is right, if the run has been calibrated."""
     unsure: bool | None = None
     """Whether the confidence is under the calibrated run's threshold."""
+    words: tuple[Word, ...] = ()
+    """The caption's words with their sources, if it was written from regions."""
+
+    def pieces(self) -> list[tuple[str, int | None]]:
+        """Returns the runs of neighbouring `words` that have one source, each with that source."""
+        runs = groupby(self.words, key=lambda word: word.phrase)
+        return [(" ".join(word.text for word in words), source) for source, words in runs]
 
     def _repr_html_(self) -> str:
         phrases = self.candidates or self.phrases

@@ -3,6 +3,8 @@
 from phicap.text.tokens import has_words
 
 DETERMINERS = frozenset("a an the this that these those my your his her its our their some".split())
+AUXILIARIES = frozenset("is are was were who that".split())
+"""These stand between a noun and its verb, and add nothing: "a dog that is running"."""
 FUNCTION_WORDS = DETERMINERS | frozenset(
     """
     each one another other he she it they him them s who which there

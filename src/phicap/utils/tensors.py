@@ -1,8 +1,10 @@
 """`.safetensors` files, each of which carries a checksum of its own content."""
 
+import json
 import zlib
 from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 import torch
 from safetensors import SafetensorError, safe_open
@@ -37,6 +39,16 @@ def read_tensors(path: Path) -> tuple[dict[str, Tensor], dict[str, str]]:
     if stored and stored != tensors_checksum(tensors, metadata):
         raise ValueError("its content does not match its checksum")
     return tensors, metadata
+
+
+def as_tensor(value: Any) -> Tensor:
+    """Returns a value's JSON as a tensor of bytes, for what would not fit a file's header."""
+    return torch.frombuffer(bytearray(json.dumps(value).encode()), dtype=torch.uint8)
+
+
+def from_tensor(stored: Tensor) -> Any:
+    """Undoes `as_tensor`."""
+    return json.loads(stored.numpy().tobytes())
 
 
 def tensors_checksum(

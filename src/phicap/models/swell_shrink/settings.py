@@ -1,14 +1,15 @@
 """Swell-shrink's settings. `configs/model/swell_shrink.yaml` explains each."""
 
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
-from pydantic import Field, PositiveFloat, PositiveInt
+from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
 from phicap.inputs.batch import Need
 from phicap.models.settings import ModelSettings
 from phicap.models.swell_shrink.order import Order
 from phicap.models.word_model import WordSearchSettings
+from phicap.nn.attention import require_whole_heads
 from phicap.nn.lstm_decoder import LSTMSettings
 from phicap.utils.settings import Length, Probability, Settings
 
@@ -19,6 +20,13 @@ class AlignmentSettings(Settings):
     epochs: PositiveInt
     verbs: bool
     resemblance: Annotated[float, Field(ge=-1, le=1)]
+
+
+class RegressionSettings(Settings):
+    phrases: Annotated[int, Field(ge=1, le=100_000)]
+    landmarks: Annotated[int, Field(ge=1, le=16_384)]
+    ridge: PositiveFloat
+    box_photos: NonNegativeInt
 
 
 class SwellSettings(LSTMSettings):
@@ -37,7 +45,9 @@ class SwellSettings(LSTMSettings):
     beam: Annotated[int, Field(ge=1, le=20)]
     distinct: bool
     queries: Annotated[int, Field(ge=1, le=100_000)]
+    folds: Annotated[int, Field(ge=1, le=10)]
     align: AlignmentSettings
+    regression: RegressionSettings
 
 
 class ShrinkSettings(ModelSettings, LSTMSettings):
@@ -46,14 +56,30 @@ class ShrinkSettings(ModelSettings, LSTMSettings):
     max_length: Length
     order: Order
     summarizer: Literal["bilstm", "lstm", "mean", "conv"]
+    region_encoder: Literal["bilstm", "mean"]
     shortcut: bool
+    attention: bool
+    attention_heads: PositiveInt
+    tie_embeddings: bool
+    label_smoothing: Probability
     arrangement: Literal["transformation_first", "summary_first"]
     region_dropout: Probability
     region_swap: Probability
+    short_lists: Probability
+
+    @model_validator(mode="after")
+    def _heads_divide_the_width(self) -> Self:
+        if self.attention:
+            require_whole_heads(self.width, self.attention_heads)
+        return self
 
     @property
     def region_width(self) -> int:
         return self.swell.width
+
+    @property
+    def takes_feature_file(self) -> bool:
+        return self.swell.name == "regression"
 
     @property
     def needs(self) -> set[Need]:

@@ -1,12 +1,12 @@
 """The shrink: a hierarchical LSTM summarizes the regions' phrases (paper, section 3.2).
 
-Shapes: B images, N distinct phrases or regions, K width.
+With `model.attention`, its generator also attends to the phrases, which `attention.py` describes.
+Shapes: B rows, U distinct images, N phrases or regions, S steps, R regions of one image, K width,
+V vocabulary.
 """
 
-import math
-import random
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -19,18 +19,19 @@ from phicap.decoding.word_search import PrimedDecoder
 from phicap.inputs.batch import ImageBatch, Regions
 from phicap.models.base import Beam, InputShape
 from phicap.models.settings import CaptionOptions
-from phicap.models.swell_shrink.order import in_order
+from phicap.models.swell_shrink.attention import CopyingDecoder, EncodedPhrases, PhraseMemory
+from phicap.models.swell_shrink.regions import regions_to_read, with_regions
 from phicap.models.swell_shrink.settings import ShrinkSearchSettings, ShrinkSettings
-from phicap.models.swell_shrink.summarizers import SUMMARIZERS, Mean, Recurrent
-from phicap.models.word_model import WordModel
+from phicap.models.swell_shrink.summarizers import SUMMARIZERS, Mean
+from phicap.models.word_model import WordModel, Words
 from phicap.nn.lstm_decoder import LSTMDecoder
 from phicap.nn.step_decoder import EncodedImages
-from phicap.text.caption import Caption, Phrase
-from phicap.text.tokens import tokenize
+from phicap.text.caption import Caption
+from phicap.text.sources import Pulls, word_sources
 from phicap.text.vocabulary import UNKNOWN, Vocabulary
 from phicap.utils.devices import on_device
 
-LEAST_CONFIDENCE = 2.0**-149  # The smallest float32, so that a score is finite.
+REMEMBERED_PHRASES = 100_000
 
 
 class SwellShrink(WordModel):
@@ -46,93 +47,122 @@ class SwellShrink(WordModel):
     def __init__(self, settings: ShrinkSettings, vocabulary: Vocabulary, _: InputShape) -> None:
         width = settings.width
         super().__init__(settings, vocabulary, InputShape(width))
-        self.generator = LSTMDecoder(settings, vocabulary.size, width)  # Lg, with We
+        tied = settings.tie_embeddings
+        self.generator = (  # Lg, with We
+            CopyingDecoder(settings, vocabulary.size, tied)
+            if settings.attention
+            else LSTMDecoder(settings, vocabulary.size, width, tied=tied)
+        )
         self.region_encoder = (
             nn.Linear(settings.region_width, width)  # section 4.5
             if "region_vectors" in settings.needs
-            else Recurrent(width, directions=2)  # Ls
+            else SUMMARIZERS[settings.region_encoder](width)  # Ls
         )
         self.summarizer = SUMMARIZERS[settings.summarizer](width)  # Lρ
+        self.memory = PhraseMemory(width, settings.attention_heads) if settings.attention else None
 
     @property
     def decoder(self) -> LSTMDecoder:  # type: ignore[override]
         return self.generator
 
     def encode(self, images: ImageBatch) -> EncodedImages:
-        """Summarizes each image once, however many of its captions are in the batch."""
-        return EncodedImages(self.summaries(images.regions).index_select(0, images.index))
+        """Reads each image's regions once, however many of its captions are in the batch."""
+        ranked = regions_to_read(images.regions, self.settings, self.training)
+        return self._encoded(ranked, images.index)
+
+    def summaries(self, images: Regions) -> Tensor:
+        """Returns each image's summary ρ (B, K), which is zero for an image without regions."""
+        return self.encode(ImageBatch.of_regions(images).to(self.device)).features
 
     def search(
         self, decoders: Sequence[PrimedDecoder], images: ImageBatch, options: CaptionOptions[Any]
     ) -> Sequence[Beam]:
-        def with_regions(image: int, beam: Beam) -> Iterator[Caption]:
-            regions = images.regions[image][: self.settings.k]
-            for caption in beam:
-                yield replace(caption, phrases=tuple(_phrase(x, caption.text) for x in regions))
-
         beams = super().search(decoders, images, options)
-        return list(map(with_regions, images.index.tolist(), beams))
+        regions = [images.regions[image][: self.settings.k] for image in images.index.tolist()]
+        return list(map(self._explained, beams, regions))
 
-    def summaries(self, images: Regions) -> Tensor:
-        """Returns each image's summary ρ (B, K), which is zero for an image without regions."""
-        top = [regions[: self.settings.k] for regions in images]
-        ranked = self._spoiled(top) if self.training else list(map(self._in_order, top))
-        summaries_BK = self.generator.start.new_zeros(len(images), self.settings.width)
-        if regions := [region for each in ranked for region in each]:
-            table_NK, rows = self._vectors(regions)
-            if self.settings.standardise:
-                table_NK = _standardised(table_NK)
+    def _encoded(self, ranked: Regions, index: Tensor) -> EncodedImages:
+        """`ranked` has each distinct image's regions in the order in which they are read."""
+        table_NK, rows = self._vectors([region for regions in ranked for region in regions])
+        if self.settings.standardise:
+            table_NK = _standardised(table_NK)
+        if self.memory is None:
+            return EncodedImages(self._summaries(table_NK, rows, ranked).index_select(0, index))
+
+        phrases_NK = table_NK.index_select(0, self.generator.ids([rows]))
+        vectors_NK = self.memory.weighed(phrases_NK, ranked)
+        summaries_UK = self._summaries(vectors_NK, range(len(rows)), ranked)
+        summaries = EncodedImages(summaries_UK.index_select(0, index), index=index.cpu())
+        phrases = [[self._words_to_copy(region) for region in regions] for regions in ranked]
+        encoded: EncodedPhrases = self.memory(
+            summaries, vectors_NK, phrases, self.generator.embeddings
+        )
+        return encoded
+
+    def _summaries(self, table_NK: Tensor, rows: Sequence[int], ranked: Regions) -> Tensor:
+        """`rows` gives each region's row of the table, for one image after the other."""
+        summaries_UK = self.generator.start.new_zeros(len(ranked), self.settings.width)
+        if rows:
             row = iter(rows)
-            sequences = [[next(row) for _ in each] for each in ranked if each]
-            boxes = [region.box for region in regions]
+            sequences = [[next(row) for _ in regions] for regions in ranked if regions]
+            boxes = [region.box for regions in ranked for region in regions]
             found = self.summarizer(table_NK, sequences, boxes)
             if self.settings.shortcut:
-                found = found + Mean()(table_NK, sequences, boxes)
-            places = self.generator.ids([[at for at, each in enumerate(ranked) if each]])
-            summaries_BK = summaries_BK.index_copy(0, places, found.to(summaries_BK.dtype))
+                found = found + Mean()(table_NK, sequences)
+            places = self.generator.ids([[at for at, regions in enumerate(ranked) if regions]])
+            summaries_UK = summaries_UK.index_copy(0, places, found.to(summaries_UK.dtype))
         if self.settings.standardise:
-            summaries_BK = _standardised(summaries_BK)
-        dropped_BK: Tensor = self.feature_input(summaries_BK)
-        return dropped_BK
-
-    def _in_order(self, regions: Sequence[Region]) -> list[Region]:
-        # The image's own phrases are the seed, so that its caption does not depend on the batch.
-        rng = random.Random(repr([region.text for region in regions]))
-        return in_order(regions, self.settings.order, rng)
-
-    def _spoiled(self, images: Regions) -> list[list[Region]]:
-        """Drops and swaps some regions, since the swell does better on its training images."""
-        settings = self.settings
-        rng = random.Random(int(torch.randint(2**62, ())))
-        pool = [region for regions in images for region in regions]
-        spoiled = []
-        for regions in images:
-            kept = [region for region in regions if rng.random() >= settings.region_dropout]
-            swapped = [
-                rng.choice(pool) if rng.random() < settings.region_swap else region
-                for region in kept
-            ]
-            spoiled.append(in_order(swapped, settings.order, rng))
-        return spoiled
+            summaries_UK = _standardised(summaries_UK)
+        dropped_UK: Tensor = self.feature_input(summaries_UK)
+        return dropped_UK
 
     def _vectors(self, regions: Sequence[Region]) -> tuple[Tensor, list[int]]:
         """Returns a table (N, K), and each region's row of it. A repeated phrase is read once."""
-        embedding = self.generator.embedding.weight
+        embeddings_VK = self.generator.embeddings
+        if not regions:
+            return embeddings_VK[:0], []
         if "region_vectors" in self.settings.needs:
-            codes = on_device(np.array([x.code for x in regions]), self.device, embedding.dtype)
-            return self.region_encoder(codes), list(range(len(regions)))
+            codes = np.array([region.code for region in regions])
+            vectors_NK = self.region_encoder(on_device(codes, self.device, embeddings_VK.dtype))
+            return vectors_NK, list(range(len(regions)))
         rows: dict[str, int] = {}
         places = [rows.setdefault(region.text, len(rows)) for region in regions]
-        words = (self.vocabulary.tokenize(text)[: self.settings.max_length] for text in rows)
-        phrases = [self.vocabulary.encode(phrase) or (UNKNOWN,) for phrase in words]
-        return self.region_encoder(embedding, phrases), places
+        return self.region_encoder(embeddings_VK, list(map(self._word_ids, rows))), places
+
+    def _word_ids(self, text: str) -> Words:
+        return _word_ids(self.vocabulary, text)[: self.settings.max_length]
+
+    def _words_to_copy(self, region: Region) -> Words:
+        return () if "region_vectors" in self.settings.needs else self._word_ids(region.text)
+
+    def _explained(self, beam: Beam, regions: Sequence[Region]) -> Iterator[Caption]:
+        """Yields the captions with their regions. Nothing is computed until one is asked for."""
+        captions = list(beam)
+        sentences = [caption.text.split() for caption in captions]
+        phrases = [self.vocabulary.tokenize(region.text) for region in regions]
+        all_pulls = self._pulls(sentences, regions)
+        for caption, words, pulls in zip(captions, sentences, all_pulls, strict=True):
+            yield with_regions(caption, regions, words, word_sources(words, phrases, pulls))
+
+    @torch.no_grad()
+    def _pulls(self, sentences: list[list[str]], regions: Sequence[Region]) -> list[Pulls | None]:
+        """Returns, for each word of each sentence, how hard each region pulled for that word."""
+        if not (isinstance(self.generator, CopyingDecoder) and regions):
+            return [None] * len(sentences)
+        (ranked,) = regions_to_read([regions], self.settings, training=False)
+        encoded = self._encoded([ranked], self.generator.ids([[0]]))
+        assert isinstance(encoded, EncodedPhrases)
+        ids = list(map(self.vocabulary.encode, sentences))
+        pulls_SR = self.generator.pulls_by_region(encoded, ids)
+        read_at = {id(region): place for place, region in enumerate(ranked)}
+        pulls_SR = pulls_SR.cpu()[:, [read_at[id(region)] for region in regions]]
+        return [pulls.tolist() for pulls in pulls_SR.split([len(words) + 1 for words in ids])]
+
+
+@lru_cache(REMEMBERED_PHRASES)
+def _word_ids(vocabulary: Vocabulary, text: str) -> Words:
+    return vocabulary.encode(vocabulary.tokenize(text)) or (UNKNOWN,)
 
 
 def _standardised(vectors_NK: Tensor) -> Tensor:
     return functional.layer_norm(vectors_NK, vectors_NK.shape[1:])
-
-
-def _phrase(region: Region, caption: str) -> Phrase:
-    score = math.log2(max(region.confidence, LEAST_CONFIDENCE))
-    used = f" {' '.join(tokenize(region.text))} " in f" {' '.join(tokenize(caption))} "
-    return Phrase(region.text, score, True, used, region.box, region.confidence)

@@ -10,6 +10,7 @@ from itertools import chain
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
 from phicap.nn.lstm_decoder import unroll
 from phicap.nn.step_decoder import Sequences, on_host
@@ -40,9 +41,11 @@ class Recurrent(nn.Module):
 
 
 class Mean(nn.Module):
-    def forward(self, table_NK: Tensor, sequences: Sequences, boxes: Sequence[Box]) -> Tensor:
-        weights_S1 = table_NK.new_ones(len(boxes), 1)
-        return _weighted_means(table_NK, sequences, weights_S1)[:, 0]
+    def forward(self, table_NK: Tensor, sequences: Sequences, boxes: Sequence[Box] = ()) -> Tensor:
+        lengths_B = torch.tensor(list(map(len, sequences)))
+        starts_B = on_device(lengths_B.cumsum(0) - lengths_B, table_NK.device)
+        rows_S = on_device(on_host(sequences), table_NK.device)
+        return functional.embedding_bag(rows_S, table_NK, starts_B, mode="mean")
 
 
 class Conv(nn.Module):

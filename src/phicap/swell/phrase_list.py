@@ -1,0 +1,130 @@
+"""The phrases that the regression swell can propose, and how it chooses among them.
+
+A phrase is judged by its terms, which are its content words and its pairs of neighbouring words.
+So a rare phrase can be chosen on the evidence of its common words.
+Shapes: B images, T terms, P phrases, C candidates, L terms or words of one phrase.
+"""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import chain, pairwise
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+from torch.nn.utils.rnn import pad_sequence
+
+from phicap.chunking.pair import Pair
+from phicap.text.function_words import AUXILIARIES, is_content_word
+
+LEAST_IMAGES = 2  # A phrase that only one photo has would tell the shrink that photo's caption.
+LEAST_SHARE = 0.002  # A regression may predict 0 or less, which has no logarithm.
+BONUS_PER_TERM = 0.15  # Without it, the shortest phrases would always win.
+REPEAT_COST = 0.25  # A phrase pays this for each earlier use of its content words, on average.
+CANDIDATES_PER_REGION = 20
+Things = tuple[str, ...]
+"""These are the noun phrases within a phrase. Its box lies around theirs."""
+
+
+def terms_of(words: Sequence[str]) -> list[str]:
+    words = [word for word in words if word not in AUXILIARIES]
+    pairs = [pair for pair in pairwise(words) if any(map(is_content_word, pair))]
+    return [*filter(is_content_word, words), *map(" ".join, pairs)]
+
+
+def long_phrases(pair: Pair, max_length: int) -> Iterator[tuple[str, Things]]:
+    """Yields each noun phrase alone, and with what follows it, as far as the next noun phrase.
+
+    "a man is riding a horse" gives "a man", "a man riding", "a man riding a horse" and "a horse".
+    """
+    units = [unit for unit in pair.units if len(unit) > 1 or unit[0] not in AUXILIARIES]
+    for start, first in enumerate(units):
+        is_bare_subject = start == 0 and is_content_word(first[0])
+        if not (is_bare_subject or (len(first) > 1 and any(map(is_content_word, first)))):
+            continue
+        words: list[str] = []
+        things: Things = ()
+        for unit in units[start:]:
+            words += unit
+            if len(words) > max_length or len(things) == 2:
+                break
+            if len(unit) > 1 or not things:
+                things += (" ".join(unit),)
+            if len(words) > 1 and is_content_word(unit[-1]):
+                yield " ".join(words), things
+
+
+def commonest_phrases(
+    images: Iterable[Sequence[Pair]], most: int, max_length: int
+) -> dict[str, Sequence[str]]:
+    """Returns the phrases that the captions of most images have, each with its noun phrases."""
+    counts: Counter[str] = Counter()
+    things: dict[str, Things] = {}
+    for pairs in images:
+        found = dict(chain.from_iterable(long_phrases(pair, max_length) for pair in pairs))
+        counts.update(found.keys())
+        things.update(found)
+    return {text: things[text] for text, count in counts.most_common(most) if count >= LEAST_IMAGES}
+
+
+class Chosen(NamedTuple):
+    phrases_BR: Tensor
+    """Each image has R places in the list of phrases, the most salient first."""
+    confidences_BR: Tensor
+
+
+class PhraseList:
+    def __init__(self, things: Mapping[str, Sequence[str]]) -> None:
+        """`things` has the noun phrases within each phrase."""
+        self.things = things
+        self.texts = list(things)
+        self.terms: dict[str, int] = {}
+        ids = []
+        for text in self.texts:
+            terms = terms_of(text.split())
+            ids.append([self.terms.setdefault(term, len(self.terms)) for term in terms])
+        self._padding = len(self.terms)
+        self._terms_PL = self._padded(ids)
+        self._counts_P = torch.tensor(list(map(len, ids)))
+        content_words = (filter(is_content_word, text.split()) for text in self.texts)
+        self._words_PL = self._padded(map(self._ids, content_words))
+
+    def shares(self, pairs: Sequence[Pair]) -> dict[int, float]:
+        """Returns, for the terms of one image's captions, the share of them that has each."""
+        counts: Counter[int] = Counter()
+        for pair in pairs:
+            counts.update(set(self._ids(terms_of(pair.tokens))))
+        return {term: count / len(pairs) for term, count in counts.items()}
+
+    def choose(self, shares_BT: Tensor, count: int) -> Chosen:
+        """Takes the best phrases one by one, and passes over those that say little that is new.
+
+        A phrase's confidence is the geometric mean of its terms' predicted shares.
+        """
+        logs_TB = functional.pad(shares_BT.clamp(LEAST_SHARE, 1).log(), (0, 1)).T.contiguous()
+        means_BP = functional.embedding_bag(self._terms_PL, logs_TB, padding_idx=self._padding).T
+        candidates = min(CANDIDATES_PER_REGION * count, len(self.texts))
+        scores_BC, phrases_BC = (means_BP + BONUS_PER_TERM * self._counts_P).topk(candidates)
+
+        words_BCL = self._words_PL[phrases_BC]
+        lengths_BC = (words_BCL != self._padding).sum(2)
+        uses_BT = torch.zeros(len(shares_BT), self._padding + 1)
+        images_B = torch.arange(len(shares_BT))
+        taken = []
+        for _ in range(min(count, candidates)):
+            repeats_BC = uses_BT.gather(1, words_BCL.flatten(1)).view_as(words_BCL).sum(2)
+            best_B = (scores_BC - REPEAT_COST * repeats_BC / lengths_BC).argmax(1)
+            taken.append(phrases_BC[images_B, best_B])
+            scores_BC[images_B, best_B] = -torch.inf
+            uses_BT[images_B[:, None], words_BCL[images_B, best_B]] += 1
+            uses_BT[:, self._padding] = 0
+        taken_BR = torch.stack(taken, dim=1)
+        return Chosen(taken_BR, means_BP.gather(1, taken_BR).exp())
+
+    def _ids(self, terms: Iterable[str]) -> list[int]:
+        return [self.terms[term] for term in terms if term in self.terms]
+
+    def _padded(self, ids: Iterable[list[int]]) -> Tensor:
+        rows = [torch.tensor(row) for row in ids]
+        return pad_sequence(rows, batch_first=True, padding_value=self._padding)

@@ -1,0 +1,186 @@
+"""Training the regression swell, from captions alone."""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import chain
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from phicap.chunking.pair import Pair
+from phicap.data.across_sets import benchmark_ids
+from phicap.data.captions import CaptionedImage, CaptionSet
+from phicap.errors import PhicapError
+from phicap.inputs.batch import ImageTable
+from phicap.inputs.cache import FeatureStore
+from phicap.inputs.identity import FOREIGN
+from phicap.inputs.maps import MapStore
+from phicap.inputs.source import EncoderSource
+from phicap.inputs.statistics import channel_statistics
+from phicap.models.swell_shrink.settings import SwellSettings
+from phicap.runs.folder import RunFolder
+from phicap.runs.trained_source import TrainingSetup
+from phicap.swell.alignment import Aligner
+from phicap.swell.captions import chunked_groups
+from phicap.swell.folder import UNSEEN, SwellFolder, SwellPhotos
+from phicap.swell.phrase_list import PhraseList, commonest_phrases, long_phrases
+from phicap.swell.regression import PhraseProposer
+from phicap.swell.share_regression import RegressionFit, evenly
+from phicap.swell.stages import fit_stage
+from phicap.swell.unseen import image_keys, write_unseen
+from phicap.text.vocabulary import Vocabulary
+from phicap.training.examples import Examples
+from phicap.training.transfer import carry_over
+from phicap.utils import ranks
+
+PHOTOS_PER_VALIDATION_PHOTO = 20  # The aligner validates on a few of its own photos.
+
+log = logging.getLogger(__name__)
+
+
+class RegressionTraining:
+    def __init__(
+        self,
+        source: EncoderSource,
+        training: TrainingSetup,
+        settings: SwellSettings,
+        parent: SwellFolder | None,
+    ) -> None:
+        """With a `parent`, it fine-tunes that swell."""
+        self.source = source
+        self.data = source.setup.data
+        self.training = training
+        self.settings = settings
+        self.parent = parent
+        self.start = PhraseProposer.read(parent, settings) if parent else None
+
+    def prepare(self, captions: CaptionSet, splits: Sequence[str]) -> CaptionSet:
+        """Lists the phrases and encodes the photos. Returns the set without unreadable ones."""
+        listed = captions.require("train")
+        groups = [image.captions for image in listed] + list(self.training.texts)
+        chunked = chunked_groups(groups, self.training.chunker, self.source.setup)
+        self.phrases = self._phrase_list(chunked)
+        self.pairs = {image.name: pairs for image, pairs in zip(listed, chunked, strict=False)}
+        self.text_pairs = chunked[len(listed) :]
+
+        self.box_images = self._box_images(listed)
+        if self.box_images:
+            encoder = self.source.encoder
+            store = MapStore(encoder, None if self.source.setup.file else FeatureStore(encoder))
+            broken = store.fill([image.path for image in self.box_images])
+            self.box_images = [image for image in self.box_images if image.path not in broken]
+            captions = captions.keeping(lambda image: image.path not in broken)
+        kept = self.source.extract(captions, splits)
+        self.images = kept.require("train")
+        self.keys = image_keys(self.images)
+        return kept
+
+    def run(self, folder: RunFolder) -> dict[str, Any]:
+        """Saves the swell, and returns what the run's record keeps of it."""
+        words = (text.split() for text in self.phrases.texts)
+        vocabulary = Vocabulary.count(words, min_count=1)
+        earlier = []
+        if self.start:
+            vocabulary = self.start.vocabulary.extended(vocabulary)
+            earlier = self.start.regressions
+        aligner = self._aligner(vocabulary, folder) if len(self.box_images) > 1 else None
+        proposer = PhraseProposer(self.settings, self.phrases, earlier, vocabulary, aligner)
+        proposer = ranks.on_first(lambda: self._with_regression(proposer, folder))
+
+        ids = (benchmark_ids(image, self.data) for image in self.images)
+        photos = SwellPhotos.of([image.path for image in self.images], ids)
+        if self.parent:
+            photos = photos.joined(self.parent.photos())
+        SwellFolder.of(folder).save(proposer, photos)
+        counts = {"images": len(self.images), "phrases": len(self.phrases.texts)}
+        return {"labels": "model-labelled", **counts}
+
+    def _phrase_list(self, chunked: Sequence[Sequence[Pair]]) -> PhraseList:
+        most = self.settings.regression.phrases
+        things = commonest_phrases(chunked, most, self.settings.max_length)
+        if self.start:  # The parent's phrases come first, so that its terms keep their places.
+            things = {**self.start.phrases.things, **things}
+        if not things:
+            raise PhicapError(
+                "No noun phrase occurs in the captions of two training photos, so the swell has "
+                "nothing to propose. Add photos, or choose another model."
+            )
+        return PhraseList(things)
+
+    def _box_images(self, images: Sequence[CaptionedImage]) -> list[CaptionedImage]:
+        """Returns the photos from which the aligner learns where phrases lie."""
+        most = self.settings.regression.box_photos
+        if not most or self.source.setup.identity.checksum == FOREIGN:
+            return []
+        usable = [image for image in images if self._things(image)]
+        if self.source.setup.file:
+            usable = [image for image in usable if image.path.is_file()]
+        if len(usable) < 2 or self.source.encoder.map_channels is None:
+            log.warning("Without photos and their feature maps, each box will be the whole image.")
+            return []
+        return [usable[place] for place in evenly(len(usable), most)]
+
+    def _things(self, image: CaptionedImage) -> list[str]:
+        """Returns the noun phrases of an image's captions, as far as the swell can propose them."""
+        found = []
+        for pair in self.pairs[image.name]:
+            phrases = long_phrases(pair, self.settings.max_length)
+            listed = (things for text, things in phrases if text in self.phrases.things)
+            found += sorted(set(chain.from_iterable(listed)))
+        return found
+
+    def _aligner(self, vocabulary: Vocabulary, folder: RunFolder) -> Aligner:
+        log.info("Alignment: learning where each phrase of the captions lies.")
+        encoder = self.source.encoder
+        maps = MapStore(encoder).maps([image.path for image in self.box_images])
+        things = list(map(self._things, self.box_images))
+        aligner = Aligner(self.settings, vocabulary, encoder.map_shape()[0])
+        aligner.input.standardise(*channel_statistics(maps, dim=1))
+        aligner.prepare(things)
+        if self.start and self.start.aligner:
+            new_words = vocabulary.size - self.start.vocabulary.size
+            carry_over(aligner, self.start.aligner.state_dict(), new_words)
+
+        held_out = 1 + len(things) // PHOTOS_PER_VALIDATION_PHOTO
+        train, val = (
+            Examples.one_an_image(
+                things[part], ImageTable(maps=replace(maps, rows=maps.rows[part]))
+            )
+            for part in (slice(held_out, None), slice(held_out))
+        )
+        aligner = aligner.to(encoder.device)
+        epochs = self.settings.align.epochs
+        fit_stage(aligner, train, val, epochs, self.settings, self.training, folder, "alignment")
+        return aligner.cpu()
+
+    def _with_regression(self, proposer: PhraseProposer, folder: RunFolder) -> PhraseProposer:
+        """Fits the regression, and stores the training photos' regions for the shrink."""
+        log.info("The swell: learning to choose among %d phrases.", len(self.phrases.texts))
+        features = self.source.columns(self.images).features
+        assert features
+        fitted = RegressionFit(
+            features,
+            self._shares([self.pairs[image.name] for image in self.images]),
+            self._shares(self.text_pairs),
+            self.settings.regression.landmarks,
+            self.settings.regression.ridge,
+            proposer.shares if proposer.regressions else None,
+        )
+        regions = chain.from_iterable(map(proposer.regions, fitted.left_out()))
+        write_unseen(
+            SwellFolder.of(folder).path / UNSEEN, self.keys, regions, self.settings.max_regions
+        )
+        return replace(proposer, regressions=[*proposer.regressions, fitted.regression])
+
+    def _shares(self, images: Sequence[Sequence[Pair]]) -> sparse.csr_array:
+        terms: list[int] = []
+        values: list[float] = []
+        ends = [0]
+        for shares in map(self.phrases.shares, images):
+            terms += shares.keys()
+            values += shares.values()
+            ends.append(len(terms))
+        shape = (len(images), len(self.phrases.terms))
+        return sparse.csr_array((values, terms, ends), shape, np.float32)
