@@ -97,7 +97,6 @@ def test_a_stored_run_keeps_its_splits_and_learns_of_its_overlap():
     config = run.written_config()
     del config["data"]["version"], config["data"]["parts"]
     run.write_config(with_values(config, {}))
-    run.note(defaults_version=5)
     Path("run/trained_on.safetensors").unlink()
 
     for again in ([], data):

@@ -176,17 +176,18 @@ class References:
         ]
 
     def training_paths(self) -> list[Path]:
+        """Returns the paths of the training photos, or none if the references have no photos."""
         training = self._whole.splits.get("train", []) if self.has_photos else []
         return [image.path for image in training]
 
     def repeating_training_photos(self, places: Sequence[int]) -> set[int]:
         """Returns those of `places` that are held out, but are copies of training photos."""
-        training = self._whole.splits.get("train", [])
+        training = self.training_paths()
         held_out = [place for place in places if self._splits[place] != "train"]
-        if not (self.has_photos and training and held_out):
+        if not (training and held_out):
             return set()
-        images = [*(self.images[place] for place in held_out), *training]
-        groups = copy_groups(identify([image.path for image in images]))
+        held_out_paths = [self.images[place].path for place in held_out]
+        groups = copy_groups(identify(held_out_paths + training))
         trained_on = set(groups[len(held_out) :])
         return set(compress(held_out, (group in trained_on for group in groups)))
 
