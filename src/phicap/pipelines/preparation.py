@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import torch
 
-from phicap.chunking.chunkers.base import Chunker, load_chunker, require_language
+from phicap.chunking.chunkers.base import Chunker, load_chunker, require_training_language
 from phicap.chunking.pair import Pair
 from phicap.data.captions import NOT_STANDARD, CaptionSet
 from phicap.data.sources import load_captions
@@ -190,8 +190,7 @@ def _chunker(
     if not model.reads_phrases:
         return None
     chunker = load_chunker(config.chunker, device)
-    if config.data.version > 1:
-        require_language(chunker, captions.captions("train"))
+    require_training_language(chunker, captions.captions("train"), config.data)
     return chunker
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from phicap.chunking.cache import cached_pairs
-from phicap.chunking.chunkers.base import load_chunker, require_language
+from phicap.chunking.chunkers.base import load_chunker, require_training_language
 from phicap.data.captions import CaptionSet
 from phicap.data.sources import load_captions
 from phicap.inference.registry import new_source
@@ -67,8 +67,7 @@ def fill_cache(config: Config) -> tuple[int, int, Path]:
         checker.store.readable(captions, [split for split in splits if split != "train"])
     if MODELS.find(config.model.name).reads_phrases:
         chunker = load_chunker(config.chunker, config.device)
-        if config.data.version > 1:
-            require_language(chunker, captions.captions("train"))
+        require_training_language(chunker, captions.captions("train"), config.data)
         for split in TRAINED_SPLITS:
             cached_pairs(chunker, captions.captions(split))
         cached_pairs(chunker, [text for group in text_only(config, listed) for text in group])

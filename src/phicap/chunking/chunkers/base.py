@@ -8,6 +8,7 @@ from typing import Any, ClassVar
 from phicap.chunking.dependencies import Word, pair_from_parse
 from phicap.chunking.language import WITHOUT_CHUNKER, require_english
 from phicap.chunking.pair import Pair
+from phicap.data.settings import DataSettings
 from phicap.text.tokens import tokenize
 from phicap.utils.files import cache_folder, cache_key, read_cached, write_once
 from phicap.utils.limits import require_caption
@@ -110,6 +111,14 @@ def chunk_captions(captions: Sequence[str], config: Mapping[str, Any], place: st
     chunker = load_chunker(parse_chunker(config["chunker"]), config["device"])
     require_language(chunker, captions)
     return chunker.chunk(captions)
+
+
+def require_training_language(
+    chunker: Chunker, captions: Sequence[str], data: DataSettings
+) -> None:
+    """Refuses training captions that the chunker cannot read. `data.version=1` takes any."""
+    if data.version > 1:
+        require_language(chunker, captions)
 
 
 def require_language(chunker: Chunker, captions: Sequence[str]) -> None:
