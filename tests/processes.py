@@ -62,14 +62,14 @@ def as_ranks(count, work, *arguments, **variables):
 
 def signalled(arguments, step, number=signal.SIGTERM, rank=0):
     """Runs a command that gets a signal in the middle of that step of this process."""
-    real, steps = loop._step, iter(range(1, 10**9))
+    real, steps = loop.train_step, iter(range(1, 10**9))
 
     def stepping(*given):
         if next(steps) == step and int(os.environ.get("RANK", 0)) == rank:
             os.kill(os.getpid(), number)
         return real(*given)
 
-    with patch.object(loop, "_step", stepping):
+    with patch.object(loop, "train_step", stepping):
         return main(arguments)
 
 

@@ -47,7 +47,7 @@ def tests_pass() -> bool:
 
 
 def measured(config: dict[str, Any], device: str, folder: Path) -> str:
-    step, waits, on_gpu = loop._step, [], device == "cuda"
+    step, waits, on_gpu = loop.train_step, [], device == "cuda"
 
     def counting(*arguments: Any) -> Any:
         with warnings.catch_warnings(record=True, action="always") as caught:
@@ -64,7 +64,8 @@ def measured(config: dict[str, Any], device: str, folder: Path) -> str:
         "train.monitor": "loss",
         "data.scenes.train": 2000 if on_gpu else 40,
     }
-    with patch.object(loop, "_step", counting), patch.dict("os.environ", PATH=""):  # No METEOR.
+    without_meteor = patch.dict("os.environ", PATH="")
+    with patch.object(loop, "train_step", counting), without_meteor:
         run = RunFolder(phicap.train(short | config | {"device": device, "run_dir": folder}))
     usual = sorted(waits)[len(waits) // 2]
     waited = f"{usual}, at most {max(waits)}" if on_gpu else "no GPU"

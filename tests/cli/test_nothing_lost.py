@@ -176,7 +176,7 @@ def test_threads_that_train_and_load_do_not_change_a_seeds_weights(tiny_run, no_
 
 
 def test_no_worker_outlives_an_error_in_training(monkeypatch, no_java):
-    monkeypatch.setattr(loop, "_step", lambda *_: 1 / 0)
+    monkeypatch.setattr(loop, "train_step", lambda *_: 1 / 0)
     before = set(multiprocessing.active_children())
     with pytest.raises(ZeroDivisionError) as held:  # As a script's last traceback is held.
         phicap.train(CONFIG | {"train.workers": 1})

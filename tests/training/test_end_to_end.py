@@ -11,8 +11,8 @@ from torch import nn
 from phicap import testing
 from phicap.models.end_to_end import _blocks
 from phicap.training import loader, loop
-from phicap.training.gradient import Gradient
 from phicap.training.loader import Part
+from phicap.training.step import Gradient
 from tests.helpers import TINY, curves, few_scenes, random_images, run_cli, tiny_model, weights
 from tests.tiny_hub import save_vit
 
@@ -52,7 +52,7 @@ def test_a_stop_or_workers_change_nothing_and_augmentations_do(monkeypatch):
     train(*TRAINED, "run_dir=whole")
     train(*TRAINED, "train.workers=1", "train.deterministic=true", "run_dir=workers")
     train(*TRAINED, "encoder.augment=[]", "run_dir=plain")
-    step, steps = loop._step, []
+    step, steps = loop.train_step, []
 
     def stopping(*arguments):
         steps.append(1)
@@ -60,7 +60,7 @@ def test_a_stop_or_workers_change_nothing_and_augmentations_do(monkeypatch):
             raise KeyboardInterrupt
         return step(*arguments)
 
-    monkeypatch.setattr(loop, "_step", stopping)
+    monkeypatch.setattr(loop, "train_step", stopping)
     call = [*TRAINED, "train.checkpoint_minutes=0", "run_dir=stopped"]
     assert run_cli("train", *call).status == 130 and "Resuming" in train(*call).err
     assert weights("stopped") == weights("whole") == weights("workers") != weights("plain")

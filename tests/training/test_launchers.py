@@ -55,7 +55,7 @@ def failing_alone(arguments):
 
     torch.distributed.destroy_process_group = hang
     if ranks.launched()[0] == 1:
-        loop._step = lambda *_: torch.empty(10**15)
+        loop.train_step = lambda *_: torch.empty(10**15)
     return main(arguments)
 
 
@@ -94,9 +94,9 @@ def test_mps_needs_a_recent_torch(monkeypatch):
 
 
 def test_float32_means_no_tf32(monkeypatch):
-    seen, step = set(), loop._step
+    seen, step = set(), loop.train_step
     monkeypatch.setattr(
-        loop, "_step", lambda *x: seen.add(torch.backends.cudnn.allow_tf32) or step(*x)
+        loop, "train_step", lambda *x: seen.add(torch.backends.cudnn.allow_tf32) or step(*x)
     )
     assert run_cli(*QUICK, "train.precision=float32").status == 0
     assert seen == {False} and torch.backends.cudnn.allow_tf32

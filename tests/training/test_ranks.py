@@ -12,13 +12,12 @@ import torch
 from phicap.chunking.pair import Pair
 from phicap.cli.main import main
 from phicap.data.regions import Region
-from phicap.models.phi_lstm.refinement import PhraseStage
 from phicap.runs.folder import RunFolder
 from phicap.swell.alignment import Aligner
 from phicap.swell.dense_captioner import DenseCaptioner
 from phicap.text.vocabulary import Vocabulary
+from phicap.training.across_ranks import gradient_for
 from phicap.training.examples import Examples
-from phicap.training.gradient import Gradient
 from phicap.training.loader import parts_of
 from phicap.utils import ranks
 from phicap.utils.progress import shared_batches
@@ -63,7 +62,7 @@ def stages():
         examples = Examples([model.example(pair) for pair in pairs], images, inputs)
         yield model, examples
         if name == "phi_lstm":
-            yield PhraseStage(model, model.phrase_decoder).eval(), examples
+            yield model.first_stage().eval(), examples
     settings, vocabulary = model.settings.swell, Vocabulary(["a", "b", "c"])
     maps = batch_of_maps(torch.randn(len(pairs), 4, 4, 4))
     phrases = [[text] * (1 + at) for at, (text, _) in enumerate(CAPTIONS)]
@@ -83,7 +82,7 @@ def save_gradients(name):
     found = {}
     with ranks.joined():
         for at, (model, examples) in enumerate(stages()):
-            gradient = Gradient(model, torch.float32, torch.GradScaler("cpu", enabled=False))
+            gradient = gradient_for(model, torch.float32, torch.GradScaler("cpu", enabled=False))
             for batch in BATCHES:
                 model.zero_grad()
                 if ranks.size() > 1 and at == 2:  # One model also accumulates.

@@ -15,8 +15,8 @@ from phicap.inputs.batch import ImageBatch
 from phicap.swell.alignment import Aligner
 from phicap.swell.dense_captioner import DenseCaptioner
 from phicap.text.vocabulary import Vocabulary
-from phicap.training.gradient import Gradient
 from phicap.training.loader import Part
+from phicap.training.step import Gradient
 from tests.helpers import MODELS, make_config, random_images, tiny_model
 
 READS = ("cpu", "item", "tolist", "numpy", "__bool__", "__int__", "__float__", "nonzero")
@@ -60,7 +60,7 @@ def waits_of(model, images, examples):
         model.train().to("meta"), torch.float32, torch.GradScaler("cpu", enabled=False)
     )
     with Waits() as waits:
-        gradient.add(Part(images, examples, True))
+        gradient.add(Part(images, examples, True).to(torch.device("meta")))
     return waits.found
 
 

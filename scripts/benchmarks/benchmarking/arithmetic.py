@@ -10,8 +10,7 @@ from typing import Any
 import torch
 from torch.nn import functional
 
-from phicap.chunking.pair import phrases_of
-from phicap.models.phi_lstm.model import PhiLSTM
+from phicap.models.phi_lstm.model import PhiLSTM, phrases_of
 from phicap.nn.lstm_decoder import LSTMDecoder
 
 SIDE = 2048

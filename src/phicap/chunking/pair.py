@@ -91,23 +91,6 @@ class Pair:
         return Pair(tuple(unit for unit in units if unit))
 
 
-def phrases_of(captions: Sequence[Units]) -> tuple[list[tuple[int, ...]], list[int]]:
-    """Returns all phrases of a batch, and for each the row of the caption that it is from."""
-    phrases = []
-    rows = []
-    for row, units in enumerate(captions):
-        for unit in units:
-            if len(unit) > 1:
-                phrases.append(unit)
-                rows.append(row)
-    return phrases, rows
-
-
-def abbreviated(captions: Sequence[Units]) -> list[list[int]]:
-    """Returns each caption's abbreviated sentence: a phrase is replaced by its last word."""
-    return [[unit[-1] for unit in units] for units in captions]
-
-
 def few_phrases(pairs: Sequence[Pair]) -> str | None:
     """Returns a warning if the captions lack the phrases that English ones have, or else None.
 

@@ -63,12 +63,12 @@ class AttentionLSTMSettings(AttentionSettings, LSTMSettings):
 
 class AttentionModel(DecoderModel[Example]):
     patch_input: PatchInput | None
-    """A subclass makes this layer last, because checkpoints know the weights by their order."""
+    """A subclass makes this layer. It is None if the model does not attend."""
 
     def encode(self, images: ImageBatch) -> EncodedImages:
-        if self.patch_input is None:
-            return super().encode(images)
         features_BD = self.feature_input(images.features)
+        if self.patch_input is None:
+            return EncodedImages(features_BD)
         return EncodedImages(features_BD, self.patch_input(images.patches), images.index.cpu())
 
     def standardise(self, images: ImageTable) -> None:

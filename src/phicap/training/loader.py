@@ -34,6 +34,10 @@ class Part:
         """Pins the images' memory. `DataLoader` looks for a method of this name."""
         return replace(self, images=self.images.pin_memory())
 
+    def to(self, device: torch.device) -> Self:
+        """Returns the part with its images on the device."""
+        return replace(self, images=self.images.to(device))
+
 
 def parts_of(examples: Examples, batch: Sequence[int], count: int = 1) -> list[Part]:
     """Returns this rank's share of the batch, in at most `count` parts."""
@@ -71,7 +75,10 @@ def batches(
     workers: int | None,
     device: torch.device,
 ) -> Iterator[Iterator[list[Part]]]:
-    """Yields the batches from the example at `first` on, and stops their workers afterwards."""
+    """Yields the batches from the example at `first` on, each in parts that lie on the device.
+
+    It stops their workers afterwards.
+    """
     is_cuda = device.type == "cuda"
     has_photos = bool(examples.images.photos)
     if workers is None:  # Beside a model on the CPU, nothing gains by being ahead.
@@ -92,7 +99,8 @@ def batches(
     loading: Any = iter(loader)
     try:
         # Cached features need no process. Augmentations cannot share the generator with a thread.
-        yield one_ahead(loading) if is_cuda and not (workers or has_photos) else loading
+        on_host = one_ahead(loading) if is_cuda and not (workers or has_photos) else loading
+        yield ([part.to(device) for part in batch] for batch in on_host)
     finally:
         # torch stops them only once nothing refers to `loading`, but a traceback does. Python
         # would then wait for them at exit, since they ignore its SIGTERM.

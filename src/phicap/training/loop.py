@@ -1,7 +1,6 @@
 """Trains a model epoch by epoch, validates it, and keeps its best weights."""
 
 import logging
-import math
 import time
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext
@@ -11,14 +10,15 @@ import torch
 
 from phicap.errors import DivergedError
 from phicap.nn.trainable import Trainable
+from phicap.training.across_ranks import gradient_for
 from phicap.training.examples import Examples
-from phicap.training.gradient import BatchLoss, Gradient
-from phicap.training.loader import Part, batches
+from phicap.training.loader import batches
 from phicap.training.settings import TrainSettings
 from phicap.training.signals import HeldSignals
 from phicap.training.stage import Stage
 from phicap.training.state import Figures as Figures
 from phicap.training.state import Position, TrainingState
+from phicap.training.step import Gradient, require_finite, train_step
 from phicap.utils import ranks
 from phicap.utils.devices import deterministic_kernels, memory_set_by, without_tf32
 from phicap.utils.progress import in_batches, shared_batches
@@ -49,7 +49,7 @@ def fit(
     try:
         if stage:
             stage.resume(state)
-        gradient = Gradient(model, state.precision, state.scaler)
+        gradient = gradient_for(model, state.precision, state.scaler)
         position = state.position
         while not _is_over(position, settings):
             memory = memory_set_by(f"{settings.section}.batch_size", settings.batch_size)
@@ -59,7 +59,7 @@ def fit(
                 figures = _epoch_figures(position, train.unit)
                 if val:
                     figures["val_loss"] = _mean_loss(model, val, settings.part_size)
-                    _require_finite(figures["val_loss"], "validation")
+                    require_finite(figures["val_loss"], "validation")
             if val_cider and settings.monitor == "cider":
                 figures["val_cider"] = val_cider()
             figures["seconds"] = position.seconds + time.monotonic() - started
@@ -105,7 +105,7 @@ def _train_epoch(
             rate = state.optimizer.param_groups[0]["lr"]
             wants_stop = bool(signals.waiting)
             wants_save = bool(stage and stage.is_due(settings.checkpoint_minutes))
-            loss = _step(state, gradient, next(prepared), len(batch), (wants_stop, wants_save))
+            loss = train_step(state, gradient, next(prepared), len(batch), (wants_stop, wants_save))
             position.seconds = time.monotonic() - started
             # All ranks must stop or save at the same step, so they act on any rank's wish.
             stopping, saving = loss.flags
@@ -132,34 +132,6 @@ def _finish_epoch(state: TrainingState, figures: Figures) -> None:
         state.keep_as_best(figures)
         summary += ", the best so far"
     log.info("epoch %d/%d: %s", position.epoch, state.settings.epochs, summary)
-
-
-def _step(
-    state: TrainingState, gradient: Gradient, parts: list[Part], size: int, flags: Sequence[bool]
-) -> BatchLoss:
-    """Updates the weights from one batch of `size` examples, and returns its loss."""
-    settings = state.settings
-    weights = list(state.model.parameters())
-    state.optimizer.zero_grad()
-    if settings.accumulate == 1:
-        loss = gradient.add(parts[0], flags)
-    else:
-        loss = gradient.accumulate(parts, size, flags)
-    _require_finite(sum(loss.parts.values()), "training")
-    state.scaler.unscale_(state.optimizer)
-    if settings.max_gradient_norm:
-        torch.nn.utils.clip_grad_norm_(weights, settings.max_gradient_norm)
-    if settings.max_gradient_value:
-        torch.nn.utils.clip_grad_value_(weights, settings.max_gradient_value)
-    state.scaler.step(state.optimizer)
-    state.scaler.update()
-    state.schedule.step()
-
-    position = state.position
-    position.step += 1
-    position.tokens += loss.tokens
-    position.sums = {name: position.sums.get(name, 0) + part for name, part in loss.parts.items()}
-    return loss
 
 
 def _is_over(position: Position, settings: TrainSettings) -> bool:
@@ -211,8 +183,3 @@ def _summary(figures: Figures) -> str:
     }
     known = ", ".join(form.format(figures[key]) for key, form in forms.items() if key in figures)
     return f"{known} ({figures['seconds']:.0f} s)"
-
-
-def _require_finite(loss: float, kind: str) -> None:
-    if not math.isfinite(loss):
-        raise DivergedError(f"The {kind} loss became {loss}.")

@@ -13,7 +13,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from phicap.chunking.pair import Pair, Units, abbreviated, phrases_of
+from phicap.chunking.pair import Pair, Units
 from phicap.decoding.word_search import PrimedDecoder
 from phicap.inputs.batch import ImageBatch
 from phicap.models.attention_model import AttentionModel
@@ -147,7 +147,19 @@ class PhiLSTM(AttentionModel[Units]):
         return Reading(search.candidates, options.search, self.vocabulary).captions(search.beams())
 
     def first_stage(self) -> PhraseStage | None:
-        return PhraseStage(self, self.phrase_decoder) if self.settings.refine else None
+        if not self.settings.refine:
+            return None
+        return PhraseStage(self, self.phrase_decoder, self.phrase_loss)
+
+    def phrase_loss(self, images: ImageBatch, captions: Sequence[Units]) -> Loss:
+        """Returns the loss of the phrase decoder alone, which is trained before refinement."""
+        decoder = self.phrase_decoder
+        phrases, owners = phrases_of(captions)
+        if not phrases:
+            return Loss({"phrases": 0 * decoder.start.sum()}, 1, {"phrases": 0})
+        h = decoder(self.encode(images), phrases, decoder.ids([owners]))
+        bits = decoder.log2_loss(h, phrases, self.settings.label_smoothing)
+        return Loss({"phrases": bits}, len(h))
 
     # Beyond the paper
 
@@ -185,6 +197,23 @@ class PhiLSTM(AttentionModel[Units]):
         of_sentences_N = self.sentence_decoder.log2_likelihoods(h, abbreviated(captions))
         log2_likelihoods_N = of_sentences_N.index_add(0, rows.new_tensor(owners), of_phrases_R)
         return log2_likelihoods_N / rows.new_tensor([token_count(units) for units in captions])
+
+
+def phrases_of(captions: Sequence[Units]) -> tuple[list[tuple[int, ...]], list[int]]:
+    """Returns all phrases of a batch, and for each the row of the caption that it is from."""
+    phrases = []
+    rows = []
+    for row, units in enumerate(captions):
+        for unit in units:
+            if len(unit) > 1:
+                phrases.append(unit)
+                rows.append(row)
+    return phrases, rows
+
+
+def abbreviated(captions: Sequence[Units]) -> list[list[int]]:
+    """Returns each caption's abbreviated sentence: a phrase is replaced by its last word."""
+    return [[unit[-1] for unit in units] for units in captions]
 
 
 def token_count(units: Units) -> int:

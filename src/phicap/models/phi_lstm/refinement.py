@@ -2,13 +2,13 @@
 
 import logging
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
 
 import torch
 
-from phicap.chunking.pair import Pair, Units, phrases_of
+from phicap.chunking.pair import Pair, Units
 from phicap.decoding.word_search import PrimedDecoder
 from phicap.inputs.batch import ImageBatch
 from phicap.inputs.split import Split, Splits
@@ -59,23 +59,24 @@ class PhraseStage(FirstStage[Units]):
 
     name = "refinement"
 
-    def __init__(self, model: AttentionModel[Units], phrase_decoder: LSTMDecoder) -> None:
+    def __init__(
+        self,
+        model: AttentionModel[Units],
+        phrase_decoder: LSTMDecoder,
+        phrase_loss: Callable[[ImageBatch, Sequence[Units]], Loss],
+    ) -> None:
         super().__init__()
         self.feature_input = model.feature_input
         self.patch_input = model.patch_input
         self.decoder = phrase_decoder
+        self.phrase_loss = phrase_loss
         self.encode = model.encode
         self.settings: PhiSettings = model.settings
         self.vocabulary = model.vocabulary
         self.epochs = self.settings.refine_epochs
 
     def forward(self, images: ImageBatch, captions: Sequence[Units]) -> Loss:
-        phrases, owners = phrases_of(captions)
-        if not phrases:
-            return Loss({"phrases": 0 * self.decoder.start.sum()}, 1, {"phrases": 0})
-        hidden_SK = self.decoder(self.encode(images), phrases, self.decoder.ids([owners]))
-        bits = self.decoder.log2_loss(hidden_SK, phrases, self.settings.label_smoothing)
-        return Loss({"phrases": bits}, len(hidden_SK))
+        return self.phrase_loss(images, captions)
 
     def rewrite(self, splits: Splits, search: PhiSearchSettings) -> tuple[Splits, dict[str, Any]]:
         """Refines the validation pairs too, so that their loss measures what is trained."""
