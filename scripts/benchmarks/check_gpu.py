@@ -21,6 +21,7 @@ import torch
 import phicap
 from phicap.runs.folder import RunFolder
 from phicap.training import loop
+from phicap.training.step import train_step
 from phicap.utils.cpus import allowed_cpus
 
 ROOT = Path(__file__).parents[2]
@@ -47,7 +48,7 @@ def tests_pass() -> bool:
 
 
 def measured(config: dict[str, Any], device: str, folder: Path) -> str:
-    step, waits, on_gpu = loop.train_step, [], device == "cuda"
+    step, waits, on_gpu = train_step, [], device == "cuda"
 
     def counting(*arguments: Any) -> Any:
         with warnings.catch_warnings(record=True, action="always") as caught:

@@ -41,7 +41,7 @@ def readings(run: TrainedRun) -> tuple[list[Pair], dict[str, list[Pair]]]:
     chunker = load_chunker(config.chunker, torch.device("cpu"))
     pairs = caption_pairs(captions.captions("val"), run.model, chunker, config.text)
     split = Split.of(images, pairs, source.table(images))
-    stage = PhraseStage(run.model, run.model.phrase_decoder)
+    stage = PhraseStage(run.model, run.model.phrase_decoder, run.model.phrase_loss)
     searches = {bp: run.search.model_copy(update={"bp": bp}) for bp in (PAPERS_BEAM, WIDE_BEAM)}
     ends = {bp: stage.phrase_ends(split, search) for bp, search in searches.items()}
     refined = {
