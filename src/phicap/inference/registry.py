@@ -48,3 +48,10 @@ def strip_for_export(run: RunFolder) -> None:
     stored = SwellFolder.of(run)
     if stored.path.exists():
         stored.forget_names()
+
+
+def shared_of_source(run: RunFolder) -> dict[str, Any]:
+    """Returns what the runs of an ensemble must share of their source, by its name in a message."""
+    from phicap.swell.folder import shared_in_an_ensemble
+
+    return shared_in_an_ensemble(run)

@@ -8,6 +8,7 @@ from typing import Any
 
 from phicap import __version__
 from phicap.errors import PhicapError
+from phicap.inference.registry import shared_of_source
 from phicap.inference.trained import TrainedRun
 from phicap.models.ensemble import Ensemble
 from phicap.models.registry import parse_model
@@ -18,7 +19,7 @@ from phicap.runs.terms import terms_of
 from phicap.runs.trained_on import TrainedOn
 from phicap.utils.files import write_json
 from phicap.utils.new_folder import filling, require_folder_name, users_entries
-from phicap.utils.settings import flatten, with_values
+from phicap.utils.settings import with_values
 from phicap.utils.tensors import tensors_checksum
 
 # The ensemble takes these files, and these entries of the record, from its first run.
@@ -26,16 +27,8 @@ SHARED_FILES = (
     *(files.VOCABULARY, files.PROBE, files.NEIGHBOURS, files.REGRESSION, files.ENCODER_WEIGHTS),
 )
 SHARED_ENTRIES = (
-    *(
-        "encoder",
-        "data",
-        "inputs",
-        files.SOURCE,
-        "channels",
-        "plugins",
-        "trained_encoder",
-        "fine_tuned",
-    ),
+    *("encoder", "data", "inputs", files.SOURCE),
+    *("channels", "plugins", "trained_encoder", "fine_tuned"),
 )
 
 log = logging.getLogger(__name__)
@@ -113,7 +106,6 @@ def _copy_model(first: RunFolder, members: Sequence[RunFolder], ensemble: RunFol
 def _must_agree(run: RunFolder) -> dict[str, Any]:
     """The members are given the same inputs, and choose among the same words."""
     config = run.config()
-    source = RunFolder(run.path / files.SOURCE)
     model = parse_model(config)[0]
     return {
         "their model": model.name,
@@ -124,7 +116,5 @@ def _must_agree(run: RunFolder) -> dict[str, Any]:
         "model.max_length": getattr(model, "max_length", None),
         "data.shuffle_features": config["data"].get("shuffle_features"),
         "data.phrases": config["data"].get("phrases"),
-        "their swell. Train them with the same model.swell.reuse": source.path.exists()
-        and tensors_checksum(source.weights()),
-        "model.swell.name": flatten(config).get("model.swell.name"),
+        **shared_of_source(run),
     }

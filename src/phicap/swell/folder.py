@@ -13,6 +13,7 @@ from phicap.runs.folder import SOURCE, VOCABULARY, RunFolder
 from phicap.runs.trained_on import TrainedOn
 from phicap.utils import ranks
 from phicap.utils.files import read_json, write_json
+from phicap.utils.tensors import tensors_checksum
 
 PHOTOS = "photos.json"
 
@@ -44,6 +45,16 @@ class SwellFolder(RunFolder):
         write_json(self.path / VOCABULARY, network.vocabulary.words, indent=0)
         write_json(self.path / PHOTOS, sorted(photos.ids), indent=0)
         photos.trained_on.write(self)
+
+
+def shared_in_an_ensemble(run: RunFolder) -> dict[str, Any]:
+    """Returns what the runs of an ensemble must share of their swell, by its name in a message."""
+    stored = SwellFolder.of(run)
+    checksum = tensors_checksum(stored.weights()) if stored.path.exists() else None
+    return {
+        "their swell. Train them with the same model.swell.reuse": checksum,
+        "model.swell.name": run.config()["model"].get("swell", {}).get("name"),
+    }
 
 
 class SwellPhotos(NamedTuple):
