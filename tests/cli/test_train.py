@@ -20,7 +20,7 @@ def test_the_run_folder(tiny_run):
     record = json.loads((tiny_run / "run.json").read_text())
     history = [json.loads(line) for line in (tiny_run / "history.jsonl").read_text().splitlines()]
     metrics = json.loads((tiny_run / "metrics-val.json").read_text())
-    assert record["format_version"] == 1 and record["encoder"]["name"] == "pixels"
+    assert record["format_version"] == 2 and record["encoder"]["name"] == "pixels"
     assert record["best"]["val_cider"] == max(epoch["val_cider"] for epoch in history)
     assert metrics["cider"] == pytest.approx(record["best"]["val_cider"])
 

@@ -32,7 +32,8 @@ def seeded(recorded, seed=0):
         keys.append("model.max_phrase_length=7")
     model, search = tiny_model(*keys, words=" ".join(WORDS))
     rng = np.random.RandomState(seed)
-    for weights in model.parameters():
+    for name in recorded["parameters"]:
+        weights = model.get_parameter(name)
         weights.data = torch.tensor(rng.normal(0, 0.8, weights.shape)).float()
     return model, search
 
@@ -52,13 +53,13 @@ def images_for(model):
     return ImageBatch.of_regions([[region(at) for at in range(2 + image)] for image in range(3)])
 
 
-def test_the_weights_names_order_loss_and_gradients(recorded):
+def test_the_weights_names_loss_and_gradients(recorded):
     model, _ = seeded(recorded)
     loss = model(images_for(model), [model.example(pair) for pair in PAIRS])
     loss.mean.backward()
     norms = {name: weights.grad.norm().item() for name, weights in model.named_parameters()}
-    assert list(norms) == list(recorded["parameters"])
-    assert [name for name, _ in model.named_buffers()] == recorded["buffers"]
+    assert norms.keys() == recorded["parameters"].keys()
+    assert {name for name, _ in model.named_buffers()} == set(recorded["buffers"])
     assert norms == pytest.approx(recorded["parameters"], rel=1e-3, abs=1e-4)
     parts = {name: part.item() for name, part in loss.parts.items()}
     assert (parts, loss.tokens) == (pytest.approx(recorded["loss"], rel=1e-4), recorded["tokens"])

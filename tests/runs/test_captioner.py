@@ -37,8 +37,9 @@ def test_a_moved_run_captions_without_its_cache_and_unpickles_nothing(run, monke
     assert Captioner.load(run.rename("elsewhere")).caption([image]) == expected
 
 
-@pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
-@pytest.mark.parametrize("model", ["flat", "phi_lstm", "swell_shrink"])
+@pytest.mark.parametrize(
+    ("version", "model"), [(1, "flat"), (1, "phi_lstm"), (1, "swell_shrink"), (2, "phi_lstm")]
+)
 def test_runs_stored_in_each_format_version_caption_as_they_did(version, model):
     folder = STORED / f"v{version}"
     expected = json.loads((folder / "expected.json").read_text())[model]

@@ -31,7 +31,7 @@ def save_features(photos, name, seed):
 
 
 def as_an_earlier_release_left_it(**entries):
-    record = RunFolder(Path("r")).record() | entries
+    record = RunFolder(Path("r")).record() | entries | {"format_version": 1}
     del record["inputs"]
     Path("r/run.json").write_text(json.dumps(record))
     Path("r/trained_on.json").unlink()

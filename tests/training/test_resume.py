@@ -12,7 +12,7 @@ import pytest
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from phicap.cli.main import main
-from phicap.runs.folder import FORMAT_VERSION, RunFolder
+from phicap.runs.folder import RunFolder
 from phicap.training import loop
 from phicap.training.signals import HeldSignals
 from tests.helpers import REWARDED, ROOT, STAGED, contents, curves, needs_cuda, run_cli, weights
@@ -197,9 +197,8 @@ def test_a_run_without_its_checkpoints_is_whole_but_cannot_grow():
     assert result.status == 2 and "init_from" in result.err
 
 
-@pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
-def test_an_unfinished_run_of_each_format_version_resumes(version):
-    shutil.copytree(ROOT / f"tests/runs/stored/v{version}/unfinished", "r")
+def test_an_unfinished_run_of_version_1_resumes_with_its_own_config():
+    shutil.copytree(ROOT / "tests/runs/stored/v1/unfinished", "r")
     before = curves("r")
     _, *command = shlex.split(RunFolder(Path("r")).record()["starts"][0]["command"])
     result = run_cli(*command)

@@ -148,10 +148,9 @@ def _stored_model(
     """Loads the model in `folder`, which is the run itself or one of its members."""
     moved = {key: value for key, value in overrides.items() if key.startswith("model.")}
     settings, _ = parse_model(with_values(stored_config(folder), moved))
-    if (channels := run.record().get("channels")) is None:  # Not every stored run records it.
-        channels = len(folder.weights().get("patch_input.channels.mean", ()))
+    shape = InputShape(run.encoder().width, run.record().get("channels", 0))
     with own_random_state():  # Loading leaves the caller's random state alone.
-        model = build_model(settings, run.vocabulary(), InputShape(run.encoder().width, channels))
+        model = build_model(settings, run.vocabulary(), shape)
     folder.load_into(model)
     return model
 

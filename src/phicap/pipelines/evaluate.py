@@ -2,7 +2,6 @@
 
 import logging
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -29,10 +28,10 @@ from phicap.pipelines.saved_results import plain_records, results_records, save_
 from phicap.pipelines.text_only import keep_consensus
 from phicap.pipelines.training_photos import training_photos
 from phicap.rerankers.consensus import consensus_file
-from phicap.runs.folder import PLACE_KEYS, PROBE, RunFolder
-from phicap.runs.probe import require_probed_features
+from phicap.runs.folder import PLACE_KEYS, RunFolder
 from phicap.runs.shipped import SHIPPED
 from phicap.runs.trained_on import TrainedOn
+from phicap.runs.upgrade import GivenInputs, changed_without_digests
 from phicap.text.tokens import tokenize
 from phicap.utils import ranks
 from phicap.utils.files import cache_key, read_json, write_json
@@ -189,20 +188,17 @@ def _other_inputs(
     if (had := record.get("inputs", {}).get(split)) is not None:
         now = given.of_split(split)
         return " and ".join(x for x in {**now, **had} if had.get(x) != now.get(x)) or None
-    # Not every stored run has digests. Its results, if it has any, show what it had.
-    if (
-        written
-        and (own := run.folder.captions(_results_name(run.folder, run.config, split))).exists()
-    ):
-        is_same = plain_records(read_json(own)) == plain_records(results_records(written))
-        return None if is_same else "photos or features"
-    was, now = run.folder.config()["data"], run.config["data"]
-    if given.file and listed.splits["train"] and (run.folder.path / PROBE).exists():
-        with suppress(PhicapError):
-            require_probed_features(run.folder, listed.splits["train"], given.file)
-            return None
-        return "features"
-    return next((x for x in ("features", "images") if was.get(x) != now.get(x)), None)
+    has_same_captions = _has_same_captions(run, split, written) if written else None
+    inputs = GivenInputs(run.config["data"], listed.splits["train"], given.file, has_same_captions)
+    return changed_without_digests(run.folder.path, run.folder.config()["data"], inputs)
+
+
+def _has_same_captions(run: TrainedRun, split: str, written: Written) -> bool | None:
+    """Says whether the run has stored these very captions, or returns None if it has none."""
+    stored = run.folder.captions(_results_name(run.folder, run.config, split))
+    if not stored.exists():
+        return None
+    return plain_records(read_json(stored)) == plain_records(results_records(written))
 
 
 def measured(

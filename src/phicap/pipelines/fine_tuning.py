@@ -17,7 +17,7 @@ from phicap.pipelines.config import Config
 from phicap.pipelines.evaluate import OVERRIDABLE, caption_split
 from phicap.pipelines.fingerprints import Fingerprints
 from phicap.runs.finding import run_path
-from phicap.runs.folder import START, RunFolder
+from phicap.runs.folder import RunFolder
 from phicap.runs.shipped import EVERYDAY
 from phicap.runs.upgrade import REMOVED_MODELS
 from phicap.utils.settings import flatten
@@ -108,6 +108,5 @@ def before_and_after(tuned: Mapping[str, Any]) -> str:
     lines = [f"Validation CIDEr-D: {form.format_map(tuned)}"]
     if "bleu_4" in tuned:
         lines.append(f"BLEU-4: {form.format_map(tuned['bleu_4'])}")
-    if tuned.get("kept") == START:
-        lines.append("This run captions with the model that it began from.")
-    return " ".join([*lines, *filter(None, [few_images(tuned["images"])])])
+    remarks = tuned.get("remark"), few_images(tuned["images"])
+    return " ".join([*lines, *filter(None, remarks)])

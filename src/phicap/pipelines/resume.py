@@ -8,7 +8,7 @@ from typing import Any
 from phicap.errors import PhicapError
 from phicap.inputs.identity import EncoderIdentity
 from phicap.pipelines.config import Config
-from phicap.runs.checkpoint import Checkpoint
+from phicap.runs.checkpoint import require_whole_checkpoints
 from phicap.runs.folder import CONFIG, PLACE_KEYS, RECORD, RESUME, SELF_CRITICAL, RunFolder
 from phicap.text.vocabulary import Vocabulary
 from phicap.utils.settings import flatten
@@ -131,8 +131,7 @@ def open_run(
             f"The {what} has changed since {folder.path} began, so it cannot go on. "
             "Put that back, or choose another run_dir."
         )
-    for path in folder.checkpoints():
-        Checkpoint.read(folder, path.stem)  # A damaged one is refused before anything is written.
+    require_whole_checkpoints(folder)  # A damaged one is refused before anything is written.
     starts = record.get("starts", [])
     if other := [key for key in ARITHMETIC if starts and starts[-1].get(key) != start[key]]:
         log.info(

@@ -31,11 +31,12 @@ from phicap.pipelines.stored_config import with_stored_config
 from phicap.pipelines.text_only import keep_consensus
 from phicap.rerankers.consensus import consensus_file
 from phicap.rerankers.registry import checked, checker_for, with_rerankers
-from phicap.runs.folder import ENCODER_WEIGHTS, PROBE, RunFolder, new_folder
+from phicap.runs.folder import ENCODER_WEIGHTS, RunFolder, new_folder
 from phicap.runs.loggers import logging_to
-from phicap.runs.probe import require_probed_features, save_probe
+from phicap.runs.probe import save_probe
 from phicap.runs.provenance import describe_start
 from phicap.runs.trained_source import TrainedSource
+from phicap.runs.upgrade import require_same_features
 from phicap.utils import ranks
 from phicap.utils.devices import describe_device
 from phicap.utils.settings import flatten
@@ -104,8 +105,10 @@ def _open(
     file = job.setup.file
     identity = job.setup.identity
     train_images = job.captions.require("train")
-    if plan is resume.Plan.RESUME and file and (folder.path / PROBE).exists():
-        require_probed_features(folder, train_images, file)
+    if plan is resume.Plan.RESUME and file:
+        ranks.on_first(
+            lambda: require_same_features(folder.path, folder.record(), train_images, file)
+        )
     start = describe_start(command, job.device, job.precision)
     vocabulary = job.model.vocabulary
     ranks.on_first(

@@ -17,7 +17,7 @@ from torch import Tensor, nn
 from phicap import __version__
 from phicap.errors import PhicapError, first_line
 from phicap.inputs.identity import EncoderIdentity
-from phicap.runs.upgrade import with_added_keys
+from phicap.runs.upgrade import UpgradedRun, is_inside_a_run, upgraded_run, with_added_keys
 from phicap.text.vocabulary import TextSettings, Vocabulary
 from phicap.utils.files import (
     SCRATCH,
@@ -33,8 +33,8 @@ from phicap.utils.registry import plugins
 from phicap.utils.settings import parse_settings, parse_yaml
 from phicap.utils.tensors import DAMAGE, read_tensors, tensors_checksum, write_tensors
 
-FORMAT_VERSION = 1
-"""A new format raises this, and adds a migration and its runs to `tests/runs/stored/`, where none
+FORMAT_VERSION = 2
+"""A new format raises this, adds to `upgrade.py`, and adds runs to `tests/runs/stored/`, where none
 is ever regenerated. A new config key goes into `configs/migrations.yaml`."""
 RUNS = Path("runs")
 RECORD = "run.json"
@@ -51,7 +51,6 @@ IDENTITIES = "trained_on.safetensors"
 RESUME = "resume"
 SOURCE = "swell"  # This folder holds the source of the inputs, if the run has trained one.
 MEMBERS = "members"
-START = "start"
 NEIGHBOURS = "neighbours.safetensors"
 REGRESSION = "consensus.safetensors"
 SELF_CRITICAL = "self_critical"
@@ -84,9 +83,9 @@ class RunFolder:
 
     @property
     def kept(self) -> "RunFolder":
-        """Returns the folder of its model, which a stored run may have in `start/`."""
-        is_start = self.started and self.record().get("fine_tuning", {}).get("kept") == START
-        return RunFolder(self.path / START) if is_start else self
+        """Returns the folder of the model that the run captions with."""
+        path = self._opened().model_path if self.started else self.path
+        return self if path == self.path else RunFolder(path)
 
     @property
     def started(self) -> bool:
@@ -98,9 +97,8 @@ class RunFolder:
 
     @property
     def has_model(self) -> bool:
-        """Says whether it can caption. A stored run may, though it is marked as unfinished."""
-        was_finished = self.started and "best" in self.record() and (self.path / WEIGHTS).exists()
-        return self.finished or was_finished
+        """Says whether the run can caption."""
+        return self.started and self._opened().has_model
 
     @property
     def extension(self) -> "RunFolder":
@@ -111,7 +109,7 @@ class RunFolder:
     def vacant(self) -> bool:
         """Says whether it holds nothing that a run would overwrite. A job's log may lie there."""
         names = [CONFIG, VOCABULARY, WEIGHTS, HISTORY, STEPS, TENSORBOARD, PROBE, TRAINED_ON]
-        names += [SOURCE, MEMBERS, START, NEIGHBOURS, REGRESSION, ENCODER_WEIGHTS, IDENTITIES]
+        names += [SOURCE, MEMBERS, NEIGHBOURS, REGRESSION, ENCODER_WEIGHTS, IDENTITIES]
         if self.path.exists() and not self.path.is_dir():
             return False
         resume = [path for path in self.path.glob(f"{RESUME}/*") if path.name != "lock"]
@@ -228,7 +226,7 @@ class RunFolder:
     def val_cider(self) -> float | None:
         scored = self.path / "metrics-val.json"
         cider: float | None = self.record().get("best", {}).get("val_cider")
-        # With train.monitor=loss, no epoch has one.
+        # With train.monitor=loss, no epoch has one. Nor does a model that lies in another folder.
         if (cider is None or self.kept != self) and scored.exists():
             cider = read_json(scored).get("cider")
         return cider
@@ -239,6 +237,11 @@ class RunFolder:
         )
 
     def record(self) -> dict[str, Any]:
+        """Returns the entries of `run.json`, in today's format."""
+        return self._opened().record
+
+    def _opened(self) -> UpgradedRun:
+        """Reads and checks `run.json`, and upgrades the run in memory."""
         record = read_json(self.path / RECORD)
         version = record.get("format_version") if isinstance(record, dict) else None
         if not isinstance(version, int):
@@ -255,7 +258,7 @@ class RunFolder:
             for part in tables[-1].values()
         ):
             raise self.damaged(RECORD, "its entries are not as they were written")
-        return dict(record)
+        return upgraded_run(self.path, record | {"format_version": FORMAT_VERSION})
 
     # Writing
 
@@ -343,7 +346,7 @@ def runs_in(path: Path) -> list[Path]:
 
 def _runs_below(path: Path) -> list[Path]:
     runs = (x.parent for x in path.glob(f"**/{RECORD}") if x.parent.name != UNFINISHED)
-    return [run for run in runs if not (run.name == START and RunFolder(run.parent).started)]
+    return [run for run in runs if not is_inside_a_run(run)]
 
 
 def newest_run() -> Path:

@@ -35,7 +35,7 @@ class _Probe(BaseModel):
 
 def save_probe(folder: RunFolder, images: Sequence[CaptionedImage], file: FeatureFile) -> None:
     """Keeps a few training photos' paths and given features, for `check_probe`."""
-    chosen = _chosen(images)
+    chosen = images[:: max(1, len(images) // PHOTOS)][:PHOTOS]
     matrix, rows = file.table(chosen)
     probes = [
         {
@@ -48,27 +48,11 @@ def save_probe(folder: RunFolder, images: Sequence[CaptionedImage], file: Featur
     write_json(folder.path / PROBE, probes, indent=None)
 
 
-def require_probed_features(
-    folder: RunFolder, images: Sequence[CaptionedImage], file: FeatureFile
-) -> None:
-    """Raises an error unless `file` has the features that were kept of these training images."""
-    matrix, rows = file.table(_chosen(images))
-    if [probe.features for probe in _probes(folder)] != matrix[rows].tolist():
-        raise PhicapError(
-            f"The train split has changed since {folder.path} began: {file.path} has other "
-            "features for it. Put them back, or choose another run_dir."
-        )
-
-
 def _probes(folder: RunFolder) -> list[_Probe]:
     try:
         return TypeAdapter(list[_Probe]).validate_python(read_json(folder.path / PROBE))
     except ValidationError as error:
         raise folder.damaged(PROBE, "it is not a list of photos and their features") from error
-
-
-def _chosen(images: Sequence[CaptionedImage]) -> Sequence[CaptionedImage]:
-    return images[:: max(1, len(images) // PHOTOS)][:PHOTOS]
 
 
 def check_probe(folder: RunFolder, encoder: Encoder) -> None:

@@ -23,7 +23,8 @@ class Stage:
 
     def resume(self, state: TrainingState) -> None:
         """Puts `state` and the curves where the checkpoint is, or else at the start."""
-        checkpoint = ranks.on_first(lambda: Checkpoint.read(self.folder, self.name))
+        parameters = list(state.trained_parameters())
+        checkpoint = ranks.on_first(lambda: Checkpoint.read(self.folder, self.name, parameters))
         if checkpoint:
             try:
                 state.restore(checkpoint)

@@ -4,6 +4,7 @@ import copy
 import math
 import warnings
 from dataclasses import asdict, dataclass, field
+from operator import itemgetter
 from typing import Any
 
 import torch
@@ -83,19 +84,41 @@ class TrainingState:
         self._replay_schedule()
         self._restore_random_states(groups)
 
+    def trained_parameters(self) -> dict[str, Tensor]:
+        """Returns the parameters that are trained by their names, in the optimiser's order."""
+        named = self.model.named_parameters(remove_duplicate=False)
+        names: dict[Tensor, str] = {}
+        # A parameter that layers share takes the first of its names in the alphabet.
+        for name, parameter in sorted(named, key=itemgetter(0)):
+            names.setdefault(parameter, name)
+        groups = self.optimizer.param_groups
+        trained = [parameter for group in groups for parameter in group["params"]]
+        # One that is in no layer of the model has only its position to be known by.
+        return {
+            names.get(parameter, f"unnamed-{position}"): parameter
+            for position, parameter in enumerate(trained)
+        }
+
     def _optimizer_tensors(self) -> dict[str, Tensor]:
-        """Returns the optimiser's state under flat keys, such as `0/exp_avg`."""
+        """Returns the optimiser's state under flat keys, such as `decoder.start/exp_avg`."""
+        names = list(self.trained_parameters())
         tensors = {}
-        for parameter, moments in self.optimizer.state_dict()["state"].items():
-            for name, tensor in moments.items():
-                tensors[f"{parameter}/{name}"] = tensor
+        for position, moments in self.optimizer.state_dict()["state"].items():
+            for moment, tensor in moments.items():
+                tensors[f"{names[position]}/{moment}"] = tensor
         return tensors
 
     def _restore_optimizer(self, tensors: dict[str, Tensor]) -> None:
+        trained = self.trained_parameters()
+        positions = {name: position for position, name in enumerate(trained)}
         optimizer = self.optimizer.state_dict()
         for key, tensor in tensors.items():
-            parameter, name = key.split("/")
-            optimizer["state"].setdefault(int(parameter), {})[name] = tensor
+            name, _, moment = key.rpartition("/")
+            if name not in positions:
+                raise ValueError(f"it trained {name}, which the model does not train")
+            if tensor.ndim and tensor.shape != trained[name].shape:
+                raise ValueError(f"its {moment} does not have the shape of {name}")
+            optimizer["state"].setdefault(positions[name], {})[moment] = tensor
         self.optimizer.load_state_dict(optimizer)
 
     def _replay_schedule(self) -> None:

@@ -1,0 +1,140 @@
+data:
+  name: scenes
+  root: null
+  captions: null
+  images: null
+  features: null
+  shuffle_features: false
+  image_column: null
+  caption_column: null
+  split_column: null
+  table: null
+  encoding: null
+  score_tokenizer: ptb
+  val_share: 0.1
+  test_share: 0.1
+  skip_missing: false
+  regions: null
+  region_images: null
+  phrases: null
+  text: null
+  also: []
+  limit: null
+  scenes:
+    train: 16
+    val: 4
+    test: 4
+    seed: 0
+encoder:
+  name: pixels
+  weights: null
+  hub: false
+  revision: null
+  batch_size: 16
+  reduce_jpegs: true
+  precision: float32
+  train: null
+  learning_rate: 5.0e-05
+  augment:
+  - crop
+  - color
+chunker:
+  name: builtin
+text:
+  min_count: 2
+  rare_words: unknown
+  tokenizer: words
+  keep_case: false
+  keep_punctuation: false
+model:
+  width: 8
+  dropout: 0.1
+  image_every_step: true
+  prior_bias: true
+  name: swell_shrink
+  standardise: true
+  feature_dropout: 0.1
+  k: 6
+  swell:
+    width: 8
+    dropout: 0.1
+    image_every_step: true
+    prior_bias: true
+    reuse: null
+    labels: captions
+    max_length: 8
+    feature_dropout: 0.1
+    epochs: 1
+    batch_size: 8
+    learning_rate: 0.005
+    proposals: 40
+    max_overlap: 0.5
+    min_confidence: 0.0
+    max_regions: 40
+    beam: 1
+    distinct: true
+    queries: 2000
+    align:
+      epochs: 1
+      verbs: true
+      resemblance: 0.4
+  max_length: 24
+  order: salient_first
+  summarizer: bilstm
+  shortcut: true
+  arrangement: transformation_first
+  region_dropout: 0.0
+  region_swap: 0.0
+search:
+  bs: 3
+  prune_by: mean
+  length_exponent: 1.0
+  beams_per_batch: 4096
+  consensus: 0.0
+  consensus_by: neighbours
+  consensus_word_penalty: 0.0
+  open_vocabulary: false
+  check: false
+  check_threshold: 0.3
+  check_weight: 1.0
+  temperature: null
+  top_k: null
+  top_p: null
+  seed: 0
+  no_repeat_ngram_size: 0
+  no_repeat_content_words: false
+  prior_weight: 0.0
+train:
+  epochs: 2
+  batch_size: 40
+  optimizer: adamw
+  learning_rate: 0.01
+  schedule: one_cycle
+  weight_decay: 0.01
+  max_gradient_norm: 5.0
+  monitor: loss
+  patience: 5
+  precision: float32
+  beta1: 0.9
+  halve_every: 10
+  max_gradient_value: null
+  checkpoint_minutes: 5.0
+  accumulate: 1
+  workers: null
+  deterministic: false
+text_stage:
+  epochs: 2
+  batch_size: 300
+  learning_rate: 0.004
+  weight_decay: 0.05
+self_critical:
+  epochs: 0
+  batch_size: 32
+  captions: 5
+  learning_rate: 0.0002
+metrics: []
+loggers: []
+seed: 0
+device: auto
+run_dir: null
+init_from: null
