@@ -21,6 +21,7 @@ import torch
 import phicap
 from phicap.runs.folder import RunFolder
 from phicap.training import loop
+from phicap.training.step import train_step
 from phicap.utils.cpus import allowed_cpus
 
 ROOT = Path(__file__).parents[2]
@@ -47,7 +48,7 @@ def tests_pass() -> bool:
 
 
 def measured(config: dict[str, Any], device: str, folder: Path) -> str:
-    step, waits, on_gpu = loop._step, [], device == "cuda"
+    step, waits, on_gpu = train_step, [], device == "cuda"
 
     def counting(*arguments: Any) -> Any:
         with warnings.catch_warnings(record=True, action="always") as caught:
@@ -64,7 +65,8 @@ def measured(config: dict[str, Any], device: str, folder: Path) -> str:
         "train.monitor": "loss",
         "data.scenes.train": 2000 if on_gpu else 40,
     }
-    with patch.object(loop, "_step", counting), patch.dict("os.environ", PATH=""):  # No METEOR.
+    without_meteor = patch.dict("os.environ", PATH="")
+    with patch.object(loop, "train_step", counting), without_meteor:
         run = RunFolder(phicap.train(short | config | {"device": device, "run_dir": folder}))
     usual = sorted(waits)[len(waits) // 2]
     waited = f"{usual}, at most {max(waits)}" if on_gpu else "no GPU"
