@@ -1,6 +1,6 @@
 import pytest
 
-from phicap.decoding.no_repeat import repeating_tokens
+from phicap.decoding.subwords import repeating_tokens
 
 
 @pytest.mark.parametrize(

@@ -9,7 +9,11 @@ from safetensors.torch import load_file
 from phicap import testing
 from phicap.chunking.pair import Pair
 from phicap.decoding.beam import Hypothesis
-from phicap.models.lm import Prefix, TokenSearch
+from phicap.decoding.no_repeat import NoRepeatSearch
+from phicap.decoding.word_search import WordSearch
+from phicap.models.lm.prefix import Prefix
+from phicap.models.lm.pretrained import PretrainedModel
+from phicap.text.vocabulary import END
 from tests.helpers import FEW_SCENES, few_scenes, random_images, run_cli, tiny_model
 from tests.tiny_hub import save_lm
 
@@ -32,14 +36,14 @@ def folders(tmp_path_factory):
 @pytest.mark.parametrize("check", testing.MODEL_CHECKS)
 @pytest.mark.parametrize("keys", [{"model.phrases": True}, {"model.tuning": "whole"}])
 def test_the_contract(folders, check, keys, monkeypatch):
-    monkeypatch.setattr("phicap.models.lm.PHRASE_TOKENS", 12)  # The tiny tokenizer spells.
+    monkeypatch.setattr("phicap.models.lm.phrases.PHRASE_TOKENS", 12)  # The tiny tokenizer spells.
     small = {"model.width": 8, "model.attention_heads": 2, "model.max_length": 6}
     check({"model": "lm", "model.lm": folders / "llama", **small, **keys})
 
 
 @torch.no_grad()
 def test_the_contracts_models_do_not_turn_rounding_into_a_gap(folders, monkeypatch):
-    monkeypatch.setattr("phicap.models.lm.PHRASE_TOKENS", 12)
+    monkeypatch.setattr("phicap.models.lm.phrases.PHRASE_TOKENS", 12)
     keys = {"model.width": 8, "model.attention_heads": 2, "model.max_length": 6}
     keys |= {"model": "lm", "model.lm": folders / "llama", "model.phrases": True}
     for seed in testing.SEEDS:
@@ -69,6 +73,14 @@ def prepared(folder, *overrides):
     return model, search, examples
 
 
+def searching(model, seen, guard):
+    """A search of two images that offers every subword, and its first state."""
+    primed = model._prime(seen, [0, 1])
+    words = WordSearch(primed.decoder, 10**6, (1, model.settings.max_length))
+    guarded = NoRepeatSearch(words, model.subwords, 0, guard)
+    return guarded, guarded.begin(primed.start)
+
+
 @pytest.mark.parametrize("kind", ["gpt2", "llama"])
 @pytest.mark.parametrize("phrases", ["true", "false"])
 @torch.no_grad()
@@ -77,10 +89,11 @@ def test_packed_captions_have_the_loss_of_transformers(folders, kind, phrases):
         folders / kind, f"model.phrases={phrases}", "model.attention=false"
     )
     images, plain = random_images(model, 2)[[0, 1, 0]], 0
-    prompt = model._prompt(images, images.index.tolist())
+    prompt = model._see(images, images.index.tolist()).prompt
+    end = model.subwords.end_token
     for image, (ids, _) in zip(images.index.tolist(), examples, strict=True):
         vectors, mask = prompt.vectors_UME[[image]], prompt.is_real_UM[[image]]
-        tokens = torch.tensor([[model.end, *ids, model.end]])
+        tokens = torch.tensor([[end, *ids, end]])
         labels = torch.cat([torch.full_like(mask, -100, dtype=torch.long), tokens], 1)
         labels[0, mask.shape[1]] = -100
         loss = model.lm(
@@ -98,11 +111,12 @@ def test_packed_captions_have_the_loss_of_transformers(folders, kind, phrases):
 def test_search_gives_each_caption_its_training_loss(folders, kind, key):
     model, _, examples = prepared(folders / kind, key)
     images = random_images(model, 2)[[0, 1, 0]]
-    words = TokenSearch(model, model._prompt(images, images.index.tolist()), 10**6, False)
+    seen = model._see(images, images.index.tolist())
     stepwise = 0
     for image, (ids, _) in zip(images.index.tolist(), examples, strict=True):
-        state, row = words.begin(torch.tensor([0, 1])), image
-        for step, choice in enumerate([*(x + 1 for x in ids), 0]):
+        words, state = searching(model, seen, guard=False)
+        row = image
+        for step, choice in enumerate([*model.subwords.ids_of(ids), END]):
             choices = words.choices(state, step)
             stepwise -= float(choices.log_probs[row, choices.ids[row] == choice])
             state = choice and words.advance(state, torch.tensor([row]), torch.tensor([choice]))
@@ -114,17 +128,18 @@ def test_search_gives_each_caption_its_training_loss(folders, kind, key):
 @torch.no_grad()
 def test_the_guard_bans_each_hypothesis_its_own_content_words_and_nothing_else(folders, kind):
     model = prepared(folders / kind)[0]
-    said = torch.tensor([model._ids("A red circle above a"), model._ids("A square and a small")])
-    prompt, rows, offered = model._prompt(random_images(model, 2), [0, 1]), torch.arange(2), []
+    subwords, texts = model.subwords, ("A red circle above a", "A square and a small")
+    said = torch.tensor([subwords.ids_of(subwords.tokenize(text)) for text in texts])
+    seen, rows, offered = model._see(random_images(model, 2), [0, 1]), torch.arange(2), []
     for guard in (False, True):
-        words = TokenSearch(model, prompt, 10**6, guard)
-        state = words.begin(rows)
-        for tokens in said.T[:-1]:
-            state = words.advance(state, rows, tokens + 1)
-        state = words.advance(state, rows.flip(0), said[:, -1].flip(0) + 1)  # As a beam reorders.
+        words, state = searching(model, seen, guard)
+        for ids in said.T[:-1]:
+            state = words.advance(state, rows, ids)
+        state = words.advance(state, rows.flip(0), said[:, -1].flip(0))  # As a beam reorders.
         choices = words.choices(state, said.shape[1])
         offered.append([set(x[y.isfinite()].tolist()) for x, y in zip(*choices[:2], strict=True)])
-    lost = [{words.piece(x - 1) for x in free - kept} for free, kept in zip(*offered, strict=True)]
+    banned = [torch.tensor([*free - kept]) for free, kept in zip(*offered, strict=True)]
+    lost = [set(map(subwords.piece, subwords.tokens_of(ids).tolist())) for ids in banned]
     assert lost == [{" square", " small"}, {" red", " circle"}]
 
 
@@ -132,11 +147,10 @@ def test_a_run_from_before_attention_and_the_guard_stays_without_them(folders):
     call = ["train", "model=lm", f"model.lm={folders / 'gpt2'}", *FEW_SCENES, *SMALL]
     call += ["train.epochs=1", "run_dir=run"]
     assert run_cli(*call, "model.attention=false").status == 0
-    config, record = Path("run/config.yaml"), Path("run/run.json")
+    config = Path("run/config.yaml")
     for line in ("  attention: false\n", "  no_repeat_content_words: false\n"):
         assert line in config.read_text()
         config.write_text(config.read_text().replace(line, ""))
-    record.write_text(json.dumps(json.loads(record.read_text()) | {"defaults_version": 3}))
     assert "is done already" in run_cli(*call).err
     photo = few_scenes().splits["val"][0].path
     (said,) = run_cli("caption", photo, "--run", "run", "--json").lines
@@ -165,10 +179,10 @@ def test_the_factored_softmax_knows_every_target(folders):
 
 def test_it_keeps_case_and_punctuation_and_a_users_text_is_no_special_token(folders):
     model, _, examples = prepared(folders / "gpt2")
-    prompt = model._prompt(random_images(model, 1), [0])
+    seen = model._see(random_images(model, 1), [0])
     for (ids, _), pair in zip(examples, PAIRS, strict=True):
-        (caption,) = model._captions([Hypothesis([x + 1 for x in ids], 0, 1)], prompt, 0)
-        assert caption.text == pair.text and model.end not in ids
+        (caption,) = model._captions([Hypothesis(model.subwords.ids_of(ids), 0, 1)], seen, 0)
+        assert caption.text == pair.text and model.subwords.end_token not in ids
 
 
 @pytest.mark.parametrize(
@@ -195,3 +209,52 @@ def test_a_run_stores_only_what_was_trained_and_says_what_it_scored(folders, key
     assert bool(said["candidates"]) == ("model.phrases=true" in keys)
     other = run_cli("caption", photo, "--run", "run", f"model.lm={folders / 'llama'}")
     assert other.status == 2 and "other weights" in other.err
+
+
+@torch.no_grad()
+def test_search_offers_every_subword_once_and_no_special_token(folders):
+    model = prepared(folders / "gpt2")[0]
+    words, state = searching(model, model._see(random_images(model, 2), [0, 1]), guard=False)
+    tokenizer = model.subwords.tokenizer
+    plain = [token for token in range(len(tokenizer)) if token not in tokenizer.all_special_ids]
+    subwords = model.subwords.ids_of(plain)
+    for step, expected in (
+        (0, subwords),
+        (1, [END, *subwords]),
+        (model.settings.max_length, [END]),
+    ):
+        choices = words.choices(state, step)
+        assert sorted(choices.ids[0, choices.log_probs[0].isfinite()].tolist()) == expected
+
+
+def test_the_weights_keep_the_names_and_the_order_that_stored_runs_have(folders):
+    model = prepared(folders / "gpt2", "model.tuning=frozen", "model.phrases=true")[0]
+    names = [name for name in model.state_dict() if not name.startswith("prefix.layer.")]
+    layers = dict.fromkeys(name.rpartition(".")[0] or name for name in names)
+    assert list(layers) == [
+        *("phrase_ids", "feature_input", "prefix", "prefix.channels", "prefix.patch"),
+        *("prefix.place", "prefix.image", "prefix.output", "phrase_scores"),
+        *(f"attention.patch_input.{layer}" for layer in ("channels", "content", "place")),
+        *("attention.input", "attention.attention.query_and_gate", "attention.output"),
+    ]
+
+
+@pytest.mark.parametrize("tuning", ["lora", "whole"])
+def test_an_encoder_decoder_is_loaded_and_tuned_by_the_same_base_class(folders, tuning):
+    import transformers as hf
+
+    class Summarizer(PretrainedModel):
+        example = forward = generate = None
+
+    lm = prepared(folders / "gpt2")[0]
+    sizes = {"d_model": 8, "d_kv": 4, "d_ff": 8, "num_layers": 1, "num_heads": 2}
+    config = hf.T5Config(**sizes, vocab_size=len(lm.subwords.tokenizer))
+    hf.T5ForConditionalGeneration(config).save_pretrained("t5")
+    lm.subwords.tokenizer.save_pretrained("t5")
+    settings = lm.settings.model_copy(update={"lm": "t5", "tuning": tuning})
+    model = Summarizer(settings, lm.vocabulary, testing.SHAPE, hf.AutoModelForSeq2SeqLM)
+    stored = model.lm.state_dict()
+    assert {name.partition(".")[0] for name in stored} >= {"encoder", "decoder"}
+    assert all("lora" in name for name in stored) == (tuning == "lora")
+    rates = [group["lr"] for group in model.parameter_groups(1.0)]
+    assert rates == ([1.0] if tuning == "lora" else [1.0, settings.lm_learning_rate])

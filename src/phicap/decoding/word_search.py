@@ -1,5 +1,7 @@
 """Beam search over one decoder's words finds the flat model's captions and phi-LSTM's phrases.
 
+A pretrained language model is searched here too, and its "words" are subwords.
+
 Shapes: N hypotheses, R rows of a block, C choices, P words asked for, K width, V vocabulary.
 """
 
@@ -17,7 +19,7 @@ ROWS_PER_BLOCK = 512
 
 
 class Searchable(Protocol):
-    """Lists what search asks of a `StepDecoder`, or of an ensemble of them."""
+    """Lists what search asks of a `StepDecoder`, an ensemble of them, or a language model."""
 
     @property
     def embeddings(self) -> Tensor: ...

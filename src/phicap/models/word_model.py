@@ -9,6 +9,7 @@ from torch import Tensor
 
 from phicap.chunking.pair import Pair
 from phicap.decoding.beam import Hypothesis
+from phicap.decoding.lexicon import Lexicon, WholeWords
 from phicap.decoding.no_repeat import NoRepeatSearch
 from phicap.decoding.word_search import PrimedDecoder, WordSearch
 from phicap.inputs.batch import ImageBatch
@@ -42,6 +43,22 @@ class DecoderModel(CaptionModel[Example]):
 class WordSearchSettings(SearchSettings):
     no_repeat_ngram_size: NonNegativeInt
     no_repeat_content_words: bool
+
+
+def search_words(
+    primed: PrimedDecoder, lexicon: Lexicon, search: SearchSettings, max_length: int
+) -> list[list[Hypothesis]]:
+    """Returns each image's captions of whole words or of subwords, the best first.
+
+    The prior's weight and each guard are off for a model whose search has no such key.
+    """
+    prior_weight = getattr(search, "prior_weight", 0)
+    ngram_size = getattr(search, "no_repeat_ngram_size", 0)
+    content_words_once = getattr(search, "no_repeat_content_words", False)
+    words = WordSearch(primed.decoder, search.words_to_choose_from, (1, max_length), prior_weight)
+    guarded = NoRepeatSearch(words, lexicon, ngram_size, content_words_once)
+    beams = search.run(guarded, guarded.begin(primed.start), primed.start.hidden)
+    return list(map(search.ranked, beams))
 
 
 class WordModel(DecoderModel[Words]):
@@ -87,13 +104,8 @@ class WordModel(DecoderModel[Words]):
         return self.vocabulary.decode(found.ids), tuple(found.ids)
 
     def _beams(self, primed: PrimedDecoder, search: WordSearchSettings) -> list[list[Hypothesis]]:
-        lengths = (1, self.settings.max_length)
-        prior_weight = getattr(search, "prior_weight", 0)
-        words = WordSearch(primed.decoder, search.words_to_choose_from, lengths, prior_weight)
-        said_once = self.vocabulary.content_ids if search.no_repeat_content_words else []
-        guarded = NoRepeatSearch(words, search.no_repeat_ngram_size, said_once)
-        beams = search.run(guarded, guarded.begin(primed.start), primed.start.hidden)
-        return list(map(search.ranked, beams))
+        lexicon = WholeWords(self.vocabulary, self.device)
+        return search_words(primed, lexicon, search, self.settings.max_length)
 
     def _captions(self, beam: list[Hypothesis]) -> Iterator[Caption]:
         for found in beam:

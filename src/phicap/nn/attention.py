@@ -5,7 +5,9 @@ E a pretrained decoder's width.
 """
 
 import math
+from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
+from typing import ClassVar
 
 import torch
 from torch import Tensor, nn
@@ -26,24 +28,41 @@ def attention_kernel(tensor: Tensor) -> AbstractContextManager[object]:
     return sdpa_kernel(SDPBackend.MATH) if is_slow else nullcontext()
 
 
-class PatchInput(nn.Module):
+class PatchProjection(nn.Module):
+    """A layer that reads patches derives from this, which projects them with their places."""
+
+    content_layer: ClassVar[str] = "content"
+    """A run stores the layer that reads a patch's channels under this name."""
+
+    def __init__(self, channels: int, width: int, dropout: float) -> None:
+        super().__init__()
+        self.channels = FeatureInput(channels, dropout)
+        self.add_module(self.content_layer, nn.Linear(channels, width))
+        self.place = nn.Linear(2, width, bias=False)
+
+    def project(self, patches_UPC: Tensor) -> Tensor:
+        """Returns a vector (U, P, K) of each patch's channels, row and column in a square grid."""
+        side = math.isqrt(patches_UPC.shape[1])
+        offsets = torch.linspace(-1, 1, side, device=self.place.weight.device)
+        places_PK = self.place(torch.cartesian_prod(offsets, offsets))
+        content = self.get_submodule(self.content_layer)
+        projected_UPK: Tensor = content(self.channels(patches_UPC)) + places_PK
+        return projected_UPK
+
+
+class PatchInput(PatchProjection):
     """Makes the patches' keys and values once, for all decoders and all of an image's captions."""
 
     def __init__(self, channels: int, width: int, heads: int, dropout: float) -> None:
-        super().__init__()
+        super().__init__(channels, 2 * width, dropout)
         self.heads = heads
-        self.channels = FeatureInput(channels, dropout)
-        self.content = nn.Linear(channels, 2 * width)
-        self.place = nn.Linear(2, 2 * width, bias=False)
 
     def forward(self, patches_UPC: Tensor) -> Tensor:
         """Returns the keys and the values, stacked as (U, 2, H, P, J)."""
         images, patches, _ = patches_UPC.shape
-        side = torch.linspace(-1, 1, math.isqrt(patches), device=self.place.weight.device)
-        places = self.place(torch.cartesian_prod(side, side))
-        both: Tensor = (self.content(self.channels(patches_UPC)) + places).unflatten(2, (2, -1))
-        both = functional.layer_norm(both, both.shape[-1:])
-        return both.view(images, patches, 2, self.heads, -1).permute(0, 2, 3, 1, 4).contiguous()
+        both = self.project(patches_UPC).unflatten(2, (2, -1))
+        normed: Tensor = functional.layer_norm(both, both.shape[-1:])
+        return normed.view(images, patches, 2, self.heads, -1).permute(0, 2, 3, 1, 4).contiguous()
 
 
 class Attention(nn.Module):
@@ -83,6 +102,11 @@ class PatchAttention(nn.Module):
         found_SK = self.attention(self.input(hidden_SE.tanh()), keys_values, images_S)
         found_SE: Tensor = self.output(found_SK)
         return hidden_SE + found_SE
+
+    def over(self, patches_UPC: Tensor) -> Callable[[Tensor, Tensor], Tensor]:
+        """Returns this layer as a function of states (S, E) and their images' rows (S)."""
+        keys_values = self.patch_input(patches_UPC)
+        return lambda hidden_SE, images_S: self(hidden_SE, keys_values, images_S)
 
 
 def attend(queries_SK: Tensor, keys_values: Tensor, images_S: Tensor) -> Tensor:
