@@ -41,7 +41,7 @@ class PhraseClassifier(NamedTuple):
 
     scores: nn.Linear
     table_QT: Tensor
-    count: int
+    per_prompt: int
     """A prompt holds so many phrases."""
 
     def start_at_prior(self, mentions: Iterable[Tokens]) -> None:
@@ -56,7 +56,7 @@ class PhraseClassifier(NamedTuple):
     def choose(self, features_UD: Tensor) -> "ChosenPhrases":
         is_empty_Q = self.table_QT[:, 0] == PAD
         logits_UQ = self.scores(features_UD).masked_fill(is_empty_Q, EMPTY_LOGIT)
-        likeliest = logits_UQ.topk(min(self.count, len(self.table_QT))).indices
+        likeliest = logits_UQ.topk(min(self.per_prompt, len(self.table_QT))).indices
         log_probs_UQ = logits_UQ.float().log_softmax(1) * BITS_PER_NAT
         return ChosenPhrases(self.table_QT, log_probs_UQ, likeliest)
 
