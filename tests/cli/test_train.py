@@ -90,7 +90,7 @@ def test_the_papers_way_is_a_matter_of_config():
 def test_training_and_scoring_from_a_features_file_need_no_encoder(monkeypatch):
     names = [image.name for images in few_scenes().splits.values() for image in images]
     np.savez("a,b.npz", names=names, features=np.random.default_rng(0).random((len(names), 4096)))
-    monkeypatch.delattr("phicap.inputs.weights.TorchvisionFile.fetch")
+    monkeypatch.setattr("phicap.inputs.encoders.vgg16.VGG16.published_file", None)
     assert run_cli("train", *QUICK, "encoder=vgg16", "data.features=a,b.npz").status == 0
     assert run_cli("eval").status == 0
 

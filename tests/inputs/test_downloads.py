@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import shutil
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
@@ -13,7 +14,7 @@ from huggingface_hub import constants
 from phicap import PhicapError
 from phicap.inputs.encoders.base import Encoder
 from phicap.inputs.hub_files import HubModel
-from phicap.inputs.weights import HubFile
+from phicap.inputs.weights import HubFile, download
 from tests import tiny_hub
 from tests.helpers import run_cli
 
@@ -99,6 +100,38 @@ def test_a_gated_model_says_how_to_log_in(hub, call):
     hub.refused = dict.fromkeys(hub.files, "GatedRepo")
     result = run_cli(*call)
     assert result.status == 2 and "gated" in result.err and "hf auth login" in result.err
+
+
+def pinned(hub, name):
+    return HubFile("me/x", COMMIT, hashlib.sha256(hub.files[name]).hexdigest()[:8], name)
+
+
+def test_a_pinned_file_is_fetched_alone_and_once_and_is_checked(hub):
+    source = pinned(hub, "model.safetensors")
+    path = download(source, "toy")
+    assert [file.name for file in path.parent.iterdir()] == [source.name]
+    shutil.rmtree(path.parents[2] / "trees")  # A cache need not have the list of a commit's files.
+    hub.requests.clear()
+    assert download(source, "toy") == path and not hub.requests
+    path.write_bytes(b"cut short")
+    with pytest.raises(PhicapError, match="is damaged"):
+        download(source, "toy")
+
+
+@pytest.mark.parametrize("has_list", [True, False])
+def test_offline_a_missing_pinned_file_is_named(hub, monkeypatch, has_list):
+    path = download(pinned(hub, "config.json"), "toy")
+    if not has_list:
+        shutil.rmtree(path.parents[2] / "trees")
+    monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)
+    with pytest.raises(PhicapError, match=r"weights of toy: .*\nFetch .*/model\.safetensors on"):
+        download(pinned(hub, "model.safetensors"), "toy")
+
+
+def test_a_gated_pinned_file_says_how_to_log_in(hub):
+    hub.refused = dict.fromkeys(hub.files, "GatedRepo")
+    with pytest.raises(PhicapError, match="hf auth login"):
+        download(pinned(hub, "model.safetensors"), "toy")
 
 
 def test_features_fetches_what_a_job_without_a_network_needs_later(monkeypatch, empty_cache):

@@ -3,16 +3,15 @@
 import hashlib
 import logging
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
 import torch
-from tqdm import tqdm
 
 from phicap.errors import PhicapError, first_line, some
+from phicap.inputs.downloads import cached_file, explaining_failure, snapshot
 from phicap.inputs.weights import checksum, quietly, without_hub_code
 from phicap.utils.files import read_json
 from phicap.utils.random_state import own_random_state
@@ -24,7 +23,6 @@ TOKENIZERS = (
     *("chat_template.*", "additional_chat_templates/*", "generation_config.json"),
     *("sentencepiece*.model", "qformer_tokenizer/*", "video_preprocessor_config.json"),
 )
-LOG_IN = "log in with `hf auth login` or by setting HF_TOKEN"
 SAFELY = {"trust_remote_code": False, "local_files_only": True}
 FALLBACK_TOKENS = 2  # A tokenizer without its vocabulary may still have a space or a full stop.
 
@@ -106,16 +104,16 @@ def fetch(
     then: str = "pass encoder.weights=FOLDER",
 ) -> Path:
     """Returns the cached folder, which is named for its commit. Only what it lacks is fetched."""
-    what = what or f"encoder.name={name}"
-    cached = _cached_folder(name, revision, CONFIGS[0])
-    if not (cached and _is_whole(cached)):
+    config = cached_file(name, revision, CONFIGS[0])
+    if not (config and _is_whole(config.parent)):
         log.info("Downloading %s, once.", name)
-    for weights in WEIGHTS:
-        patterns = [*CONFIGS, *also, "*.index.json", weights]
-        # The cached commit is asked for, so that a model never changes under a user by itself.
-        folder = _snapshot(name, cached.name if cached else revision, patterns, what, then)
-        if _is_whole(folder):
-            break
+    if config:  # The cached commit is asked for, so that a model never changes by itself.
+        revision = config.parent.name
+    with explaining_failure(what or f"encoder.name={name}", name, _remedy(then)):
+        for weights in WEIGHTS:
+            folder = snapshot(name, revision, [*CONFIGS, *also, "*.index.json", weights])
+            if _is_whole(folder):
+                break
     return folder
 
 
@@ -123,50 +121,15 @@ def snapshot_with(
     name: str, revision: str | None, marker: str, patterns: Sequence[str]
 ) -> Path | None:
     """Returns the folder of a repository's fetched `patterns`, or None if it lacks `marker`."""
-    if _cached_folder(name, revision, CONFIGS[0]) and not _cached_folder(name, revision, marker):
+    if cached_file(name, revision, CONFIGS[0]) and not cached_file(name, revision, marker):
         return None
-    folder = _snapshot(name, revision, [marker, CONFIGS[0], *patterns], name, "give its folder")
+    with explaining_failure(name, name, _remedy("give its folder")):
+        folder = snapshot(name, revision, [marker, CONFIGS[0], *patterns])
     return folder if (folder / marker).is_file() else None
 
 
-def _cached_folder(name: str, revision: str | None, file: str) -> Path | None:
-    from huggingface_hub import try_to_load_from_cache
-
-    with suppress(ValueError):  # The download says what is wrong with the name.
-        found = try_to_load_from_cache(name, file, revision=revision)
-        if isinstance(found, str):
-            return Path(found).parent
-    return None
-
-
-def _snapshot(name: str, revision: str | None, patterns: list[str], what: str, then: str) -> Path:
-    """Downloads the files that match `patterns`, and returns their folder.
-
-    huggingface_hub knows a commit's files, so it completes or refuses a partial download.
-    """
-    from huggingface_hub import snapshot_download
-    from huggingface_hub.errors import GatedRepoError, RepositoryNotFoundError
-
-    try:
-        bars: dict[str, Any] = {"tqdm_class": _LateBar}
-        return Path(snapshot_download(name, revision=revision, allow_patterns=patterns, **bars))
-    except Exception as error:  # Each HTTP library has errors of its own.
-        causes = (error, error.__cause__)
-        fix = f"Check the name, or fetch the model on a machine that is online, and {then}."
-        if any(isinstance(cause, GatedRepoError) for cause in causes):
-            fix = f"It is gated. Accept its terms at huggingface.co/{name}, and {LOG_IN}."
-        elif any(isinstance(cause, RepositoryNotFoundError) for cause in causes):
-            fix += f" If it is private, {LOG_IN}."
-        raise PhicapError(f"Cannot download {what}: {first_line(error)}\n{fix}") from error
-
-
-class _LateBar(tqdm):  # type: ignore[type-arg]
-    """Shows nothing for files that are in the cache, which take no time."""
-
-    def __init__(self, *arguments: Any, **options: Any) -> None:
-        options.pop("name", None)  # huggingface_hub passes a name, which tqdm does not take.
-        options.update(delay=2, disable=None)
-        super().__init__(*arguments, **options)
+def _remedy(then: str) -> str:
+    return f"Check the name, or fetch the model on a machine that is online, and {then}."
 
 
 def folder_checksum(folder: Path) -> str:

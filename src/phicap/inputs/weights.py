@@ -7,13 +7,14 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Protocol, cast
+from typing import Any, cast
 
 import torch
 from safetensors.torch import load_file
 from torch import Tensor, nn
 
-from phicap.errors import PhicapError, first_line
+from phicap.errors import PhicapError
+from phicap.inputs.downloads import cached_file, explaining_failure, snapshot
 from phicap.utils.files import cache_folder, file_status, write_bytes
 
 LARGE_BYTES = 10**7
@@ -22,19 +23,10 @@ SHA256_DIGITS = 64
 log = logging.getLogger(__name__)
 
 
-class Download(Protocol):
-    @property
-    def url(self) -> str: ...
-
-    @property
-    def checksum(self) -> str: ...
-
-    def fetch(self) -> Path:
-        """Returns the cached file, and goes online only if there is none."""
-
-
 @dataclass(frozen=True)
 class HubFile:
+    """Names one published file by its commit, and by the first digits of its SHA-256."""
+
     repository: str
     revision: str
     checksum: str
@@ -45,17 +37,22 @@ class HubFile:
         return f"https://huggingface.co/{self.repository}/resolve/{self.revision}/{self.name}"
 
     def fetch(self) -> Path:
-        from huggingface_hub import hf_hub_download, try_to_load_from_cache
-
-        cached = try_to_load_from_cache(self.repository, self.name, revision=self.revision)
-        if isinstance(cached, str):
-            return Path(cached)
+        """Returns the file in the hub's cache, and goes online only if it is not there."""
+        if cached := cached_file(self.repository, self.revision, self.name):
+            return cached
         log.info("Downloading %s, once.", self.repository)
-        return Path(hf_hub_download(self.repository, self.name, revision=self.revision))
+        path = snapshot(self.repository, self.revision, [self.name]) / self.name
+        if not path.is_file():
+            raise FileNotFoundError(
+                f"{self.name} is not in the cache, and the hub did not send it."
+            )
+        return path
 
 
 @dataclass(frozen=True)
 class TorchvisionFile:
+    """Names a file that torchvision may have downloaded. phicap itself never does."""
+
     url: str
 
     @property
@@ -67,20 +64,18 @@ class TorchvisionFile:
         """Returns the path at which torchvision keeps the file."""
         return Path(torch.hub.get_dir(), "checkpoints", Path(self.url).name)
 
-    def fetch(self) -> Path:
-        """Returns the file's path without downloading it, which is left to torchvision."""
-        return self.path
 
-
-def download(source: Download, encoder: str, then: str = "pass encoder.weights=FILE") -> Path:
-    try:
+def download(source: HubFile, encoder: str, then: str = "pass encoder.weights=FILE") -> Path:
+    """Returns an encoder's published file, which is fetched if need be, and checked."""
+    remedy = f"Fetch {source.url} on a machine that is online, and {then}."
+    with explaining_failure(f"the weights of {encoder}", source.repository, remedy):
         path = source.fetch()
-    except Exception as error:  # Each HTTP library has errors of its own.
-        raise PhicapError(
-            f"Cannot download the weights of {encoder}: {first_line(error)}\n"
-            f"Fetch {source.url} on a machine that is online, and {then}."
-        ) from error
-    if checksum(path) != source.checksum:
+    return undamaged(path, source.checksum)
+
+
+def undamaged(path: Path, published_checksum: str) -> Path:
+    """Returns the path of a downloaded file, or raises if it differs from the published one."""
+    if checksum(path) != published_checksum:
         raise PhicapError(f"{path.resolve()} is damaged. Delete it, to have it downloaded again.")
     return path
 

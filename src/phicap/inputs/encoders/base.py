@@ -19,14 +19,7 @@ from torch import Tensor, nn
 from phicap.data.images import ImageSource, open_reduced
 from phicap.errors import PhicapError
 from phicap.inputs.identity import EncoderIdentity, Preprocessing
-from phicap.inputs.weights import (
-    Download,
-    HubFile,
-    beside_weights,
-    checksum,
-    download,
-    read_weights,
-)
+from phicap.inputs.weights import HubFile, beside_weights, checksum, download, read_weights
 from phicap.utils.devices import memory_set_by, without_tf32
 from phicap.utils.random_state import own_random_state
 from phicap.utils.registry import Registry, is_plugin
@@ -67,7 +60,7 @@ class Encoder(nn.Module, ABC):
     """A pretrained network. It is built on first use, so cached features need no weights."""
 
     Settings: ClassVar[type[EncoderSettings]] = EncoderSettings
-    source: ClassVar[Download | None] = None
+    source: ClassVar[HubFile | None] = None
     tokenizer_files: ClassVar[tuple[HubFile, ...]] = ()
     takes_weights: ClassVar[bool] = True
     width: int

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from phicap.inputs.encoders.base import Encoder
 from phicap.inputs.encoders.siglip_towers import TOKENS, TextTower, VisionTower, with_weights
-from phicap.inputs.weights import HubFile, beside_weights, read_weights
+from phicap.inputs.weights import HubFile, beside_weights, download, read_weights
 from phicap.utils.devices import without_tf32
 
 WEIGHTS = HubFile(
@@ -51,5 +51,6 @@ class SigLIPBase(Encoder):
         tokenizer = Tokenizer.from_file(str(beside_weights(TOKENIZER, weights, self.settings.name)))
         tokenizer.enable_truncation(TOKENS)
         tokenizer.enable_padding(pad_id=tokenizer.token_to_id(PAD), length=TOKENS)
-        tower = with_weights(TextTower, read_weights(weights or WEIGHTS.fetch()), "text_model.")
+        file = weights or download(WEIGHTS, self.settings.name)
+        tower = with_weights(TextTower, read_weights(file), "text_model.")
         return tower.float().eval().to(self.device), tokenizer

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from torchvision.models import VGG16_Weights, vgg16
 
 from phicap.inputs.encoders.base import Encoder
-from phicap.inputs.weights import HubFile, TorchvisionFile, download
+from phicap.inputs.weights import HubFile, TorchvisionFile, undamaged
 
 TORCHVISION = TorchvisionFile(VGG16_Weights.IMAGENET1K_V1.url)
 TIMM_LAYERS = {
@@ -34,7 +34,7 @@ class VGG16(Encoder):
     def published_file(self) -> Path | None:
         """Returns torchvision's file if this machine has it, to save a download of timm's."""
         if TORCHVISION.path.exists():
-            return download(TORCHVISION, self.settings.name)
+            return undamaged(TORCHVISION.path, TORCHVISION.checksum)
         return super().published_file()
 
     def build(self, weights: dict[str, Tensor]) -> nn.Module:
