@@ -40,7 +40,7 @@ STAGED = {
 }
 REWARDED = [*TINY, "model.attention=true", "train.epochs=1", "search.consensus=2"]
 REWARDED += ["self_critical.epochs=2", "self_critical.batch_size=20"]
-PRETRAINED = ("hub", "lm")  # Their own tests give them tiny networks.
+PRETRAINED = ("lm",)  # Its own tests give it a tiny network.
 MODELS = {name: [f"model={name}"] for name in registry.MODELS.builtin if name not in PRETRAINED}
 MODELS |= {f"attending {x}": [f"model={x}", "model.attention=true"] for x in ("flat", "phi_lstm")}
 TIED = ("flat", "phi_lstm", "transformer")

@@ -96,11 +96,11 @@ def evaluate(
 ) -> dict[str, Any]:
     """Captions a split with a finished run, and returns the figures of `phicap eval --json`."""
     from phicap.pipelines.evaluate import evaluate as evaluate_run
-    from phicap.runs.finding import run_path
+    from phicap.runs.finding import find_model
 
     with _job():
         values = stored_run_values(_overrides(overrides))
-        path = run_path(run if isinstance(run, str) else _path(run))
+        path = find_model(run if isinstance(run, str) else _path(run))
         return evaluate_run(path, _split(split), values, _extras(scores), count)[0]
 
 

@@ -133,6 +133,34 @@ def test_it_is_not_trained_or_exported(chat):
     assert "no run of phicap's" in run_cli("export", chat[0], "--into", "a.zip").err
 
 
+def test_it_is_no_trainable_model_and_gets_no_run_folder(chat, empty_cache, no_java):
+    assert not issubclass(HubCaptioner, phicap.CaptionModel)
+    keys = dict(key.split("=") for key in ["data=scenes", *FEW_SCENES])
+    keys = {key: int(value) if value.isdigit() else value for key, value in keys.items()}
+    scores = phicap.evaluate(chat[0], "val", keys | {"search.max_new_tokens": 2})
+    assert scores["images"] == 12 and not list(empty_cache.rglob("run.json"))
+    captions, metrics = sorted(empty_cache.glob("results/*/*"))
+    assert captions.name.startswith("captions-val-max_new_tokens=2-data=")
+    assert json.loads(metrics.read_text()) == scores
+    assert phicap.Captioner.load(chat[0]).name == "hf:chat"
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["search.consensus=1"], "need a run's training captions"),
+        (["search.promt=a"], "Did you mean search.prompt?"),
+        (["model.width=8"], "These may be set here"),
+        (["encoder.batch_size=0"], "encoder.batch_size=0"),
+        (["--include", "a dog"], "cannot be told to include"),
+        (["--sub-captions"], "such as swell_shrink, not hf:chat"),
+    ],
+)
+def test_what_it_cannot_do_is_refused(chat, photos, arguments, message):
+    result = run_cli("caption", photos[0], "--run", chat[0], *arguments)
+    assert result.status == 2 and message in result.err
+
+
 def test_the_output_of_caption_is_training_data(tiny_run):
     Path("mine").mkdir()
     for image in few_scenes().splits["train"]:

@@ -18,7 +18,7 @@ class CheckedSource(InputSource[tuple[Any, Image.Image]]):
     """Wraps a model's input source, and adds the detector's maps to its images."""
 
     def __init__(self, source: InputSource[Any], checker: Checker) -> None:
-        super().__init__(source.setup)
+        super().__init__(source.data)
         self.source = source
         self.checker = checker
 

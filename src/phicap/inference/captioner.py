@@ -5,8 +5,9 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import replace
 from itertools import islice
+from pathlib import Path
 from threading import Lock
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from PIL import Image
 
@@ -21,9 +22,12 @@ from phicap.inputs.batch import ImageBatch
 from phicap.inputs.encoders.base import parse_encoder
 from phicap.inputs.workers import in_workers
 from phicap.models.settings import CaptionOptions
-from phicap.runs.finding import run_path
+from phicap.runs.finding import find_model
 from phicap.runs.shipped import EVERYDAY, SHIPPED
 from phicap.text.caption import Caption, Phrase, SubCaption
+
+if TYPE_CHECKING:
+    from phicap.inference.hub import LoadedHub
 
 _LOADING = Lock()
 
@@ -34,11 +38,13 @@ class _Photo(NamedTuple):
 
 
 class Captioner:
-    """A trained model with its encoder. Make one with `Captioner.load`."""
+    """A trained model with its encoder, or a hub captioner. Make one with `Captioner.load`."""
 
-    def __init__(self, run: TrainedRun) -> None:
+    def __init__(self, run: "TrainedRun | LoadedHub") -> None:
         self._run = run
-        self._needs = run.model.settings.needs
+        # A captioner from the hub is no model of phicap's, and knows neither phrases nor regions.
+        self._model = run.model if isinstance(run, TrainedRun) else None
+        self._needs = self._model.settings.needs if self._model else {"photos"}
         self._generator = run.generator()
         self._source = run.source()
         self._least_side = self._source.load()
@@ -51,13 +57,21 @@ class Captioner:
 
         `overrides` takes the keys of `phicap caption`: `{"search.bs": 5, "device": "cpu"}`.
         """
-        path = EVERYDAY if run is None else run_path(run)
-        return cls(TrainedRun.load(path, overrides or {}))
+        found = EVERYDAY if run is None else find_model(run)
+        if isinstance(found, Path):
+            return cls(TrainedRun.load(found, overrides or {}))
+        from phicap.inference.hub import LoadedHub  # Runs start more quickly without it.
+
+        return cls(LoadedHub.load(found, overrides or {}))
 
     @property
     def name(self) -> str:
-        folder, path = self._run.folder, self._run.folder.path
-        return next((f"phicap's {x} model" for x, y in SHIPPED.items() if y == path), folder.name)
+        if not isinstance(self._run, TrainedRun):
+            return self._run.name
+        for name, path in SHIPPED.items():
+            if path == self._run.folder.path:
+                return f"phicap's {name} model"
+        return self._run.folder.name
 
     @property
     def reads_regions(self) -> bool:
@@ -96,7 +110,7 @@ class Captioner:
     ) -> Iterator[Caption | ImageError]:
         """Yields each image's caption, or its error, in order and as it is made."""
         require_count(count)
-        included = phrases_to_include(self._run.model, include)
+        included = phrases_to_include(self._model, include)
         nouns = checked_words(words)
         if nouns and not self._run.search.open_vocabulary:
             raise PhicapError(
@@ -110,7 +124,7 @@ class Captioner:
         if sub_captions:
             self._require_regions("Sub-captions need")
         sources = iter(as_sources(images))
-        size = parse_encoder(self._run.config["encoder"]).batch_size
+        size = self._photos_per_batch()
         batches = iter(lambda: list(islice(sources, size)), [])
         for batch in in_workers(self._open, batches, ahead=False):
             photos = [x for x in batch if isinstance(x, _Photo)]
@@ -140,6 +154,11 @@ class Captioner:
         read = (replace(x, used=y.used) for x, y in zip(given, caption.phrases, strict=False))
         return replace(caption, phrases=tuple(read), size=size)
 
+    def _photos_per_batch(self) -> int:
+        if isinstance(self._run, TrainedRun):
+            return parse_encoder(self._run.config["encoder"]).batch_size
+        return self._run.photos_per_batch
+
     def _open(self, source: ImageSource) -> _Photo | ImageError:
         try:
             source = read_once(source)
@@ -156,7 +175,7 @@ class Captioner:
         if not photos:
             return
         images = self._source.batch([photo.preprocessed for photo in photos])
-        by_phrases = self._run.model.writes_phrases
+        by_phrases = bool(self._model and self._model.writes_phrases)
         captions = with_alternatives(self._generator, images, options, count, by_phrases)
         for at, (photo, caption) in enumerate(zip(photos, captions, strict=True)):
             caption = with_boxes(self._generator, images[at : at + 1], caption, photo.size)
@@ -177,7 +196,7 @@ class Captioner:
 
     def _require_regions(self, what: str) -> None:
         if not self.reads_regions:
-            name = self._run.model.settings.name
+            name = self._model.settings.name if self._model else self.name
             raise PhicapError(
                 f"{what} a model that reads regions, such as swell_shrink, not {name}."
             )

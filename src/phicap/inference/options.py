@@ -17,12 +17,16 @@ from phicap.utils.limits import MAX_CAPTIONS_OF_AN_IMAGE
 BEAMS_PER_CAPTION = 12
 
 
-def phrases_to_include(model: CaptionModel[Any], include: Iterable[str] | str) -> tuple[str, ...]:
+def phrases_to_include(
+    model: CaptionModel[Any] | None, include: Iterable[str] | str
+) -> tuple[str, ...]:
+    """Returns the phrases that every caption must hold. A hub captioner has no `model`."""
     given = [include] if isinstance(include, str) else list(include)
-    if given and not model.max_included_words:
-        raise PhicapError(
-            f"model={model.settings.name} cannot be told to include a phrase. phi_lstm can."
-        )
+    if not given:
+        return ()
+    if not (model and model.max_included_words):
+        name = f"model={model.settings.name}" if model else "A hub captioner"
+        raise PhicapError(f"{name} cannot be told to include a phrase. phi_lstm can.")
     if empty := [text for text in given if not has_words(text)]:
         raise PhicapError(f"The phrase to include, {empty[0]!r}, has no word.")
     kept = _outermost(given)

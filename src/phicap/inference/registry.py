@@ -20,7 +20,7 @@ def new_source(model: ModelSettings, setup: InputSetup) -> InputSource[Any]:
 
         return swell_for(model, setup)
     if "photos" in model.needs:
-        return PhotoSource(setup)
+        return PhotoSource(setup.data)
     return EncoderSource(setup, model.needs, model.grid)
 
 

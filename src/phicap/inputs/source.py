@@ -46,17 +46,13 @@ class InputSetup:
 class InputSource(ABC, Generic[Photo]):
     """Makes a model's batches. `Photo` is what it keeps of a new photo until a batch is full."""
 
-    def __init__(self, setup: InputSetup) -> None:
-        self.setup = setup
-
-    @cached_property
-    def encoder(self) -> Encoder:
-        return self.setup.encoder()
+    def __init__(self, data: DataSettings) -> None:
+        self.data = data
 
     @property
     def location(self) -> Path:
         """Returns the place of the extracted inputs, to show to the user."""
-        return Path(self.setup.data.root or "")
+        return Path(self.data.root or "")
 
     @abstractmethod
     def extract(self, captions: CaptionSet, splits: Sequence[str]) -> CaptionSet:
@@ -67,7 +63,7 @@ class InputSource(ABC, Generic[Photo]):
 
     def table(self, images: Sequence[CaptionedImage]) -> ImageTable:
         """Returns what the model reads of these images. `extract` must have run before."""
-        if not self.setup.data.shuffle_features:
+        if not self.data.shuffle_features:
             return self.columns(images)
         log.warning("Features are shuffled among images. This is a control, not a model to use.")
         return self.columns(images).shuffled(SHUFFLE_SEED)
@@ -84,7 +80,19 @@ class InputSource(ABC, Generic[Photo]):
     def batch(self, photos: Sequence[Photo]) -> ImageBatch: ...
 
 
-class EncoderSource(InputSource[Tensor]):
+class SourceWithEncoder(InputSource[Photo]):
+    """Makes batches with the help of a run's encoder, which is loaded on first use."""
+
+    def __init__(self, setup: InputSetup) -> None:
+        super().__init__(setup.data)
+        self.setup = setup
+
+    @cached_property
+    def encoder(self) -> Encoder:
+        return self.setup.encoder()
+
+
+class EncoderSource(SourceWithEncoder[Tensor]):
     """Features and patches from the encoder's cache, features from a file, or plain pixels."""
 
     def __init__(self, setup: InputSetup, needs: Set[Need], grid: int) -> None:

@@ -6,21 +6,21 @@ import math
 import re
 from collections.abc import Iterator, Sequence
 from importlib.metadata import version
-from typing import Any, Literal, NoReturn
+from itertools import islice
+from pathlib import Path
+from typing import Any, Literal, NamedTuple
 
 import torch
 from PIL import Image
 from pydantic import PositiveInt
 
 from phicap.chunking.tagger import bundled_tagger
-from phicap.errors import PhicapError
-from phicap.inputs.batch import ImageBatch, Need
+from phicap.inputs.batch import ImageBatch
 from phicap.inputs.hub_files import HubModel
 from phicap.inputs.weights import quietly
-from phicap.models.base import Beam, CaptionModel, InputShape
+from phicap.models.base import Beam, CaptionGenerator
 from phicap.models.hub_inputs import CONTINUING, HubInputs
-from phicap.models.settings import CaptionOptions, ModelSettings, SearchSettings
-from phicap.nn.frozen import store_only_trained
+from phicap.models.settings import CaptionOptions, SearchSettings
 from phicap.text.caption import Caption, Phrase
 from phicap.text.tokens import word_places
 from phicap.text.vocabulary import Vocabulary
@@ -37,18 +37,6 @@ Written = tuple[str, list[tuple[int, float]]]
 log = logging.getLogger(__name__)
 
 
-class HubSettings(ModelSettings):
-    source: str
-    revision: str | None
-
-    @property
-    def needs(self) -> set[Need]:
-        return {"photos"}
-
-    def resolved(self) -> NoReturn:
-        raise PhicapError("model=hub is not trained. Caption with it, as in --run hf:NAME.")
-
-
 class HubSearchSettings(SearchSettings):
     prompt: str | None
     max_new_tokens: Length | None
@@ -57,14 +45,26 @@ class HubSearchSettings(SearchSettings):
     precision: Literal["float32", "bfloat16", "float16"] | None
 
 
-class HubCaptioner(CaptionModel[Any]):
-    Settings, Search, has_own_tokenizer = HubSettings, HubSearchSettings, True
+class _Photo(NamedTuple):
+    image: Image.Image
+    digest: str
+    cache_file: Path
 
-    def __init__(self, settings: HubSettings, vocabulary: Vocabulary, shape: InputShape) -> None:
-        super().__init__(settings, vocabulary, shape)
-        self.files = HubModel.find(settings.source, "--run", settings.revision)
-        store_only_trained(self)  # Nothing is.
+
+class HubCaptioner(CaptionGenerator):
+    """Writes captions from whole photos. Its network is loaded only for one that is not cached."""
+
+    def __init__(self, files: HubModel, device: torch.device) -> None:
+        super().__init__()
+        self.files = files
+        self.vocabulary = Vocabulary([])  # Its own tokenizer knows its words.
+        self._device = device
+        self._identity = (files.checksum, files.settings_checksums, version("transformers"))
         self._loaded: dict[object, tuple[Any, HubInputs]] = {}
+
+    @property
+    def device(self) -> torch.device:
+        return self._device
 
     def loaded(self, search: HubSearchSettings) -> tuple[Any, HubInputs]:
         """Returns the network and what makes its inputs.
@@ -81,28 +81,35 @@ class HubCaptioner(CaptionModel[Any]):
             self._loaded = {key: (network.to(self.device).eval(), inputs)}
         return self._loaded[key]
 
-    def example(self, *_: object) -> NoReturn:
-        raise NotImplementedError
-
-    forward = example
-
     def generate(self, images: ImageBatch, options: CaptionOptions[Any]) -> Sequence[Beam]:
         """Each photo's captions are cached, so a job that is stopped goes on where it was."""
-        search, photos = options.search, [images.photos[at] for at in images.index.tolist()]
+        search = options.search
+        photos = [self._with_cache_file(images.photos[at], search) for at in images.index.tolist()]
+        new = [photo for photo in photos if not photo.cache_file.exists()]
+        if search.sampling:  # Each photo is drawn alone, so that it has a seed of its own.
+            for photo in new:
+                self._write_into_cache([photo], search)
+        elif new:
+            self._write_into_cache(new, search)
+        return [read_cached(photo.cache_file, self._beam) for photo in photos]
+
+    def _with_cache_file(self, image: Image.Image, search: HubSearchSettings) -> _Photo:
+        digest = hashlib.sha256(repr(image.size).encode() + image.tobytes()).hexdigest()
         asked = search.model_dump(exclude={"beams_per_batch", "check_threshold", "check_weight"})
-        digests = [hashlib.sha256(repr(x.size).encode() + x.tobytes()).hexdigest() for x in photos]
-        model = self.files.checksum, self.files.settings_checksums, version("transformers")
-        keys = [cache_key(VERSION, model, self.device.type, asked, x) for x in digests]
-        paths = [cache_folder("captions") / f"{key}.json" for key in keys]
-        new = [at for at, path in enumerate(paths) if not path.exists()]
-        # Samples are drawn photo by photo, so that each photo has a seed of its own.
-        for batch in filter(None, [[at] for at in new] if search.sampling else [new]):
-            with own_random_state([self.device] * (self.device.type == "cuda")), quietly():
-                torch.manual_seed(int(cache_key(search.seed, digests[batch[0]])[:15], 16))
-                written = list(self._write([photos[at] for at in batch], search))
-            for nth, at in enumerate(batch):
-                write_json(paths[at], written[nth * search.bs :][: search.bs], indent=None)
-        return [read_cached(path, lambda beam: [self._caption(*x) for x in beam]) for path in paths]
+        key = cache_key(VERSION, self._identity, self.device.type, asked, digest)
+        return _Photo(image, digest, cache_folder("captions") / f"{key}.json")
+
+    def _write_into_cache(self, photos: list[_Photo], search: HubSearchSettings) -> None:
+        gpus = [self.device] if self.device.type == "cuda" else []
+        with own_random_state(gpus), quietly():
+            torch.manual_seed(int(cache_key(search.seed, photos[0].digest)[:15], 16))
+            written = self._write([photo.image for photo in photos], search)
+            beams = [list(islice(written, search.bs)) for _ in photos]
+        for photo, beam in zip(photos, beams, strict=True):
+            write_json(photo.cache_file, beam, indent=None)
+
+    def _beam(self, cached: list[Written]) -> list[Caption]:
+        return [self._caption(text, tokens) for text, tokens in cached]
 
     def _write(self, photos: list[Image.Image], search: HubSearchSettings) -> Iterator[Written]:
         how: dict[str, float] = {"do_sample": False, "num_beams": search.bs}

@@ -15,7 +15,6 @@ MODELS: Registry[CaptionModel[Any]] = Registry(
     CaptionModel,
     {
         "flat": f"{__package__}.flat:FlatLSTM",
-        "hub": f"{__package__}.hub:HubCaptioner",
         "lm": f"{__package__}.lm.model:LanguageModel",
         "phi_lstm": f"{__package__}.phi_lstm.model:PhiLSTM",
         "swell_shrink": f"{__package__}.swell_shrink.shrink:SwellShrink",

@@ -265,6 +265,8 @@ def _captioned(system: System, known: References, places: list[int], extras: Ext
     photos = extras.photos([known.images[place] for place in places])
     label = f"captioning with {os.path.basename(system.source)}"
     sources = chain.from_iterable(in_batches(photos, 1, label, "images"))
-    texts = [caption.text for caption in Captioner.load(system.model).caption(sources)]
-    trained_on = frozenset(_learned(RunFolder(system.model), known, places, photos))
+    texts = [caption.text for caption in Captioner.load(str(system.source)).caption(sources)]
+    trained_on: frozenset[int] = frozenset()
+    if isinstance(model := system.model, Path):  # A hub captioner's training photos are unknown.
+        trained_on = frozenset(_learned(RunFolder(model), known, places, photos))
     return Matched(dict(zip(places, texts, strict=True)), [], [], trained_on)

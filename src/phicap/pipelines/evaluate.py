@@ -8,14 +8,17 @@ from pathlib import Path
 from typing import Any
 
 from phicap.data.captions import NOT_STANDARD, CaptionedImage, CaptionSet
+from phicap.data.digests import photo_keys
 from phicap.data.sources import load_captions
 from phicap.data.text_only import read_text_only
 from phicap.errors import PhicapError, some
+from phicap.inference.hub import LoadedHub, default_config
 from phicap.inference.options import require_count, with_alternatives
 from phicap.inference.trained import TrainedRun, overridden_config, stored_config
 from phicap.inputs.batch import ImageTable
+from phicap.inputs.hub_files import HubModel
 from phicap.inputs.source import InputSource
-from phicap.metrics import METRICS, SPICE_SCORES, few_images
+from phicap.metrics import METRICS, OVERLAP, SPICE_SCORES, few_images
 from phicap.metrics.extras import USUAL, Extras
 from phicap.metrics.faults import faults
 from phicap.metrics.novelty import novelty, word_use
@@ -29,6 +32,7 @@ from phicap.pipelines.saved_results import plain_records, results_records, save_
 from phicap.pipelines.text_only import keep_consensus
 from phicap.pipelines.training_photos import training_photos
 from phicap.rerankers.consensus import consensus_file
+from phicap.runs.finding import Found
 from phicap.runs.folder import PLACE_KEYS, PROBE, RunFolder
 from phicap.runs.probe import require_probed_features
 from phicap.runs.shipped import SHIPPED
@@ -45,20 +49,23 @@ DATA_KEYS = (
     *("image_column", "caption_column", "split_column", "table", "encoding", "score_tokenizer"),
 )
 OVERRIDABLE = tuple(f"data.{key}" for key in DATA_KEYS)
+NAME_THE_DATA = "Name the data set to score it on, as in data=custom data.root=FOLDER."
 
 log = logging.getLogger(__name__)
 
 
 def evaluate(
-    path: Path, split: str, overrides: Mapping[str, Any], extras: Extras = USUAL, count: int = 1
+    path: Found, split: str, overrides: Mapping[str, Any], extras: Extras = USUAL, count: int = 1
 ) -> tuple[dict[str, Any], int]:
     """Returns the scores, and how many photos were left out as unreadable."""
+    if isinstance(path, HubModel):
+        return _evaluate_hub(LoadedHub.load(path, overrides, OVERRIDABLE), split, extras, count)
     run = TrainedRun.load(path, overrides, OVERRIDABLE)
     data = run.data
     extras = replace(extras, device=str(run.model.device))
     is_foreign = run.folder.exported or path in SHIPPED.values()
     if is_foreign and not (data.root or data.captions or data.scenes):
-        raise PhicapError("Name the data set to score it on, as in data=custom data.root=FOLDER.")
+        raise PhicapError(NAME_THE_DATA)
     listed = load_captions(data)
     extras.require_usable(listed.require(split))  # So that a bad file shows before the captioning.
     _describe_split(run, listed, split)
@@ -79,11 +86,7 @@ def evaluate(
         if is_foreign and _other_inputs(run, fingerprints, "train"):
             figures["seen"] = None  # Its own training captions are not here.
         if not scorer:
-            save_results(run.folder, name, written, figures)
-            file = run.folder.captions(name)
-            log.info(
-                "The %s split has no references to score by. Its results file is %s.", split, file
-            )
+            _save_unscored(run.folder, name, split, written, figures)
         elif path not in SHIPPED.values():  # The package is no place for results.
             _save_if_possible(run.folder, name, written, figures)
         return figures
@@ -91,7 +94,53 @@ def evaluate(
     return ranks.on_first(finish), len(listed.splits[split]) - len(captions.splits[split])
 
 
-def _describe_split(run: TrainedRun, listed: CaptionSet, split: str) -> None:
+def _evaluate_hub(
+    hub: LoadedHub, split: str, extras: Extras, count: int
+) -> tuple[dict[str, Any], int]:
+    """Scores a captioner from the hub, which has no data, training photos or folder of its own."""
+    data = hub.data
+    extras = replace(extras, device=str(hub.model.device))
+    if not (data.root or data.captions or data.scenes):
+        raise PhicapError(NAME_THE_DATA)
+    listed = load_captions(data)
+    extras.require_usable(listed.require(split))  # So that a bad file shows before the captioning.
+    _describe_split(hub, listed, split)
+    require_count(count)
+    log.info("Its training images are not known, so nothing checks that these are new to it.")
+    captions, table = _split_images(hub.source(), listed, split)
+    found = _several_each(hub.generator(), hub.search, table, count, by_phrases=False)
+    images = captions.require(split)
+    firsts = [texts[0] for texts in found]
+    alternatives = [texts[1:] for texts in found]
+    written = Written(images, firsts, alternatives, is_trained_on=None)
+    photos = [key.hex() for key in photo_keys([image.path for image in images])]
+
+    def finish() -> dict[str, Any]:
+        name = _name_with_changes(split, flatten(default_config()), hub.config, hub.search)
+        name += f"-data={cache_key(listed.fingerprint(split), photos)[:8]}"
+        has_scores = images[0].captions or extras.needs_no_references or count > 1
+        scorer = extras.scorer(images, data.score_tokenizer) if has_scores else None
+        figures = measured(scorer, captions, split, written, extras)
+        figures |= {"seen": None, OVERLAP: None}
+        folder = RunFolder(hub.results_folder())
+        if scorer:
+            _save_if_possible(folder, name, written, figures)
+        else:
+            _save_unscored(folder, name, split, written, figures)
+        return figures
+
+    return ranks.on_first(finish), len(listed.splits[split]) - len(images)
+
+
+def _save_unscored(
+    folder: RunFolder, name: str, split: str, written: Written, figures: dict[str, Any]
+) -> None:
+    save_results(folder, name, written, figures)
+    file = folder.captions(name)
+    log.info("The %s split has no references to score by. Its results file is %s.", split, file)
+
+
+def _describe_split(run: TrainedRun | LoadedHub, listed: CaptionSet, split: str) -> None:
     """Tells the user what was read, and what limits the meaning of its scores."""
     if run.search.consensus and split == "train":
         log.warning("With search.consensus, each training image is ranked by its own references.")
@@ -128,10 +177,10 @@ def results_file(path: Path, split: str, overrides: Mapping[str, Any]) -> Path:
 
 
 def _split_images(
-    source: InputSource[Any], given: Fingerprints, split: str
+    source: InputSource[Any], listed: CaptionSet, split: str
 ) -> tuple[CaptionSet, ImageTable]:
     """Returns the captions without the unreadable photos, and the split's inputs."""
-    captions = source.extract(given.captions, [split])
+    captions = source.extract(listed, [split])
     return captions, source.table(captions.require(split))
 
 
@@ -149,12 +198,12 @@ def caption_split(
         text = as_trained.text
         groups = read_text_only(text, as_trained, given.captions) if text else []
         source = run.models_source(given.file, as_trained)
-        keep_consensus(path, *_split_images(source, given, "train"), groups)
+        keep_consensus(path, *_split_images(source, given.captions, "train"), groups)
     known = ranks.on_first(lambda: training_photos(run.folder, run.data))
     if known is None:
         log.info("Its training images are not known, so nothing checks that these are new to it.")
     generator = run.generator()
-    captions, images = _split_images(run.source(given.file), given, split)
+    captions, images = _split_images(run.source(given.file), given.captions, split)
     found = _several_each(generator, run.search, images, count, run.model.writes_phrases)
     kept = captions.require(split)
     is_trained_on = _trained_on(run, given, kept, known) if known else None
@@ -259,7 +308,14 @@ def _several_each(
 def _results_name(folder: RunFolder, config: Mapping[str, Any], split: str) -> str:
     """Returns a name with the overrides that change the captions, so no file is overwritten."""
     stored = flatten(stored_config(folder))
-    used = flatten({"search": parse_model(config)[1].model_dump()})
+    return _name_with_changes(split, stored, config, parse_model(config)[1])
+
+
+def _name_with_changes(
+    split: str, stored: Mapping[str, Any], config: Mapping[str, Any], search: SearchSettings
+) -> str:
+    """Adds to the split's name each key in which `config` differs from the flattened `stored`."""
+    used = flatten({"search": search.model_dump()})
     used |= {f"data.{x}": config["data"][x] for x in ("shuffle_features", "score_tokenizer")}
     used |= {f"encoder.{x}": config["encoder"][x] for x in ("reduce_jpegs", "precision")}
     changed = sorted(x for x, y in used.items() if y != stored.get(x, y) and x not in PLACE_KEYS)

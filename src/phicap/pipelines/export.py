@@ -41,8 +41,6 @@ def export(path: Path, into: Path) -> None:
     if not is_archive:
         require_folder_name(into, "FILE.zip, or a folder")
     run = TrainedRun.load(path, {"device": "cpu"})
-    if not run.model.state_dict():
-        raise PhicapError(f"{run.folder.name} is no run of phicap's. Share its own name or folder.")
     if (run.stored.path / files.PROBE).exists() and run.stored.encoder().checksum != FOREIGN:
         run.encoder()  # The check of given features needs the photos, so it cannot go along.
     if not is_archive:

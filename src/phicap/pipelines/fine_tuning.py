@@ -49,8 +49,6 @@ def earlier_run(init_from: str | Path) -> RunFolder:
     folder.require_finished()
     folder = folder.kept
     stored_config(folder)  # Names the file, if it is damaged.
-    if not folder.members()[0].weights():
-        raise PhicapError(f"init_from={init_from} is no run of phicap's, and cannot be trained.")
     if folder.members() != [folder] and folder.path != EVERYDAY:  # It gives its first member.
         raise PhicapError(f"init_from={init_from} is an ensemble. Fine-tune its runs one by one.")
     return folder

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from phicap.errors import PhicapError, some
-from phicap.runs.finding import names_a_model, run_path
+from phicap.runs.finding import Found, find_model, names_a_model
 from phicap.runs.folder import PLACE_KEYS, WEIGHTS, RunFolder, runs_in
 from phicap.utils.settings import flatten
 from phicap.utils.sharing import short_paths
@@ -28,8 +28,8 @@ class System:
     """These are a run's settings without its seed. Other systems have None."""
 
     @property
-    def model(self) -> Path:
-        return run_path(str(self.source))
+    def model(self) -> Found:
+        return find_model(str(self.source))
 
 
 def find_systems(

@@ -11,6 +11,7 @@ from phicap.models.settings import SearchSettings
 from phicap.rerankers.base import Reranked, Reranker
 from phicap.rerankers.consensus import Consensus
 from phicap.runs.folder import RunFolder
+from phicap.text.vocabulary import Vocabulary
 from phicap.utils.registry import Registry
 
 if TYPE_CHECKING:
@@ -46,11 +47,7 @@ def with_rerankers(
 ) -> CaptionGenerator:
     """Applies the check, consensus, the noun bank and then the plug-ins, as far as they are on."""
     # The imports wait, since they are slow and most runs need none of them.
-    rerankers: list[Reranker] = []
-    if checker:
-        from phicap.rerankers.checked import Checked
-
-        rerankers.append(Checked(checker, model.vocabulary))
+    rerankers = _check(model.vocabulary, checker)
     if search.open_vocabulary:
         require_siglip(run.encoder())
     if search.needs_consensus:
@@ -65,5 +62,24 @@ def with_rerankers(
         rerankers.append(
             OpenVocabulary(consensus, model.vocabulary, encoder(), calibration, is_fine_tuned)
         )
-    rerankers += [RERANKERS.find(name)() for name in search.rerankers]
+    rerankers += _plugins(search)
     return Reranked(model, rerankers) if rerankers else model
+
+
+def rerankers_without_a_run(
+    search: SearchSettings, vocabulary: Vocabulary, checker: "Checker | None"
+) -> list[Reranker]:
+    """Returns the check and the plug-ins, which need nothing that training has stored."""
+    return [*_check(vocabulary, checker), *_plugins(search)]
+
+
+def _check(vocabulary: Vocabulary, checker: "Checker | None") -> list[Reranker]:
+    if not checker:
+        return []
+    from phicap.rerankers.checked import Checked
+
+    return [Checked(checker, vocabulary)]
+
+
+def _plugins(search: SearchSettings) -> list[Reranker]:
+    return [RERANKERS.find(name)() for name in search.rerankers]

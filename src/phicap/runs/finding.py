@@ -1,28 +1,37 @@
-"""From what `--run` names to a run folder. Where that is no run yet, the cache gets one for it."""
+"""Finds what `--run` names: a run's folder, or the files of a captioner from the hub."""
 
 import logging
 import os
 from collections.abc import Sequence
 from pathlib import Path
 
-from phicap import __version__
 from phicap.errors import PhicapError
 from phicap.inputs.hub_files import CONFIGS, HubModel, snapshot_with
-from phicap.inputs.identity import FOREIGN, EncoderIdentity, Preprocessing
 from phicap.runs.archive import MODEL_FILES, copy_files, model_files, unpack
-from phicap.runs.folder import FORMAT_VERSION, RECORD, VOCABULARY, RunFolder, runs_in
+from phicap.runs.folder import RECORD, RunFolder, runs_in
 from phicap.runs.shipped import SHIPPED
 from phicap.runs.upgrade import REMOVED_MODELS
-from phicap.utils.files import cache_folder, cache_key, making_folder, write_json
-from phicap.utils.settings import flatten, read_config, with_values
+from phicap.utils.files import cache_folder, cache_key, making_folder
 
 HUB = "hf:"
+Found = Path | HubModel
 
 log = logging.getLogger(__name__)
 
 
 def run_path(run: str | os.PathLike[str]) -> Path:
-    """Returns the folder of a named run. A user's own folder wins over a shipped model's name."""
+    """Returns the folder of a named run, for work that a captioner from the hub cannot do."""
+    found = find_model(run)
+    if isinstance(found, HubModel):
+        raise PhicapError(
+            f"{hub_name(found)} is no run of phicap's. It only writes captions, and cannot be "
+            "trained or exported. To share it, give its own name or folder."
+        )
+    return found
+
+
+def find_model(run: str | os.PathLike[str]) -> Found:
+    """Returns what a name stands for. A user's own folder wins over a shipped model's name."""
     path = Path(run).expanduser()
     if RunFolder(path).started:
         if run in SHIPPED:
@@ -37,23 +46,31 @@ def run_path(run: str | os.PathLike[str]) -> Path:
         )
     if (name := os.fspath(run)).startswith(HUB):
         name = name.removeprefix(HUB)
-        return run_path(name) if Path(name).expanduser().exists() else _from_hub(name)
+        return find_model(name) if Path(name).expanduser().exists() else _from_hub(name)
     if path.is_file() and path.suffix.lower() == ".zip":
         return unpack(path)
     if (path / CONFIGS[0]).is_file():
-        return _as_run(HubModel.find(str(path), "--run"))
+        return HubModel.find(str(path), "--run")
     return path
 
 
-def runs_named(names: Sequence[str]) -> tuple[dict[str, Path], bool]:
-    """Returns the runs by name, with each sweep's, and whether just one run was named."""
-    runs, has_sweep = dict[str, Path](), False
+def runs_named(names: Sequence[str]) -> tuple[dict[str, Found], bool]:
+    """Returns the models by name, with each sweep's runs, and whether just one was named."""
+    runs: dict[str, Found] = {}
+    has_sweep = False
     for name in names:
-        path = run_path(name)
-        is_sweep = not RunFolder(path).started and any(path.glob(f"**/{RECORD}"))
-        runs |= {str(run): run for run in runs_in(path)} if is_sweep else {name: path}
-        has_sweep |= is_sweep
+        found = find_model(name)
+        if isinstance(found, Path) and _is_sweep(found):
+            runs |= {str(run): run for run in runs_in(found)}
+            has_sweep = True
+        else:
+            runs[name] = found
     return runs, len(runs) == 1 and not has_sweep
+
+
+def hub_name(files: HubModel) -> str:
+    """Returns how messages and reports name a captioner from the hub, with no folder above it."""
+    return HUB + (files.name if files.revision else Path(files.source).name)
 
 
 def names_a_model(name: str | os.PathLike[str]) -> bool:
@@ -65,11 +82,15 @@ def names_a_model(name: str | os.PathLike[str]) -> bool:
     return is_named or path.suffix.lower() == ".zip" or (path / CONFIGS[0]).is_file()
 
 
-def _from_hub(named: str) -> Path:
+def _is_sweep(path: Path) -> bool:
+    return not RunFolder(path).started and any(path.glob(f"**/{RECORD}"))
+
+
+def _from_hub(named: str) -> Found:
     """Fetches a repository, which holds an exported run or else a model of transformers."""
     name, _, revision = named.partition("@")
     if not (snapshot := snapshot_with(name, revision or None, RECORD, MODEL_FILES)):
-        return _as_run(HubModel.find(name, "--run", revision or None))
+        return _hub_captioner(HubModel.find(name, "--run", revision or None))
     folder = cache_folder("runs") / cache_key(name, snapshot.name)
     if not folder.exists():
         with making_folder(folder) as scratch:  # Results are written beside the model.
@@ -78,26 +99,9 @@ def _from_hub(named: str) -> Path:
     return folder
 
 
-def _as_run(files: HubModel) -> Path:
-    """Returns a folder for a hub model's results. It has no weights, and its config names it."""
-    own = read_config("model/hub") | {"data": {"name": "custom", "root": None}}
-    config = {
-        key: x for key, x in read_config("config").items() if key not in ("defaults", "hydra")
-    }
-    keys = {"model.source": files.source, "model.revision": files.revision}
-    keys |= {"encoder.name": "external", "chunker.name": "builtin"}
-    config = with_values(config, flatten(own) | keys)
-    name = HUB + (files.name if files.revision else Path(files.source).name)
+def _hub_captioner(files: HubModel) -> HubModel:
     if not (files.folder / CONFIGS[0]).is_file():
-        raise PhicapError(f"{name} holds neither an exported run nor a model of transformers.")
-    if not (folder := cache_folder("runs") / cache_key(config, files.checksum)).exists():
-        unused = Preprocessing(size=1, mean=(0, 0, 0), std=(1, 1, 1))
-        encoder = EncoderIdentity(name="external", checksum=FOREIGN, width=1, preprocessing=unused)
-        record = {"format_version": FORMAT_VERSION, "phicap": __version__, "finished": True}
-        record |= {"name": name, "exported": True, "encoder": encoder.model_dump(), "channels": 0}
-        with making_folder(folder) as scratch:
-            write_json(scratch / RECORD, record)
-            write_json(scratch / VOCABULARY, [])
-            RunFolder(scratch).write_config(config)
-            RunFolder(scratch).write_weights({})
-    return folder
+        raise PhicapError(
+            f"{hub_name(files)} holds neither an exported run nor a model of transformers."
+        )
+    return files

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from phicap.chunking.chunkers.base import ChunkerSettings
 from phicap.data.captions import CaptionSet
-from phicap.inputs.source import InputSource, Photo
+from phicap.inputs.source import Photo, SourceWithEncoder
 from phicap.runs.folder import RunFolder
 from phicap.text.vocabulary import TextSettings
 
@@ -21,7 +21,7 @@ class TrainingSetup(NamedTuple):
     init_from: RunFolder | None = None
 
 
-class TrainedSource(InputSource[Photo]):
+class TrainedSource(SourceWithEncoder[Photo]):
     """Training calls `prepare` and then `train_into`. Captioning calls only `open`."""
 
     @abstractmethod

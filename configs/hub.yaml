@@ -1,10 +1,5 @@
-# @package _global_
-# A pretrained captioner, as in `--run hf:HuggingFaceTB/SmolVLM-256M-Instruct`. It is not trained.
-model:
-  name: hub
-  source: ""      # `--run` sets these two
-  revision: null
-
+# A pretrained captioner, as in `--run hf:HuggingFaceTB/SmolVLM-256M-Instruct`, has these keys
+# beside those under `search` in config.yaml. It only writes captions, and cannot be trained.
 search:
   prompt: null         # null asks for a short caption, in the way that the model expects
   max_new_tokens: null # null lets it end by itself, within 1,024
