@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import Any
 
+import torch
 from torch import Tensor
 
 from phicap.errors import PhicapError
@@ -34,6 +35,10 @@ class Reranked(CaptionGenerator):
         self.model = model
         self.vocabulary = model.vocabulary
         self.rerankers = rerankers
+
+    @property
+    def device(self) -> torch.device:
+        return self.model.device
 
     def generate(self, images: ImageBatch, options: CaptionOptions[Any]) -> Sequence[Beam]:
         for reranker in self.rerankers:
