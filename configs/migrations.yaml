@@ -68,8 +68,6 @@ added_keys_by_model:
       attention_grid: 8
       attention_heads: 4
     search: &guards {no_repeat_ngram_size: 0, no_repeat_content_words: false}
-  hub:
-    search: {precision: null, max_pixels: 1048576}
   lm:
     model: {whole_softmax: 1.0, attention: false}
     search: {no_repeat_content_words: false}
@@ -85,7 +83,7 @@ added_keys_by_model:
       label_smoothing: 0.0
       short_lists: 0.0
       swell:
-        name: dense_captioner
+        name: dense_captioner  # or the detector, as the upgrade finds from the encoder
         queries: 2000
         folds: 1
         regression: {phrases: 10000, landmarks: 8192, ridge: 0.5, box_photos: 5000}

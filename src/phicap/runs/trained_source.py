@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from phicap.chunking.chunkers.base import ChunkerSettings
 from phicap.data.captions import CaptionedImage, CaptionSet
 from phicap.inputs.batch import Column, Regions
-from phicap.inputs.source import InputSource, Photo
+from phicap.inputs.source import Photo, SourceWithEncoder
 from phicap.runs.folder import RunFolder
 from phicap.text.vocabulary import TextSettings
 
@@ -32,7 +32,7 @@ class TextRegions(NamedTuple):
     """This gives each caption's place in `regions`."""
 
 
-class TrainedSource(InputSource[Photo]):
+class TrainedSource(SourceWithEncoder[Photo]):
     """Training calls `prepare` and then `train_into`. Captioning calls only `open`."""
 
     @abstractmethod

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from itertools import chain, islice
 
 from phicap.chunking.cache import cached_pairs
-from phicap.chunking.chunkers.base import ChunkerSettings, load_chunker, require_language
+from phicap.chunking.chunkers.base import ChunkerSettings, load_chunker, require_training_language
 from phicap.chunking.pair import Pair, few_phrases
 from phicap.data.regions import WHOLE_IMAGE, Region
 from phicap.inputs.source import InputSetup
@@ -20,8 +20,7 @@ def chunked_groups(
     """Returns each image's captions, cut into phrases."""
     texts = list(chain.from_iterable(groups))
     chunker = load_chunker(settings, setup.encoder().device)
-    if setup.data.version > 1:
-        require_language(chunker, texts)
+    require_training_language(chunker, texts, setup.data)
     chunked = cached_pairs(chunker, texts)
     if warning := few_phrases(chunked):
         log.warning("%s.", warning)
