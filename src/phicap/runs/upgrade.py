@@ -87,9 +87,9 @@ def with_added_keys(config: Mapping[str, Any]) -> dict[str, Any]:
     of_model = MIGRATIONS["added_keys_by_model"].get(str(config["model"].get("name")), {})
     filled = copy.deepcopy(dict(config))
     _fill(filled, MIGRATIONS["added_keys"])
-    swell = filled["model"].get("swell", {})
-    if of_model.get("model", {}).get("swell") and filled["encoder"].get("name") == "owlvit_base":
-        filled["model"]["swell"] = {"name": "detector", **swell}  # The encoder chose the swell.
+    model = filled["model"]
+    if model.get("name") == "swell_shrink" and filled["encoder"].get("name") == "owlvit_base":
+        _fill(model, {"swell": {"name": "detector"}})  # In version 1, the encoder chose the swell.
     _fill(filled, of_model)
     return filled
 
