@@ -78,7 +78,6 @@ added_keys_by_model:
     model:
       region_encoder: bilstm
       attention: false
-      attention_heads: 4
       tie_embeddings: false
       label_smoothing: 0.0
       short_lists: 0.0

@@ -10,7 +10,6 @@ model:
   # The shortcut lets every phrase count from the start of a recurrent summarizer's training.
   shortcut: true          # add the mean of the phrases' vectors to the summary; paper: false
   attention: true         # the generator attends to the phrases and copies words; paper: false
-  attention_heads: 4
   tie_embeddings: true    # the output layer shares the words' vectors; paper: false
   label_smoothing: 0.1    # paper: 0
   arrangement: transformation_first  # Table 4: summary_first reads regions' vectors, not phrases

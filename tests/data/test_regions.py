@@ -1,20 +1,22 @@
 import json
 import math
+import re
 from pathlib import Path
 
 import numpy as np
 import pytest
 from PIL import ExifTags, Image
 
+from phicap.data.annotations import load_annotations
 from phicap.data.images import open_image
 from phicap.data.readers.densecap import DenseCapFile
-from phicap.data.readers.entities import read_entities
+from phicap.data.readers.entities import read_entities, with_relations
 from phicap.data.readers.visual_genome import read_visual_genome
 from phicap.data.regions import RegionMaker
 from phicap.data.scene_regions import scene_objects
 from phicap.data.scenes import COLOURS, SIDE
 from phicap.errors import PhicapError
-from tests.helpers import SHARED, few_scenes, needs_shared, write_densecap
+from tests.helpers import SHARED, few_scenes, flickr8k, make_config, needs_shared, write_densecap
 
 SAMPLES = SHARED / "samples"
 
@@ -52,7 +54,7 @@ def test_both_versions_of_visual_genome_read_alike():
 
 @needs_shared
 def test_an_entity_gets_the_box_around_its_chain():
-    images = read_entities(SAMPLES / "flickr30k_entities", Path("p"), RegionMaker())
+    images = read_entities(SAMPLES / "flickr30k_entities", Path("p"), RegionMaker(), True)
     assert len(images) == 20 and all(image.regions for image in images)
     assert not any(set("[]/") & set(x.text) for image in images for x in image.regions)
     assert (images[0].path, images[0].benchmark_ids) == (
@@ -68,11 +70,44 @@ def test_an_entity_gets_the_box_around_its_chain():
     things = "".join(f"<object>{x}</object>" for x in (*things, "<name>2</name><scene>1</scene>"))
     size = "<size><width>100</width><height>20</height></size>"
     Path("Annotations/1.xml").write_text(f"<annotation>{size}{things}</annotation>")
-    ((region,),) = (image.regions for image in read_entities(Path(), Path(), RegionMaker()))
+    ((region,),) = (image.regions for image in read_entities(Path(), Path(), RegionMaker(), False))
     assert region[:2] == ("Two men", (0.1, 0, 0.5, 0.5))
     Path("Annotations/1.xml").write_text("<annotation>")
     with pytest.raises(PhicapError, match=r"1\.xml is no Flickr30k Entities annotation"):
-        read_entities(Path(), Path(), RegionMaker())
+        read_entities(Path(), Path(), RegionMaker(), True)
+
+
+@pytest.mark.parametrize(
+    ("sentence", "expected"),
+    [
+        (
+            "[1 A boy] in [2 a helmet] is riding [3 a bike] .",
+            ["1 A boy in a helmet", "1 A boy riding a bike", "2 a helmet", "3 a bike"],
+        ),
+        ("[1 A dog] runs while [2 a man] sits .", ["1 A dog runs", "2 a man sits"]),
+        ("[1 A dog] and [2 a cat]", ["1 A dog", "2 a cat"]),
+        ("[0 There] is [1 a man] looking down .", ["0 There", "1 a man looking"]),
+        (
+            "[1 A very small boy] crawls through [2 a large white tube] .",
+            ["1 A very small boy crawls", "2 a large white tube"],
+        ),
+        ("No phrase at all .", []),
+    ],
+)
+def test_an_entity_takes_in_its_verb_or_relation(sentence, expected):
+    marked = re.sub(r"\[(\d) ", r"[/EN#\1/other ", sentence)
+    assert [" ".join(mention) for mention in with_relations(marked)] == expected
+
+
+@needs_shared
+def test_entities_finds_flickr8ks_photos_under_their_longer_names():
+    data = make_config("data=flickr8k", f"data.regions={SHARED / 'entities'}").data
+    captions = flickr8k()
+    annotated = load_annotations(data, captions).images
+    assert len(annotated) > 7_950
+    assert {image.path for image in annotated} <= {image.path for image in captions.images}
+    assert annotated[0].path.name == "1000268201_693b08cb0e.jpg"
+    assert "A child in a pink dress" in [region.text for region in annotated[0].regions]
 
 
 @needs_shared

@@ -1,4 +1,6 @@
 import math
+from dataclasses import replace
+from itertools import pairwise
 
 import pytest
 import torch
@@ -11,9 +13,11 @@ from phicap.text.vocabulary import END
 from tests.helpers import random_images, random_regions, tiny_model
 
 PAPER = ["model=swell_shrink", "model.image_every_step=false", "model.standardise=false"]
-PAPER += ["model.shortcut=false"]
+PAPER += ["model.shortcut=false", "model.attention=false", "model.tie_embeddings=false"]
+PAPER += ["model.region_encoder=bilstm", "model.summarizer=bilstm"]
 VARIANTS = [f"model.summarizer={name}" for name in SUMMARIZERS]
 VARIANTS += ["model.arrangement=summary_first", "model.order=random", "model.order=adjacent_first"]
+VARIANTS += ["model.attention=false", "model.region_encoder=bilstm"]
 
 
 def both_ways(layer, vectors):
@@ -108,3 +112,61 @@ def test_the_prior_weight_is_a_search_of_the_model_with_a_larger_output_bias():
     tilted = model.caption(images, plain.model_copy(update={"prior_weight": 1}))
     model.generator.output.bias.data *= 2
     assert before != tilted == model.caption(images, plain)
+
+
+def test_attending_and_copying_are_the_modules_formulas_written_out():
+    model, _ = tiny_model("model=swell_shrink", "model.image_every_step=false", words="a b c d")
+    model.double()
+    generator, memory, ids = model.generator, model.memory, model.vocabulary.encode
+    regions = [Region("a b", (0, 0, 1, 1), 0.5), Region("b c b", (0, 0, 1, 1), 0.2)]
+    words = ids(["b", "d", "a"])
+    table = generator.embeddings
+
+    def standard(vectors):
+        return torch.nn.functional.layer_norm(vectors, vectors.shape[-1:])
+
+    means = torch.stack([table[list(ids(region.text.split()))].mean(0) for region in regions])
+    vectors = memory.weighed(standard(means), [regions])
+    summary = generator.image(standard(vectors.mean(0)))
+    states = generator.lstm(torch.stack([summary, generator.start, *table[list(words)]]))[0][1:]
+    keys, values = (
+        standard(half).view(2, 2, 3) for half in memory.keys_values(vectors).chunk(2, 1)
+    )
+    queries, gates = generator.attention.query_and_gate(states).chunk(2, 1)
+    weights = (torch.einsum("shj,rhj->shr", queries.view(4, 2, 3), keys) / 3**0.5).softmax(2)
+    states = states + gates.sigmoid() * torch.einsum("shr,rhj->shj", weights, values).flatten(1)
+
+    multiples = torch.ones(4, len(table), dtype=torch.double)
+    as_word, as_word_before = generator.slot_words(table).chunk(2, 1)
+    for vector, region in zip(vectors, regions, strict=True):
+        for before, word in pairwise((END, *ids(region.text.split()))):
+            key = as_word[word] + as_word_before[before] + generator.slot_region(vector)
+            multiples[:, word] += (generator.slot_query(states) @ key / 8).clamp(max=20).exp()
+    odds = generator.output(states).exp() * multiples
+    chances = (odds / odds.sum(1, keepdim=True))[range(4), [*words, END]]
+
+    # Beside an image with more regions, so that these are padded.
+    batch = ImageBatch(torch.tensor([1]), regions=[random_regions(model, 5), regions])
+    assert model(batch, [words]).mean.item() == pytest.approx(-chances.log2().mean().item())
+
+
+@pytest.mark.parametrize("order", ["salient_first", "inverse_salient_first", "random"])
+def test_a_words_source_is_the_phrase_that_pulled_hardest_for_it(order):
+    model, search = tiny_model("model=swell_shrink", f"model.order={order}", words="dog")
+    confidences = (0.2, 0.9, 0.01)
+    regions = [Region("dog", (0, 0, 1, 1), confidence) for confidence in confidences]
+    with torch.no_grad():  # Now a slot pulls the harder, the more confident its region is.
+        for weights in [*model.memory.parameters(), *model.generator.parameters()]:
+            weights.zero_()
+        model.memory.standing.weight[0, 0] = 1
+        model.generator.slot_region.weight[0, 0] = 1
+        model.generator.slot_query.bias[0] = 1
+    (caption,) = model.caption(ImageBatch.of_regions([regions]), search)
+    assert {(word.text, word.phrase) for word in caption.words} == {("dog", 1)}
+
+
+def test_the_shrink_never_sees_the_photo():
+    model, search = tiny_model("model=swell_shrink")
+    images = random_images(model, 4)
+    with_photo = replace(images, features=torch.randn(4, 5), patches=torch.randn(4, 9, 4))
+    assert model.caption(with_photo, search) == model.caption(images, search)

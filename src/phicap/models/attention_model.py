@@ -4,12 +4,13 @@ from typing import Annotated, Self
 
 from pydantic import Field, PositiveInt, model_validator
 
+from phicap.errors import PhicapError
 from phicap.inputs.batch import ImageBatch, ImageTable, Need
 from phicap.inputs.statistics import channel_statistics
 from phicap.models.base import InputShape
 from phicap.models.settings import ModelSettings
 from phicap.models.word_model import DecoderModel
-from phicap.nn.attention import PatchInput, require_whole_heads
+from phicap.nn.attention import PatchInput
 from phicap.nn.lstm_decoder import LSTMSettings
 from phicap.nn.step_decoder import EncodedImages
 from phicap.nn.trainable import Example
@@ -32,8 +33,11 @@ class PatchSettings(ModelSettings):
 
     @model_validator(mode="after")
     def _heads_divide_the_width(self) -> Self:
-        if "patches" in self.needs:
-            require_whole_heads(self.width, self.attention_heads)
+        if "patches" in self.needs and self.width % self.attention_heads:
+            raise PhicapError(
+                f"model.attention_heads={self.attention_heads} must divide "
+                f"model.width={self.width}."
+            )
         return self
 
 

@@ -14,15 +14,9 @@ from torch import Tensor, nn
 from torch.nn import functional
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
-from phicap.errors import PhicapError
 from phicap.nn.fast_cpu import round_up
 from phicap.nn.feature_input import FeatureInput
 from phicap.utils.devices import on_device
-
-
-def require_whole_heads(width: int, heads: int) -> None:
-    if width % heads:
-        raise PhicapError(f"model.attention_heads={heads} must divide model.width={width}.")
 
 
 def attention_kernel(tensor: Tensor) -> AbstractContextManager[object]:

@@ -9,7 +9,7 @@ K width, J the width of a slot's key, V vocabulary.
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import pairwise
 
 import torch
@@ -19,12 +19,14 @@ from torch.nn.utils.rnn import pad_sequence
 
 from phicap.data.regions import Region
 from phicap.inputs.batch import nothing
+from phicap.models.swell_shrink.summarizers import standardised
 from phicap.nn.attention import StepsByImage
 from phicap.nn.lstm_decoder import LSTMDecoder, LSTMSettings
 from phicap.nn.step_decoder import EncodedImages, Sequences
 from phicap.text.vocabulary import END
 from phicap.utils.devices import on_device
 
+MOST_HEADS = 4  # A width that this does not divide gets fewer.
 KEY_WIDTH = 64
 LEAST_CONFIDENCE = 1e-3
 MOST_PULL = 20  # The logarithm of a slot's pull is capped, so that its exponential stays finite.
@@ -43,17 +45,15 @@ class EncodedPhrases(EncodedImages):
     """This gives, for each slot, the first slot that has the same word."""
 
 
-class PhraseMemory(nn.Module):
+class RegionMemory(nn.Module):
     """Makes what the generator attends to, once for all of an image's captions."""
 
-    def __init__(self, width: int, heads: int) -> None:
+    def __init__(self, width: int) -> None:
         super().__init__()
-        self.heads = heads
+        self.heads = math.gcd(width, MOST_HEADS)
         self.standing = nn.Linear(3, width)
         self.mix = nn.Sequential(nn.Linear(width, width), nn.ReLU(), nn.Linear(width, width))
         self.keys_values = nn.Linear(width, 2 * width)
-        self.slot_region = nn.Linear(width, KEY_WIDTH)
-        self.slot_words = nn.Linear(width, 2 * KEY_WIDTH, bias=False)
 
     def weighed(self, phrases_NK: Tensor, images: Sequence[Sequence[Region]]) -> Tensor:
         """Returns each region's vector, which also says how far its phrase can be trusted."""
@@ -68,51 +68,49 @@ class PhraseMemory(nn.Module):
         return vectors_NK
 
     def forward(
-        self,
-        summaries: EncodedImages,
-        vectors_NK: Tensor,
-        phrases: Sequence[Sequences],
-        embeddings_VK: Tensor,
-    ) -> EncodedPhrases:
-        """`phrases` has the word ids of each distinct image's regions."""
-        device = vectors_NK.device
-        counts = list(map(len, phrases))
-        both_NK = functional.layer_norm(
-            self.keys_values(vectors_NK).unflatten(1, (2, -1)), vectors_NK.shape[1:]
-        )
-        rows_UR = _padded(torch.arange(1, 1 + sum(counts)).split(counts))
-        table = functional.pad(both_NK.flatten(1), (0, 0, 1, 0))  # Row 0 stands for padding.
-        both = functional.embedding(on_device(rows_UR, device), table)
-        keys_values = both.unflatten(2, (2, self.heads, -1)).permute(0, 2, 3, 1, 4).contiguous()
-
-        slots_UW4 = _padded([_slots(image) for image in phrases])
-        slot_rows_UW = on_device(rows_UR.gather(1, slots_UW4[..., 2]), device)
-        words_UW, before_UW, regions_UW, firsts_UW = on_device(slots_UW4, device).unbind(2)
-        as_word_VJ, as_word_before_VJ = self.slot_words(embeddings_VK).chunk(2, dim=1)
-        of_regions_NJ = functional.pad(self.slot_region(vectors_NK), (0, 0, 1, 0))
-        slot_keys_UWJ = (
-            functional.embedding(words_UW, as_word_VJ)
-            + functional.embedding(before_UW, as_word_before_VJ)
-            + functional.embedding(slot_rows_UW, of_regions_NJ)
-        )
-        return EncodedPhrases(
-            features=summaries.features,
-            index=summaries.index,
-            keys_values=keys_values,
-            is_real=on_device(rows_UR > 0, device),
-            slot_keys_UWJ=slot_keys_UWJ,
-            slot_words_UW=words_UW,
-            slot_regions_UW=regions_UW,
-            first_slots_UW=firsts_UW,
-        )
+        self, summaries: EncodedImages, vectors_NK: Tensor, counts: Sequence[int]
+    ) -> EncodedImages:
+        """Adds the regions' keys and values. `counts` says how many regions each image has."""
+        both_N2K = standardised(self.keys_values(vectors_NK).unflatten(1, (2, -1)))
+        rows_UR = on_device(_rows_by_image(counts), vectors_NK.device)
+        both = _padded_rows(both_N2K.flatten(1), rows_UR).unflatten(2, (2, self.heads, -1))
+        keys_values = both.permute(0, 2, 3, 1, 4).contiguous()
+        return replace(summaries, keys_values=keys_values, is_real=rows_UR > 0)
 
 
 class CopyingDecoder(LSTMDecoder):
     """Its hidden state has three parts: the LSTM's, each slot's bonus, and each slot's word."""
 
     def __init__(self, settings: LSTMSettings, vocabulary_size: int, tied: bool) -> None:
-        super().__init__(settings, vocabulary_size, settings.width, attention=True, tied=tied)
-        self.slot_query = nn.Linear(settings.width, KEY_WIDTH)
+        width = settings.width
+        super().__init__(settings, vocabulary_size, width, attention=True, tied=tied)
+        self.slot_region = nn.Linear(width, KEY_WIDTH)
+        self.slot_words = nn.Linear(width, 2 * KEY_WIDTH, bias=False)
+        self.slot_query = nn.Linear(width, KEY_WIDTH)
+
+    def with_slots(
+        self, encoded: EncodedImages, vectors_NK: Tensor, phrases: Sequence[Sequences]
+    ) -> EncodedPhrases:
+        """Keys each slot by its word, the word before and its region's vector.
+
+        `phrases` has the word ids of each distinct image's regions.
+        """
+        slots_UW4 = _padded([_slots(image) for image in phrases])
+        rows_UW = _rows_by_image(list(map(len, phrases))).gather(1, slots_UW4[..., 2])
+        words_UW, before_UW, regions_UW, firsts_UW = self.moved(slots_UW4).unbind(2)
+        as_word_VJ, as_word_before_VJ = self.slot_words(self.embeddings).chunk(2, dim=1)
+        keys_UWJ = (
+            functional.embedding(words_UW, as_word_VJ)
+            + functional.embedding(before_UW, as_word_before_VJ)
+            + _padded_rows(self.slot_region(vectors_NK), self.moved(rows_UW))
+        )
+        return EncodedPhrases(
+            **vars(encoded),
+            slot_keys_UWJ=keys_UWJ,
+            slot_words_UW=words_UW,
+            slot_regions_UW=regions_UW,
+            first_slots_UW=firsts_UW,
+        )
 
     def attended(self, h: Tensor, encoded: EncodedImages, images: Tensor) -> Tensor:
         assert isinstance(encoded, EncodedPhrases)
@@ -165,6 +163,16 @@ def _slots(phrases: Sequences) -> Tensor:
         for before, word in pairwise((END, *words)):
             slots.append((word, before, region, first_slots.setdefault(word, len(slots))))
     return torch.tensor(slots, dtype=torch.long).view(-1, 4)
+
+
+def _rows_by_image(counts: Sequence[int]) -> Tensor:
+    """Returns (U, R) each region's number among all, counted from 1. Padding is 0."""
+    return _padded(torch.arange(1, 1 + sum(counts)).split(list(counts)))
+
+
+def _padded_rows(table_NK: Tensor, numbers: Tensor) -> Tensor:
+    """Looks up rows by their numbers, counted from 1. The number 0 gives a row of zeros."""
+    return functional.embedding(numbers, functional.pad(table_NK, (0, 0, 1, 0)))
 
 
 def _padded(rows: Sequence[Tensor]) -> Tensor:

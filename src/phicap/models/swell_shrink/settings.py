@@ -1,15 +1,14 @@
 """Swell-shrink's settings. `configs/model/swell_shrink.yaml` explains each."""
 
 from pathlib import Path
-from typing import Annotated, Literal, Self
+from typing import Annotated, Literal
 
-from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
+from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt
 
 from phicap.inputs.batch import Need
 from phicap.models.settings import ModelSettings
 from phicap.models.swell_shrink.order import Order
 from phicap.models.word_model import WordSearchSettings
-from phicap.nn.attention import require_whole_heads
 from phicap.nn.lstm_decoder import LSTMSettings
 from phicap.utils.settings import Length, Probability, Settings
 
@@ -59,19 +58,12 @@ class ShrinkSettings(ModelSettings, LSTMSettings):
     region_encoder: Literal["bilstm", "mean"]
     shortcut: bool
     attention: bool
-    attention_heads: PositiveInt
     tie_embeddings: bool
     label_smoothing: Probability
     arrangement: Literal["transformation_first", "summary_first"]
     region_dropout: Probability
     region_swap: Probability
     short_lists: Probability
-
-    @model_validator(mode="after")
-    def _heads_divide_the_width(self) -> Self:
-        if self.attention:
-            require_whole_heads(self.width, self.attention_heads)
-        return self
 
     @property
     def region_width(self) -> int:

@@ -12,17 +12,16 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 
 from phicap.data.regions import Region
 from phicap.decoding.word_search import PrimedDecoder
 from phicap.inputs.batch import ImageBatch, Regions
 from phicap.models.base import Beam, InputShape
 from phicap.models.settings import CaptionOptions
-from phicap.models.swell_shrink.attention import CopyingDecoder, EncodedPhrases, PhraseMemory
+from phicap.models.swell_shrink.attention import CopyingDecoder, EncodedPhrases, RegionMemory
 from phicap.models.swell_shrink.regions import regions_to_read, with_regions
 from phicap.models.swell_shrink.settings import ShrinkSearchSettings, ShrinkSettings
-from phicap.models.swell_shrink.summarizers import SUMMARIZERS, Mean
+from phicap.models.swell_shrink.summarizers import SUMMARIZERS, Mean, standardised
 from phicap.models.word_model import WordModel, Words
 from phicap.nn.lstm_decoder import LSTMDecoder
 from phicap.nn.step_decoder import EncodedImages
@@ -48,18 +47,19 @@ class SwellShrink(WordModel):
         width = settings.width
         super().__init__(settings, vocabulary, InputShape(width))
         tied = settings.tie_embeddings
+        reads_words = "region_vectors" not in settings.needs
         self.generator = (  # Lg, with We
             CopyingDecoder(settings, vocabulary.size, tied)
-            if settings.attention
-            else LSTMDecoder(settings, vocabulary.size, width, tied=tied)
+            if settings.attention and reads_words
+            else LSTMDecoder(settings, vocabulary.size, width, settings.attention, tied)
         )
         self.region_encoder = (
-            nn.Linear(settings.region_width, width)  # section 4.5
-            if "region_vectors" in settings.needs
-            else SUMMARIZERS[settings.region_encoder](width)  # Ls
+            SUMMARIZERS[settings.region_encoder](width)  # Ls
+            if reads_words
+            else nn.Linear(settings.region_width, width)  # section 4.5
         )
         self.summarizer = SUMMARIZERS[settings.summarizer](width)  # Lρ
-        self.memory = PhraseMemory(width, settings.attention_heads) if settings.attention else None
+        self.memory = RegionMemory(width) if settings.attention else None
 
     @property
     def decoder(self) -> LSTMDecoder:  # type: ignore[override]
@@ -85,7 +85,7 @@ class SwellShrink(WordModel):
         """`ranked` has each distinct image's regions in the order in which they are read."""
         table_NK, rows = self._vectors([region for regions in ranked for region in regions])
         if self.settings.standardise:
-            table_NK = _standardised(table_NK)
+            table_NK = standardised(table_NK)
         if self.memory is None:
             return EncodedImages(self._summaries(table_NK, rows, ranked).index_select(0, index))
 
@@ -93,11 +93,11 @@ class SwellShrink(WordModel):
         vectors_NK = self.memory.weighed(phrases_NK, ranked)
         summaries_UK = self._summaries(vectors_NK, range(len(rows)), ranked)
         summaries = EncodedImages(summaries_UK.index_select(0, index), index=index.cpu())
-        phrases = [[self._words_to_copy(region) for region in regions] for regions in ranked]
-        encoded: EncodedPhrases = self.memory(
-            summaries, vectors_NK, phrases, self.generator.embeddings
-        )
-        return encoded
+        encoded: EncodedImages = self.memory(summaries, vectors_NK, list(map(len, ranked)))
+        if not isinstance(self.generator, CopyingDecoder):
+            return encoded
+        phrases = [[self._word_ids(region.text) for region in regions] for regions in ranked]
+        return self.generator.with_slots(encoded, vectors_NK, phrases)
 
     def _summaries(self, table_NK: Tensor, rows: Sequence[int], ranked: Regions) -> Tensor:
         """`rows` gives each region's row of the table, for one image after the other."""
@@ -112,7 +112,7 @@ class SwellShrink(WordModel):
             places = self.generator.ids([[at for at, regions in enumerate(ranked) if regions]])
             summaries_UK = summaries_UK.index_copy(0, places, found.to(summaries_UK.dtype))
         if self.settings.standardise:
-            summaries_UK = _standardised(summaries_UK)
+            summaries_UK = standardised(summaries_UK)
         dropped_UK: Tensor = self.feature_input(summaries_UK)
         return dropped_UK
 
@@ -131,9 +131,6 @@ class SwellShrink(WordModel):
 
     def _word_ids(self, text: str) -> Words:
         return _word_ids(self.vocabulary, text)[: self.settings.max_length]
-
-    def _words_to_copy(self, region: Region) -> Words:
-        return () if "region_vectors" in self.settings.needs else self._word_ids(region.text)
 
     def _explained(self, beam: Beam, regions: Sequence[Region]) -> Iterator[Caption]:
         """Yields the captions with their regions. Nothing is computed until one is asked for."""
@@ -162,7 +159,3 @@ class SwellShrink(WordModel):
 @lru_cache(REMEMBERED_PHRASES)
 def _word_ids(vocabulary: Vocabulary, text: str) -> Words:
     return vocabulary.encode(vocabulary.tokenize(text)) or (UNKNOWN,)
-
-
-def _standardised(vectors_NK: Tensor) -> Tensor:
-    return functional.layer_norm(vectors_NK, vectors_NK.shape[1:])

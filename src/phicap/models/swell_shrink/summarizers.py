@@ -69,6 +69,11 @@ class Conv(nn.Module):
         return summaries_BK
 
 
+def standardised(vectors: Tensor) -> Tensor:
+    """Brings each vector to mean 0 and deviation 1."""
+    return functional.layer_norm(vectors, vectors.shape[-1:])
+
+
 def last_states(lstm: nn.LSTM, table_NK: Tensor, sequences: Sequences) -> Tensor:
     lengths = [len(rows) for rows in sequences]
     rows_S = on_device(on_host(sequences), table_NK.device)
