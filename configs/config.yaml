@@ -4,9 +4,7 @@ defaults:
   - chunker: builtin
   - model: phi_lstm
   - data: scenes  # after the others, because a data set may change their defaults
-  - optional data/by_model: ${data}-${model}  # keys that only one model has
   - experiment: null
-  - optional experiment/by_model: ${experiment}-${model}
   - override hydra/job_logging: none
   - override hydra/hydra_logging: none
 

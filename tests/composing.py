@@ -10,9 +10,10 @@ remembered = cache(compose)
 
 
 def compose_once(arguments):
-    # Tests that use Hydra's own state, or plug-ins, get the real thing.
+    # Tests that use Hydra's own state, plug-ins or files of their own get the real thing.
     is_plain = not (plugins() or overrides.GlobalHydra.instance().is_initialized())
-    return remembered(tuple(arguments)) if is_plain else compose(arguments)
+    has_own_files = any(text.startswith(overrides.SEARCH_PATH) for text in arguments)
+    return remembered(tuple(arguments)) if is_plain and not has_own_files else compose(arguments)
 
 
 overrides._compose = compose_once

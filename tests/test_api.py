@@ -20,8 +20,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import phicap
-from phicap.launch.arguments import override_values
-from phicap.launch.overrides import as_overrides
+from phicap.launch.arguments import Overrides, override_values
 from tests.helpers import FEW_SCENES, ROOT, TINY, few_scenes, run_cli, weights
 
 CONFIG = {key: json.loads(value) for key, value in (text.split("=") for text in TINY)}
@@ -115,7 +114,7 @@ def test_the_other_commands():
 )
 def test_a_text_stays_that_text_on_its_way_through_hydra(text):
     for key in ("data.root", "data.encoding") if "${" not in text else ("data.root",):
-        assert override_values(as_overrides({key: text})) == {key: text}
+        assert override_values(Overrides.of({key: text}).arguments()) == {key: text}
 
 
 @pytest.mark.parametrize(

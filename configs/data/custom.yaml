@@ -10,3 +10,13 @@ train:
   epochs: auto
   batch_size: auto
   monitor: auto
+
+for_models:
+  flat, lm, phi_lstm, swell_shrink, transformer:
+    model: {max_length: auto}
+  flat, lm, transformer:
+    # The guard knows only English, and suits only short captions.
+    search: {no_repeat_content_words: false}
+  phi_lstm:
+    # A phrase that ends in a function word, as "the top" does, is never cut to that word.
+    search: {keep_function_words: unless_in_phrase}

@@ -16,3 +16,30 @@ train:
   epochs: 5
   batch_size: 100
   learning_rate: 0.01
+
+for_models:
+  flat, phi_lstm, swell_shrink, transformer:
+    model: {width: 96, dropout: 0.1, feature_dropout: 0.1}
+  flat, lm, transformer:
+    search: {no_repeat_content_words: false}  # two shapes may both be "small"
+  phi_lstm:
+    # These are all of the encoder's patches, since a small shape is only two of them wide.
+    model: {attention_grid: 12}
+    # The captions follow templates, which leave the indicator no doubt.
+    search: {keep_function_words: false}
+  swell_shrink:
+    model:
+      region_dropout: 0.0
+      region_swap: 0.0
+      swell:
+        width: 96
+        dropout: 0.1
+        feature_dropout: 0.1
+        epochs: 4
+        batch_size: 16
+        learning_rate: 0.005
+        proposals: 40
+        max_overlap: 0.5
+        min_confidence: 0.3
+        beam: 1
+    search: {bs: 3, length_exponent: 1.0, prior_weight: 0.0}

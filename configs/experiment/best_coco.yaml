@@ -5,10 +5,6 @@ defaults:
   - override /data: coco
   - override /encoder: siglip_base
 
-model:
-  label_smoothing: 0.1
-  tie_embeddings: true
-
 search:
   bs: 20
   consensus: 2.0
@@ -18,3 +14,13 @@ train:
   epochs: 12
   weight_decay: 0.5
   monitor: loss
+
+for_models:
+  any:  # each model gets those of these keys that it has
+    model: {label_smoothing: 0.1, tie_embeddings: true}
+  flat, phi_lstm:
+    model: {attention: true}
+  phi_lstm:
+    search: {ban_repeated: noun}
+  swell_shrink:
+    search: {consensus: 0.0}  # consensus compares whole images, and this model reads only regions

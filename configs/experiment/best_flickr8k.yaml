@@ -4,10 +4,6 @@
 defaults:
   - override /data: flickr8k
 
-model:
-  label_smoothing: 0.1
-  tie_embeddings: true
-
 search:
   bs: 20
   consensus: 1.5
@@ -16,3 +12,11 @@ train:
   epochs: 14
   weight_decay: 0.5
   monitor: loss
+
+for_models:
+  any:  # each model gets those of these keys that it has
+    model: {label_smoothing: 0.1, tie_embeddings: true}
+  flat, phi_lstm:
+    model: {attention: true}
+  swell_shrink:
+    search: {consensus: 0.0}  # consensus compares whole images, and this model reads only regions

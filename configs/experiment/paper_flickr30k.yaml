@@ -10,3 +10,16 @@ model:
 
 train:
   batch_size: 500
+
+for_models:
+  phi_lstm:
+    model: {max_length: 30, max_phrase_length: 7, refine: true}
+    search:
+      bp: 30
+      bs: 20
+      threshold_log2: -1.6
+      ban_repeated: nothing
+      keep_function_words: false
+  flat:
+    model: {max_length: 36}
+    search: {bs: 3, no_repeat_ngram_size: 0, no_repeat_content_words: false}

@@ -15,8 +15,9 @@ import tempfile
 from pathlib import Path
 
 from phicap.data.sources import load_captions
+from phicap.launch.arguments import Overrides
 from phicap.launch.inherit import with_inherited
-from phicap.launch.overrides import compose_config, stored_run_values
+from phicap.launch.overrides import compose_config, config_with, stored_run_values
 from phicap.metrics import METRICS
 from phicap.pipelines.config import Config
 from phicap.pipelines.evaluate import evaluate
@@ -60,9 +61,9 @@ def main() -> None:
         features = write_table(scratch / "own.csv", options.overrides, options.images)
         own = {"data.root": name, "data.captions": str(scratch / "own.csv")}
         own |= {"data.features": str(features)} if features else {}
-        data = stored_run_values(["data=custom", *(f"{key}={x}" for key, x in own.items())])
+        data = stored_run_values(Overrides.of({"data": "custom", **own}))
         rows = {"`everyday` as it is": [evaluate(EVERYDAY, options.split, data)[0]]}
-        for row, start in {"Afresh": "null", "`init_from=everyday`": "everyday"}.items():
+        for row, start in {"Afresh": None, "`init_from=everyday`": "everyday"}.items():
             rows[row] = []
             for seed in range(1, options.seeds + 1):
                 values = own | {
@@ -71,8 +72,8 @@ def main() -> None:
                     "encoder": "siglip_base",
                     "run_dir": scratch / f"{start}{seed}",
                 }
-                overrides = ["data=custom", *(f"{key}={x}" for key, x in values.items())]
-                run = train(Config.parse(compose_config(with_inherited(overrides)))).folder
+                overrides = Overrides.of({"data": "custom", **values})
+                run = train(Config.parse(config_with(with_inherited(overrides)))).folder
                 rows[row].append(evaluate(run.path, options.split, {})[0])
     print(f"| Model | {' | '.join(METRICS[key] for key in SHOWN)} |\n|---|---|---|")
     for row, runs in rows.items():

@@ -14,9 +14,9 @@ from phicap.data.content import without_markers
 from phicap.data.references import NO_SPLIT, References
 from phicap.data.results import Results, ResultsKeys, coco_results, read_results
 from phicap.errors import PhicapError
-from phicap.launch.arguments import PATH_KEYS, override_values
+from phicap.launch.arguments import Overrides, Swept
 from phicap.launch.inherit import as_typed, with_inherited
-from phicap.launch.overrides import as_overrides, as_value, compose_config, stored_run_values
+from phicap.launch.overrides import config_with, stored_run_values
 from phicap.launch.references import data_keys, named_references, take_results_keys
 from phicap.metrics.extras import Extras
 from phicap.metrics.plugin import PLUGIN_METRICS
@@ -33,10 +33,9 @@ from phicap.utils.settings import flatten, with_values
 
 if TYPE_CHECKING:
     from phicap.data.images import ImageSource
-    from phicap.pipelines.train import Outcome
 
 StrPath = str | os.PathLike[str]
-Overrides = Mapping[str, Any] | None
+ConfigKeys = Mapping[str, Any] | None
 """The command line's KEY=VALUE pairs, as in `{"model": "flat", "train.epochs": 2}`."""
 
 
@@ -55,31 +54,32 @@ class ScoreOptions(TypedDict, total=False):
     human: bool
 
 
-def train(config: Overrides = None) -> Path:
+def train(config: ConfigKeys = None) -> Path:
     """Trains a run, or resumes the one in `run_dir`, and returns its folder."""
+    from phicap.launch.training import train_run
+
     with _job():
         overrides = _overrides(config)
-        return _train(compose_config(with_inherited(overrides)), overrides).folder.path
+        return train_run(config_with(with_inherited(overrides)), overrides).folder.path
 
 
-def sweep(config: Overrides, grid: Mapping[str, Iterable[Any]]) -> list[Path]:
+def sweep(config: ConfigKeys, grid: Mapping[str, Iterable[Any]]) -> list[Path]:
     """Trains a run for each combination of `grid`'s values, and returns their folders.
 
     If a job fails, the others still run, and then the error names it.
     """
     from phicap.launch.sweep import sweep as run_sweep
+    from phicap.launch.training import train_run
 
-    swept = []
+    swept = {}
     for key, values in grid.items():
-        if key in PATH_KEYS:
-            raise PhicapError(f"{key} is a path, and cannot be swept. Give it in the config.")
         if isinstance(values, str) or not isinstance(values, Iterable):
             raise PhicapError(f"Give the values of {key} as a list, not as {values!r}.")
-        swept.append(f"{key}={','.join(map(as_value, values))}")
+        swept[key] = Swept(tuple(values))
     with _job(shared=False):
-        typed = [*_overrides(config), *swept]
+        typed = _overrides(config) + Overrides.of(swept)
         done = run_sweep(
-            with_inherited(typed), lambda values, job: _train(values, as_typed(job, typed))
+            with_inherited(typed), lambda values, job: train_run(values, as_typed(job, typed))
         )
     if done.failed:
         raise PhicapError(f"These jobs of {done.folder} failed: {', '.join(done.failed)}.")
@@ -89,7 +89,7 @@ def sweep(config: Overrides, grid: Mapping[str, Iterable[Any]]) -> list[Path]:
 def evaluate(
     run: StrPath,
     split: str = "test",
-    overrides: Overrides = None,
+    overrides: ConfigKeys = None,
     *,
     count: int = 1,
     **scores: Unpack[ScoreOptions],
@@ -107,7 +107,7 @@ def evaluate(
 def score(
     results: StrPath | Mapping[Any, str] | Sequence[Mapping[str, Any]],
     references: StrPath | Mapping[Any, Sequence[str] | str] | None = None,
-    overrides: Overrides = None,
+    overrides: ConfigKeys = None,
     **scores: Unpack[ScoreOptions],
 ) -> dict[str, Any]:
     """Scores any system's captions, given by image, in COCO's results format or as a file.
@@ -125,7 +125,7 @@ def score(
 def compare(
     systems: Iterable[StrPath] | StrPath,
     references: StrPath | Mapping[Any, Sequence[str] | str] | None = None,
-    overrides: Overrides = None,
+    overrides: ConfigKeys = None,
     *,
     split: str | None = None,
     resamples: int = 1000,
@@ -165,7 +165,7 @@ def check(  # type: ignore[misc]
     images: StrPath | None = None,
     run: StrPath | None = None,
     report: StrPath | None = None,
-    overrides: Overrides = None,
+    overrides: ConfigKeys = None,
 ) -> CheckedCaption | list[CheckedCaption]:
     """Looks for a caption's noun phrases in its photo. Lists of both give a list.
 
@@ -182,33 +182,33 @@ def check(  # type: ignore[misc]
         texts = None if caption is None else _texts(caption, "The captions")
         results_keys, typed = take_results_keys(_overrides(overrides))
         folder = _path(images) if images else None
-        checked = check_given(source, texts, folder, run, override_values(typed), results_keys)
+        checked = check_given(source, texts, folder, run, typed.values(), results_keys)
         if report:
             write_check_page(_path(report), checked, [])
     return checked[0] if isinstance(caption, str) and len(checked) == 1 else checked
 
 
 @overload
-def chunk(captions: str, config: Overrides = None) -> Pair: ...
+def chunk(captions: str, config: ConfigKeys = None) -> Pair: ...
 @overload
-def chunk(captions: list[str], config: Overrides = None) -> list[Pair]: ...
-def chunk(captions: str | list[str], config: Overrides = None) -> Pair | list[Pair]:
+def chunk(captions: list[str], config: ConfigKeys = None) -> list[Pair]: ...
+def chunk(captions: str | list[str], config: ConfigKeys = None) -> Pair | list[Pair]:
     """A caption's abbreviated `sentence` and noun `phrases`, or those of each of a list."""
     with _errors():
         texts = [captions] if isinstance(captions, str) else _texts(captions, "The captions")
-        pairs = chunk_captions(texts, compose_config(_overrides(config)), "chunk")
+        pairs = chunk_captions(texts, config_with(_overrides(config)), "chunk")
     return pairs[0] if isinstance(captions, str) else pairs
 
 
-def describe_data(config: Overrides = None, *, quick: bool = False) -> dict[str, Any]:
+def describe_data(config: ConfigKeys = None, *, quick: bool = False) -> dict[str, Any]:
     """What `phicap data --json` prints."""
     from phicap.pipelines.describe import describe
 
     with _errors():
-        return describe(compose_config(_overrides(config)), open_photos=not quick)
+        return describe(config_with(_overrides(config)), open_photos=not quick)
 
 
-def extract_features(config: Overrides = None) -> Path:
+def extract_features(config: ConfigKeys = None) -> Path:
     """Fills the caches, so that training needs no network. Returns where the features lie."""
     from phicap.pipelines.config import Config
     from phicap.pipelines.setup import fill_cache
@@ -217,10 +217,10 @@ def extract_features(config: Overrides = None) -> Path:
         return fill_cache(Config.parse(show_config(config)))[2]
 
 
-def show_config(config: Overrides = None) -> dict[str, Any]:
+def show_config(config: ConfigKeys = None) -> dict[str, Any]:
     """Every key that `train` would use, with its value."""
     with _errors():
-        return compose_config(with_inherited(_overrides(config)))
+        return config_with(with_inherited(_overrides(config)))
 
 
 def ensemble(runs: Iterable[StrPath] | StrPath, into: StrPath) -> Path:
@@ -259,7 +259,7 @@ def write_report(
         write_captions_page(_path(path), model, entries, [])
 
 
-def register(name: str, part: type, config: Overrides = None) -> None:
+def register(name: str, part: type, config: ConfigKeys = None) -> None:
     """Makes a model or another replaceable part known in this process, under `name`.
 
     `config` has the defaults of its keys, beside those that its settings classes give.
@@ -320,19 +320,12 @@ def _job(shared: bool = True) -> Iterator[None]:
         yield
 
 
-def _train(values: dict[str, Any], overrides: Sequence[str]) -> "Outcome":
-    from phicap.pipelines.config import Config
-    from phicap.pipelines.train import train as train_run
-
-    return train_run(Config.parse(values), ["phicap", "train", *overrides])
-
-
-def _overrides(config: Overrides) -> list[str]:
+def _overrides(config: ConfigKeys) -> Overrides:
     if not isinstance(config, Mapping | None):
         raise PhicapError(
             f'Give the config as a dict, such as {{"model": "flat"}}, not {config!r}.'
         )
-    return as_overrides(config or {})
+    return Overrides.of(config or {})
 
 
 def _path(path: StrPath) -> Path:
@@ -385,13 +378,13 @@ def _results(
 
 
 def _references(
-    references: StrPath | Mapping[Any, Sequence[str] | str] | None, overrides: Sequence[str]
+    references: StrPath | Mapping[Any, Sequence[str] | str] | None, overrides: Overrides
 ) -> References | None:
     if not isinstance(references, Mapping):
         return named_references(None if references is None else _path(references), overrides)
     keys = data_keys(overrides)
     tokenizer = keys.pop("score_tokenizer", "ptb")
-    if keys or any(x.startswith("data=") for x in overrides) or tokenizer not in TOKENIZERS:
+    if keys or "data" in overrides or tokenizer not in TOKENIZERS:
         raise PhicapError(
             "With references in a dict, the only override is data.score_tokenizer: "
             f"{', '.join(TOKENIZERS)}."

@@ -5,7 +5,7 @@ import textwrap
 from collections.abc import Iterable, Sequence
 from statistics import fmean, stdev
 
-from phicap.launch.arguments import PATH_KEYS
+from phicap.launch.arguments import Overrides
 
 
 def table(head: Sequence[str], lines: Iterable[Sequence[str]]) -> str:
@@ -26,8 +26,8 @@ def over_seeds(values: Sequence[float], places: int = 1) -> str:
 def written_by(script: str, overrides: Sequence[str], seeds: int, split: str) -> str:
     # Paths belong to one machine.
     shown = [
-        f"{key}=PATH" if (key := text.partition("=")[0]).lstrip("+") in PATH_KEYS else text
-        for text in overrides
+        f"{override.prefix}{override.key}=PATH" if override.is_path else str(override)
+        for override in Overrides.parse(overrides)
     ]
     arguments = shlex.join([*shown, "--seeds", str(seeds), "--split", split])
     return f"This page is written by:\n\n    python scripts/{script} {arguments}"

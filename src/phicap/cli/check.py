@@ -74,13 +74,13 @@ def run(options: Namespace) -> int:
 def _captions(options: Namespace) -> tuple[list["Captioned"], list[str], Mapping[str, Any]]:
     """Returns the captions to check, the errors that it logged, and the detector's overrides."""
     from phicap.cli.photos import find_images
-    from phicap.launch.arguments import override_values, separate
+    from phicap.launch.arguments import Overrides, separate
     from phicap.launch.references import take_results_keys
     from phicap.pipelines.check import captions_for, is_results_file, listed_photos
 
     names, typed = separate(options.arguments)
-    results_keys, others = take_results_keys(typed)
-    overrides = override_values(others)
+    results_keys, others = take_results_keys(Overrides.parse(typed))
+    overrides = others.values()
     if not names:
         raise PhicapError(f"Name a photo or a results file. There is no file called {typed[0]}.")
     if options.images or any(map(is_results_file, names)):

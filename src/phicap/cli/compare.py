@@ -49,12 +49,12 @@ def run(options: Namespace) -> int:
     from dataclasses import asdict, fields
 
     from phicap.cli.output import print_json
-    from phicap.launch.arguments import separate
+    from phicap.launch.arguments import Overrides, separate
     from phicap.launch.references import data_keys, named_references, take_results_keys
     from phicap.pipelines.compare import Layout, compare
 
-    named, overrides = separate(options.arguments)
-    results_keys, overrides = take_results_keys(overrides)
+    named, typed = separate(options.arguments)
+    results_keys, overrides = take_results_keys(Overrides.parse(typed))
     layout = Layout(**{field.name: getattr(options, field.name) for field in fields(Layout)})
     references = named_references(options.references, overrides)
     keys = data_keys(overrides)

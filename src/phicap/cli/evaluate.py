@@ -34,7 +34,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(options: Namespace) -> int:
     from phicap.cli.output import print_json
-    from phicap.launch.arguments import separate
+    from phicap.launch.arguments import Overrides, separate
     from phicap.launch.overrides import stored_run_values
     from phicap.pipelines.evaluate import evaluate
     from phicap.runs.finding import runs_named
@@ -47,7 +47,7 @@ def run(options: Namespace) -> int:
         runs = {"": newest_run()}
         is_one = True
         log.info("Taking the newest run, %s.", runs[""])
-    values = stored_run_values(overrides)
+    values = stored_run_values(Overrides.parse(overrides))
     extras = extras_in(options)
 
     done = {}

@@ -14,10 +14,11 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(options: Namespace) -> int:
+    from phicap.launch.arguments import Overrides
     from phicap.launch.inherit import with_inherited
-    from phicap.launch.overrides import compose_config
+    from phicap.launch.overrides import config_with
 
-    values = compose_config(with_inherited(options.overrides))
+    values = config_with(with_inherited(Overrides.parse(options.overrides)))
 
     from phicap.pipelines.config import Config
     from phicap.pipelines.setup import fill_cache

@@ -31,10 +31,11 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(options: Namespace) -> int:
     from phicap.cli.output import print_json, print_metrics
     from phicap.data.results import read_results
+    from phicap.launch.arguments import Overrides
     from phicap.launch.references import named_references, take_results_keys
     from phicap.pipelines.score import score
 
-    results_keys, overrides = take_results_keys(options.overrides)
+    results_keys, overrides = take_results_keys(Overrides.parse(options.overrides))
     references = named_references(options.references, overrides)
     results = read_results(options.results, results_keys)
     metrics, left_out = score(results, references, extras_in(options))

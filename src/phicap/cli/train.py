@@ -11,7 +11,6 @@ examples:
 """
 
 from argparse import ArgumentParser, Namespace
-from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -19,6 +18,7 @@ from phicap.cli.job import as_rank, set_up_process
 from phicap.utils import ranks
 
 if TYPE_CHECKING:
+    from phicap.launch.arguments import Overrides
     from phicap.pipelines.train import Outcome
 
 
@@ -39,10 +39,11 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(options: Namespace) -> int:
     import yaml
 
+    from phicap.launch.arguments import Overrides
     from phicap.launch.inherit import as_typed, with_inherited
-    from phicap.launch.overrides import compose_config
+    from phicap.launch.overrides import config_with
 
-    given = options.overrides
+    given = Overrides.parse(options.overrides)
     if options.config_dir or options.config_name:
         from phicap.launch.config_files import with_config_files
 
@@ -57,7 +58,7 @@ def run(options: Namespace) -> int:
         if done.failed and not done.runs:
             return 2
         return 1 if done.failed or done.unreadable else 0
-    values = compose_config(overrides)
+    values = config_with(overrides)
     if options.show_config:
         print(yaml.safe_dump(values, sort_keys=False, allow_unicode=True), end="")
         return 0
@@ -72,13 +73,12 @@ def set_up_job() -> None:
     limit_threads()
 
 
-def train_and_print(values: dict[str, object], overrides: Sequence[str]) -> "Outcome":
+def train_and_print(values: dict[str, object], typed: "Overrides") -> "Outcome":
     from phicap.cli.output import print_metrics
-    from phicap.pipelines.config import Config
+    from phicap.launch.training import train_run
     from phicap.pipelines.fine_tuning import before_and_after
-    from phicap.pipelines.train import train
 
-    outcome = train(Config.parse(values), ["phicap", "train", *overrides])
+    outcome = train_run(values, typed)
     if ranks.rank() == 0:
         print(f"run: {outcome.folder.path}")
         if outcome.metrics is not None:

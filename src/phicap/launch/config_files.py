@@ -1,22 +1,14 @@
 """Reads `--config-dir` and `--config-name`: a user's own configs, or a run's saved one."""
 
 import logging
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import yaml
 
 from phicap.errors import PhicapError, first_line
-from phicap.launch.arguments import override_values
-from phicap.launch.overrides import (
-    CONFIGS,
-    SEARCH_PATH,
-    as_overrides,
-    as_value,
-    compose_config,
-    compose_file,
-)
+from phicap.launch.arguments import Overrides
+from phicap.launch.overrides import CONFIGS, SEARCH_PATH, compose_file, config_with
 from phicap.runs.upgrade import with_added_keys
 from phicap.utils.files import read_text
 from phicap.utils.settings import flatten, parse_yaml
@@ -26,18 +18,16 @@ GROUPS = ("data", "model", "encoder", "chunker")
 log = logging.getLogger(__name__)
 
 
-def with_config_files(overrides: Sequence[str], folder: Path | None, name: str | None) -> list[str]:
+def with_config_files(overrides: Overrides, folder: Path | None, name: str | None) -> Overrides:
     """Returns `overrides`, after those that stand for the folder and for its primary config."""
     file = _primary_config(folder, name)
-    path_overrides = [text for text in overrides if text.startswith(f"{SEARCH_PATH}=")]
-    others = [text for text in overrides if text not in path_overrides]
-    typed_paths = override_values(path_overrides).get(SEARCH_PATH, [])
-    paths = [f"file://{file.parent.resolve()}", *typed_paths]
-    typed = [f"{SEARCH_PATH}={as_value(paths)}", *others]
+    paths = [f"file://{file.parent.resolve()}", *overrides.get(SEARCH_PATH, [])]
+    others = overrides.where(lambda override: override.key != SEARCH_PATH)
+    typed = Overrides.of({SEARCH_PATH: paths}) + others
     if not name and not file.exists():
         return typed
     log.info("Starting from %s.", file)
-    return [*_as_overrides(_values(file, paths), typed), *typed]
+    return _as_overrides(_values(file, paths), typed) + typed
 
 
 def _primary_config(folder: Path | None, name: str | None) -> Path:
@@ -67,26 +57,21 @@ def _values(file: Path, paths: list[str]) -> dict[str, Any]:
     return values
 
 
-def _as_overrides(values: dict[str, Any], typed: Sequence[str]) -> list[str]:
+def _as_overrides(values: dict[str, Any], typed: Overrides) -> Overrides:
     """Turns a file's values into overrides, leaving out those that the user has `typed`.
 
     If the user chooses a group anew, the file's keys in that group are left out too.
-    The first of `typed` must be the search path.
     """
-    typed_keys = {text.lstrip("+~").partition("=")[0] for text in typed}
     flat = flatten(values)
     chosen = _take_group_choices(flat)
-    groups = [
-        f"{group}={as_value(name)}" for group, name in chosen.items() if group not in typed_keys
-    ]
-    choices = [f"{group}={name}" for group, name in chosen.items()]
-    defaults = flatten(compose_config([typed[0], *choices]))
-    dropped_prefixes = tuple(f"{group}." for group in GROUPS if group in typed_keys)
-    if "model" in typed_keys:
+    groups = {group: name for group, name in chosen.items() if group not in typed}
+    defaults = flatten(config_with(Overrides.of({SEARCH_PATH: typed.get(SEARCH_PATH), **chosen})))
+    dropped_prefixes = tuple(f"{group}." for group in GROUPS if group in typed)
+    if "model" in typed:
         dropped_prefixes += ("search.",)
 
     def needs_override(key: str) -> bool:
-        if key in typed_keys or key.startswith(dropped_prefixes):
+        if key in typed or key.startswith(dropped_prefixes):
             return False
         if key not in defaults:
             # An unknown key is passed on for Hydra to name, unless a run lists it as unset.
@@ -95,7 +80,7 @@ def _as_overrides(values: dict[str, Any], typed: Sequence[str]) -> list[str]:
         return flat[key] != defaults[key] or bool(flat.get("init_from"))
 
     changed = {key: value for key, value in flat.items() if needs_override(key)}
-    return [*groups, *as_overrides(changed)]
+    return Overrides.of(groups | changed)
 
 
 def _take_group_choices(flat: dict[str, Any]) -> dict[str, Any]:

@@ -1,22 +1,27 @@
 """With `init_from`, the earlier run's model, encoder and search are the defaults."""
 
-import json
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
+from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from phicap.launch.arguments import PATH_KEYS, take_paths
-from phicap.launch.overrides import SEARCH_PATH, compose_config
+from phicap.launch.arguments import REUSE_KEYS, Overrides
+from phicap.launch.overrides import SEARCH_PATH, config_with
 from phicap.utils.settings import flatten
 
 if TYPE_CHECKING:
     from phicap.pipelines.config import Config
 
 # The rate of training from scratch would soon undo what the earlier run has learnt.
-RATE, SHARE_OF_RATE, HIGHEST_RATE = "train.learning_rate", 0.5, 0.002
+RATE = "train.learning_rate"
+SHARE_OF_RATE = 0.5
+HIGHEST_RATE = 0.002
 NOT_INHERITED = (
-    *("model.name", "encoder.hub", "encoder.train", "model.swell.reuse"),
+    "model.name",
+    "encoder.hub",
+    "encoder.train",
+    REUSE_KEYS,  # The earlier run holds its own copy of what it reused.
     "model.max_phrase_length",  # It would cut the new captions' phrases.
 )
 RERANKERS = ("search.consensus", "search.open_vocabulary")
@@ -24,38 +29,32 @@ RERANKERS = ("search.consensus", "search.open_vocabulary")
 log = logging.getLogger(__name__)
 
 
-def with_inherited(overrides: Sequence[str]) -> list[str]:
+def with_inherited(overrides: Overrides) -> Overrides:
     """Returns `overrides`, after those that make the config like the earlier run's."""
-    paths, rest = take_paths(overrides)
-    init_from = paths.get("init_from")
+    init_from = overrides.get("init_from")
     if not init_from:
-        return list(overrides)
+        return overrides
 
     from phicap.pipelines.config import Config
 
-    earlier = Config.parse(_parents_config(init_from, paths.get("run_dir")))
-    given = dict(override.lstrip("+").partition("=")[::2] for override in overrides)
-    groups = [f"model={earlier.model.name}", f"encoder={earlier.encoder.kind}"]
-    # The data set and the preset change defaults too. Of a sweep's choices, the first is taken.
-    presets = ("data=", "experiment=")
-    chosen = [override.partition(",")[0] for override in rest if override.startswith(presets)]
-    chosen += [override for override in rest if override.startswith(f"{SEARCH_PATH}=")]
-    defaults = flatten(compose_config([*chosen, *groups]))
+    earlier = Config.parse(_parents_config(init_from, overrides.get("run_dir")))
+    groups = Overrides.of({"model": earlier.model.name, "encoder": earlier.encoder.kind})
+    # The data set and the preset change defaults too.
+    presets = overrides.where(lambda override: override.key in ("data", "experiment", SEARCH_PATH))
+    defaults = flatten(config_with(presets.first_of_sweep() + groups))
 
-    values = _inherited_values(earlier, given, defaults)
+    values = _inherited_values(earlier, overrides, defaults)
     values[RATE] = min(SHARE_OF_RATE * defaults[RATE], HIGHEST_RATE)
-    added = groups + [
-        f"{key}={value if key in PATH_KEYS else json.dumps(value)}" for key, value in values.items()
-    ]
-    added = [override for override in added if override.partition("=")[0] not in given]
-    log.info("To go on from %s: %s.", init_from, " ".join(added) or "nothing is added")
-    return [*added, *overrides]
+    inherited = groups + Overrides.of(values)
+    added = inherited.where(lambda override: override.key not in overrides)
+    log.info("To go on from %s: %s.", init_from, " ".join(added.arguments()) or "nothing is added")
+    return added + overrides
 
 
-def as_typed(job: Sequence[str], typed: Sequence[str]) -> list[str]:
+def as_typed(job: Overrides, typed: Overrides) -> Overrides:
     """Returns those of a sweep job's overrides whose keys the user typed, and no inherited one."""
-    keys = {override.lstrip("+").partition("=")[0] for override in typed} | {"run_dir"}
-    return [override for override in job if override.lstrip("+").partition("=")[0] in keys]
+    keys = {override.key for override in typed} | {"run_dir"}
+    return job.where(lambda override: override.key in keys)
 
 
 def _parents_config(init_from: str, run_dir: str | None) -> dict[str, Any]:
@@ -72,7 +71,7 @@ def _parents_config(init_from: str, run_dir: str | None) -> dict[str, Any]:
 
 
 def _inherited_values(
-    earlier: "Config", given: Mapping[str, str], defaults: Mapping[str, Any]
+    earlier: "Config", given: Overrides, defaults: Mapping[str, Any]
 ) -> dict[str, Any]:
     """Returns the earlier run's values that differ from the defaults, in the parts that stay."""
     prefixes = ["text.keep_"]
@@ -83,10 +82,14 @@ def _inherited_values(
     values = {
         key: value
         for key, value in flatten(earlier.stored()).items()
-        if key.startswith(tuple(prefixes)) and key not in NOT_INHERITED
+        if key.startswith(tuple(prefixes)) and _is_inherited(key)
         if defaults.get(key, value) not in (value, "auto")
     }
-    if given.get("encoder.train", "null") != "null" and values.keys() & RERANKERS:
+    if given.get("encoder.train") is not None and values.keys() & RERANKERS:
         log.info("With encoder.train, consensus and the noun bank are left behind.")
         return {key: value for key, value in values.items() if key not in RERANKERS}
     return values
+
+
+def _is_inherited(key: str) -> bool:
+    return not any(fnmatchcase(key, pattern) for pattern in NOT_INHERITED)

@@ -1,23 +1,22 @@
-"""Where Hydra finds the plug-ins' configs, and how a subclass gets its parent's presets."""
+"""Where Hydra finds the plug-ins' configs, and which built-in model each subclass follows."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from importlib.metadata import EntryPoint
-from importlib.resources import files
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
 import yaml
 
+from phicap.launch.arguments import Overrides, Swept
 from phicap.utils.files import cache_folder, cache_key, write_bytes
 from phicap.utils.registry import plugins
 from phicap.utils.settings import flatten, with_values
 
 GROUPS = ("model", "encoder", "chunker")
-PRESETS_BY_MODEL = ("data/by_model", "experiment/by_model")
 
 
-def config_folders(overrides: Sequence[str]) -> Iterator[Path]:
+def config_folders(overrides: Overrides) -> Iterator[Path]:
     """Yields each package's `configs` folder, and then one with generated configs for the rest."""
     generated: dict[str, dict[str, Any]] = {}
     for (kind, name), offers in sorted(plugins().items()):
@@ -29,41 +28,30 @@ def config_folders(overrides: Sequence[str]) -> Iterator[Path]:
         if kind not in GROUPS:
             continue
         config = with_values({}, flatten(offers[0].config) | {f"{kind}.name": name})
-        if kind == "model" and (family := _family(name, overrides)):
+        if kind == "model" and _may_be_chosen(name, overrides) and (family := family_of(name)):
             config["defaults"] = [family, "_self_"]
-            generated |= _family_presets(name, family)
         generated[f"{kind}/{name}.yaml"] = config
     if generated:
         yield _written(generated)
 
 
-def _family(name: str, overrides: Sequence[str]) -> str | None:
-    """Returns the built-in model that a plug-in subclasses.
-
-    That takes an import, so it is found only for a model that the overrides may choose.
-    """
-    values = dict(override.lstrip("+").partition("=")[::2] for override in overrides)
-    if "model" in values:
-        may_be_chosen = name in [choice.strip("'\" ") for choice in values["model"].split(",")]
-        may_be_chosen |= "(" in values["model"]  # A sweep such as glob(*) may choose any.
-    else:
-        may_be_chosen = "experiment" in values
-    if not may_be_chosen:
+def family_of(model: str) -> str | None:
+    """Returns the built-in model that a plug-in subclasses. That imports the plug-in, and torch."""
+    if ("model", model) not in plugins():
         return None
     from phicap.models.registry import MODELS
 
-    return MODELS.family(name)
+    return MODELS.family(model)
 
 
-def _family_presets(name: str, family: str) -> dict[str, dict[str, Any]]:
-    """Returns, for each preset of a built-in model, a config that includes it under `name`."""
-    configs = {}
-    for group in PRESETS_BY_MODEL:
-        for file in files("phicap.configs").joinpath(group).iterdir():
-            preset, _, model = file.name.removesuffix(".yaml").rpartition("-")
-            if model == family:
-                configs[f"{group}/{preset}-{name}.yaml"] = {"defaults": [f"{preset}-{family}"]}
-    return configs
+def _may_be_chosen(model: str, overrides: Overrides) -> bool:
+    """Says whether the overrides may choose a model, so that no other plug-in is imported."""
+    if "model" not in overrides:
+        return "experiment" in overrides
+    choice = overrides.get("model")
+    if isinstance(choice, Swept):
+        return model in choice.options or not choice.options
+    return bool(choice == model)
 
 
 def _written(configs: dict[str, dict[str, Any]]) -> Path:

@@ -3,7 +3,8 @@
 import logging
 import shutil
 import traceback
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable
+from itertools import product
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -11,13 +12,15 @@ from hydra.core.hydra_config import HydraConfig
 from omegaconf import DictConfig
 
 from phicap.errors import PhicapError, first_line
-from phicap.launch.arguments import take_paths
+from phicap.launch.arguments import Override, Overrides
 from phicap.launch.overrides import (
-    as_value,
+    chosen_files,
     hydra_errors,
+    hydras_arguments,
+    is_for_hydra,
+    merged,
     own_hydra,
     plain_config,
-    with_plugin_configs,
 )
 from phicap.launch.submitit_jobs import LOST, NO_SCORE, own_launchers, tasks_as_ranks, with_requeues
 from phicap.metrics import few_images
@@ -28,7 +31,7 @@ from phicap.utils.files import explained, read_json, write_json
 if TYPE_CHECKING:
     from phicap.pipelines.train import Outcome
 
-Train = Callable[[dict[str, Any], Sequence[str]], "Outcome"]
+Train = Callable[[dict[str, Any], Overrides], "Outcome"]
 """Such a function trains one job from its config and overrides, perhaps on another machine."""
 # A job may run on another machine, so it reports through a file in the sweep's folder.
 REPORTS = ".jobs"
@@ -45,9 +48,7 @@ class Sweep(NamedTuple):
     unreadable: int
 
 
-def sweep(
-    overrides: Sequence[str], train: Train, set_up: Callable[[], None] = lambda: None
-) -> Sweep:
+def sweep(overrides: Overrides, train: Train, set_up: Callable[[], None] = lambda: None) -> Sweep:
     """Trains a job for each combination of overrides, in numbered folders inside `run_dir`.
 
     `set_up` is called first in each job's process.
@@ -58,8 +59,9 @@ def sweep(
             "-m does not go with torchrun, or with several tasks of srun. For a sweep whose jobs "
             "have several GPUs, start it once, and add hydra/launcher=slurm_4gpu."
         )
-    paths, rest = take_paths(overrides)
-    root = Path(paths.get("run_dir") or new_folder("sweep"))
+    overrides = overrides.without_repeats()
+    _require_known_keys(overrides)
+    root = Path(overrides.get("run_dir") or new_folder("sweep"))
     if RunFolder(root).started:
         raise PhicapError(f"{root} is a run. With -m, run_dir names a folder for all the jobs.")
     _require_own_summary(root / "multirun.yaml")
@@ -68,19 +70,34 @@ def sweep(
 
     def job(config: DictConfig) -> float:
         set_up()
-        return _run_job(config, root, paths, train)
+        return _run_job(config, root, overrides, train)
 
-    arguments = [*with_plugin_configs(with_requeues(rest)), f"hydra.sweep.dir={as_value(root)}"]
+    sweep_folder = Overrides.of({"hydra.sweep.dir": root})
+    arguments = with_requeues(hydras_arguments(overrides + sweep_folder))
     log.info("The sweep's runs go to %s.", root)
     try:
         # `@hydra.main` will not do: its command line fails on Python 3.14, and it exits on errors.
-        with hydra_errors(rest), own_hydra() as hydra, own_launchers():
+        with hydra_errors(), own_hydra() as hydra, own_launchers():
             hydra.multirun("config", job, arguments)
     except PhicapError:  # The overrides themselves are wrong.
-        if not paths.get("run_dir") and not any(root.glob("*/*")):
+        if not overrides.get("run_dir") and not any(root.glob("*/*")):
             shutil.rmtree(root)  # It was made above, and no job has written to it.
         raise
     return _summarize(root)
+
+
+def _require_known_keys(overrides: Overrides) -> None:
+    """Refuses a key that some job's config would lack, before any job begins."""
+    alternatives = []
+    for override in overrides:
+        if not override.is_swept:
+            alternatives.append([override])
+        elif not is_for_hydra(override):  # Its values do not change which keys there are.
+            alternatives.append([Override(override.key, None, override.prefix)])
+        elif options := override.value.options:
+            alternatives.append([Override(override.key, name, override.prefix) for name in options])
+    for combination in map(Overrides, product(*alternatives)):
+        merged(chosen_files(combination), combination)
 
 
 def _require_own_summary(path: Path) -> None:
@@ -89,33 +106,42 @@ def _require_own_summary(path: Path) -> None:
         raise PhicapError(f"A sweep would overwrite {path}. Choose another run_dir.")
 
 
-def _run_job(
-    config: DictConfig, root: Path, paths: Mapping[str, str | None], train: Train
-) -> float:
+def _overrides_of_job(of_sweep: Overrides, chosen: Overrides, run_dir: Path) -> Overrides:
+    """Returns a sweep's overrides, with the values that the sweeper has `chosen` for one job."""
+    by_key = {override.key: override for override in chosen}
+    of_job = [
+        by_key[override.key] if override.is_swept else override
+        for override in of_sweep
+        if not override.is_hydras_own and override.key != "run_dir"
+    ]
+    return Overrides(of_job) + Overrides.of({"run_dir": run_dir})
+
+
+def _run_job(config: DictConfig, root: Path, of_sweep: Overrides, train: Train) -> float:
     """Trains one job, and returns its validation CIDEr-D, which Hydra's sweepers can optimise."""
     log_file = tasks_as_ranks()
     about = HydraConfig.get()
-    overrides = list(about.overrides.task)
-    paths = {**paths, "run_dir": str(root / str(about.job.num))}
-    command = [*overrides, *(f"{key}={path or 'null'}" for key, path in paths.items())]
+    chosen = Overrides.parse(about.overrides.task)
+    overrides = _overrides_of_job(of_sweep, chosen, root / str(about.job.num))
+    shown = (overrides + chosen).without_repeats().where(lambda override: not override.is_path)
 
     def report(**facts: Any) -> None:
         rank, _ = ranks.launched()
         if rank == 0:
             (root / REPORTS).mkdir(exist_ok=True)
-            facts |= {"number": about.job.num, "log": log_file, "overrides": overrides}
+            facts |= {"number": about.job.num, "log": log_file, "overrides": shown.arguments()}
             write_json(root / REPORTS / f"{about.job.num}.json", facts)
 
-    log.info("Job %s (%s)", about.job.num, " ".join(overrides))
+    log.info("Job %s (%s)", about.job.num, " ".join(shown.arguments()))
     # A job that is killed cannot report, so this report stands until the job replaces it.
     report(error=KILLED)
     try:
-        with ranks.joined(), hydra_errors(overrides):
-            values = plain_config(config, dict(paths))
+        with ranks.joined(), hydra_errors():
+            values = plain_config(config, overrides)
             if values["device"] == "auto" and _has_gpus(about.launcher):
                 # With `auto`, a driver that is too old would leave the job on the CPU.
                 values["device"] = "cuda"
-            outcome = train(values, command)
+            outcome = train(values, overrides)
             score = ranks.on_first(lambda: outcome.cider)
     except (Exception, SystemExit) as error:  # Whatever it is, the other jobs go on.
         if log_file and isinstance(error, SystemExit):

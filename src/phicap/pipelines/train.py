@@ -27,7 +27,6 @@ from phicap.pipelines.overlap import Written, with_overlap
 from phicap.pipelines.preparation import Job, prepare
 from phicap.pipelines.saved_results import save_results
 from phicap.pipelines.stages import Stages
-from phicap.pipelines.stored_config import with_stored_config
 from phicap.pipelines.text_only import keep_consensus
 from phicap.rerankers.consensus import consensus_file
 from phicap.rerankers.registry import checked, checker_for, with_rerankers
@@ -59,7 +58,7 @@ class Outcome:
 
 def train(config: Config, command: Sequence[str] = ()) -> Outcome:
     """Begins a run, or resumes the one in `run_dir`. `command` is what the user typed."""
-    config = with_stored_config(config, command).resolved()
+    config = config.resolved()
     # Unless its settings depend on the data, a finished run is found done without the data.
     listed = load_captions(config.data) if config.automatic else None
     config = _sized(config, listed) if listed else config

@@ -5,7 +5,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from phicap.launch.arguments import take_paths
+from phicap.launch.arguments import Overrides
 from phicap.launch.overrides import compose_config
 from phicap.pipelines.config import Config
 from phicap.pipelines.evaluate import results_file
@@ -33,7 +33,7 @@ def run_all(
     models = list(dict.fromkeys(system.model for system in systems))
     jobs = [(model, seed) for seed in seeds for model in models]
     folders = [runs / "-".join(map(str, model)) / f"seed{seed}" for model, seed in jobs]
-    swell = take_paths(overrides)[0].get("model.swell.reuse")
+    swell = Overrides.parse(overrides).get("model.swell.reuse")
     fixed, tasks = [f"{key}={value}" for key, value in FIXED.items()], []
     for (model, seed), folder in zip(jobs, folders, strict=True):
         own = [*fixed, *model.overrides, f"seed={seed}", f"run_dir={folder}"]

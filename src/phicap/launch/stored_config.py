@@ -2,9 +2,10 @@
 
 import logging
 import shlex
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
+from phicap.launch.arguments import Override, Overrides, split_argument
 from phicap.pipelines.config import Config
 from phicap.runs.folder import RunFolder
 from phicap.utils.settings import flatten, with_values
@@ -15,15 +16,11 @@ OF_THE_JOB = ("run_dir", "device", "train.workers")
 log = logging.getLogger(__name__)
 
 
-def with_stored_config(config: Config, command: Sequence[str]) -> Config:
-    """Returns `config`, unless `run_dir` holds a run that the command may go on with.
-
-    Without a `command`, nothing tells typed keys from defaults, so all of `config` counts.
-    """
-    if not (config.run_dir and command):
+def with_stored_config(config: Config, typed: Overrides) -> Config:
+    """Returns `config`, unless `run_dir` holds a run that the command may go on with."""
+    if not config.run_dir:
         return config
     folder = RunFolder(config.run_dir)
-    typed = _typed(command)
     if not _can_go_on(folder):
         return config if "data.version" in typed else _with_its_sweeps_splits(config, folder)
     stored = Config.parse(folder.config())
@@ -31,21 +28,10 @@ def with_stored_config(config: Config, command: Sequence[str]) -> Config:
         return config
 
     asked = flatten(config.model_dump())
-    changes = {key: value for key, value in asked.items() if _is_among(key, [*typed, *OF_THE_JOB])}
+    changes = {key: value for key, value in asked.items() if key in typed or key in OF_THE_JOB}
     changes |= {key: "auto" for key in config.automatic if key in typed}
     _say_what_is_kept(folder, config, stored, changes)
     return Config.parse(with_values(stored.model_dump(), changes))
-
-
-def _typed(command: Iterable[str]) -> dict[str, str]:
-    """Returns the command's values by their keys."""
-    parts = (argument.lstrip("+~").partition("=") for argument in command)
-    return {key: value for key, equals, value in parts if equals}
-
-
-def _is_among(key: str, typed: Sequence[str]) -> bool:
-    """A key is typed too if its whole subsection is, as in `model.swell={...}`."""
-    return any(key == name or ("." in name and key.startswith(f"{name}.")) for name in typed)
 
 
 def _can_go_on(folder: RunFolder) -> bool:
@@ -55,9 +41,7 @@ def _can_go_on(folder: RunFolder) -> bool:
     return folder.has_model or bool(folder.checkpoints() and not folder.record().get("diverged"))
 
 
-def _chooses_otherwise(
-    typed: Mapping[str, str], asked: Config, stored: Config, folder: RunFolder
-) -> bool:
+def _chooses_otherwise(typed: Overrides, asked: Config, stored: Config, folder: RunFolder) -> bool:
     """Says whether the command names another data set, part or experiment than the run has."""
     names = {
         "data": (asked.data.name, stored.data.name),
@@ -67,11 +51,19 @@ def _chooses_otherwise(
     }
     if any(group in typed and new != old for group, (new, old) in names.items()):
         return True
-    commands = [
-        _typed(shlex.split(start["command"])) for start in folder.record().get("starts", [])
-    ]
-    experiments = [command.get("experiment") for command in commands]
-    return "experiment" in typed and bool(commands) and typed["experiment"] not in experiments
+    commands = [start["command"] for start in folder.record().get("starts", [])]
+    if "experiment" not in typed or not commands:
+        return False
+    return typed.get("experiment") not in map(_experiment_of, commands)
+
+
+def _experiment_of(command: str) -> Any:
+    """Returns the preset that a recorded command chose, or None. The config does not name it."""
+    for argument in reversed(shlex.split(command)):
+        _, key, text = split_argument(argument)
+        if key == "experiment" and text:
+            return Override.parse(argument).value
+    return None
 
 
 def _say_what_is_kept(

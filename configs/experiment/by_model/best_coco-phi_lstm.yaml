@@ -1,4 +1,0 @@
-# @package _global_
-model: {attention: true}
-
-search: {ban_repeated: noun}

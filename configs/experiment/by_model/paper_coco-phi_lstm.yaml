@@ -1,3 +1,0 @@
-# @package _global_
-model: {max_length: 18, max_phrase_length: 7, refine: true}
-search: {bp: 30, bs: 20, threshold_log2: -1.5, ban_repeated: nothing, keep_function_words: false}

@@ -1,3 +1,0 @@
-# @package _global_
-model: {max_length: 30, max_phrase_length: 7, refine: true}
-search: {bp: 30, bs: 20, threshold_log2: -1.6, ban_repeated: nothing, keep_function_words: false}
