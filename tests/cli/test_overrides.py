@@ -1,5 +1,6 @@
 """Overrides mean the same, whether they come as arguments or as a dict."""
 
+import shlex
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +11,8 @@ from phicap.launch import overrides as composing
 from phicap.launch.arguments import Overrides, Swept
 from phicap.launch.inherit import _is_inherited
 from phicap.launch.overrides import compose_config
-from tests.helpers import run_cli
+from phicap.runs.folder import RunFolder
+from tests.helpers import FEW_SCENES, run_cli
 
 
 def test_arguments_are_read_into_typed_values():
@@ -77,3 +79,12 @@ def test_a_wrong_override_is_named_before_any_work(call, message):
     result = run_cli("train", *call.split())
     assert result.status == 2 and message in result.err
     assert not list(Path().glob("runs/*"))
+
+
+def test_a_fine_tuning_sweep_inherits_but_records_only_what_was_typed(tiny_run):
+    typed = [*FEW_SCENES, "train.epochs=1", f"init_from={tiny_run}"]
+    assert run_cli("train", "-m", *typed, "seed=4,5", "run_dir=s").status == 0
+    job = RunFolder(Path("s/1"))
+    assert (job.config()["seed"], job.config()["model"]["width"]) == (5, 24)
+    recorded = shlex.split(job.record()["starts"][0]["command"])
+    assert recorded == ["phicap", "train", *typed, "seed=5", "run_dir=s/1"]

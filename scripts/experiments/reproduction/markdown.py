@@ -5,7 +5,7 @@ import textwrap
 from collections.abc import Iterable, Sequence
 from statistics import fmean, stdev
 
-from phicap.launch.arguments import Overrides
+from phicap.launch.arguments import is_path_key, split_argument
 
 
 def table(head: Sequence[str], lines: Iterable[Sequence[str]]) -> str:
@@ -24,10 +24,10 @@ def over_seeds(values: Sequence[float], places: int = 1) -> str:
 
 
 def written_by(script: str, overrides: Sequence[str], seeds: int, split: str) -> str:
-    # Paths belong to one machine.
-    shown = [
-        f"{override.prefix}{override.key}=PATH" if override.is_path else str(override)
-        for override in Overrides.parse(overrides)
-    ]
+    shown = []
+    for argument in overrides:
+        prefix, key, _ = split_argument(argument)
+        # Paths belong to one machine.
+        shown.append(f"{prefix}{key}=PATH" if is_path_key(key) else argument)
     arguments = shlex.join([*shown, "--seeds", str(seeds), "--split", split])
     return f"This page is written by:\n\n    python scripts/{script} {arguments}"
