@@ -14,11 +14,16 @@ text:
 model:
   width: 512
   image_every_step: false
+  region_encoder: bilstm
+  summarizer: bilstm
+  attention: false
+  tie_embeddings: false
+  label_smoothing: 0.0
   shortcut: false
   standardise: false
   prior_bias: false
   region_dropout: 0.0
-  region_swap: 0.0
+  short_lists: 0.0
   swell:  # DenseCap's
     width: 512
     max_length: 15
@@ -27,11 +32,13 @@ model:
     max_overlap: 0.3
     beam: 1
     distinct: false
+    folds: 1
 
 search:
   bs: 2
   length_exponent: 1.0
   prior_weight: 0.0
+  no_repeat_content_words: false
 
 train:
   epochs: 40
