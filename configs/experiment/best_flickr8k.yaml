@@ -18,5 +18,3 @@ for_models:
     model: {label_smoothing: 0.1, tie_embeddings: true}
   flat, phi_lstm:
     model: {attention: true}
-  swell_shrink:
-    search: {consensus: 0.0}  # consensus compares whole images, and this model reads only regions

@@ -67,7 +67,9 @@ def test_json_gives_boxes_in_pixels_confidences_and_sub_captions(swell_run, scen
     assert [part["regions"] for part in parts] == [1, 2, 3, 4, 5, 6]
     assert parts[-1]["text"] == line["caption"] == captioned.text
     explained = run_cli("caption", scene, "--run", swell_run, "--explain", "--sub-captions").out
-    assert len(explained.splitlines()) == 13 and captioned.phrases[0].text in explained
+    headings = 3
+    assert len(explained.splitlines()) == 13 + headings + len(captioned.pieces())
+    assert captioned.phrases[0].text in explained
     assert run_cli("caption", "gone.png", "--run", swell_run).status == 2
 
 
@@ -75,7 +77,8 @@ def test_phrases_can_be_edited_and_summarized_again(swell_run, scene):
     captioner = Captioner.load(swell_run)
     (caption,) = captioner.caption(scene)
     assert captioner.summarize(caption.phrases, caption.size) == caption
-    edited = captioner.summarize([replace(x, text="A blue square!") for x in caption.phrases])
+    typed = [replace(x, text="A blue square!", confidence=1.0) for x in caption.phrases]
+    edited = captioner.summarize(typed)
     assert edited.score == captioner.summarize(["a blue square"] * 6).score != caption.score
     assert captioner.summarize([]).text and captioner.summarize("unheard-of words").text
 
@@ -93,7 +96,7 @@ def test_other_models_say_that_they_have_no_regions(tiny_run, scene):
 def test_a_reused_swell_gives_the_same_run_and_is_copied_into_it(swell_run, scene):
     earlier = shutil.copytree(swell_run, "earlier, run")
     reuse = [*TINY_SWELL, f"model.swell.reuse={earlier}", "model.swell.width=7"]
-    result = run_cli("train", "-m", *reuse, "model.summarizer=bilstm,conv", "run_dir=sweep")
+    result = run_cli("train", "-m", *reuse, "model.summarizer=mean,conv", "run_dir=sweep")
     assert result.status == 0 and stages("sweep/0") == ["model"], result.err
     shutil.rmtree(earlier)
     for name in ("weights.safetensors", "swell/weights.safetensors"):

@@ -55,23 +55,35 @@ def long_phrases(pair: Pair, max_length: int) -> Iterator[tuple[str, Things]]:
                 yield " ".join(words), things
 
 
-def commonest_phrases(
-    images: Iterable[Sequence[Pair]], most: int, max_length: int
-) -> dict[str, Sequence[str]]:
-    """Returns the phrases that the captions of most images have, each with its noun phrases."""
+class Counted(NamedTuple):
+    things: dict[str, Sequence[str]]
+    """These are the commonest phrases, each with the noun phrases within it."""
+    barely_listed: set[str]
+    """With one image fewer, each of these would not have been among them."""
+
+
+def commonest_phrases(images: Iterable[Sequence[Pair]], most: int, max_length: int) -> Counted:
+    """Returns the phrases that the captions of most images have."""
     counts: Counter[str] = Counter()
     things: dict[str, Things] = {}
     for pairs in images:
-        found = dict(chain.from_iterable(long_phrases(pair, max_length) for pair in pairs))
+        found = phrases_of_image(pairs, max_length)
         counts.update(found.keys())
         things.update(found)
-    return {text: things[text] for text, count in counts.most_common(most) if count >= LEAST_IMAGES}
+    kept = [text for text, count in counts.most_common(most) if count >= LEAST_IMAGES]
+    barely_listed = {text for text in kept if counts[text] == counts[kept[-1]]}
+    return Counted({text: things[text] for text in kept}, barely_listed)
+
+
+def phrases_of_image(pairs: Sequence[Pair], max_length: int) -> dict[str, Things]:
+    return dict(chain.from_iterable(long_phrases(pair, max_length) for pair in pairs))
 
 
 class Chosen(NamedTuple):
     phrases_BR: Tensor
     """Each image has R places in the list of phrases, the most salient first."""
     confidences_BR: Tensor
+    """A confidence of 0 says that no phrase was left."""
 
 
 class PhraseList:
@@ -97,14 +109,17 @@ class PhraseList:
             counts.update(set(self._ids(terms_of(pair.tokens))))
         return {term: count / len(pairs) for term, count in counts.items()}
 
-    def choose(self, shares_BT: Tensor, count: int) -> Chosen:
+    def choose(self, shares_BT: Tensor, count: int, barred: Sequence[Sequence[int]] = ()) -> Chosen:
         """Takes the best phrases one by one, and passes over those that say little that is new.
 
         A phrase's confidence is the geometric mean of its terms' predicted shares.
+        `barred` has, for each image, the places of phrases that it must not get.
         """
         logs_TB = functional.pad(shares_BT.clamp(LEAST_SHARE, 1).log(), (0, 1)).T.contiguous()
         means_BP = functional.embedding_bag(self._terms_PL, logs_TB, padding_idx=self._padding).T
         candidates = min(CANDIDATES_PER_REGION * count, len(self.texts))
+        for image, places in enumerate(barred):
+            means_BP[image, list(places)] = -torch.inf
         scores_BC, phrases_BC = (means_BP + BONUS_PER_TERM * self._counts_P).topk(candidates)
 
         words_BCL = self._words_PL[phrases_BC]
@@ -112,15 +127,18 @@ class PhraseList:
         uses_BT = torch.zeros(len(shares_BT), self._padding + 1)
         images_B = torch.arange(len(shares_BT))
         taken = []
+        is_left = []
         for _ in range(min(count, candidates)):
             repeats_BC = uses_BT.gather(1, words_BCL.flatten(1)).view_as(words_BCL).sum(2)
             best_B = (scores_BC - REPEAT_COST * repeats_BC / lengths_BC).argmax(1)
             taken.append(phrases_BC[images_B, best_B])
+            is_left.append(scores_BC[images_B, best_B].isfinite())
             scores_BC[images_B, best_B] = -torch.inf
             uses_BT[images_B[:, None], words_BCL[images_B, best_B]] += 1
             uses_BT[:, self._padding] = 0
         taken_BR = torch.stack(taken, dim=1)
-        return Chosen(taken_BR, means_BP.gather(1, taken_BR).exp())
+        confidences_BR = means_BP.gather(1, taken_BR).exp() * torch.stack(is_left, dim=1)
+        return Chosen(taken_BR, confidences_BR)
 
     def _ids(self, terms: Iterable[str]) -> list[int]:
         return [self.terms[term] for term in terms if term in self.terms]

@@ -55,15 +55,17 @@ class PhraseProposer:
             total_BT += functional.pad(shares_BT, (0, total_BT.shape[1] - shares_BT.shape[1]))
         return total_BT
 
-    def regions(self, shares_BT: Tensor) -> list[list[Region]]:
+    def regions(
+        self, shares_BT: Tensor, barred: Sequence[Sequence[int]] = ()
+    ) -> list[list[Region]]:
         """Returns each image's phrases, all with the whole image as their box."""
-        chosen = self.phrases.choose(shares_BT, self.settings.max_regions)
+        chosen = self.phrases.choose(shares_BT, self.settings.max_regions, barred)
         return list(map(self.as_regions, *(part.tolist() for part in chosen)))
 
     def as_regions(self, phrases: Sequence[int], confidences: Sequence[float]) -> list[Region]:
         texts = (self.phrases.texts[phrase] for phrase in phrases)
         both = zip(texts, confidences, strict=True)
-        return [Region(text, WHOLE_IMAGE, confidence) for text, confidence in both]
+        return [Region(text, WHOLE_IMAGE, confidence) for text, confidence in both if confidence]
 
     def boxed(self, regions: Sequence[Region], map_CHW: Tensor) -> list[Region]:
         """Gives each of one image's phrases the box around those of its noun phrases."""

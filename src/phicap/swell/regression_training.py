@@ -1,9 +1,9 @@
 """Training the regression swell, from captions alone."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from itertools import chain
+from itertools import chain, islice
 from typing import Any
 
 import numpy as np
@@ -12,6 +12,7 @@ from scipy import sparse
 from phicap.chunking.pair import Pair
 from phicap.data.across_sets import benchmark_ids
 from phicap.data.captions import CaptionedImage, CaptionSet
+from phicap.data.regions import Region
 from phicap.errors import PhicapError
 from phicap.inputs.batch import ImageTable
 from phicap.inputs.cache import FeatureStore
@@ -25,7 +26,7 @@ from phicap.runs.trained_source import TrainingSetup
 from phicap.swell.alignment import Aligner
 from phicap.swell.captions import chunked_groups
 from phicap.swell.folder import UNSEEN, SwellFolder, SwellPhotos
-from phicap.swell.phrase_list import PhraseList, commonest_phrases, long_phrases
+from phicap.swell.phrase_list import PhraseList, commonest_phrases, long_phrases, phrases_of_image
 from phicap.swell.regression import PhraseProposer
 from phicap.swell.share_regression import RegressionFit, evenly
 from phicap.swell.stages import fit_stage
@@ -99,9 +100,10 @@ class RegressionTraining:
 
     def _phrase_list(self, chunked: Sequence[Sequence[Pair]]) -> PhraseList:
         most = self.settings.regression.phrases
-        things = commonest_phrases(chunked, most, self.settings.max_length)
+        things, self.barely_listed = commonest_phrases(chunked, most, self.settings.max_length)
         if self.start:  # The parent's phrases come first, so that its terms keep their places.
             things = {**self.start.phrases.things, **things}
+            self.barely_listed -= self.start.phrases.things.keys()
         if not things:
             raise PhicapError(
                 "No noun phrase occurs in the captions of two training photos, so the swell has "
@@ -168,11 +170,24 @@ class RegressionTraining:
             self.settings.regression.ridge,
             proposer.shares if proposer.regressions else None,
         )
-        regions = chain.from_iterable(map(proposer.regions, fitted.left_out()))
+        regions = self._left_out(proposer, fitted)
         write_unseen(
             SwellFolder.of(folder).path / UNSEEN, self.keys, regions, self.settings.max_regions
         )
         return replace(proposer, regressions=[*proposer.regressions, fitted.regression])
+
+    def _left_out(self, proposer: PhraseProposer, fitted: RegressionFit) -> Iterator[list[Region]]:
+        """Yields each training photo's regions, without phrases that are listed thanks to it."""
+        places = {
+            text: at for at, text in enumerate(self.phrases.texts) if text in self.barely_listed
+        }
+        images = iter(self.images)
+        for shares_BT in fitted.left_out():
+            barred = []
+            for image in islice(images, len(shares_BT)):
+                own = phrases_of_image(self.pairs[image.name], self.settings.max_length)
+                barred.append([places[text] for text in own if text in places])
+            yield from proposer.regions(shares_BT, barred)
 
     def _shares(self, images: Sequence[Sequence[Pair]]) -> sparse.csr_array:
         terms: list[int] = []

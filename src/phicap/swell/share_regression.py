@@ -24,6 +24,7 @@ from phicap.utils.random_state import own_random_state
 SHARPNESS = 2.0  # The kernel is e^(SHARPNESS × (cosine - 1)).
 JITTER = 1e-3  # It keeps the landmarks' kernel invertible, even if two of them are one photo.
 CODE_WIDTH = 512
+FAINT = 0.02  # A predicted share below this is mostly noise.
 MOST_ROWS_FOR_CODE = 100_000
 PHOTOS_PER_BATCH = 512
 
@@ -64,7 +65,11 @@ class RegressionFit:
         self.features = features
         self.shares_MT = shares_MT
         self.earlier = earlier
-        self.encoding_TR, decoding_RT = _code(sparse.vstack([shares_MT, text_shares_NT], "csr"))
+        to_encode = [shares_MT, text_shares_NT]
+        if earlier:  # The code must also be able to take back what the earlier regression says.
+            said_BT = earlier(features[evenly(len(features), PHOTOS_PER_BATCH)])
+            to_encode.append(sparse.csr_array(functional.threshold(said_BT, FAINT, 0).numpy()))
+        self.encoding_TR, decoding_RT = _code(sparse.vstack(to_encode, "csr"))
 
         mean_D, _ = feature_statistics(features)
         chosen = evenly(len(features), landmarks)

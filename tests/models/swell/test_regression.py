@@ -40,7 +40,13 @@ def test_phrases_carry_actions_and_relations(caption, expected):
 def test_a_phrase_that_only_one_photo_has_is_never_proposed():
     first = [pair("a_dog chases a_ball"), pair("a_dog chases a_ball")]
     found = commonest_phrases([first, [pair("a_dog sleeps")]], most=10, max_length=8)
-    assert found == {"a dog": ("a dog",)}
+    assert found == ({"a dog": ("a dog",)}, {"a dog"})
+
+
+def test_a_barred_phrase_is_not_chosen_even_if_no_other_is_left():
+    phrases = PhraseList({"a dog": ["a dog"], "a cat": ["a cat"]})
+    places, confidences = phrases.choose(torch.ones(2, len(phrases.terms)), 5, [[0], []])
+    assert places[0, 0] == 1 and confidences.tolist() == [[1, 0], [1, 1]]
 
 
 def test_a_share_counts_captions_and_not_mentions():
