@@ -63,4 +63,6 @@ search:
   no_repeat_content_words: false  # only words such as "a" and "in" come twice; paper: false
 
 train:
-  epochs: 8
+  epochs: 10
+  batch_size: 150
+  weight_decay: 0.3

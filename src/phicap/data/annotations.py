@@ -35,6 +35,8 @@ def load_annotations(data: DataSettings, captions: CaptionSet) -> Annotations | 
     else:
         return None
     images = [image for image in images if image.regions]
+    if data.limit:  # A quick trial lists only some of the captions' photos, and needs no others.
+        images = [image for image in images if image.path.is_file()] or images
     if missing := [str(image.path) for image in images if not image.path.is_file()]:
         raise PhicapError(
             f"The photos of {len(missing):,} of {len(images):,} annotated images are missing: "

@@ -19,8 +19,8 @@ from phicap.chunking.pair import Pair
 from phicap.text.function_words import AUXILIARIES, is_content_word
 
 LEAST_IMAGES = 2  # A phrase that only one photo has would tell the shrink that photo's caption.
-LEAST_SHARE = 0.002  # A regression may predict 0 or less, which has no logarithm.
-BONUS_PER_TERM = 0.15  # Without it, the shortest phrases would always win.
+LEAST_SHARE = 0.002  # A share may be 0, which has no logarithm.
+BONUS_PER_TERM = 0.2  # Without it, the shortest phrases would always win.
 REPEAT_COST = 0.25  # A phrase pays this for each earlier use of its content words, on average.
 CANDIDATES_PER_REGION = 20
 Things = tuple[str, ...]

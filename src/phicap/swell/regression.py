@@ -11,9 +11,7 @@ from itertools import chain, count, takewhile
 from pathlib import Path
 from typing import Any, Self
 
-import torch
 from torch import Tensor
-from torch.nn import functional
 
 from phicap.chunking.chunkers.base import ChunkerSettings
 from phicap.data.captions import CaptionedImage, CaptionSet
@@ -25,9 +23,10 @@ from phicap.models.swell_shrink.settings import SwellSettings
 from phicap.runs.folder import WEIGHTS, RunFolder
 from phicap.runs.trained_source import TextRegions, TrainingSetup
 from phicap.swell.alignment import Aligner
+from phicap.swell.calibration import Calibration
 from phicap.swell.folder import SwellFolder
 from phicap.swell.phrase_list import Chosen, PhraseList
-from phicap.swell.share_regression import PHOTOS_PER_BATCH, ShareRegression
+from phicap.swell.share_regression import PHOTOS_PER_BATCH, ShareRegression, summed_shares
 from phicap.swell.stored import StoredSwell
 from phicap.text.vocabulary import Vocabulary
 from phicap.utils.random_state import own_random_state
@@ -42,18 +41,16 @@ class PhraseProposer:
     phrases: PhraseList
     regressions: list[ShareRegression]
     """Their predictions add up. There is one, and a further one for each fine-tuning."""
+    calibration: Calibration
     vocabulary: Vocabulary
     """These are the aligner's words."""
     aligner: Aligner | None
 
     def shares(self, features_BD: Tensor) -> Tensor:
         """Returns (B, T) the predicted share of each image's captions that has each term."""
-        total_BT = torch.zeros(len(features_BD), len(self.phrases.terms))
-        for regression in self.regressions:
-            shares_BT = regression.shares(features_BD)
-            # The terms that a later fine-tuning added come last.
-            total_BT += functional.pad(shares_BT, (0, total_BT.shape[1] - shares_BT.shape[1]))
-        return total_BT
+        return self.calibration(
+            summed_shares(self.regressions, len(self.phrases.terms), features_BD)
+        )
 
     def regions(
         self, shares_BT: Tensor, barred: Sequence[Sequence[int]] = ()
@@ -80,6 +77,7 @@ class PhraseProposer:
 
     def state_dict(self) -> dict[str, Tensor]:
         stored = {"phrases": as_tensor(self.phrases.things)}
+        stored |= _prefixed("calibration.", self.calibration._asdict())
         for place, regression in enumerate(self.regressions):
             stored |= _prefixed(f"regression.{place}.", regression._asdict())
         return stored | _prefixed("aligner.", self.aligner.state_dict() if self.aligner else {})
@@ -96,10 +94,11 @@ class PhraseProposer:
                 aligner.load_state_dict(of_aligner)
             parts = takewhile(bool, (_under(f"regression.{place}.", weights) for place in count()))
             regressions = [ShareRegression(**part) for part in parts]
+            calibration = Calibration(**_under("calibration.", weights))
             phrases = PhraseList(from_tensor(weights["phrases"]))
         except (KeyError, TypeError, RuntimeError) as error:
             raise stored.damaged(WEIGHTS, first_line(error)) from error
-        return cls(settings, phrases, regressions, vocabulary, aligner)
+        return cls(settings, phrases, regressions, calibration, vocabulary, aligner)
 
 
 class RegressionSwell(StoredSwell):

@@ -3,10 +3,12 @@
 import logging
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import chain, islice
 from typing import Any
 
 import numpy as np
+import torch
 from scipy import sparse
 
 from phicap.chunking.pair import Pair
@@ -24,11 +26,12 @@ from phicap.models.swell_shrink.settings import SwellSettings
 from phicap.runs.folder import RunFolder
 from phicap.runs.trained_source import TrainingSetup
 from phicap.swell.alignment import Aligner
+from phicap.swell.calibration import Calibration
 from phicap.swell.captions import chunked_groups
 from phicap.swell.folder import UNSEEN, SwellFolder, SwellPhotos
 from phicap.swell.phrase_list import PhraseList, commonest_phrases, long_phrases, phrases_of_image
 from phicap.swell.regression import PhraseProposer
-from phicap.swell.share_regression import RegressionFit, evenly
+from phicap.swell.share_regression import RegressionFit, evenly, summed_shares
 from phicap.swell.stages import fit_stage
 from phicap.swell.unseen import image_keys, write_unseen
 from phicap.text.vocabulary import Vocabulary
@@ -36,6 +39,7 @@ from phicap.training.examples import Examples
 from phicap.training.transfer import carry_over
 from phicap.utils import ranks
 
+CALIBRATION_PHOTOS = 1000
 PHOTOS_PER_VALIDATION_PHOTO = 20  # The aligner validates on a few of its own photos.
 
 log = logging.getLogger(__name__)
@@ -82,13 +86,10 @@ class RegressionTraining:
         """Saves the swell, and returns what the run's record keeps of it."""
         words = (text.split() for text in self.phrases.texts)
         vocabulary = Vocabulary.count(words, min_count=1)
-        earlier = []
         if self.start:
             vocabulary = self.start.vocabulary.extended(vocabulary)
-            earlier = self.start.regressions
         aligner = self._aligner(vocabulary, folder) if len(self.box_images) > 1 else None
-        proposer = PhraseProposer(self.settings, self.phrases, earlier, vocabulary, aligner)
-        proposer = ranks.on_first(lambda: self._with_regression(proposer, folder))
+        proposer = ranks.on_first(lambda: self._proposer(vocabulary, aligner, folder))
 
         ids = (benchmark_ids(image, self.data) for image in self.images)
         photos = SwellPhotos.of([image.path for image in self.images], ids)
@@ -157,24 +158,36 @@ class RegressionTraining:
         fit_stage(aligner, train, val, epochs, self.settings, self.training, folder, "alignment")
         return aligner.cpu()
 
-    def _with_regression(self, proposer: PhraseProposer, folder: RunFolder) -> PhraseProposer:
+    def _proposer(
+        self, vocabulary: Vocabulary, aligner: Aligner | None, folder: RunFolder
+    ) -> PhraseProposer:
         """Fits the regression, and stores the training photos' regions for the shrink."""
         log.info("The swell: learning to choose among %d phrases.", len(self.phrases.texts))
         features = self.source.columns(self.images).features
         assert features
+        shares_MT = self._shares([self.pairs[image.name] for image in self.images])
+        earlier = self.start.regressions if self.start else []
         fitted = RegressionFit(
             features,
-            self._shares([self.pairs[image.name] for image in self.images]),
+            shares_MT,
             self._shares(self.text_pairs),
             self.settings.regression.landmarks,
             self.settings.regression.ridge,
-            proposer.shares if proposer.regressions else None,
+            partial(summed_shares, earlier, len(self.phrases.terms)) if earlier else None,
         )
-        regions = self._left_out(proposer, fitted)
-        write_unseen(
-            SwellFolder.of(folder).path / UNSEEN, self.keys, regions, self.settings.max_regions
+        photos = list(evenly(len(self.images), CALIBRATION_PHOTOS))
+        calibration = Calibration.fit(
+            torch.cat(list(fitted.left_out(photos))),
+            torch.from_numpy(shares_MT[photos].toarray()),
+            torch.from_numpy(shares_MT.mean(axis=0)).float(),
         )
-        return replace(proposer, regressions=[*proposer.regressions, fitted.regression])
+        regressions = [*earlier, fitted.regression]
+        proposer = PhraseProposer(
+            self.settings, self.phrases, regressions, calibration, vocabulary, aligner
+        )
+        path = SwellFolder.of(folder).path / UNSEEN
+        write_unseen(path, self.keys, self._left_out(proposer, fitted), self.settings.max_regions)
+        return proposer
 
     def _left_out(self, proposer: PhraseProposer, fitted: RegressionFit) -> Iterator[list[Region]]:
         """Yields each training photo's regions, without phrases that are listed thanks to it."""
@@ -182,12 +195,12 @@ class RegressionTraining:
             text: at for at, text in enumerate(self.phrases.texts) if text in self.barely_listed
         }
         images = iter(self.images)
-        for shares_BT in fitted.left_out():
+        for raw_BT in fitted.left_out(range(len(self.images))):
             barred = []
-            for image in islice(images, len(shares_BT)):
+            for image in islice(images, len(raw_BT)):
                 own = phrases_of_image(self.pairs[image.name], self.settings.max_length)
                 barred.append([places[text] for text in own if text in places])
-            yield from proposer.regions(shares_BT, barred)
+            yield from proposer.regions(proposer.calibration(raw_BT), barred)
 
     def _shares(self, images: Sequence[Sequence[Pair]]) -> sparse.csr_array:
         terms: list[int] = []

@@ -46,6 +46,17 @@ class ShareRegression(NamedTuple):
         return codes_BR @ self.decoding_RT
 
 
+def summed_shares(
+    regressions: Sequence[ShareRegression], terms: int, features_BD: Tensor
+) -> Tensor:
+    """Adds up the shares (B, T) of a first regression and of those that fine-tuned it."""
+    total_BT = torch.zeros(len(features_BD), terms)
+    for regression in regressions:
+        shares_BT = regression.shares(features_BD)
+        total_BT[:, : shares_BT.shape[1]] += shares_BT  # The terms that were added later come last.
+    return total_BT
+
+
 class RegressionFit:
     """Fits a regression, and also tells what it would predict of a photo that it had not seen."""
 
@@ -81,7 +92,7 @@ class RegressionFit:
 
         gram_LL = ridge * identity_LL
         sums_LR = torch.zeros(len(chosen), len(decoding_RT))
-        for _, inputs_LB, codes_BR in self._batches("fitting the swell"):
+        for _, inputs_LB, codes_BR in self._batches(range(len(features)), "fitting the swell"):
             gram_LL.addmm_(inputs_LB, inputs_LB.T)
             sums_LR.addmm_(inputs_LB, codes_BR)
         self.gram_root_LL = torch.linalg.cholesky(gram_LL)
@@ -91,22 +102,24 @@ class RegressionFit:
         )
         self.regression = self.regression._replace(weights_LR=weights_LR)
 
-    def left_out(self) -> Iterator[Tensor]:
-        """Yields the training photos' shares (B, T), each as if its captions had been left out.
+    def left_out(self, photos: Sequence[int]) -> Iterator[Tensor]:
+        """Yields these training photos' shares (B, T), each as if its captions had been left out.
 
         For ridge regression, that has an exact formula, from the photo's leverage h:
         (prediction - h × target) / (1 - h).
         """
-        for features_BD, inputs_LB, codes_BR in self._batches("swelling"):
+        for features_BD, inputs_LB, codes_BR in self._batches(photos, "swelling"):
             scaled_LB = torch.linalg.solve_triangular(self.gram_root_LL, inputs_LB, upper=False)
             h_B1 = scaled_LB.square().sum(0)[:, None]
             left_out_BR = (inputs_LB.T @ self.solution_LR - h_B1 * codes_BR) / (1 - h_B1)
             shares_BT = self.regression.decode(left_out_BR)
             yield shares_BT + self.earlier(features_BD) if self.earlier else shares_BT
 
-    def _batches(self, label: str) -> Iterator[tuple[Tensor, Tensor, Tensor]]:
+    def _batches(
+        self, photos: Sequence[int], label: str
+    ) -> Iterator[tuple[Tensor, Tensor, Tensor]]:
         """Yields features, their whitened kernel with the landmarks, and the codes to predict."""
-        for rows in in_batches(range(len(self.features)), PHOTOS_PER_BATCH, label, "photos"):
+        for rows in in_batches(photos, PHOTOS_PER_BATCH, label, "photos"):
             features_BD = self.features[rows]
             kernel_LB = self.regression.kernel(features_BD).T
             inputs_LB = torch.linalg.solve_triangular(self.whitening_LL, kernel_LB, upper=False)

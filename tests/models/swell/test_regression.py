@@ -8,6 +8,7 @@ from scipy import sparse
 from phicap.chunking.pair import Pair
 from phicap.inputs.batch import feature_column
 from phicap.swell import phrase_list, share_regression
+from phicap.swell.calibration import Calibration
 from phicap.swell.phrase_list import PhraseList, commonest_phrases, long_phrases, terms_of
 from phicap.swell.share_regression import RegressionFit
 
@@ -115,7 +116,7 @@ def test_with_every_photo_as_a_landmark_it_is_kernel_ridge_regression(monkeypatc
     predicted = fit.regression.shares(torch.from_numpy(features))
     np.testing.assert_allclose(predicted, kernel_ridge(features, shares, range(40)), atol=2e-3)
 
-    for photo, left_out in enumerate(torch.cat(list(fit.left_out()))):
+    for photo, left_out in enumerate(torch.cat(list(fit.left_out(range(40))))):
         others = [row for row in range(40) if row != photo]
         expected = kernel_ridge(features, shares, others)[photo]
         np.testing.assert_allclose(left_out, expected, atol=2e-3)
@@ -124,10 +125,10 @@ def test_with_every_photo_as_a_landmark_it_is_kernel_ridge_regression(monkeypatc
 @pytest.mark.parametrize("landmarks", [9, 100])
 def test_a_training_photos_own_captions_do_not_change_its_shares(landmarks):
     features, shares = problem()
-    before = torch.cat(list(fitted(features, shares, landmarks).left_out()))
+    before = torch.cat(list(fitted(features, shares, landmarks).left_out(range(40))))
     shares[0] = 1 - shares[0]
     fit = fitted(features, shares, landmarks)
-    after = torch.cat(list(fit.left_out()))
+    after = torch.cat(list(fit.left_out(range(40))))
     torch.testing.assert_close(after[0], before[0], atol=1e-4, rtol=0)
     assert (after[1:] - before[1:]).abs().max() > 0.01
     assert len(fit.regression.landmarks_LD) == min(landmarks, 40)
@@ -142,10 +143,22 @@ def test_fine_tuning_adds_nothing_where_the_parent_is_right():
     shares = parent(torch.from_numpy(features))
     fit = fitted(features, shares.numpy(), earlier=parent)
     assert fit.regression.shares(torch.from_numpy(features)).abs().max() < 1e-5
-    torch.testing.assert_close(torch.cat(list(fit.left_out())), shares)
+    torch.testing.assert_close(torch.cat(list(fit.left_out(range(40)))), shares)
 
 
 def test_copies_of_one_photo_give_finite_shares():
     features, shares = problem()
     fit = fitted(np.ones_like(features), shares)
-    assert torch.cat(list(fit.left_out())).isfinite().all()
+    assert torch.cat(list(fit.left_out(range(40)))).isfinite().all()
+
+
+def test_calibration_learns_that_a_common_terms_raw_share_is_too_high():
+    torch.manual_seed(0)
+    usual = torch.tensor([0.2, 0.001])
+    raw = 0.02 + 0.5 * torch.rand(8000, 2)
+    chances = (raw.logit() + torch.tensor([-1.5, 1.0])).sigmoid()
+    calibration = Calibration.fit(raw, chances.bernoulli(), usual)
+    assert (calibration(raw) - chances).abs().mean() < 0.015
+    assert not calibration(torch.tensor([[-0.1, 0.001]])).any()
+    nothing_known = Calibration.fit(0 * raw, chances, usual)
+    torch.testing.assert_close(nothing_known(raw), raw)
