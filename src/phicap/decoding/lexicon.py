@@ -24,6 +24,12 @@ class Lexicon(Protocol):
         The rows are padded with `UNKNOWN`.
         """
 
+    def ids_repeating_ngram(self, said_NT: Tensor, size: int, /) -> Tensor:
+        """Returns the ids with which each hypothesis would say a run of `size` words again.
+
+        The rows are padded with `UNKNOWN`. Each hypothesis has at least `size` ids.
+        """
+
 
 class WholeWords:
     """This lexicon has one id for each word of a run's vocabulary."""
@@ -37,3 +43,9 @@ class WholeWords:
 
     def repeating_ids(self, said_NT: Tensor) -> Tensor:
         return said_NT.where(torch.isin(said_NT, self.content_ids), UNKNOWN)
+
+    def ids_repeating_ngram(self, said_NT: Tensor, size: int) -> Tensor:
+        ngrams = said_NT.unfold(1, size, 1)
+        last_words = said_NT[:, None, said_NT.shape[1] - size + 1 :]
+        starts_alike = (ngrams[:, :, :-1] == last_words).all(dim=2)
+        return ngrams[:, :, -1].where(starts_alike, UNKNOWN)

@@ -12,7 +12,6 @@ from phicap.decoding.beam import Choices
 from phicap.decoding.lexicon import Lexicon
 from phicap.decoding.word_search import WordSearch
 from phicap.nn.step_decoder import DecoderState
-from phicap.text.vocabulary import UNKNOWN
 
 
 class NoRepeatState(NamedTuple):
@@ -40,21 +39,10 @@ class NoRepeatSearch:
         if self.content_words_once:
             banned.append(self.lexicon.repeating_ids(words_NT))
         if 0 < self.ngram_size <= step:
-            banned.append(_ending_an_ngram_again(words_NT, self.ngram_size))
+            banned.append(self.lexicon.ids_repeating_ngram(words_NT, self.ngram_size))
         choices, _ = self.words.choices_and(state.decoder, step, no_words, torch.cat(banned, dim=1))
         return choices
 
     def advance(self, state: NoRepeatState, rows: Tensor, ids: Tensor) -> NoRepeatState:
         words_NT = torch.cat([state.words_NT[rows], ids[:, None]], dim=1)
         return NoRepeatState(self.words.advance(state.decoder, rows, ids), words_NT)
-
-
-def _ending_an_ngram_again(words_NT: Tensor, size: int) -> Tensor:
-    """Returns the words that have already followed each hypothesis's last `size` - 1 words.
-
-    The rows are padded with the unknown word, which search never offers anyway.
-    """
-    ngrams = words_NT.unfold(1, size, 1)
-    last_words = words_NT[:, None, words_NT.shape[1] - size + 1 :]
-    starts_alike = (ngrams[:, :, :-1] == last_words).all(dim=2)
-    return ngrams[:, :, -1].where(starts_alike, UNKNOWN)

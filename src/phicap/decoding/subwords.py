@@ -6,7 +6,10 @@ search, which is higher by `FIRST_WORD` because `END` and `UNKNOWN` come first.
 Shapes: N hypotheses, T ids so far, V tokens, I ids.
 """
 
+import logging
+import unicodedata
 from collections.abc import Callable, Iterator, Sequence
+from itertools import chain
 from typing import Any
 
 import torch
@@ -20,6 +23,8 @@ from phicap.utils.devices import on_device
 
 Tokens = tuple[int, ...]
 
+log = logging.getLogger(__name__)
+
 
 class Subwords:
     """Wraps a tokenizer of transformers, which must have an end token."""
@@ -28,11 +33,50 @@ class Subwords:
         self.tokenizer = tokenizer
         self.end_token: int = tokenizer.eos_token_id
         self._token_count = len(tokenizer)
+        self._special_tokens = frozenset(tokenizer.all_special_ids)
         self._special_ids = self.ids_of(tokenizer.all_special_ids)
         self._pieces: dict[int, str] = {}
+        self._spellings: dict[str, str] = {}
+        self._has_warned = False
 
     def tokenize(self, text: str) -> Tokens:
-        """Returns a text's tokens. None is special, even if the text spells one, such as "</s>"."""
+        """Returns a text's tokens. None is special, even if the text spells one, such as "</s>".
+
+        A letter that the tokenizer lacks loses its accent, and any other such character is left
+        out. The first text to which that happens brings a warning.
+        """
+        tokens = self._raw_tokens(text)
+        if self._special_tokens.isdisjoint(tokens):
+            return tokens
+        respelled = " ".join("".join(map(self._spelling, text)).split())
+        if text[:1].isspace():
+            respelled = f" {respelled}"
+        if not self._has_warned:
+            self._has_warned = True
+            log.warning(
+                "The language model's tokenizer lacks some characters, so %r becomes %r. "
+                "Other such texts are respelled without a warning.",
+                *(text, respelled),
+            )
+        tokens = self._raw_tokens(respelled)
+        return tuple(token for token in tokens if token not in self._special_tokens)
+
+    def loses(self, character: str) -> bool:
+        """Says whether the tokenizer has neither this character nor a plainer form of it."""
+        return not self._spelling(character)
+
+    def _spelling(self, character: str) -> str:
+        """Returns the character, or else those of its parts that the tokenizer has: "n" of "ñ"."""
+        if character not in self._spellings:
+            is_known = self._knows(character)
+            parts = character if is_known else unicodedata.normalize("NFKD", character)
+            self._spellings[character] = "".join(filter(self._knows, parts))
+        return self._spellings[character]
+
+    def _knows(self, character: str) -> bool:
+        return self._special_tokens.isdisjoint(self._raw_tokens(character))
+
+    def _raw_tokens(self, text: str) -> Tokens:
         encoded = self.tokenizer(text, add_special_tokens=False, split_special_tokens=True)
         return tuple(encoded["input_ids"])
 
@@ -62,10 +106,19 @@ class Subwords:
         return " ".join(text.split())
 
     def repeating_ids(self, said_NT: Tensor) -> Tensor:
+        return self._banned_ids(said_NT, lambda tokens: repeating_tokens(tokens, self.piece))
+
+    def ids_repeating_ngram(self, said_NT: Tensor, size: int) -> Tensor:
+        return self._banned_ids(
+            said_NT, lambda tokens: tokens_repeating_ngram(tokens, self.piece, size)
+        )
+
+    def _banned_ids(self, said_NT: Tensor, ban: Callable[[list[int]], Iterator[int]]) -> Tensor:
+        """Returns the ids (N, T) of the tokens that `ban` yields for each hypothesis, padded."""
         rows = []
         for tokens in self.tokens_of(said_NT).tolist():
-            repeating = self.ids_of(list(repeating_tokens(tokens, self.piece)))
-            rows.append(repeating + [UNKNOWN] * (len(tokens) - len(repeating)))
+            banned = self.ids_of(list(ban(tokens)))
+            rows.append(banned + [UNKNOWN] * (len(tokens) - len(banned)))
         return on_device(torch.tensor(rows, dtype=torch.long), said_NT.device)
 
     def piece(self, token: int) -> str:
@@ -84,15 +137,37 @@ def repeating_tokens(tokens: list[int], piece: Callable[[int], str]) -> Iterator
     "sk|ier" leaves "sk|is" free. A word that is spelled with other tokens, as the first of a
     caption usually is, may come again.
     """
-    words: list[list[int]] = []
-    for token in tokens:
-        if words and (piece(words[-1][-1])[-1:] + piece(token)[:1]).isalnum():
-            words[-1].append(token)
-        else:
-            words.append([token])
+    words = _words(tokens, piece)
     for *start, last in words:
         text = "".join(map(piece, [*start, last])).strip()
         # A token without a space before it may also be the end of another word.
         is_begun = words[-1] == start if start else piece(last)[:1].isspace()
         if is_begun and is_content_word(text):
             yield last
+
+
+def tokens_repeating_ngram(
+    tokens: list[int], piece: Callable[[int], str], size: int
+) -> Iterator[int]:
+    """Yields the subword tokens that would complete a run of `size` words for the second time.
+
+    The runs are of words, since T5 spells even "a" in two tokens.
+    """
+    words = _words(tokens, piece)
+    for first in range(len(words) - size + 1):
+        *start, last = chain.from_iterable(words[first : first + size])
+        if tokens[len(tokens) - len(start) :] == start:
+            yield last
+
+
+def _words(tokens: list[int], piece: Callable[[int], str]) -> list[list[int]]:
+    """Groups tokens into words and marks. A token that is only a space begins the next word."""
+    words: list[list[int]] = []
+    for token in tokens:
+        before = piece(words[-1][-1]) if words else ""
+        joint = before[-1:] + piece(token)[:1]
+        if before and (before.isspace() or joint.isalnum()):
+            words[-1].append(token)
+        else:
+            words.append([token])
+    return words
