@@ -81,6 +81,14 @@ added_keys_by_model:
       tie_embeddings: false
       label_smoothing: 0.0
       short_lists: 0.0
+      lm: null
+      lm_revision: null
+      lm_checksum: null
+      tuning: lora
+      lora_rank: 16
+      lm_learning_rate: 3.0e-4
+      whole_softmax: 0.05
+      noun_swap: 0.0
       swell:
         name: dense_captioner  # or the detector, as the upgrade finds from the encoder
         queries: 2000

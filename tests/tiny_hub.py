@@ -65,6 +65,21 @@ def save_lm(folder, kind="gpt2"):
     return _saved(folder, hf.AutoModelForCausalLM.from_config(config), tokenizer)
 
 
+def save_t5(folder, is_flan=True):
+    """As in the real T5, "a" is two tokens, and characters such as "ñ" and "{" are unknown."""
+    import transformers as hf
+
+    words = "A red blue green yellow circle square triangle small large left right of and above"
+    pieces = [f"▁{word}" for word in f"{words} Describe photo".split()]
+    pieces += ["▁", *string.ascii_letters, *".,;:!-'</>"]
+    vocabulary = [("<pad>", 0.0), ("</s>", 0.0), ("<unk>", 0.0), *((x, -1.0) for x in pieces)]
+    tokenizer = hf.T5Tokenizer(vocab=vocabulary, extra_ids=2)
+    sizes = {"d_model": 16, "d_kv": 4, "d_ff": 16, "num_layers": 2, "num_heads": 2}
+    flan = {"tie_word_embeddings": False, "feed_forward_proj": "gated-gelu"} if is_flan else {}
+    config = hf.T5Config(**sizes, **flan, vocab_size=len(tokenizer) + 3, decoder_start_token_id=0)
+    return _saved(folder, hf.T5ForConditionalGeneration(config), tokenizer)
+
+
 def save_chat_captioner(folder):
     import transformers as hf
 

@@ -43,3 +43,6 @@ for_models:
         beam: 1
         folds: 1  # this swell is as good on new scenes as on its own
     search: {bs: 3, length_exponent: 1.0, prior_weight: 0.0}
+    with_lm:
+      search: {no_repeat_content_words: false}
+      train: {epochs: 2, batch_size: 40, learning_rate: 0.002}

@@ -23,6 +23,16 @@ model:
   standardise: true       # bring phrase vectors and summaries to mean 0, deviation 1; paper: false
   prior_bias: true        # start the output bias at the words' log frequencies; paper: false
 
+  # With `lm`, a pretrained language model takes the place of the LSTM: see docs/pretrained.md.
+  lm: null                # a T5 or a causal language model: its name on the hub, or its folder
+  lm_revision: null       # a branch, tag or commit; a run records the one that it took
+  lm_checksum: null       # of its weights; a run records it, and accepts no others
+  tuning: lora            # `lora` trains adapters in the frozen model, and `whole` every weight
+  lora_rank: 16
+  lm_learning_rate: 3.0e-4  # with tuning=whole, for the language model's own weights
+  whole_softmax: 0.05     # of training's steps; the others skip the tokens that no caption has
+  noun_swap: 0.0          # the share of training images in which a random noun replaces one
+
   swell:
     name: auto            # a plug-in; `auto` picks dense_captioner, detector or file
     reuse: null           # a finished run whose swell is taken, with all the settings below
@@ -64,3 +74,25 @@ search:
 
 train:
   epochs: 8
+
+with_lm:  # These defaults take the place of the LSTM's if `model.lm` is set.
+  model:
+    max_length: 40        # of the language model's tokens in a caption
+    k: 10
+    label_smoothing: 0.0
+    short_lists: 0.2
+    noun_swap: 0.2
+  search:
+    bs: 3
+    beams_per_batch: 96
+    prior_weight: 0.0
+    no_repeat_content_words: true
+  train:
+    epochs: 3
+    batch_size: 40
+    learning_rate: 0.002
+    monitor: loss
+  text_stage:
+    epochs: 1
+    batch_size: 40
+    learning_rate: 0.002

@@ -175,7 +175,9 @@ def _check_overrides(
 ) -> None:
     keys = flatten(stored)
     allowed = [*(key for key in keys if key.startswith("search.")), *others]
-    allowed = [key for key in allowed if key in keys or not key.startswith("model.")]
+    # A run's language model may have moved, but it can be neither added nor taken away.
+    may_move = keys.get("model.lm") and overrides.get("model.lm", True)
+    allowed = [key for key in allowed if may_move or key != "model.lm"]
     choices = f"These may be set here: {', '.join(allowed)}."
     for key in overrides:
         if key in allowed:

@@ -56,6 +56,12 @@ class Noun(NamedTuple):
         return (rest if rest and first.lower() in DETERMINERS else self.phrase).lower()
 
 
+def read_nouns(folder: Path = NOUNS) -> list[Noun]:
+    """Returns the bank's nouns, without reading their embeddings."""
+    rows = (line.split("\t") for line in read_text(folder / "nouns.tsv").splitlines()[1:])
+    return [Noun(phrase, cast(Kind, kind), float(prior)) for phrase, kind, prior in rows]
+
+
 @dataclass(frozen=True)
 class NounBank:
     nouns: Sequence[Noun]
@@ -65,11 +71,9 @@ class NounBank:
 
     @classmethod
     def read(cls, folder: Path = NOUNS) -> Self:
-        rows = (line.split("\t") for line in read_text(folder / "nouns.tsv").splitlines()[1:])
-        nouns = [Noun(phrase, cast(Kind, kind), float(prior)) for phrase, kind, prior in rows]
         stored, _ = read_tensors(folder / "siglip_base.safetensors")
         embeddings_ND = functional.normalize(stored["levels"] * stored["steps"] + stored["mean"])
-        return cls(nouns, embeddings_ND, stored["usual"])
+        return cls(read_nouns(folder), embeddings_ND, stored["usual"])
 
     def write(self, folder: Path) -> None:
         """Writes the bank to `folder`, with the embeddings at one byte a number."""

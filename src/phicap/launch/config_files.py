@@ -65,7 +65,11 @@ def _as_overrides(values: dict[str, Any], typed: Overrides) -> Overrides:
     flat = flatten(values)
     chosen = _take_group_choices(flat)
     groups = {group: name for group, name in chosen.items() if group not in typed}
-    defaults = flatten(config_with(Overrides.of({SEARCH_PATH: typed.get(SEARCH_PATH), **chosen})))
+    of_files = Overrides.of({SEARCH_PATH: typed.get(SEARCH_PATH), **chosen})
+    defaults = flatten(config_with(of_files))
+    if flat.get("model.lm") and "model.lm" in defaults:  # Other defaults may depend on that key.
+        with_lm = config_with(of_files + Overrides.of({"model.lm": flat["model.lm"]}))
+        defaults = flatten(with_lm) | {"model.lm": defaults["model.lm"]}
     dropped_prefixes = tuple(f"{group}." for group in GROUPS if group in typed)
     if "model" in typed:
         dropped_prefixes += ("search.",)

@@ -41,9 +41,11 @@ def with_inherited(overrides: Overrides) -> Overrides:
     groups = Overrides.of({"model": earlier.model.name, "encoder": earlier.encoder.kind})
     # The data set and the preset change defaults too.
     presets = overrides.where(lambda override: override.key in ("data", "experiment", SEARCH_PATH))
-    defaults = flatten(config_with(presets.first_of_sweep() + groups))
+    defaults = flatten(config_with(presets.first_of_sweep() + groups + _lm_of(earlier)))
 
     values = _inherited_values(earlier, overrides, defaults)
+    if overrides.get("model", earlier.model.name) == earlier.model.name:
+        values |= _lm_of(earlier).values()
     values[RATE] = min(SHARE_OF_RATE * defaults[RATE], HIGHEST_RATE)
     inherited = groups + Overrides.of(values)
     added = inherited.where(lambda override: override.key not in overrides)
@@ -68,6 +70,12 @@ def _parents_config(init_from: str, run_dir: str | None) -> dict[str, Any]:
             if folder.started:
                 return folder.config()
     return earlier_run(init_from).config()
+
+
+def _lm_of(earlier: "Config") -> Overrides:
+    """Returns the earlier run's `model.lm`, if it has one. Some defaults depend on that."""
+    lm = getattr(earlier.model, "lm", None)
+    return Overrides.of({"model.lm": lm} if lm else {})
 
 
 def _inherited_values(

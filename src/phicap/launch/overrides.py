@@ -17,6 +17,7 @@ from phicap.errors import PhicapError, first_line
 from phicap.launch.arguments import Override, Overrides
 from phicap.launch.plugin_configs import config_folders
 from phicap.launch.presets import PresetLoader
+from phicap.launch.with_lm import with_lm_applied
 from phicap.utils.settings import flatten, read_config, unknown_key, with_values
 
 CONFIGS = "phicap.configs"
@@ -55,7 +56,7 @@ def compose_file(file: Path, search_path: list[str]) -> dict[str, Any]:
     with hydra_errors(), own_hydra(file.parent.resolve()):
         config = compose(file.name, Overrides.of({SEARCH_PATH: search_path}).arguments())
         values: Any = OmegaConf.to_container(config, resolve=True)
-    return dict(values)
+    return with_lm_applied(values)
 
 
 def chosen_files(overrides: Overrides) -> DictConfig:
@@ -114,6 +115,8 @@ def plain_config(files: DictConfig, overrides: Overrides) -> dict[str, Any]:
     for section in SECTIONS:
         if not isinstance(values.get(section), dict):
             raise PhicapError(f"{section} is a group of keys. Set one, as in {section}.KEY=VALUE.")
+    typed = flatten({override.key: override.value for override in overrides})
+    values = with_lm_applied(values, typed)
     paths = overrides.where(lambda override: override.is_path).values()
     # In a sweep over models, a path under `model` is for only those that have its key.
     keys = flatten(values)

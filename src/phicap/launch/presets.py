@@ -20,6 +20,7 @@ from omegaconf.errors import OmegaConfBaseException
 
 from phicap.errors import PhicapError, first_line
 from phicap.launch.plugin_configs import family_of
+from phicap.launch.with_lm import drop_overridden
 from phicap.utils.settings import flatten, with_values
 
 FOR_MODELS = "for_models"
@@ -93,6 +94,7 @@ def _take_entries(file: DictConfig, path: str, repo: IConfigRepository) -> list[
 
 def _merge(config: DictConfig, values: DictConfig | dict[str, Any], file: ResultDefault) -> None:
     """Merges a file's values into `config`. They are not used again, and so need no slow copy."""
+    drop_overridden(config, values)
     try:
         with flag_override(config, "no_deepcopy_set_nodes", True):
             config.merge_with(values)

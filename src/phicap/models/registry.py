@@ -23,9 +23,29 @@ MODELS: Registry[CaptionModel[Any]] = Registry(
 )
 
 
+def model_class(name: object, lm: object) -> type[CaptionModel[Any]]:
+    """Returns the class that `model.name` names, or swell-shrink's other one for a `model.lm`."""
+    kind = MODELS.find(name)
+    if lm is None or MODELS.family(str(name)) != "swell_shrink":
+        return kind
+    if name != "swell_shrink":
+        raise PhicapError(
+            f"model={name} changes the LSTM shrink, which model.lm would replace. "
+            "Drop model.lm, or choose model=swell_shrink."
+        )
+    from phicap.models.swell_shrink.pretrained import PretrainedShrink
+
+    return PretrainedShrink
+
+
+def class_of(settings: ModelSettings) -> type[CaptionModel[Any]]:
+    """Returns the class of the model that has these settings."""
+    return model_class(settings.name, getattr(settings, "lm", None))
+
+
 def parse_model(config: Mapping[str, Any]) -> tuple[ModelSettings, SearchSettings]:
     """The `model` and `search` sections, whose keys depend on the model."""
-    kind = MODELS.find(config["model"].get("name"))
+    kind = model_class(config["model"].get("name"), config["model"].get("lm"))
     settings = parse_settings(kind.Settings, config["model"], "model")
     search = parse_settings(kind.Search, config["search"], "search")
     if search.needs_consensus and not settings.needs & {"features", "regions"}:
@@ -45,4 +65,4 @@ def parse_model(config: Mapping[str, Any]) -> tuple[ModelSettings, SearchSetting
 def build_model(
     settings: ModelSettings, vocabulary: Vocabulary, shape: InputShape
 ) -> CaptionModel[Any]:
-    return MODELS.find(settings.name)(settings, vocabulary, shape)
+    return class_of(settings)(settings, vocabulary, shape)

@@ -12,7 +12,7 @@ from phicap.data.settings import DataSettings
 from phicap.errors import PhicapError
 from phicap.inference.registry import resolved
 from phicap.inputs.encoders.base import EncoderSettings, parse_encoder
-from phicap.models.registry import MODELS, parse_model
+from phicap.models.registry import class_of, parse_model
 from phicap.models.settings import ModelSettings, SearchSettings
 from phicap.pipelines.sizing import USUAL_LENGTH, sized_settings, whole_length
 from phicap.runs.folder import RunFolder
@@ -99,7 +99,7 @@ class Config(Settings):
         texts = captions.captions("train")
         length = USUAL_LENGTH
         if "model.max_length" in self.automatic:
-            has_own = MODELS.find(self.model.name).has_own_tokenizer
+            has_own = class_of(self.model).has_own_tokenizer
             length = whole_length(texts, None if has_own else self.text.tokenize)
         sizes = sized_settings(len(texts), len(captions.splits["val"]), length)
         return self.parse(with_values(self.model_dump(), {x: sizes[x] for x in self.automatic}))

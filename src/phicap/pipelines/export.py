@@ -94,7 +94,7 @@ def _without_paths(config: dict[str, Any]) -> dict[str, Any]:
     absolute = [
         key for key, value in typed.items() if isinstance(value, str) and os.path.isabs(value)
     ]
-    names = [key for key in NAMES_OF_MODELS if key in typed]
+    names = [key for key in NAMES_OF_MODELS if typed.get(key)]
     changes |= {key: _without_folders(typed[key]) for key in absolute + names}
     return with_values(config, changes | {"data.also": [], "loggers": [], "device": "auto"})
 

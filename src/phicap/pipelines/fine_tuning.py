@@ -12,7 +12,7 @@ from phicap.inference.trained import TrainedRun, stored_config
 from phicap.inputs.identity import EncoderIdentity
 from phicap.metrics import few_images
 from phicap.metrics.scores import Scorer
-from phicap.models.registry import parse_model
+from phicap.models.registry import class_of, parse_model
 from phicap.pipelines.config import Config
 from phicap.pipelines.evaluate import OVERRIDABLE, caption_split
 from phicap.pipelines.fingerprints import Fingerprints
@@ -55,8 +55,14 @@ def earlier_run(init_from: str | Path) -> RunFolder:
 
 
 def require_alike(earlier: RunFolder, config: Config, identity: EncoderIdentity) -> None:
-    if (name := parse_model(earlier.config())[0].name) != config.model.name:
-        raise PhicapError(f"init_from={config.init_from} is model={name}. Choose that model.")
+    model, _ = parse_model(earlier.config())
+    if model.name != config.model.name:
+        raise PhicapError(f"init_from={config.init_from} is model={model.name}. Choose that model.")
+    if class_of(model) is not class_of(config.model):
+        raise PhicapError(
+            f"init_from={config.init_from} has the other kind of shrink. "
+            "Leave model.lm as it is in its config.yaml."
+        )
     if not (stored := earlier.encoder()).same_as(identity):
         raise PhicapError(
             f"init_from={config.init_from} reads {stored.width:,} features of {stored.name} "

@@ -173,7 +173,8 @@ def _new_model(config: Config, vocabulary: Vocabulary, shape: InputShape) -> Cap
     with memory_set_by("model.width", getattr(config.model, "width", None)):
         model = build_model(config.model, vocabulary, shape)
     if config.self_critical.epochs and not takes_self_critical(model):
-        raise PhicapError(f"model={config.model.name} has no `scores` for self-critical training.")
+        name = config.model.name + (" with model.lm" if getattr(config.model, "lm", None) else "")
+        raise PhicapError(f"model={name} has no `scores` for self-critical training.")
     return model
 
 

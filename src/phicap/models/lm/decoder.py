@@ -8,10 +8,11 @@ import inspect
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cache
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn import functional
 
 from phicap.decoding.subwords import Subwords
@@ -63,15 +64,14 @@ class SubwordDecoder(ABC):
 class CausalDecoder(SubwordDecoder):
     """A causal language model reads a prompt, then its end token, and then writes.
 
-    A state's `memory` is one mask (N, L), which is false at the prompt's padding.
+    A state's `memory` has a mask (N, L), which is false at the prompt's padding, and the position
+    (N, 1) of the last token that was read.
     """
 
     def __init__(self, lm: Any, subwords: Subwords, attend: Attend | None = None) -> None:
         super().__init__(lm, subwords)
         self.attend = attend
-        # The models of transformers take their cache under one of two names.
-        arguments = inspect.signature(lm.base_model.forward).parameters
-        self.cache_name = "cache" if "cache" in arguments else "past_key_values"
+        self.cache_name = cache_argument(type(lm.base_model))
 
     def prime(self, prompt: Prompt, images_N: Tensor) -> PrimedDecoder:
         """Returns this decoder, ready to write a caption for each of these rows of the prompt."""
@@ -79,24 +79,34 @@ class CausalDecoder(SubwordDecoder):
         ends_N1 = torch.full_like(images_N[:, None], self.subwords.end_token)
         ends_N1E = self.lm.get_input_embeddings()(ends_N1)
         vectors_NTE = torch.cat([prompt.vectors_UME[images_N], ends_N1E], dim=1)
+        positions_UT = torch.cat([prompt.positions_UM, prompt.lengths_U[:, None]], dim=1)
         unread = CachedState(nothing(), images_N, EncodedImages(nothing()), (is_real_NL,))
-        return PrimedDecoder(self, self._read(unread, vectors_NTE))
+        return PrimedDecoder(self, self._read(unread, vectors_NTE, positions_UT[images_N]))
 
     def step(self, state: CachedState, tokens_N: Tensor) -> CachedState:
-        return self._read(state, self.lm.get_input_embeddings()(tokens_N[:, None]))
+        _, last_positions_N1 = state.memory
+        vectors_N1E = self.lm.get_input_embeddings()(tokens_N[:, None])
+        return self._read(state, vectors_N1E, last_positions_N1 + 1)
 
-    def _read(self, state: CachedState, vectors_NTE: Tensor) -> CachedState:
+    def _read(self, state: CachedState, vectors_NTE: Tensor, positions_NT: Tensor) -> CachedState:
         """Reads more positions. The state's mask must cover all of them but the last."""
         is_real_NL = functional.pad(state.memory[0], (0, 1), value=True)
-        positions_L = torch.arange(is_real_NL.shape[1], device=is_real_NL.device)
         output = self.lm.base_model(
             inputs_embeds=vectors_NTE,
             attention_mask=is_real_NL,
-            position_ids=positions_L[None, -vectors_NTE.shape[1] :],
+            position_ids=positions_NT,
             use_cache=True,
             **{self.cache_name: state.cache},
         )
         hidden_NE = output.last_hidden_state[:, -1]
         if self.attend:
             hidden_NE = self.attend(hidden_NE, state.images)
-        return replace(state, hidden=hidden_NE, memory=(is_real_NL,), cache=output[self.cache_name])
+        memory = is_real_NL, positions_NT[:, -1:]
+        return replace(state, hidden=hidden_NE, memory=memory, cache=output[self.cache_name])
+
+
+@cache
+def cache_argument(network: type[nn.Module]) -> str:
+    """Returns which of two names a network of transformers takes its cache under."""
+    arguments = inspect.signature(network.forward).parameters
+    return "cache" if "cache" in arguments else "past_key_values"

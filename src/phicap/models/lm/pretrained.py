@@ -1,7 +1,8 @@
 """This base class loads and tunes a pretrained language model, be it causal or not."""
 
 import warnings
-from collections.abc import Iterable
+from collections import Counter
+from collections.abc import Iterable, Sequence
 from itertools import chain
 from typing import Any, Self
 
@@ -9,7 +10,7 @@ from torch import Tensor, nn
 
 from phicap.chunking.pair import Pair
 from phicap.decoding.subwords import Subwords, Tokens
-from phicap.errors import PhicapError
+from phicap.errors import PhicapError, some
 from phicap.models.base import CaptionModel, InputShape
 from phicap.models.lm.settings import PretrainedSettings
 from phicap.nn.factored_softmax import FactoredSoftmax
@@ -17,6 +18,8 @@ from phicap.nn.frozen import store_only_trained, trained_weights
 from phicap.nn.step_decoder import BITS_PER_NAT
 from phicap.nn.trainable import Example
 from phicap.text.vocabulary import Vocabulary
+
+MOST_UNWRITABLE = 0.1  # The tokenizer may lack this share of the training captions' characters.
 
 
 class PretrainedModel(CaptionModel[Example]):
@@ -42,6 +45,7 @@ class PretrainedModel(CaptionModel[Example]):
             raise PhicapError(f"model.lm={settings.lm} has no end token, so it cannot write text.")
         self.subwords = Subwords(tokenizer)
         self.softmax = FactoredSoftmax(settings.whole_softmax)
+        self._caption_targets: frozenset[int] = frozenset()
         _fuse_gelu(self.lm)
         self.lm.requires_grad_(settings.tuning == "whole")
         if settings.tuning == "lora":
@@ -71,15 +75,50 @@ class PretrainedModel(CaptionModel[Example]):
         tokens = self.subwords.tokenize(" ".join(text.split()))
         return tokens[: self.settings.max_length]
 
-    def prepare_softmax(self, captions: Iterable[Tokens]) -> None:
-        """Tells the factored softmax all the tokens that training will ask for."""
-        ended = ((*tokens, self.subwords.end_token) for tokens in captions)
-        self.softmax.prepare(chain.from_iterable(ended))
+    def require_writable(self, captions: Sequence[str]) -> None:
+        """Refuses captions in a script that the tokenizer lacks, as T5's lacks all but Latin."""
+        counts = Counter(chain.from_iterable("".join(text.split()) for text in captions))
+        lost = [
+            character for character, _ in counts.most_common() if self.subwords.loses(character)
+        ]
+        lost_count = sum(counts[character] for character in lost)
+        if lost_count > MOST_UNWRITABLE * counts.total():
+            raise PhicapError(
+                f"model.lm={self.settings.lm} cannot write {lost_count / counts.total():.0%} of "
+                f"the captions' characters, such as {some(lost)}. Choose a language model that "
+                "knows their language."
+            )
 
-    def log2_loss(self, hidden_SE: Tensor, targets_S: Tensor) -> Tensor:
-        """Returns -Σ log₂ p of the target tokens (S), given the last states (S, E) before them."""
-        nats: Tensor = self.softmax(self.lm.get_output_embeddings(), hidden_SE, targets_S)
+    def prepare_softmax(self, captions: Iterable[Tokens]) -> None:
+        """Tells the factored softmax the tokens of all the training captions."""
+        self._caption_targets = frozenset(chain([self.subwords.end_token], *captions))
+        self.softmax.prepare(self._caption_targets)
+
+    def allow_targets(self, captions: Iterable[Tokens]) -> None:
+        """Lets the next loss ask for these tokens too, which no training caption need have."""
+        self.softmax.prepare(self._caption_targets.union(*captions))
+
+    def log2_loss(self, hidden_SE: Tensor, targets_S: Tensor, smoothing: float = 0) -> Tensor:
+        """Returns -Σ log₂ p of the target tokens (S), given the last states (S, E) before them.
+
+        Only training smooths the labels.
+        """
+        output = self.lm.get_output_embeddings()
+        nats: Tensor = self.softmax(output, hidden_SE, targets_S)
+        if smoothing and self.training:
+            nats = nats + smoothing * _lead_over_mean_logit(output, hidden_SE, targets_S)
         return nats * BITS_PER_NAT
+
+
+def _lead_over_mean_logit(output: nn.Linear, hidden_SE: Tensor, targets_S: Tensor) -> Tensor:
+    """Returns the sum of the targets' logits less the mean logit, without computing every logit.
+
+    Label smoothing adds just that, times its share, to the cross-entropy.
+    """
+    lead = (hidden_SE * (output.weight[targets_S] - output.weight.mean(0))).sum()
+    if output.bias is None:
+        return lead
+    return lead + (output.bias[targets_S] - output.bias.mean()).sum()
 
 
 def _add_adapters(lm: nn.Module, rank: int) -> None:

@@ -11,16 +11,22 @@ from phicap.models.settings import ModelSettings, SearchSettings
 from phicap.utils.settings import Length, Probability
 
 
-class PretrainedSettings(ModelSettings):
-    """Says which language model to load, and how much of it to train."""
+class TuningSettings(ModelSettings):
+    """Says which language model to load, if any, and how much of it to train."""
 
-    lm: str
+    lm: str | None
     lm_revision: str | None
     lm_checksum: str | None
     tuning: Literal["frozen", "lora", "whole"]
     lora_rank: Annotated[int, Field(ge=1, le=1024)]
     lm_learning_rate: PositiveFloat
     whole_softmax: Annotated[float, Field(gt=0, le=1)]
+
+
+class PretrainedSettings(TuningSettings):
+    """Belongs to a model that has a language model, and finds and pins its files."""
+
+    lm: str
 
     def files(self) -> HubModel:
         """Finds the language model, and refuses other weights than those that a run has pinned."""

@@ -1,18 +1,26 @@
 """Swell-shrink's settings. `configs/model/swell_shrink.yaml` explains each."""
 
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
-from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt
+from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
+from phicap.errors import PhicapError
 from phicap.inputs.batch import Need
-from phicap.models.settings import ModelSettings
+from phicap.models.lm.settings import PretrainedSettings, TuningSettings
 from phicap.models.swell_shrink.order import Order
 from phicap.models.word_model import WordSearchSettings
 from phicap.nn.lstm_decoder import LSTMSettings
 from phicap.utils.settings import Length, Probability, Settings
 
 Count = Annotated[int, Field(ge=1, le=1000)]
+# Each of these keys chooses among the LSTM shrink's parts, and a pretrained shrink takes one value.
+FIXED_WITH_LM = {
+    "arrangement": "transformation_first",
+    "region_encoder": "mean",
+    "summarizer": "mean",
+    "attention": True,
+}
 
 
 class AlignmentSettings(Settings):
@@ -49,7 +57,7 @@ class SwellSettings(LSTMSettings):
     regression: RegressionSettings
 
 
-class ShrinkSettings(ModelSettings, LSTMSettings):
+class ShrinkSettings(TuningSettings, LSTMSettings):
     k: Count
     swell: SwellSettings
     max_length: Length
@@ -64,6 +72,15 @@ class ShrinkSettings(ModelSettings, LSTMSettings):
     region_dropout: Probability
     region_swap: Probability
     short_lists: Probability
+    noun_swap: Probability
+
+    @model_validator(mode="after")
+    def _tuning_needs_a_language_model(self) -> Self:
+        if self.lm is None and self.tuning != "lora":
+            raise PhicapError(f"model.tuning={self.tuning} needs a language model as model.lm.")
+        if self.lm is None and self.noun_swap:
+            raise PhicapError("model.noun_swap needs a language model as model.lm.")
+        return self
 
     @property
     def region_width(self) -> int:
@@ -85,3 +102,32 @@ class ShrinkSettings(ModelSettings, LSTMSettings):
 
 class ShrinkSearchSettings(WordSearchSettings):
     prior_weight: Annotated[float, Field(ge=-1, le=1)]
+
+
+class PretrainedShrinkSettings(PretrainedSettings, ShrinkSettings):
+    lm: str
+
+    @model_validator(mode="after")
+    def _keys_suit_a_language_model(self) -> Self:
+        for key, fixed in FIXED_WITH_LM.items():
+            if (value := getattr(self, key)) != fixed:
+                raise PhicapError(
+                    f"model.{key}={str(value).lower()} is for the LSTM shrink, and does not go "
+                    "with model.lm, which reads the phrases as text."
+                )
+        if self.tuning == "frozen":
+            raise PhicapError(
+                "model.tuning=frozen would leave the shrink untrained. Choose lora, which freezes "
+                "the language model and trains adapters in it, or whole."
+            )
+        return self
+
+
+class PretrainedShrinkSearchSettings(ShrinkSearchSettings):
+    @model_validator(mode="after")
+    def _has_no_prior(self) -> Self:
+        if self.prior_weight:
+            raise PhicapError(
+                "search.prior_weight must be 0 with model.lm, whose output layer holds no prior."
+            )
+        return self
