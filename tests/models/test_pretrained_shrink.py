@@ -13,6 +13,7 @@ import phicap
 from phicap import testing
 from phicap.chunking.pair import Pair
 from phicap.data.regions import Region
+from phicap.decoding.beam import Hypothesis
 from phicap.errors import PhicapError
 from phicap.inputs.batch import ImageBatch
 from phicap.models.swell_shrink.noun_swap import NounSwap
@@ -174,6 +175,9 @@ def test_characters_that_the_tokenizer_lacks(folders, caplog):
     tokens = model.example(Pair((), "A piñata {red} 猫 </s>")).tokens
     assert model.subwords.text_of(tokens).strip() == "A pinata red"
     assert "lacks some characters" in caplog.text
+    written = Hypothesis(model.subwords.ids_of(tokens), 0, 1)
+    (caption,) = model._captions([written], images_of([["a piñata"]]).regions[0])
+    assert [word.phrase for word in caption.words] == [0, 0, None]
     with pytest.raises(PhicapError, match="cannot write 100% of the captions' characters"):
         model.prepare([model.example(Pair((), "красный круг"))])
 

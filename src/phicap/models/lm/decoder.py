@@ -8,7 +8,6 @@ import inspect
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cache
 from typing import Any
 
 import torch
@@ -71,7 +70,7 @@ class CausalDecoder(SubwordDecoder):
     def __init__(self, lm: Any, subwords: Subwords, attend: Attend | None = None) -> None:
         super().__init__(lm, subwords)
         self.attend = attend
-        self.cache_name = cache_argument(type(lm.base_model))
+        self.cache_name = cache_argument(lm.base_model)
 
     def prime(self, prompt: Prompt, images_N: Tensor) -> PrimedDecoder:
         """Returns this decoder, ready to write a caption for each of these rows of the prompt."""
@@ -105,8 +104,7 @@ class CausalDecoder(SubwordDecoder):
         return replace(state, hidden=hidden_NE, memory=memory, cache=output[self.cache_name])
 
 
-@cache
-def cache_argument(network: type[nn.Module]) -> str:
+def cache_argument(network: nn.Module) -> str:
     """Returns which of two names a network of transformers takes its cache under."""
     arguments = inspect.signature(network.forward).parameters
     return "cache" if "cache" in arguments else "past_key_values"

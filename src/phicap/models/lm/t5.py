@@ -11,7 +11,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from phicap.decoding.subwords import Tokens
+from phicap.decoding.subwords import Subwords, Tokens
 from phicap.decoding.word_search import PrimedDecoder
 from phicap.inputs.batch import nothing
 from phicap.models.lm.decoder import CachedState, SubwordDecoder, cache_argument
@@ -47,6 +47,10 @@ def teacher_force_t5(
 class T5Decoder(SubwordDecoder):
     """A state's `memory` has the encoded prompt (N, M, E), and its mask (N, M)."""
 
+    def __init__(self, lm: Any, subwords: Subwords) -> None:
+        super().__init__(lm, subwords)
+        self.cache_name = cache_argument(lm.get_decoder())
+
     def prime(self, prompt: Prompt, images_N: Tensor) -> PrimedDecoder:
         """Returns this decoder, ready to write a caption for each of these rows of the prompt."""
         from transformers import DynamicCache, EncoderDecoderCache
@@ -59,13 +63,12 @@ class T5Decoder(SubwordDecoder):
 
     def step(self, state: CachedState, tokens_N: Tensor) -> CachedState:
         encoded_NME, is_real_NM = state.memory
-        decoder = self.lm.get_decoder()
-        output = decoder(
+        output = self.lm.get_decoder()(
             input_ids=tokens_N[:, None],
             encoder_hidden_states=encoded_NME,
             encoder_attention_mask=is_real_NM,
             use_cache=True,
-            **{cache_argument(type(decoder)): state.cache},
+            **{self.cache_name: state.cache},
         )
         return replace(state, hidden=_for_output_layer(self.lm, output.last_hidden_state[:, -1]))
 

@@ -116,14 +116,16 @@ class PretrainedShrink(PretrainedModel[Example]):
     def _prompt_tokens(self, regions: Sequence[Region]) -> tuple[list[int], list[float]]:
         """Returns the tokens of one image's prompt, and the confidence of each."""
         parts = [(_tokens(self.subwords, INSTRUCTION), 1.0)]
-        for region in regions:
-            phrase = " ".join(region.text.split())
-            parts.append((_tokens(self.subwords, f" {phrase};"), float(region.confidence)))
+        parts += [(self._phrase_tokens(region), float(region.confidence)) for region in regions]
         if self.is_t5:  # A causal model's end token is the first input of its caption instead.
             parts.append(((self.subwords.end_token,), 1.0))
         tokens = [token for part, _ in parts for token in part]
         confidences = [confidence for part, confidence in parts for _ in part]
         return tokens, confidences
+
+    def _phrase_tokens(self, region: Region) -> Tokens:
+        phrase = " ".join(region.text.split())
+        return _tokens(self.subwords, f" {phrase};")
 
     def _require_room(self, prompt_length: int) -> None:
         """Refuses a prompt that leaves a causal model too few positions. T5 has no such limit."""
@@ -159,7 +161,8 @@ class PretrainedShrink(PretrainedModel[Example]):
         return swapped_images, swapped_examples
 
     def _captions(self, beam: list[Hypothesis], regions: Sequence[Region]) -> Iterator[Caption]:
-        phrases = [region.text for region in regions]
+        # Words are traced to the phrases as they were read, where "piñata" may be "pinata".
+        phrases = [self.subwords.text_of(self._phrase_tokens(region)) for region in regions]
         for found in beam:
             text = self.subwords.decode(found.ids)
             words = text.split()
