@@ -36,8 +36,6 @@ model:
 
 search:
   bs: 2
-  length_exponent: 1.0
-  prior_weight: 0.0
   no_repeat_content_words: false
 
 train:

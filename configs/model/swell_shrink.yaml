@@ -23,46 +23,83 @@ model:
   standardise: true       # bring phrase vectors and summaries to mean 0, deviation 1; paper: false
   prior_bias: true        # start the output bias at the words' log frequencies; paper: false
 
+  # With `lm`, a pretrained language model takes the place of the LSTM: see docs/pretrained.md.
+  lm: null                # a T5 or a causal language model: its name on the hub, or its folder
+  lm_revision: null       # a branch, tag or commit; a run records the one that it took
+  lm_checksum: null       # of its weights; a run records it, and accepts no others
+  tuning: lora            # `lora` trains adapters in the frozen model, and `whole` every weight
+  lora_rank: 16
+  lm_learning_rate: 3.0e-4  # with tuning=whole, for the language model's own weights
+  whole_softmax: 0.05     # of training's steps; the others skip the tokens that no caption has
+  noun_swap: 0.0          # the share of training images in which a random noun replaces one
+
   swell:
-    name: auto            # a plug-in; `auto` picks dense_captioner, detector or file
+    name: auto            # regression, dense_captioner, detector or a plug-in; see docs/swell-shrink.md
     reuse: null           # a finished run whose swell is taken, with all the settings below
     labels: auto          # annotated regions where there are any; `captions` aligns even then
-    width: 256
     max_length: 8         # words in a phrase
-    dropout: 0.3
-    feature_dropout: 0.2  # on the pooled feature map
-    image_every_step: true
-    prior_bias: true
-    epochs: 4
-    batch_size: 24        # images
-    learning_rate: 0.003
-    proposals: 100        # boxes that are looked at in an image
-    max_overlap: 0.7      # the IoU above which non-maximum suppression drops a box
-    min_confidence: 0.0
-    max_regions: 40       # boxes that get a phrase
-    beam: 5
-    distinct: true        # boxes that overlap never share a phrase
-    queries: 2000         # with encoder=owlvit_base: how many of the captions' phrases it looks for
-    folds: 2              # above 1, the shrink trains on regions from swells that saw other photos
+    max_regions: 40       # phrases that it gives of a photo
+
     regression:
       phrases: 10000      # how many of the captions' commonest phrases it chooses from
       landmarks: 8192     # training photos with which a new photo is compared
       ridge: 0.5
       box_photos: 5000    # photos from which it learns boxes; with 0, each box is the whole image
-    align:                # of the captions' phrases, where no regions are annotated
+
+    # These keys are for the dense captioner, and for the aligner, which finds a phrase's box.
+    width: 256
+    feature_dropout: 0.2  # on the pooled feature map
+    batch_size: 24        # images
+    learning_rate: 0.003
+    align:
       epochs: 3
-      verbs: true         # a noun phrase takes the verb after it along
+      verbs: true         # in the dense captioner's labels, a noun phrase takes its verb along
       resemblance: 0.4    # the cosine from which a patch joins a box
+
+    # These are for the dense captioner.
+    dropout: 0.3
+    image_every_step: true
+    prior_bias: true
+    epochs: 4
+    folds: 2              # above 1, the shrink trains on regions from swells that saw other photos
+    proposals: 100        # boxes that are looked at in an image
+    max_overlap: 0.7      # the IoU above which non-maximum suppression drops a box
+    min_confidence: 0.0   # the detector has this and `beam` too
+    beam: 5
+    distinct: true        # boxes that overlap never share a phrase
+
+    queries: 2000         # how many of the captions' phrases the detector looks for
 
 search:
   bs: 6                   # paper: 2
-  length_exponent: 0.7    # paper: 1
-  # A wide beam finds memorised captions, which the prior's weight offsets.
-  prior_weight: 0.2       # towards common words: the output bias counts 1 + this; paper: 0
+  length_exponent: 1.0
+  prior_weight: 0.0       # towards common words: the output bias counts 1 + this
   no_repeat_ngram_size: 0         # no run of so many words comes twice; 0, the paper's, allows all
-  no_repeat_content_words: false  # only words such as "a" and "in" come twice; paper: false
+  no_repeat_content_words: true   # only words such as "a" and "in" come twice; paper: false
 
 train:
   epochs: 10
   batch_size: 150
   weight_decay: 0.3
+
+with_lm:  # These defaults take the place of the LSTM's if `model.lm` is set.
+  model:
+    max_length: 40        # of the language model's tokens in a caption
+    k: 10
+    label_smoothing: 0.0
+    short_lists: 0.2
+    noun_swap: 0.2
+  search:
+    bs: 3
+    beams_per_batch: 96
+    length_exponent: 0.7
+  train:
+    epochs: 3
+    batch_size: 40
+    learning_rate: 0.002
+    weight_decay: 0.01
+    monitor: loss
+  text_stage:
+    epochs: 1
+    batch_size: 40
+    learning_rate: 0.002

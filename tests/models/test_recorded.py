@@ -22,12 +22,16 @@ PAIRS = [
     Pair((("dogs",),)),
     Pair((("in",), ("a", "dog"))),
 ]
+RECORDED_SHRINK = [f"model.{key}=bilstm" for key in ("region_encoder", "summarizer")]
+RECORDED_SHRINK += [f"model.{key}=false" for key in ("attention", "tie_embeddings")]
 pytestmark = pytest.mark.parametrize("recorded", RECORDED.values(), ids=RECORDED)
 
 
 def seeded(recorded, seed=0):
     """NumPy's numbers are the same in every release."""
     keys = [*recorded["overrides"], "model.max_length=6"]
+    if "model=swell_shrink" in keys:
+        keys = [*RECORDED_SHRINK, *keys]
     if "max_phrase_length" in compose_config(keys)["model"]:
         keys.append("model.max_phrase_length=7")
     model, search = tiny_model(*keys, words=" ".join(WORDS))
