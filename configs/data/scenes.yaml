@@ -41,7 +41,7 @@ for_models:
         max_overlap: 0.5
         min_confidence: 0.3
         beam: 1
-        folds: 1  # this swell is as good on new scenes as on its own
+        folds: 1
     search: {bs: 3}
     with_lm:
       search: {no_repeat_content_words: false}

@@ -176,6 +176,7 @@ def test_scoring_other_phrases_overwrites_no_result(swell_run):
     [
         (["data.phrases=results.json"], "no phrases for 2 of 72 images: train-00000.png, train-0"),
         (["data.phrases=results.json", "model.arrangement=summary_first"], "goes with none of"),
+        (["data.phrases=results.json", "search.consensus=2"], "gives only phrases"),
         (["data.phrases=other.json"], "DenseCap writes"),
         (["data.regions=nowhere"], "neither Visual Genome's"),
         (["data.regions=other.json"], "image_data.json must lie beside"),

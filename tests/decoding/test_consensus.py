@@ -99,8 +99,3 @@ def test_a_word_penalty_favours_the_shorter_of_two_like_captions():
     beam = [Caption("tall green trees", -1, ""), Caption("trees", -1.1, "")]
     firsts = [next(next(neighbours.rerank(torch.eye(2)[:1], [beam], 1, x))) for x in (0.04, 0.06)]
     assert firsts == beam
-
-
-def test_swell_shrink_says_that_it_cannot(swell_run):
-    result = run_cli("eval", swell_run, "search.consensus=4")
-    assert result.status == 2 and "reads only regions" in result.err

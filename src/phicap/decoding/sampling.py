@@ -50,7 +50,9 @@ def sample(
     An image's draws are seeded by the signs of its first hidden state. So they are its own, and
     depend neither on its batch nor on how many samples follow.
     """
-    seeds = [(how.seed, zlib.crc32(signs.tobytes())) for signs in (hidden_BK > 0).cpu().numpy()]
+    # Zeros are left out, because a state may be padded with them to the batch's widest.
+    signs = (hidden[hidden != 0] > 0 for hidden in hidden_BK.float().cpu().numpy())
+    seeds = [(how.seed, zlib.crc32(of_image.tobytes())) for of_image in signs]
     found = [Hypothesis([], 0, 0) for _ in range(len(seeds) * samples)]
     live = list(range(len(found)))
     rows_N = torch.tensor(live, device=hidden_BK.device) // samples
