@@ -23,6 +23,7 @@ TRAINED_ENCODER = ["encoder.train=all", "model.attention=true", "model.attention
 CALLS = {name: [*TINY, *keys] for name, keys in MODELS.items() if "tied" not in name} | {
     "refined phi_lstm": STAGED["phi_lstm"],
     "swell_shrink": [*STAGED["swell_shrink"], "model.swell.epochs=1", "model.swell.align.epochs=1"],
+    "regression swell": [*STAGED["swell_shrink"], "model.swell.name=regression"],
     "self-critical": [*REWARDED, "self_critical.epochs=1"],
     "lm": [*LM, "model.phrases=true", "model.max_length=6"],
     "trained encoder": [*TINY, *TRAINED_ENCODER],

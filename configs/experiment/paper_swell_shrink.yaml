@@ -36,10 +36,12 @@ model:
 
 search:
   bs: 2
+  length_exponent: 1.0
   no_repeat_content_words: false
 
 train:
   epochs: 40
+  monitor: cider
   batch_size: 100
   learning_rate: 1.0e-4
   beta1: 0.8

@@ -71,8 +71,8 @@ model:
     queries: 2000         # how many of the captions' phrases the detector looks for
 
 search:
-  bs: 6                   # paper: 2
-  length_exponent: 1.0
+  bs: 5                   # paper: 2
+  length_exponent: 0.7    # paper: 1
   prior_weight: 0.0       # towards common words: the output bias counts 1 + this
   no_repeat_ngram_size: 0         # no run of so many words comes twice; 0, the paper's, allows all
   no_repeat_content_words: true   # only words such as "a" and "in" come twice; paper: false
@@ -81,6 +81,7 @@ train:
   epochs: 10
   batch_size: 150
   weight_decay: 0.3
+  monitor: loss
 
 with_lm:  # These defaults take the place of the LSTM's if `model.lm` is set.
   model:
@@ -92,7 +93,6 @@ with_lm:  # These defaults take the place of the LSTM's if `model.lm` is set.
   search:
     bs: 3
     beams_per_batch: 96
-    length_exponent: 0.7
   train:
     epochs: 3
     batch_size: 40

@@ -12,14 +12,11 @@ These commands make the table in docs/results.md, where DATA is `data=coco data.
     phicap train DATA seed=1 run_dir=phi experiment=best_coco
     phicap train DATA seed=1 run_dir=transformer experiment=best_coco model=transformer
     phicap train DATA seed=1 run_dir=lm model=lm encoder=siglip_base
-    phicap train DATA seed=1 run_dir=swell model=swell_shrink encoder=owlvit_base \\
-        encoder.size=384 train.monitor=loss train.weight_decay=0.3
     python scripts/benchmarks/benchmark_models.py DATA --instances FILE --split test \\
         --row Flat flat search.consensus=5 \\
         --row phi-LSTM phi search.consensus=3 search.consensus_word_penalty=0 \\
         --row Transformer transformer search.consensus=5 \\
         --row lm lm search.bs=20 search.consensus=2 search.consensus_word_penalty=0.04 \\
-        --row Swell-shrink swell \\
         --row SmolVLM-256M hf:HuggingFaceTB/SmolVLM-256M-Instruct search.split_images=false \\
             search.beams_per_batch=16 encoder.batch_size=16 \\
             search.prompt="Write a very short caption for this photo, in ten words or fewer."

@@ -34,6 +34,7 @@ RUNS: dict[str, dict[str, Any]] = {
     "Transformer": {"model": "transformer"},
     "flat, with its encoder": {"model": "flat", "encoder.train": "all"},
     "swell-shrink": {"model": "swell_shrink", "model.swell.epochs": 2},
+    "the same, by regression": {"model": "swell_shrink", "model.swell.name": "regression"},
 }
 
 

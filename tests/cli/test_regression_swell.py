@@ -59,7 +59,7 @@ def test_auto_names_the_swell_that_fits(overrides, name):
 
 def test_an_export_captions_photos_as_training_scored_them(run, tmp_path, monkeypatch):
     assert stages(run) == ["alignment", "model"]
-    assert run_cli("export", run, "--into", "model").status == 0
+    assert "features of training photos" in run_cli("export", run, "--into", "model").err
     assert (run / "swell" / UNSEEN).exists() and not Path("model/swell", UNSEEN).exists()
     paths = val_paths()
     monkeypatch.setenv("PHICAP_CACHE", str(tmp_path / "new cache"))

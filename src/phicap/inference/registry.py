@@ -43,13 +43,15 @@ def resolved(model: ModelSettings, data: DataSettings, encoder: EncoderSettings)
     return model.resolved()
 
 
-def strip_for_export(run: RunFolder) -> None:
-    """Removes what a stored source knows of the data set's file names."""
+def strip_for_export(run: RunFolder) -> list[str]:
+    """Removes what a stored source knows of file names. Returns notes on what it still holds."""
     from phicap.swell.folder import SwellFolder
 
     stored = SwellFolder.of(run)
-    if stored.path.exists():
-        stored.forget_names()
+    if not stored.path.exists():
+        return []
+    stored.forget_names()
+    return stored.notes_for_sharing()
 
 
 def shared_of_source(run: RunFolder) -> dict[str, Any]:

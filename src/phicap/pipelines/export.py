@@ -67,7 +67,7 @@ def _write(run: TrainedRun, into: Path) -> None:
         folder.write_config(_without_paths(folder.config()))
     if trained_on := training_photos(run.folder):
         trained_on.write(copy)
-    strip_for_export(copy)
+    of_source = strip_for_export(copy)
 
     needs = {"the encoder": run.config["encoder"]["weights"] and "encoder.weights=FILE"}
     for key, given in (("encoder.name", "encoder.weights"), ("model.lm", "model.lm")):
@@ -78,6 +78,7 @@ def _write(run: TrainedRun, into: Path) -> None:
     ]
     if consensus == files.NEIGHBOURS:
         notes.append("It holds its training captions, for search.consensus.")
+    notes += of_source
     for note in notes:
         log.warning("%s", note)
     scored = {x: run.folder.path / f"metrics-{x}.json" for x in ("val", "test")}

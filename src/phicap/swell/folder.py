@@ -40,6 +40,14 @@ class SwellFolder(RunFolder):
         of_files = sorted(x for x in self.photos().ids if x.startswith(version_1.FILE))
         write_json(self.path / PHOTOS, of_files, indent=0)
 
+    def notes_for_sharing(self) -> list[str]:
+        if not any(name.endswith(".landmarks_LD") for name in self.weights()):
+            return []
+        return [
+            "Its swell holds the features of training photos, and can tell roughly which words "
+            "their captions have."
+        ]
+
     def _write(self, network: Any, photos: "SwellPhotos") -> None:
         self.path.mkdir(exist_ok=True)
         self.write_weights(network.state_dict())

@@ -11,11 +11,12 @@ from phicap.pipelines.config import Config
 from phicap.pipelines.evaluate import results_file
 from phicap.pipelines.train import train
 from reproduction.plan import refuse
-from reproduction.swell_shrink.plan import PAPER, Model, System
+from reproduction.swell_shrink.plan import CONV, PAPER, Model, System
 from reproduction.work import in_processes
 
-# The shortcut would put Mean inside every other summarizer.
-FIXED = {"model": "swell_shrink", "model.shortcut": "false", "search.bs": "1"}
+# Attention would bypass the summarizers, and the shortcut would put Mean inside each of them.
+FIXED = {"model": "swell_shrink", "model.attention": "false", "model.shortcut": "false"}
+FIXED |= {"model.region_encoder": "bilstm", "search.bs": "1"}
 FIXED |= {"search.length_exponent": "1", "search.prior_weight": "0"}  # The paper's plain search.
 PLANNED = (*FIXED, "seed", "run_dir", *(f"model.{key}" for key in Model._fields))
 
@@ -31,6 +32,8 @@ def run_all(
     """Each system's results file, for each seed."""
     refuse(overrides, PLANNED)
     models = list(dict.fromkeys(system.model for system in systems))
+    # The first job's swell serves all. Conv reads boxes, so it gets a swell that has them.
+    models.sort(key=lambda model: model != CONV.model)
     jobs = [(model, seed) for seed in seeds for model in models]
     folders = [runs / "-".join(map(str, model)) / f"seed{seed}" for model, seed in jobs]
     swell = Overrides.parse(overrides).get("model.swell.reuse")
