@@ -25,7 +25,8 @@ NO_DETERMINISTIC_GRADIENT = {"adaptive_avg_pool2d", "adaptive_max_pool2d", "grid
 
 
 def is_on_gpu(value):
-    return isinstance(value, Tensor) and hasattr(value.untyped_storage(), "on_gpu")
+    is_dense = isinstance(value, Tensor) and not value.is_sparse  # A sparse one has no storage.
+    return is_dense and hasattr(value.untyped_storage(), "on_gpu")
 
 
 def tensors_in(values):

@@ -73,8 +73,9 @@ def test_an_export_knows_its_photos_and_holds_none_of_their_names(keys):
     assert run_cli("eval", "shared.zip", *other, "--json").lines[0]["overlap_images"] == images
 
 
-def test_the_swell_leaves_out_copies_of_held_out_photos():
-    trained(*overlapping_set(), *SWELL)
+@pytest.mark.parametrize("swell", ["regression", "dense_captioner"])
+def test_the_swell_leaves_out_copies_of_held_out_photos(swell):
+    trained(*overlapping_set(), *SWELL, f"model.swell.name={swell}")
     assert read("run/run.json")["swell"]["images"] == 12 - 4
 
 

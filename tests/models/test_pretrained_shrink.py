@@ -205,7 +205,7 @@ def shown(*arguments):
 
 def test_its_defaults_give_way_to_presets_and_to_typed_keys():
     lstm = shown("model=swell_shrink", "data=coco")
-    assert (lstm["model.lm"], lstm["model.k"], lstm["train.batch_size"]) == (None, 30, 300)
+    assert (lstm["model.lm"], lstm["model.k"], lstm["train.batch_size"]) == (None, 30, 150)
     for data in ("coco", "scenes", "custom"):
         config = shown("model=swell_shrink", "model.lm=x", f"data={data}")
         assert (config["model.k"], config["search.prior_weight"]) == (10, 0)

@@ -13,7 +13,7 @@ from PIL import Image
 from playwright.sync_api import sync_playwright
 from pycocoevalcap.cider.cider import Cider
 
-from phicap import Caption, Phrase, SubCaption
+from phicap import Caption, Phrase, SubCaption, Word
 from phicap.metrics.ptb import ptb_tokenize
 from phicap.models.phi_lstm.model import PhiLSTM
 from phicap.reports import captions_page
@@ -131,11 +131,13 @@ def test_a_phrase_lights_its_box_and_heat_by_hover_or_focus(attention_run, visit
         )
 
 
-def test_of_overlapping_regions_the_first_and_longest_is_marked():
-    regions = ["a dog", "The grass.", "a dog runs", "runs on", "the"]
-    caption = Caption("a dog runs on the grass", 0, "", [Phrase(x, 0, True, True) for x in regions])
+def test_the_words_of_one_region_are_marked_together_even_across_punctuation():
+    regions = [Phrase(text, 0, True, False) for text in ("a dog", "The grass.", "a big, wet dog")]
+    sources = [2, 2, 2, 2, 2, None, 1, 1]
+    words = tuple(map(Word, "a big , wet dog on the grass".split(), sources))
+    caption = Caption("a big, wet dog on the grass", 0, "", regions, words=words)
     pieces = [piece for piece in captions_page.marked(caption) if piece[0]]
-    assert pieces == [("a dog runs", 2), (" on ", None), ("the grass", 1)]
+    assert pieces == [("a big, wet dog", 2), (" on ", None), ("the grass", 1)]
 
 
 def test_a_thousand_busy_photos_with_thirty_regions_take_under_50_mb(monkeypatch):

@@ -10,12 +10,14 @@ import torch
 from PIL import Image
 
 from phicap import PhicapError
+from phicap.chunking.cache import cached_pairs
+from phicap.chunking.chunkers.base import load_chunker
 from phicap.data.sources import load_captions
 from phicap.data.text_only import read_text_only
 from phicap.inputs.batch import Column, ImageTable, feature_column
 from phicap.inputs.synthetic import with_synthetic
-from phicap.pipelines.text_only import _phrases_of_others
 from phicap.runs.folder import RunFolder
+from phicap.swell.captions import phrases_of_others
 from tests.helpers import FEW_SCENES, STAGED, TINY, few_scenes, make_config, run_cli, weights
 
 ONE, TWO = "A cat, asleep", "An owl on a branch"
@@ -83,7 +85,9 @@ def test_a_synthetic_image_shows_a_pair_of_words_that_no_photo_does():
 
 def test_the_shrink_gets_the_phrases_of_an_images_other_captions():
     groups = [["a cat on a mat", "a dog on a mat", "a red ball"], ["an owl"]]
-    found = [[x.text for x in regions] for regions in _phrases_of_others(groups, make_config())]
+    chunker = load_chunker(make_config().chunker, "cpu")
+    chunked = [cached_pairs(chunker, group) for group in groups]
+    found = [[x.text for x in regions] for pairs in chunked for regions in phrases_of_others(pairs)]
     assert sorted(found[0]) == ["a dog", "a mat", "a red ball"]
     assert found[2][0] == "a mat" and found[3] == ["an owl"]
 

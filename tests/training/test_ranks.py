@@ -159,6 +159,15 @@ def test_two_ranks_train_stop_and_resume_exactly(model, step, empty_cache):
     assert Path("r/captions-test.json").read_text() == shared
 
 
+def test_two_ranks_train_a_regression_swell_and_resume_within_its_aligner():
+    train = ["train", *STAGED["swell_shrink"], "model.swell.name=regression"]
+    on_two(*train, "run_dir=unbroken")
+    first, second = as_ranks(2, signalled, [*train, "run_dir=r"], 2, signal.SIGTERM, 1)
+    assert (first.wait(), second.wait()) == (2, -signal.SIGTERM)
+    assert "Resuming the alignment" in on_two(*train, "run_dir=r")
+    assert weights("r") == weights("unbroken") and weights("r/swell") == weights("unbroken/swell")
+
+
 def test_a_run_goes_on_with_another_number_of_ranks():
     train = ["train", *STAGED["flat"], "run_dir=r"]
     command(*train, "train.epochs=1").succeed()

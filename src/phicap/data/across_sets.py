@@ -2,9 +2,10 @@
 
 from collections.abc import Sequence
 from pathlib import Path
+from typing import NamedTuple, Self
 
 from phicap.data import version_1
-from phicap.data.captions import CaptionedImage
+from phicap.data.captions import CaptionedImage, CaptionSet
 from phicap.data.copies import copy_groups
 from phicap.data.identity import identify
 from phicap.data.settings import DataSettings
@@ -12,6 +13,29 @@ from phicap.data.settings import DataSettings
 Ids = frozenset[str]
 """A photo's ids. Two photos are the same if they have an id in common."""
 FLICKR_SETS = ("flickr8k", "flickr30k")
+
+
+class HeldOut(NamedTuple):
+    """A photo is held out if it shares an id with the validation or the test photos."""
+
+    ids: list[Ids]
+    """These are the ids of each photo that was asked about."""
+    val: Ids
+    test: Ids
+
+    @classmethod
+    def among(
+        cls, paths: Sequence[Path], stated: Sequence[Ids], captions: CaptionSet, data: DataSettings
+    ) -> Self:
+        """`stated` has the benchmarks' ids of the photos at `paths`."""
+        val, test = captions.splits["val"], captions.splits["test"]
+        all_stated = [*(benchmark_ids(image, data) for image in val + test), *stated]
+        all_paths = [*(image.path for image in val + test), *paths]
+        both = zip(all_stated, content_ids(all_paths, data), strict=True)
+        ids = [of_benchmark | of_content for of_benchmark, of_content in both]
+        of_val = frozenset[str]().union(*ids[: len(val)])
+        of_test = frozenset[str]().union(*ids[len(val) : len(val + test)])
+        return cls(ids[len(val + test) :], of_val, of_test)
 
 
 def content_ids(paths: Sequence[Path], data: DataSettings) -> list[Ids]:

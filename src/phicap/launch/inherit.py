@@ -82,6 +82,9 @@ def _inherited_values(
     earlier: "Config", given: Overrides, defaults: Mapping[str, Any]
 ) -> dict[str, Any]:
     """Returns the earlier run's values that differ from the defaults, in the parts that stay."""
+    from phicap.pipelines.sizing import sized_settings
+
+    by_size = sized_settings(0, 0)  # Where these are `auto`, the new data decide.
     prefixes = ["text.keep_"]
     if given.get("model", earlier.model.name) == earlier.model.name:
         prefixes += ["model.", "search."]
@@ -91,7 +94,7 @@ def _inherited_values(
         key: value
         for key, value in flatten(earlier.stored()).items()
         if key.startswith(tuple(prefixes)) and _is_inherited(key)
-        if defaults.get(key, value) not in (value, "auto")
+        if defaults.get(key, value) != value and not (key in by_size and defaults[key] == "auto")
     }
     if given.get("encoder.train") is not None and values.keys() & RERANKERS:
         log.info("With encoder.train, consensus and the noun bank are left behind.")

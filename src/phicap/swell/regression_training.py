@@ -12,7 +12,7 @@ import torch
 from scipy import sparse
 
 from phicap.chunking.pair import Pair
-from phicap.data.across_sets import benchmark_ids
+from phicap.data.across_sets import HeldOut, benchmark_ids
 from phicap.data.captions import CaptionedImage, CaptionSet
 from phicap.data.regions import Region
 from phicap.errors import PhicapError
@@ -63,7 +63,7 @@ class RegressionTraining:
 
     def prepare(self, captions: CaptionSet, splits: Sequence[str]) -> CaptionSet:
         """Lists the phrases and encodes the photos. Returns the set without unreadable ones."""
-        listed = captions.require("train")
+        listed = self._without_held_out(captions)
         groups = [image.captions for image in listed] + list(self.training.texts)
         chunked = chunked_groups(groups, self.training.chunker, self.source.setup)
         self.phrases = self._phrase_list(chunked)
@@ -78,7 +78,7 @@ class RegressionTraining:
             self.box_images = [image for image in self.box_images if image.path not in broken]
             captions = captions.keeping(lambda image: image.path not in broken)
         kept = self.source.extract(captions, splits)
-        self.images = kept.require("train")
+        self.images = [image for image in kept.require("train") if image.name in self.pairs]
         self.keys = image_keys(self.images)
         return kept
 
@@ -98,6 +98,14 @@ class RegressionTraining:
         SwellFolder.of(folder).save(proposer, photos)
         counts = {"images": len(self.images), "phrases": len(self.phrases.texts)}
         return {"labels": "model-labelled", **counts}
+
+    def _without_held_out(self, captions: CaptionSet) -> list[CaptionedImage]:
+        """Returns the training photos that are no copy of a validation or test photo."""
+        images = captions.require("train")
+        stated = [benchmark_ids(image, self.data) for image in images]
+        found = HeldOut.among([image.path for image in images], stated, captions, self.data)
+        held_out = found.val | found.test
+        return [image for image, ids in zip(images, found.ids, strict=True) if not ids & held_out]
 
     def _phrase_list(self, chunked: Sequence[Sequence[Pair]]) -> PhraseList:
         most = self.settings.regression.phrases

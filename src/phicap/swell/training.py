@@ -9,7 +9,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from phicap.data.across_sets import Ids, benchmark_ids, content_ids
+from phicap.data.across_sets import HeldOut, Ids, benchmark_ids
 from phicap.data.annotations import load_annotations
 from phicap.data.captions import CaptionedImage, CaptionSet
 from phicap.data.digests import photo_keys
@@ -73,20 +73,14 @@ def _without_held_out(
     images: Sequence[BoxedImage], captions: CaptionSet, data: DataSettings
 ) -> tuple[list[BoxedImage], list[BoxedImage]]:
     """Returns the photos that are in no held-out split, and one copy of each validation photo."""
-    val, test = captions.splits["val"], captions.splits["test"]
-    stated = [benchmark_ids(image, data) for image in val + test]
-    stated += [image.benchmark_ids for image in images]
-    paths = [image.path for image in val + test] + [image.path for image in images]
-    ids = [own | other for own, other in zip(stated, content_ids(paths, data), strict=True)]
-    val_ids = frozenset[str]().union(*ids[: len(val)])
-    test_ids = frozenset[str]().union(*ids[len(val) : len(val + test)])
-
+    stated = [image.benchmark_ids for image in images]
+    held_out = HeldOut.among([image.path for image in images], stated, captions, data)
     for_training = []
     for_validation: dict[Ids, BoxedImage] = {}
-    for image, own in zip(images, ids[len(val + test) :], strict=True):
-        if own & test_ids:
+    for image, own in zip(images, held_out.ids, strict=True):
+        if own & held_out.test:
             continue
-        if own & val_ids:
+        if own & held_out.val:
             for_validation[own] = image
         else:
             for_training.append(image)
