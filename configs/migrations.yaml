@@ -81,6 +81,7 @@ added_keys_by_model:
       tie_embeddings: false
       label_smoothing: 0.0
       short_lists: 0.0
+      unseen_regions: true  # their swells have none, so this changes nothing
       lm: null
       lm_revision: null
       lm_checksum: null
@@ -94,7 +95,7 @@ added_keys_by_model:
         queries: 2000
         folds: 1
         regression: {phrases: 10000, landmarks: 8192, ridge: 0.5, box_photos: 5000}
-    search: {<<: *guards, prior_weight: 0.0}
+    search: {<<: *guards, prior_weight: 0.0, support_weight: 0.0}
   transformer:
     model: {tie_embeddings: false, attention_grid: 8, attention_heads: 4}
     search: *guards

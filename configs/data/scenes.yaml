@@ -42,7 +42,7 @@ for_models:
         min_confidence: 0.3
         beam: 1
         folds: 1
-    search: {bs: 3, length_exponent: 1.0}
+    search: {bs: 3, length_exponent: 1.0, support_weight: 0.0}
     with_lm:
       search: {no_repeat_content_words: false}
       train: {epochs: 2, batch_size: 40, learning_rate: 0.002}

@@ -36,6 +36,7 @@ model:
 
 search:
   bs: 2
+  support_weight: 0.0
   length_exponent: 1.0
   no_repeat_content_words: false
 

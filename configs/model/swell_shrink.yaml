@@ -15,6 +15,7 @@ model:
   arrangement: transformation_first  # Table 4: summary_first reads regions' vectors, not phrases
   dropout: 0.3            # on the generator's inputs and outputs
   feature_dropout: 0.1    # on the summary
+  unseen_regions: true    # train on a photo's regions as the swell would give them if it were new
   region_dropout: 0.1     # in training, the share of regions that are left out; paper: 0
   region_swap: 0.0        # and of those that are replaced by another image's
   # Sub-captions and typed phrases are short lists, which the shrink must have met in training.
@@ -71,8 +72,9 @@ model:
     queries: 2000         # how many of the captions' phrases the detector looks for
 
 search:
-  bs: 5                   # paper: 2
-  length_exponent: 0.7    # paper: 1
+  bs: 20                  # paper: 2
+  support_weight: 0.12    # of the cost of words that no confident phrase holds; paper: 0
+  length_exponent: 0.7    # it counts only where support_weight is 0; paper: 1
   prior_weight: 0.0       # towards common words: the output bias counts 1 + this
   no_repeat_ngram_size: 0         # no run of so many words comes twice; 0, the paper's, allows all
   no_repeat_content_words: true   # only words such as "a" and "in" come twice; paper: false
@@ -92,6 +94,7 @@ with_lm:  # These defaults take the place of the LSTM's if `model.lm` is set.
     noun_swap: 0.2
   search:
     bs: 3
+    support_weight: 0.0
     beams_per_batch: 96
   train:
     epochs: 3

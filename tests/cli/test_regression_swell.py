@@ -136,6 +136,10 @@ def test_consensus_can_be_added_to_a_dense_captioners_run(swell_run):
 def test_a_reused_swell_gives_the_same_run(run):
     train(*REGRESSION, f"model.swell.reuse={run}", "run_dir=r")
     assert Path("r/weights.safetensors").read_bytes() == (run / "weights.safetensors").read_bytes()
+    train(*REGRESSION, f"model.swell.reuse={run}", "model.unseen_regions=false", "run_dir=seen")
+    assert (
+        Path("seen/weights.safetensors").read_bytes() != Path("r/weights.safetensors").read_bytes()
+    )
 
 
 def test_fine_tuning_keeps_the_parents_phrases_and_learns_new_ones(run):

@@ -5,10 +5,11 @@ from itertools import pairwise
 import pytest
 import torch
 
-from phicap import ImageBatch
+from phicap import Caption, ImageBatch
 from phicap.chunking.pair import Pair
 from phicap.data.regions import Region
 from phicap.models.swell_shrink.summarizers import SUMMARIZERS, Conv
+from phicap.models.swell_shrink.support import by_support
 from phicap.text.vocabulary import END
 from tests.helpers import random_images, random_regions, tiny_model
 
@@ -170,3 +171,19 @@ def test_the_shrink_never_sees_the_photo():
     images = random_images(model, 4)
     with_photo = replace(images, features=torch.randn(4, 5), patches=torch.randn(4, 9, 4))
     assert model.caption(with_photo, search) == model.caption(images, search)
+
+
+def test_a_word_costs_by_how_far_its_best_phrase_is_from_confident():
+    _, search = tiny_model("model=swell_shrink", "search.support_weight=0.5")
+    confidences = {"A dog.": 0.9, "a cat": 0.04, "the cat": 0.09}
+    regions = [Region(text, (0, 0, 1, 1), confidence) for text, confidence in confidences.items()]
+    # The costs are 0, 0.5 × log₂(0.2 / 0.1) = 0.5, and 0.5 × log₂(0.2 / 0.01) = 2.16.
+    scores = {"a clock": -1.0, "a cat": -2.7, "on the dog": -3.19, "a dog": -3.21}
+    beam = [Caption(text, score, text) for text, score in scores.items()]
+    assert [x.text for x in by_support(beam, regions, search)] == [
+        *("a clock", "on the dog", "a cat", "a dog")
+    ]
+    beam[0] = replace(beam[0], score=-1.06)
+    assert list(by_support(beam, regions, search))[-1] == beam[0]
+    for unranked in ({"support_weight": 0}, {"temperature": 1}):
+        assert list(by_support(beam, regions, search.model_copy(update=unranked))) == beam

@@ -105,7 +105,8 @@ class StoredSwell(Swell):
         table = self.columns(images)
         path = self._folder.path / UNSEEN
         # Another network's vectors would mean nothing beside this one's.
-        if not path.exists() or "region_vectors" in self.model.needs:
+        is_wanted = self.model.unseen_regions and "region_vectors" not in self.model.needs
+        if not (is_wanted and path.exists()):
             return table
         try:
             unseen = Unseen(path)

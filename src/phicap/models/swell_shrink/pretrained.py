@@ -6,7 +6,7 @@ Shapes: U distinct images, M prompt positions, E the language model's width.
 import math
 import random
 from collections.abc import Iterator, Sequence
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
 import torch
@@ -32,6 +32,7 @@ from phicap.models.swell_shrink.settings import (
     PretrainedShrinkSearchSettings,
     PretrainedShrinkSettings,
 )
+from phicap.models.swell_shrink.support import by_support
 from phicap.models.word_model import search_words
 from phicap.nn.trainable import Loss
 from phicap.text.caption import Caption
@@ -95,7 +96,8 @@ class PretrainedShrink(PretrainedModel[Example]):
         primed = decoder.prime(prompt, on_device(images.index, self.device))
         beams = search_words(primed, self.subwords, options.search, self.settings.max_length)
         regions = [images.regions[image][: self.settings.k] for image in images.index.tolist()]
-        return list(map(self._captions, beams, regions))
+        captions = map(self._captions, beams, regions)
+        return list(map(partial(by_support, search=options.search), captions, regions))
 
     def prompt(self, images: Regions) -> Prompt:
         """Returns what the language model reads of each image's regions, in their given order."""

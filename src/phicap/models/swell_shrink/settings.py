@@ -3,7 +3,14 @@
 from pathlib import Path
 from typing import Annotated, Literal, Self
 
-from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
+from pydantic import (
+    Field,
+    NonNegativeFloat,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    model_validator,
+)
 
 from phicap.errors import PhicapError
 from phicap.inputs.batch import Need
@@ -69,6 +76,7 @@ class ShrinkSettings(TuningSettings, LSTMSettings):
     tie_embeddings: bool
     label_smoothing: Probability
     arrangement: Literal["transformation_first", "summary_first"]
+    unseen_regions: bool
     region_dropout: Probability
     region_swap: Probability
     short_lists: Probability
@@ -102,6 +110,7 @@ class ShrinkSettings(TuningSettings, LSTMSettings):
 
 class ShrinkSearchSettings(WordSearchSettings):
     prior_weight: Annotated[float, Field(ge=-1, le=1)]
+    support_weight: NonNegativeFloat
 
 
 class PretrainedShrinkSettings(PretrainedSettings, ShrinkSettings):

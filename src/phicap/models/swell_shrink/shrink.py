@@ -6,7 +6,7 @@ V vocabulary.
 """
 
 from collections.abc import Iterator, Sequence
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
@@ -22,6 +22,7 @@ from phicap.models.swell_shrink.attention import CopyingDecoder, EncodedPhrases,
 from phicap.models.swell_shrink.regions import regions_to_read, with_regions
 from phicap.models.swell_shrink.settings import ShrinkSearchSettings, ShrinkSettings
 from phicap.models.swell_shrink.summarizers import SUMMARIZERS, Mean, standardised
+from phicap.models.swell_shrink.support import by_support
 from phicap.models.word_model import WordModel, Words
 from phicap.nn.lstm_decoder import LSTMDecoder
 from phicap.nn.step_decoder import EncodedImages
@@ -79,7 +80,8 @@ class SwellShrink(WordModel):
     ) -> Sequence[Beam]:
         beams = super().search(decoders, images, options)
         regions = [images.regions[image][: self.settings.k] for image in images.index.tolist()]
-        return list(map(self._explained, beams, regions))
+        supported = map(partial(by_support, search=options.search), beams, regions)
+        return list(map(self._explained, supported, regions))
 
     def _encoded(self, ranked: Regions, index: Tensor) -> EncodedImages:
         """`ranked` has each distinct image's regions in the order in which they are read."""
