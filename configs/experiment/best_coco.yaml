@@ -22,3 +22,6 @@ for_models:
     model: {attention: true}
   phi_lstm:
     search: {ban_repeated: noun}
+  swell_shrink:
+    search: {consensus: 10.0, consensus_word_penalty: 0.15}
+    train: {epochs: 10, weight_decay: 0.3}

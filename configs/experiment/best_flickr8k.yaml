@@ -18,3 +18,6 @@ for_models:
     model: {label_smoothing: 0.1, tie_embeddings: true}
   flat, phi_lstm:
     model: {attention: true}
+  swell_shrink:
+    search: {consensus: 3.0, consensus_word_penalty: 0.04}
+    train: {epochs: 10, weight_decay: 0.3}

@@ -10,6 +10,10 @@ data:
 
 model:
   width: 128
+  # Without these three departures, the shrink still ignores most of its summary after 16 epochs.
+  image_every_step: true
+  standardise: true
+  prior_bias: true
   swell:
     width: 256
     max_length: 8
@@ -18,7 +22,7 @@ model:
     folds: 2
 
 train:
-  epochs: 16
+  epochs: 12
   learning_rate: 0.004
-  halve_every: 4
+  schedule: one_cycle
   monitor: loss

@@ -3,7 +3,7 @@ model:
   name: swell_shrink
   width: 256              # paper: 512
   max_length: 24          # words in a caption
-  k: 30                   # how many regions are read, the most confident ones
+  k: 30                   # how many regions are read, the most salient ones
   order: salient_first    # Table 3: also adjacent_first, inverse_ before either, and random
   region_encoder: mean    # what makes a phrase's vector of its words; paper: bilstm
   summarizer: mean        # Table 2: also lstm (one way), conv, and the paper's bilstm

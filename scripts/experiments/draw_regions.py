@@ -48,7 +48,7 @@ def main() -> int:
         parser.error(f"A sheet holds {MOST_IMAGES} photos at most.")
     columns = min(COLUMNS, len(options.photos))
     rows = math.ceil(len(options.photos) / columns)
-    figure = Figure((columns * INCHES, rows * (INCHES + 1)), layout="constrained")
+    figure = Figure((columns * INCHES, rows * (INCHES + 2)), layout="constrained")
     try:
         captions = Captioner.load(options.run).caption(options.photos)
         with rc_context({"text.parse_math": False}):

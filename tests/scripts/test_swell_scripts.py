@@ -60,4 +60,4 @@ def test_every_validation_object_is_counted(swell_run):
 def test_regions_are_drawn_on_one_sheet(swell_run, monkeypatch):
     photos = [str(image.path) for image in few_scenes().splits["val"][:5]]
     monkeypatch.setattr(sys, "argv", ["script", str(swell_run), *photos])
-    assert draw_regions.main() == 0 and Image.open("regions.png").size == (1600, 1000)
+    assert draw_regions.main() == 0 and Image.open("regions.png").size == (1600, 1200)

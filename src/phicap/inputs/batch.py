@@ -43,7 +43,7 @@ class ImageBatch:
     patches: Tensor = field(default_factory=nothing)
     """Each distinct image's patches (U, P, C) are listed row by row."""
     regions: Regions = ()
-    """Each distinct image has its regions here, the most confident first."""
+    """Each distinct image has its regions here, the most salient first."""
     detections: Tensor = field(default_factory=nothing)
     """These are the detector's maps (B, C, H, W), which `search.check` reads."""
     photos: Sequence[Any] = ()

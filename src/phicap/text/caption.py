@@ -46,7 +46,7 @@ class Word:
 
 @dataclass(frozen=True)
 class SubCaption:
-    """The caption from an image's most confident regions alone."""
+    """The caption from an image's most salient regions alone."""
 
     regions: int
     coverage: float
@@ -62,7 +62,7 @@ class Caption:
     sentence: str
     """The abbreviated sentence: the caption with each phrase cut to its last word."""
     phrases: tuple[Phrase, ...] = ()
-    """The caption's phrases in order, or the regions' phrases with the most confident first."""
+    """The caption's phrases in order, or the regions' phrases with the most salient first."""
     candidates: tuple[Phrase, ...] = ()
     """Every phrase that the model proposed, best first."""
     size: tuple[int, int] | None = None

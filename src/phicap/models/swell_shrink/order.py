@@ -13,7 +13,7 @@ Order = Literal[
 
 
 def in_order(regions: Sequence[Region], order: Order, rng: random.Random) -> list[Region]:
-    """Returns the regions in `order`. They must be given with the most confident first."""
+    """Returns the regions in `order`. They must be given with the most salient first."""
     if order == "random":
         return rng.sample(regions, len(regions))
     ordered = _adjacent_first(regions) if order.endswith("adjacent_first") else list(regions)
@@ -21,7 +21,7 @@ def in_order(regions: Sequence[Region], order: Order, rng: random.Random) -> lis
 
 
 def _adjacent_first(regions: Sequence[Region]) -> list[Region]:
-    """Starts at the most confident box, and always goes on to the nearest centre that is left."""
+    """Starts at the most salient box, and always goes on to the nearest centre that is left."""
     if not regions:
         return []
     boxes = [region.box for region in regions]
