@@ -22,7 +22,8 @@ def with_own_preset(text, **keys):
 @pytest.mark.parametrize(("preset", "epochs"), [("best_coco", 12), ("best_flickr8k", 14)])
 def test_the_best_presets_go_with_models_that_lack_some_of_their_keys(preset, epochs, model):
     config = make_config(f"experiment={preset}", f"model={model}")
-    assert (config.train.epochs, config.search.bs) == (epochs, 20)
+    expected = 10 if model == "swell_shrink" else epochs  # The presets give it epochs of its own.
+    assert (config.train.epochs, config.search.bs) == (expected, 20)
 
 
 def test_a_preset_wins_over_the_data_set_and_a_typed_key_over_both():

@@ -73,6 +73,7 @@ def requeue(slurm, until, job, run):
     until(Path(run, "resume/model.safetensors").exists)
     slurm("scancel", "--signal=USR2", job)
     until(lambda: slurm("squeue", "-h", "-o%T", "-j", job) == "PENDING")
+    time.sleep(2)  # Slurm counts in seconds, so the restart should fall in a later one.
     slurm("scontrol", "update", f"JobId={job}", "StartTime=now")  # Or it waits two minutes.
 
 

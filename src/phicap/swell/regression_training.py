@@ -63,12 +63,14 @@ class RegressionTraining:
 
     def prepare(self, captions: CaptionSet, splits: Sequence[str]) -> CaptionSet:
         """Lists the phrases and encodes the photos. Returns the set without unreadable ones."""
-        listed = self._without_held_out(captions)
-        groups = [image.captions for image in listed] + list(self.training.texts)
+        train = captions.require("train")
+        groups = [image.captions for image in train] + list(self.training.texts)
         chunked = chunked_groups(groups, self.training.chunker, self.source.setup)
-        self.phrases = self._phrase_list(chunked)
-        self.pairs = {image.name: pairs for image, pairs in zip(listed, chunked, strict=False)}
-        self.text_pairs = chunked[len(listed) :]
+        by_name = {image.name: pairs for image, pairs in zip(train, chunked, strict=False)}
+        listed = self._without_held_out(captions)
+        self.pairs = {image.name: by_name[image.name] for image in listed}
+        self.text_pairs = chunked[len(train) :]
+        self.phrases = self._phrase_list([*self.pairs.values(), *self.text_pairs])
 
         self.box_images = self._box_images(listed)
         if self.box_images:
@@ -105,7 +107,13 @@ class RegressionTraining:
         stated = [benchmark_ids(image, self.data) for image in images]
         found = HeldOut.among([image.path for image in images], stated, captions, self.data)
         held_out = found.val | found.test
-        return [image for image, ids in zip(images, found.ids, strict=True) if not ids & held_out]
+        kept = [image for image, ids in zip(images, found.ids, strict=True) if not ids & held_out]
+        if not kept:
+            raise PhicapError(
+                "Every training photo is a copy of a validation or test photo, so the swell has "
+                "none to learn from."
+            )
+        return kept
 
     def _phrase_list(self, chunked: Sequence[Sequence[Pair]]) -> PhraseList:
         most = self.settings.regression.phrases
