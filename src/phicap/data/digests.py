@@ -23,6 +23,13 @@ def photo_keys(paths: Sequence[Path]) -> list[bytes]:
     return ranks.on_first(lambda: _keys(paths))
 
 
+def keys_if_present(paths: Sequence[Path]) -> list[bytes]:
+    """Returns each file's digest, which is empty if the file is not there."""
+    present = [path for path in paths if os.path.isfile(path)]
+    keys = dict(zip(present, photo_keys(present), strict=True))
+    return [keys.get(path, b"") for path in paths]
+
+
 def _keys(paths: Sequence[Path]) -> list[bytes]:
     if missing := [str(path) for path in paths if not os.path.isfile(path)]:
         raise PhicapError(

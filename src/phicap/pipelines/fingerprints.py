@@ -1,11 +1,10 @@
 """Tells, by content, whether a run is given what it had, and whether it has seen an image."""
 
 import hashlib
-import os
 from collections.abc import Sequence
 
 from phicap.data.captions import CaptionedImage, CaptionSet
-from phicap.data.digests import digest, photo_keys
+from phicap.data.digests import digest, keys_if_present
 from phicap.data.identity import DIGEST_BYTES, identify
 from phicap.data.settings import DataSettings
 from phicap.errors import PhicapError
@@ -57,9 +56,8 @@ class Fingerprints:
 
 def _photos(images: Sequence[CaptionedImage]) -> list[str]:
     """Returns each photo's digest, which is empty if the photo is not there."""
-    present = [image.path for image in images if os.path.isfile(image.path)]
-    keys = dict(zip(present, photo_keys(present), strict=True))
-    return [keys.get(image.path, b"")[:DIGEST_BYTES].hex() for image in images]
+    keys = keys_if_present([image.path for image in images])
+    return [key[:DIGEST_BYTES].hex() for key in keys]
 
 
 def _features(file: FeatureFile, images: Sequence[CaptionedImage]) -> list[str]:

@@ -14,7 +14,7 @@ import numpy as np
 import torch
 
 from phicap.data.captions import CaptionedImage
-from phicap.data.digests import photo_keys
+from phicap.data.digests import keys_if_present
 from phicap.data.regions import Region
 from phicap.inputs.batch import Column, Regions
 from phicap.utils.row_store import KEY_BYTES
@@ -73,9 +73,8 @@ class Unseen:
 
 def image_keys(images: Sequence[CaptionedImage]) -> list[bytes]:
     """Returns each photo's digest. An image of which only features are given goes by its name."""
-    present = [image.path for image in images if os.path.isfile(image.path)]
-    digests = dict(zip(present, photo_keys(present), strict=True))
-    return [digests.get(image.path) or _name_key(image.name) for image in images]
+    keys = keys_if_present([image.path for image in images])
+    return [key or _name_key(image.name) for key, image in zip(keys, images, strict=True)]
 
 
 def _name_key(name: str) -> bytes:
