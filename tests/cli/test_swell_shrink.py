@@ -107,6 +107,15 @@ def test_a_reused_swell_gives_the_same_run_and_is_copied_into_it(swell_run, scen
         conv.summarize(["a red circle"])
 
 
+def test_a_reused_swell_with_too_few_proposals_is_refused(swell_run):
+    earlier = RunFolder(shutil.copytree(swell_run, Path("earlier")))
+    config = earlier.config()
+    config["model"]["swell"]["proposals"] = 5
+    earlier.write_config(config)
+    result = run_cli("train", *TINY_SWELL, "model.swell.reuse=earlier")
+    assert result.status == 2 and "gives 5 regions at most" in result.err
+
+
 def test_a_swell_that_saw_the_validation_photos_is_not_reused(swell_run):
     source = few_scenes().source
     content = read(source)

@@ -60,6 +60,16 @@ class MapSwell(StoredSwell):
             regions=swelled(self.network, self.encoder, paths, "swelling"),
         )
 
+    def prepare(
+        self, captions: CaptionSet, splits: Sequence[str], training: TrainingSetup
+    ) -> CaptionSet:
+        if self.model.k > self.settings.proposals:
+            raise PhicapError(
+                f"model.k={self.model.k}, but the swell gives {self.settings.proposals} regions at "
+                "most. Train one with a higher model.swell.proposals."
+            )
+        return super().prepare(captions, splits, training)
+
 
 class DenseCaptionerSwell(MapSwell):
     """The paper's swell: a dense captioner, trained on the data set."""
@@ -76,11 +86,6 @@ class DenseCaptionerSwell(MapSwell):
     ) -> CaptionSet:
         from phicap.swell.training import SwellTraining  # Captioning must not import training.
 
-        if self.model.k > self.settings.proposals:
-            raise PhicapError(
-                f"model.k={self.model.k}, but the swell gives {self.settings.proposals} regions at "
-                "most. Train one with a higher model.swell.proposals."
-            )
         self._training = SwellTraining(captions, self.setup, training, self.settings, start)
         kept = self.extract(captions, splits)
         broken = {image.path for image in captions.images} - {image.path for image in kept.images}
