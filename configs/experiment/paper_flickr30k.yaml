@@ -3,7 +3,7 @@ defaults:
   - paper/common
   - override /data: flickr30k
   - override /encoder: vgg16
-  - override /chunker: stanza
+  - override /chunker: corenlp
 
 model:
   width: 512

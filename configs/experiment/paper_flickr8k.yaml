@@ -3,7 +3,7 @@ defaults:
   - paper/common
   - override /data: flickr8k
   - override /encoder: vgg16
-  - override /chunker: stanza
+  - override /chunker: corenlp
 
 model:
   width: 256

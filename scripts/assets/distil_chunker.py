@@ -10,14 +10,14 @@ import argparse
 import logging
 import time
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from pathlib import Path
 
 import tagger_training
 
 from phicap.chunking.chunkers.spacy import SpacyChunker, SpacySettings
 from phicap.chunking.dependencies import Word
-from phicap.chunking.pair import Pair
+from phicap.chunking.pair import phrase_f1
 from phicap.chunking.tagger import TAGGER_FILE, PhraseTagger
 from phicap.chunking.tagger_features import inflection
 from phicap.data.captions import CaptionSet
@@ -77,15 +77,6 @@ def main() -> None:
 
 def read_captions(*overrides: str) -> CaptionSet:
     return load_captions(parse_settings(DataSettings, compose_config(overrides)["data"], "data"))
-
-
-def phrase_f1(found: Sequence[Pair], truth: Sequence[Pair]) -> float:
-    """A phrase is right only if both of its ends are."""
-    predicted, true = (
-        {(caption, span) for caption, pair in enumerate(pairs) for span in pair.spans}
-        for pairs in (found, truth)
-    )
-    return 200 * len(predicted & true) / (len(predicted) + len(true))
 
 
 def observed_kinds(parses: Iterator[list[Word]]) -> dict[str, str]:

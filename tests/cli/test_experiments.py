@@ -24,7 +24,7 @@ def test_the_paper_presets_hold_section_6c(data, width, batch, words, units, thr
         assert (config.data.name, config.encoder.name, config.chunker.name) == (
             data,
             "vgg16",
-            "stanza",
+            "corenlp",
         )
         assert (config.model.width, config.model.image_every_step) == (width, False)
         train = config.train

@@ -1,23 +1,23 @@
-"""SPICE's real jar does the scoring here. Only its parser is replaced: see SpiceParser.java."""
-
 import json
 import os
-import shutil
-import subprocess
 from pathlib import Path
 from zipfile import ZipFile
 
 import numpy as np
 import pytest
 
-from phicap.metrics import SPICE_SCORES, corenlp, spice
+from phicap.metrics import SPICE_SCORES, spice
 from phicap.metrics.scores import Scorer
-from tests.helpers import contents, needs_java, run_cli
+from phicap.utils import corenlp
+from phicap.utils.files import cache_folder
+from tests.corenlp import link_jars, needs_corenlp
+from tests.helpers import SHARED, contents, needs_shared, run_cli
 
-HOME = Path(spice.wrapper.__file__).parent
-# 3 of the caption's 4 tuples are among the 6 of its references. Then 1 of 2, among 2.
-CAPTIONS = ["dog red and ball small", "sofa big"]
-REFERENCES = [["dog red and dog ball chase", "dog two and ball big"], ["couch and cat"]]
+HOME = corenlp.SPICE_HOME
+# The first caption has four tuples: dog, ball, red dog and small ball. Three are among the six of
+# its references, which add: big ball, two dogs, and dog with ball. The second has 1 of 2, among 2.
+CAPTIONS = ["a red dog and a small ball", "a big sofa"]
+REFERENCES = [["a red dog with a ball", "two dogs and a big ball"], ["a couch and a cat"]]
 EXPECTED = {
     "spice": (60 + 50) / 2,
     "spice_precision": (75 + 50) / 2,
@@ -30,24 +30,8 @@ EXPECTED = {
     "spice_color": 100,
     "spice_cardinality": 0,
 }
-
-
-@pytest.fixture(scope="module")
-def archive(tmp_path_factory):
-    """Laid out as Stanford's, but holding the stand-in and the tokenizer's older CoreNLP."""
-    folder = tmp_path_factory.mktemp("corenlp")
-    older = next((HOME.parent / "tokenizer").glob("*.jar"))
-    # A runtime without `javac` still has the compiler's module.
-    compiler = ["javac"] if shutil.which("javac") else ["java", "com.sun.tools.javac.Main"]
-    source = Path(__file__).with_name("SpiceParser.java")
-    path = os.pathsep.join(map(str, [HOME / "spice-1.0.jar", older]))
-    subprocess.run([*compiler, "-cp", path, "-d", folder, source], check=True)
-    with ZipFile(folder / "parser.jar", "w") as jar:
-        jar.write(folder / "edu/anu/spice/SpiceParser.class", "edu/anu/spice/SpiceParser.class")
-    with ZipFile(folder / "corenlp.zip", "w") as whole:
-        for file, name in zip([older, folder / "parser.jar"], corenlp.JARS, strict=True):
-            whole.write(file, f"{corenlp.RELEASE}/{name}")
-    return folder / "corenlp.zip"
+# These are from pycocoevalcap's own wrapper under Java 8, in the order of `SPICE_SCORES`.
+TANTI_INIT = [13.2085, 36.1574, 8.2805, 26.6903, 2.6938, 7.2440, 6.1234, 13.4006, 4.1943]
 
 
 @pytest.fixture(autouse=True)
@@ -57,8 +41,8 @@ def packages(tmp_path, monkeypatch):
     (folder / "lib").mkdir(parents=True)
     for jar in HOME.glob("**/*.jar"):
         if jar.name not in corenlp.JARS:
-            shutil.copy(jar, folder / jar.relative_to(HOME))
-    monkeypatch.setattr(spice.wrapper, "__file__", str(folder / "spice.py"))
+            (folder / jar.relative_to(HOME)).symlink_to(jar)
+    monkeypatch.setattr(corenlp, "SPICE_HOME", folder)
     monkeypatch.setenv("PHICAP_CACHE", str(tmp_path / "my cache"))
     monkeypatch.setattr(corenlp, "URL", (tmp_path / "missing.zip").as_uri())
     monkeypatch.setattr(
@@ -80,17 +64,36 @@ def score(*options):
     return run_cli(*options, "ours.json", "--references", "refs.json", "--spice", java=True)
 
 
-@needs_java
-def test_spice_and_its_sub_scores_equal_those_worked_by_hand(archive, packages, monkeypatch):
+@needs_corenlp
+def test_spice_equals_the_scores_worked_by_hand_and_then_reuses_the_references_parses(packages):
+    link_jars()
     before = contents(packages)
-    with monkeypatch.context() as patch:
-        patch.setattr(corenlp, "URL", archive.as_uri())
-        (scores,) = score("score", "--json").lines
+    (scores,) = score("score", "--json").lines
     assert {name: scores[name] for name in SPICE_SCORES} == pytest.approx(EXPECTED)
     assert contents(packages) == before
-    # Now from the cache.
-    assert "55.0  (precision 62.5, recall 50.0, object 83.3," in score("score").out
-    assert "SPICE" in score("compare").out
+
+    # If the cache is read, a cat that is taken out of it is no longer missed in the caption.
+    (cached,) = cache_folder("spice").iterdir()
+    cached.write_text(json.dumps(json.loads(cached.read_text()) | {REFERENCES[1][0]: [["couch"]]}))
+    assert "(precision 62.5, recall 75.0, object 100.0," in score("score").out
+
+
+@needs_corenlp
+@needs_shared
+def test_spice_equals_pycocoevalcaps_on_a_published_system():
+    link_jars()
+    data = ["data=flickr8k", f"data.root={SHARED / 'flickr8k'}"]
+    results = SHARED / "scores/tanti-init.json"
+    (scores,) = run_cli("score", results, *data, "--spice", "--json", java=True).lines
+    assert [scores[name] for name in SPICE_SCORES] == pytest.approx(TANTI_INIT, abs=1e-4)
+
+
+def test_stanfords_archive_is_unpacked_into_the_cache(tmp_path, monkeypatch):
+    with ZipFile("corenlp.zip", "w") as archive:
+        for name in corenlp.JARS:
+            archive.writestr(f"{corenlp.RELEASE}/{name}", name)
+    monkeypatch.setattr(corenlp, "URL", (tmp_path / "corenlp.zip").as_uri())
+    assert tuple(jar.read_text() for jar in corenlp.corenlp_jars()) == corenlp.JARS
 
 
 def test_a_sub_score_that_no_reference_has_is_null(monkeypatch):
@@ -103,13 +106,13 @@ def test_a_sub_score_that_no_reference_has_is_null(monkeypatch):
 def test_pycocoevalcaps_own_download_is_used(packages):
     for name in corenlp.JARS:
         (packages / "lib" / name).touch()
-    assert {jar.parent for jar in corenlp.corenlp_jars(packages / "lib")} == {packages / "lib"}
+    assert {jar.parent for jar in corenlp.corenlp_jars()} == {packages / "lib"}
 
 
 @pytest.mark.parametrize(
     ("script", "downloads", "cause"),
     [
-        ("exit 0", False, "Put stanford-corenlp-3.6.0.jar and"),
+        ("exit 0", False, "put stanford-corenlp-3.6.0.jar and"),
         ("exit 0", True, "Java failed: it wrote no scores"),
         (
             r"printf 'Parsing\njava.lang.OutOfMemoryError: heap\n\tat a.B\n' >&2; exit 1",

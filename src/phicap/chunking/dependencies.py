@@ -33,15 +33,19 @@ class Word(NamedTuple):
 
 
 def pair_from_parse(caption: str, parse: Sequence[Word]) -> Pair:
-    """Chunks `caption` by its parse, in which the parser may have cut words its own way."""
+    return pair_from_spans(caption, [word.text for word in parse], _Tree(parse).phrases())
+
+
+def pair_from_spans(caption: str, words: Sequence[str], spans: Sequence[Span]) -> Pair:
+    """Chunks `caption` by spans of a parser's `words`, which it may have cut its own way."""
     tokens = tokenize(caption)
     # Both cuts have the same letters, so letters counted from the start link them.
     token_starts = list(accumulate(map(len, tokens), initial=0))[:-1]
-    word_starts = accumulate((len("".join(tokenize(word.text))) for word in parse), initial=0)
+    word_starts = accumulate((len("".join(tokenize(word))) for word in words), initial=0)
     token_at = [bisect_left(token_starts, start) for start in word_starts]
-    spans = [(token_at[start], token_at[end]) for start, end in _Tree(parse).phrases()]
+    token_spans = [(token_at[start], token_at[end]) for start, end in spans]
     hyphens = {index for index, gap in enumerate(gaps(caption)) if gap == "-"}
-    return Pair.from_spans(tokens, _whole_words(spans, hyphens))
+    return Pair.from_spans(tokens, _whole_words(token_spans, hyphens))
 
 
 def in_prepositions(words: Sequence[str]) -> set[int]:

@@ -91,6 +91,15 @@ class Pair:
         return Pair(tuple(unit for unit in units if unit))
 
 
+def phrase_f1(found: Sequence[Pair], truth: Sequence[Pair]) -> float:
+    """Returns how well two chunkings agree, from 0 to 100. Both ends of a phrase must agree."""
+    predicted, true = (
+        {(caption, span) for caption, pair in enumerate(pairs) for span in pair.spans}
+        for pairs in (found, truth)
+    )
+    return 200 * len(predicted & true) / (len(predicted) + len(true))
+
+
 def few_phrases(pairs: Sequence[Pair]) -> str | None:
     """Returns a warning if the captions lack the phrases that English ones have, or else None.
 

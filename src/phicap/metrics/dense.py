@@ -12,9 +12,9 @@ from torch import Tensor
 from torchvision.ops import box_iou
 
 from phicap.data.regions import Region
-from phicap.metrics.java import MetricError
 from phicap.metrics.meteor import meteor_counts, meteor_from_counts
 from phicap.text.tokens import tokenize
+from phicap.utils.java import JavaError
 
 OVERLAPS = (0.3, 0.4, 0.5, 0.6, 0.7)
 METEORS = (0.05, 0.1, 0.15, 0.2, 0.25)
@@ -109,7 +109,7 @@ def _meteors(matches: Sequence[_Match]) -> NDArray[np.float64] | None:
         return np.zeros(len(matches))
     try:
         counts = meteor_counts([text for text, _ in wordings], [texts for _, texts in wordings])
-    except (MetricError, OSError) as error:
+    except (JavaError, OSError) as error:
         log.warning("Dense-captioning mAP needs METEOR, which was not computed: %s.", error)
         return None
     scores = dict(zip(wordings, meteor_from_counts(counts), strict=True))

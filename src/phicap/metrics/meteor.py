@@ -3,6 +3,7 @@
 pycocoevalcap's own wrapper hangs when Java fails, so this one speaks to the jar itself.
 """
 
+import logging
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -10,7 +11,7 @@ import numpy as np
 import pycocoevalcap.meteor.meteor as wrapper
 from numpy.typing import NDArray
 
-from phicap.metrics.java import java
+from phicap.utils.java import JavaError, find_java, java
 
 # The jar cannot find its paraphrase table below a path with a space, unless it is named.
 ARGUMENTS = "-Xmx2G -Dfile.encoding=UTF-8 -jar meteor-1.5.jar - - -stdio -l en -norm".split()
@@ -22,6 +23,17 @@ CHUNKS = 20  # This column of the answer counts the runs of matched words.
 # The jar's parameters for English. Its matchers are exact, stem, synonym and paraphrase.
 ALPHA, BETA, GAMMA, DELTA = 0.85, 0.2, 0.6, 0.75
 MATCHER_WEIGHTS = (1.0, 0.6, 0.8, 0.6)
+
+
+log = logging.getLogger(__name__)
+
+
+def warn_without_java() -> None:
+    """Warns if Java is missing, so that a long job can say so at its start."""
+    try:
+        find_java()
+    except JavaError as error:
+        log.warning("METEOR will not be computed: %s.", error)
 
 
 def meteor_counts(

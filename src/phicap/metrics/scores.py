@@ -13,7 +13,6 @@ from phicap import __version__
 from phicap.errors import PhicapError
 from phicap.metrics import SPICE_SCORES
 from phicap.metrics.diversity import distinct_ngrams, mutual_bleu_counts
-from phicap.metrics.java import MetricError
 from phicap.metrics.meteor import meteor_counts
 from phicap.metrics.ngrams import ReferenceNgrams
 from phicap.metrics.plugin import Metric
@@ -21,6 +20,7 @@ from phicap.metrics.rouge import rouge_l
 from phicap.metrics.spice import spice_scores
 from phicap.metrics.statistics import Array, Overlaps, Statistics, weighted_mean
 from phicap.metrics.tokenizers import TOKENIZERS, unfit
+from phicap.utils.java import JavaError
 
 log = logging.getLogger(__name__)
 
@@ -190,6 +190,6 @@ class Scorer:
         captions = [caption for system in systems for caption in system]
         try:
             return np.split(metric(captions, self.references * len(systems)), len(systems))
-        except (MetricError, OSError) as error:
+        except (JavaError, OSError) as error:
             log.warning("%s was not computed: %s.", name, error)
             return None

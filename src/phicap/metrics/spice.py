@@ -8,20 +8,21 @@ import os
 import re
 import tempfile
 from collections.abc import Sequence
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
-import pycocoevalcap.spice.spice as wrapper
 from numpy.typing import NDArray
 
 from phicap.metrics import SPICE_SCORES
-from phicap.metrics.corenlp import corenlp_jars
-from phicap.metrics.java import java
-from phicap.utils.files import BUNDLED, write_json
+from phicap.utils.corenlp import JARS, class_path
+from phicap.utils.files import BUNDLED, cache_folder, cache_key, read_cached, write_json
+from phicap.utils.java import java
 
 START_SECONDS = 300.0
 SECONDS_PER_CAPTION = 0.5
-LAST_WITH_JAVASCRIPT = 14  # The jar's own main class needs Java's JavaScript engine.
+FIRST_TO_RUN_SOURCE = 11  # An older Java runs SPICE's own main class, with no cache.
+OWN_PROGRAM = "edu.anu.spice.SpiceScorer in.json -out out.json -subset -silent".split()
 # The jar's output has each score under two keys: a kind of tuple, and a measure. All scores but
 # these three are the F-score of one kind of tuple.
 OVERALL = {"spice": ("All", "f"), "spice_precision": ("All", "pr"), "spice_recall": ("All", "re")}
@@ -33,25 +34,31 @@ def spice_scores(
 ) -> NDArray[np.float64]:
     """Returns a row of `SPICE_SCORES` for each tokenized caption.
 
-    A score is NaN where the caption's references have no tuple of that kind.
+    A score is NaN where the caption's references have no tuple of that kind. The references'
+    parses are cached, since they take most of the time.
     """
-    home = Path(wrapper.__file__).parent
     seconds = START_SECONDS + SECONDS_PER_CAPTION * (len(captions) + sum(map(len, references)))
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
-        has_javascript = _java_version(folder) <= LAST_WITH_JAVASCRIPT
-        main = "edu.anu.spice.SpiceScorer" if has_javascript else BUNDLED / "SpiceToJson.java"
-        # The jar's manifest names its other libraries.
-        jars = os.pathsep.join(map(str, [*corenlp_jars(home / "lib"), home / wrapper.SPICE_JAR]))
+        runs_source = _java_version(folder) >= FIRST_TO_RUN_SOURCE
+        program = [BUNDLED / "CachedSpice.java"] if runs_source else OWN_PROGRAM
+        jars = os.pathsep.join(map(str, class_path()))
         pairs = enumerate(zip(captions, references, strict=True))
         items = [{"image_id": n, "test": caption, "refs": texts} for n, (caption, texts) in pairs]
         write_json(folder / "in.json", items, indent=None)
-        options = ["in.json", "-out", "out.json", "-subset", "-silent"]
-        with java(["-Xmx8G", "-cp", jars, main, *options], folder, seconds) as (_, output):
+
+        texts = sorted(set(chain.from_iterable(references)))
+        cached = cache_folder("spice") / f"{cache_key(JARS, texts)}.json"
+        known = read_cached(cached, dict) if cached.exists() else {}
+        write_json(folder / "tuples.json", known, indent=None)
+        with java(["-Xmx8G", "-cp", jars, *program], folder, seconds) as (_, output):
             output.read()
             if not (folder / "out.json").exists():
                 raise ValueError("it wrote no scores")
             scored = json.loads((folder / "out.json").read_bytes())
+        if runs_source and not known:
+            tuples = json.loads((folder / "tuples.json").read_bytes())
+            write_json(cached, {text: tuples[text] for text in texts}, indent=None)
     return np.array(
         [[item["scores"][kind][name] for kind, name in PLACES] for item in scored], float
     )

@@ -14,7 +14,7 @@ from phicap.data.sources import load_captions
 from phicap.errors import PhicapError, some
 from phicap.inputs.noun_bank import require_siglip
 from phicap.inputs.source import InputSetup, InputSource
-from phicap.metrics.java import warn_without_java
+from phicap.metrics.meteor import warn_without_java
 from phicap.metrics.plugin import load_metrics
 from phicap.metrics.scores import Scorer
 from phicap.models.base import CaptionModel, InputShape

@@ -90,6 +90,7 @@ CHUNKERS: Registry[Chunker] = Registry(
     Chunker,
     {
         "builtin": f"{__package__}.builtin:BuiltinChunker",
+        "corenlp": f"{__package__}.corenlp:CoreNLPChunker",
         "spacy": f"{__package__}.spacy:SpacyChunker",
         "stanza": f"{__package__}.stanza:StanzaChunker",
     },

@@ -1,9 +1,10 @@
 """Chunking through Stanza's dependency parser or, for comparison, its constituency parser."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any, Literal
 
 from phicap.chunking.chunkers.base import ChunkerSettings, ParserChunker
+from phicap.chunking.constituents import unit_lengths
 from phicap.chunking.dependencies import Word
 from phicap.errors import PhicapError, first_line
 
@@ -71,25 +72,7 @@ def constituency_words(document: Any) -> list[Word]:
     words: list[Word] = []
     for sentence in document.sentences:
         texts = (word.text for word in sentence.words)
-        for length in _unit_lengths(sentence.constituency):
+        for length in unit_lengths(str(sentence.constituency)):
             last = len(words) + length - 1
             words += [Word(next(texts), "NOUN", last, "compound") for _ in range(length)]
     return words
-
-
-def _unit_lengths(tree: Any) -> Iterator[int]:
-    """Yields, from left to right, the length of each lowest NP, and 1 for each other word."""
-    if tree.is_leaf() or (_is_phrase(tree) and not any(map(_holds_phrase, tree.children))):
-        yield len(tree.leaf_labels())
-    else:
-        for child in tree.children:
-            yield from _unit_lengths(child)
-
-
-def _is_phrase(tree: Any) -> bool:
-    # A possessor is an NP in the treebank, but "a dog 's" is only part of a phrase.
-    return not tree.is_leaf() and tree.label == "NP" and tree.children[-1].label != "POS"
-
-
-def _holds_phrase(tree: Any) -> bool:
-    return _is_phrase(tree) or any(map(_holds_phrase, tree.children))

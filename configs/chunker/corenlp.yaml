@@ -1,0 +1,2 @@
+name: corenlp
+parse: dependency  # or constituency, which the paper compares
