@@ -23,7 +23,8 @@ from reproduction.work import run_jobs
 def reproduce(options: Namespace) -> None:
     jobs = plan(options.overrides, range(1, options.seeds + 1), options.runs)
     measured = measure(run_jobs(jobs, options.split, options.jobs), options.split, options.spice)
-    write_page(options.page, measured, options.overrides, options.note)
+    flags = ["--spice"] if options.spice else []
+    write_page(options.page, measured, [*options.overrides, *flags], options.note)
 
 
 def main() -> int:

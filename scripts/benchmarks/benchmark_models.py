@@ -3,6 +3,9 @@
     python scripts/benchmarks/benchmark_models.py data=coco data.root=FOLDER --instances FILE \\
         --row Flat RUN --row SmolVLM hf:NAME search.split_images=false
 
+A row may name several runs with commas between them, such as one for each seed. It then has their
+mean scores, and the first one's parameters and seconds.
+
 The parameters are all that are loaded to caption a photo, the encoder's too. The seconds are the
 processor's, once all is loaded, for one photo at a time on one thread.
 
@@ -31,6 +34,7 @@ from concurrent.futures import ProcessPoolExecutor
 from contextlib import redirect_stdout
 from multiprocessing import get_context
 from pathlib import Path
+from statistics import fmean
 from tempfile import TemporaryDirectory, mkdtemp
 from typing import Any
 
@@ -71,13 +75,18 @@ def _cost(run: str, overrides: dict[str, Any], photos: Sequence[Path]) -> tuple[
     return sum(x.numel() for x in weights), seconds
 
 
+def mean_cell(values: Sequence[Any]) -> str:
+    return "n/a" if None in values else f"{fmean(values):.1f}"
+
+
 def main(arguments: Sequence[str] | None = None) -> None:
     parser = ArgumentParser(description=__doc__, formatter_class=RawDescriptionHelpFormatter)
     add = parser.add_argument
     add("data", nargs="+", metavar="data.KEY=VALUE")
-    add("--row", nargs="+", action="append", required=True, help="NAME RUN [KEY=VALUE ...]")
+    add("--row", nargs="+", action="append", required=True, help="NAME RUN[,RUN] [KEY=VALUE ...]")
     add("--instances", type=Path, nargs="+", default=[], help="as for `phicap eval`")
     add("--synonyms", type=Path, help="likewise")
+    add("--spice", action="store_true", help="likewise")
     add("--split", choices=["val", "test"], default="val")
     add("--photos", type=int, default=20, help="how many of the split's are timed")
     options = parser.parse_args(arguments)
@@ -85,16 +94,17 @@ def main(arguments: Sequence[str] | None = None) -> None:
         parser.error("Each --row needs a name and a run, and --photos must be 1 or more.")
     data = parse_settings(DataSettings, compose_config(options.data)["data"], "data")
     photos = [image.path for image in load_captions(data).require(options.split)[: options.photos]]
-    chair = {"instances": options.instances, "synonyms": options.synonyms}
+    extras = {"instances": options.instances, "synonyms": options.synonyms, "spice": options.spice}
+    columns = SCORES | ({"spice": "SPICE"} if options.spice else {})
 
-    print(f"| Model | {' | '.join(SCORES.values())} | Parameters, millions | Seconds a photo |")
-    print("|---" * (len(SCORES) + 3) + "|")
-    for name, run, *own in options.row:
-        scores = phicap.evaluate(
-            run, options.split, override_values([*options.data, *own]), **chair
-        )
-        cells = ["n/a" if scores.get(key) is None else f"{scores[key]:.1f}" for key in SCORES]
-        weights, seconds = cost(run, override_values(own), photos)
+    print(f"| Model | {' | '.join(columns.values())} | Parameters, millions | Seconds a photo |")
+    print("|---" * (len(columns) + 3) + "|")
+    for name, listed, *own in options.row:
+        runs = listed.split(",")
+        overrides = override_values([*options.data, *own])
+        seeds = [phicap.evaluate(run, options.split, overrides, **extras) for run in runs]
+        cells = [mean_cell([scores.get(key) for scores in seeds]) for key in columns]
+        weights, seconds = cost(runs[0], override_values(own), photos)
         print(f"| {name} | {' | '.join(cells)} | {weights / 1e6:.1f} | {seconds:.2f} |")
 
 

@@ -1,3 +1,5 @@
+import shutil
+
 import benchmark_models
 import pytest
 
@@ -20,6 +22,15 @@ def test_a_row_has_evals_scores_and_the_weights_of_model_and_encoder(run, capsys
     photos = [load_captions(loaded.data).require("val")[0].path]
     parts = [*loaded.model.parameters(), *loaded.encoder().network.parameters()]
     assert benchmark_models.cost(str(run), {}, photos)[0] == sum(x.numel() for x in parts)
+
+
+def test_a_row_of_several_runs_has_their_mean(run, attention_run, capsys, no_java, monkeypatch):
+    monkeypatch.setattr(benchmark_models, "cost", lambda *_: (1, 1))
+    runs = [run, shutil.copytree(attention_run, "other")]
+    benchmark_models.main(["data=scenes", *FEW_SCENES, "--row", "Both", ",".join(map(str, runs))])
+    first, second = (phicap.evaluate(each, "val")["cider"] for each in runs)
+    assert first != second
+    assert capsys.readouterr().out.splitlines()[-1].split(" | ")[3] == f"{(first + second) / 2:.1f}"
 
 
 def test_a_hub_model_is_run_even_on_a_photo_whose_caption_is_cached(tmp_path):

@@ -4,14 +4,16 @@ import sys
 from pathlib import Path
 from statistics import fmean
 
+import numpy as np
 import pytest
 import reproduce
 from PIL import Image
 
 from phicap.errors import PhicapError
+from phicap.metrics import SPICE_SCORES
 from phicap.metrics.novelty import novelty
 from phicap.text.tokens import tokenize
-from reproduction import plan, work
+from reproduction import measure, plan, work
 from reproduction.claims import CLAIMS, papers_gap, verdict
 from reproduction.paper import REFERENCES, published
 from tests.helpers import FEW_SCENES, contents, flickr8k, needs_shared, run_cli
@@ -47,6 +49,25 @@ def test_the_page_holds_what_eval_gives_and_a_second_start_redoes_nothing(script
     assert row[1].startswith(f"{fmean(each['bleu_1_no_bp'] for each in scores):.1f} ± ")
     assert row[-1].startswith(f"{fmean(each['cider'] for each in scores):.1f} ± ")
     assert "refinement" in json.loads(Path("r/defaults/refined-seed1/run.json").read_text())
+
+
+def test_table_iii_judges_each_kind_of_tuple_by_its_own_score(script, monkeypatch):
+    def by_system(captions, _):
+        """Every system gets the same scores, except that the flat ones know no colour."""
+        scores = np.full((len(captions), len(SPICE_SCORES)), 0.5)
+        for place, file in enumerate(scored):
+            if "flat" in file.parent.name:
+                scores[12 * place : 12 * (place + 1), list(SPICE_SCORES).index("spice_color")] = 0
+        return scores
+
+    scored, read = [], measure.read_results
+    monkeypatch.setattr(measure, "read_results", lambda file: scored.append(file) or read(file))
+    monkeypatch.setattr("phicap.metrics.scores.spice_scores", by_system)
+    assert script(*QUICK, "train.epochs=1", "--seeds", "1", "--spice", "--page", "page.md") == 0
+    lines = Path("page.md").read_text(encoding="utf-8").splitlines()
+    colours, objects = ([x for x in lines if f"Better {y}" in x] for y in ("colours", "objects"))
+    assert colours and all(line.count("**holds** (+50.0") == 2 for line in colours)
+    assert objects and all(line.count("**not shown** (+0.0") == 2 for line in objects)
 
 
 def test_a_papers_preset_is_trained_once_and_refined_only_where_planned():

@@ -36,6 +36,13 @@ CLAIMS = (
     Claim("More unique captions", "unique", FLATS),
     Claim("Fewer seen in training", "seen", FLATS, direction=-1),
 )
+SPICE_CLAIMS = (
+    Claim("Better objects", "spice_object", FLATS),
+    Claim("Better attributes", "spice_attribute", FLATS),
+    Claim("Better sizes", "spice_size", FLATS),
+    Claim("Better colours", "spice_color", FLATS),
+)
+"""Section VII-A makes these claims for COCO."""
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from urllib.parse import quote
 from phicap.metrics import SPICE_SCORES
 from phicap.reports.comparison import LEVEL, escape_markdown
 from phicap.utils.files import write_bytes
-from reproduction.claims import CLAIMS, RESAMPLES, judge, papers_gap
+from reproduction.claims import CLAIMS, RESAMPLES, SPICE_CLAIMS, Claim, judge, papers_gap
 from reproduction.markdown import over_seeds, table, wrap, written_by
 from reproduction.measure import Block, Measured
 from reproduction.paper import REFERENCES, published
@@ -45,11 +45,9 @@ def write_page(path: Path, measured: Measured, overrides: Sequence[str], note: s
             f"p < {LEVEL} by a paired test over images and seeds. It fails if the same is true of "
             "its opposite. No p is corrected for the number of tests."
         ),
-        *_claims(measured),
+        *_claims(measured, CLAIMS, NAMES),
         "## SPICE (Table III)",
-        _figures_table(measured, SPICE_SCORES)
-        if measured.blocks[0].rows[PLAIN].values("spice")
-        else "Not computed. It needs `--spice`, Java and CoreNLP's models.",
+        *_spice(measured),
         "## Uniqueness and novelty (Table IV)",
         _figures_table(measured, TABLE_IV),
         "## Rare and missing words (Tables V and VI)",
@@ -94,17 +92,26 @@ def _introduction(measured: Measured, overrides: Sequence[str], note: str) -> It
     yield f"`{measured.signature}`"
 
 
-def _claims(measured: Measured) -> Iterator[str]:
+def _spice(measured: Measured) -> Iterator[str]:
+    if not measured.blocks[0].rows[PLAIN].values("spice"):
+        yield "Not computed. It needs `--spice`, Java and CoreNLP's models."
+        return
+    yield _figures_table(measured, SPICE_SCORES)
+    yield "The paper says that phrases help with objects, attributes, sizes and colours on COCO."
+    yield from _claims(measured, SPICE_CLAIMS, SPICE_SCORES)
+
+
+def _claims(measured: Measured, claims: Sequence[Claim], names: Mapping[str, str]) -> Iterator[str]:
     paper = published(measured.config.data.name)
     for block in measured.blocks:
         lines = []
-        for claim in CLAIMS:
+        for claim in claims:
             gap = papers_gap(claim, paper)
             cells = [
                 str(judge(claim, block, name) or "not computed") if name in claim.rows else ""
                 for name in (PLAIN, REFINED)
             ]
-            lines.append([claim.text, NAMES[claim.figure], f"{gap:+.1f}" if gap else "", *cells])
+            lines.append([claim.text, names[claim.figure], f"{gap:+.1f}" if gap else "", *cells])
         yield table([block.title, "Figure", "The paper", PLAIN, REFINED], lines)
 
 
