@@ -24,11 +24,12 @@ def pick_device(name: str) -> torch.device:
 
     With several ranks, each takes its own GPU.
     """
-    # `train.deterministic` needs this, and cuBLAS reads it only before a process's first product.
-    os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
     several = ranks.size() > 1
     if name == "auto":
         name = _best_device()
+    if name.startswith("cuda"):
+        # `train.deterministic` needs this, and cuBLAS reads it only before the first product.
+        os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
     if name.startswith("mps") and torch.__version__ < TORCH_FOR_MPS:
         raise PhicapError(f"device=mps needs torch {TORCH_FOR_MPS} or newer. Or set device=cpu.")
     if several and name not in ("cpu", "cuda"):
