@@ -23,6 +23,7 @@ LEAST_SHARE = 0.002  # A share may be 0, which has no logarithm.
 BONUS_PER_TERM = 0.2  # Without it, the shortest phrases would always win.
 REPEAT_COST = 0.25  # A phrase pays this for each earlier use of its content words, on average.
 CANDIDATES_PER_REGION = 20
+OPEN_A_CLAUSE = frozenset("and while as of".split())  # The last is for "a close up of a dog".
 Things = tuple[str, ...]
 """These are the noun phrases within a phrase. Its box lies around theirs."""
 
@@ -37,6 +38,8 @@ def long_phrases(pair: Pair, max_length: int) -> Iterator[tuple[str, Things]]:
     """Yields each noun phrase alone, and with what follows it, as far as the next noun phrase.
 
     "a man is riding a horse" gives "a man", "a man riding", "a man riding a horse" and "a horse".
+    A noun phrase that is no subject takes no verb, so "a man in a hat riding" gives no
+    "a hat riding".
     """
     units = [unit for unit in pair.units if len(unit) > 1 or unit[0] not in AUXILIARIES]
     for start, first in enumerate(units):
@@ -45,7 +48,10 @@ def long_phrases(pair: Pair, max_length: int) -> Iterator[tuple[str, Things]]:
             continue
         words: list[str] = []
         things: Things = ()
+        takes_verb = _may_be_subject(units, start)
         for unit in units[start:]:
+            if words and not takes_verb and _is_active_verb(unit):
+                break
             words += unit
             if len(words) > max_length or len(things) == 2:
                 break
@@ -53,6 +59,18 @@ def long_phrases(pair: Pair, max_length: int) -> Iterator[tuple[str, Things]]:
                 things += (" ".join(unit),)
             if len(words) > 1 and is_content_word(unit[-1]):
                 yield " ".join(words), things
+
+
+def _may_be_subject(units: Sequence[Sequence[str]], place: int) -> bool:
+    """Says whether a noun phrase is the first of its clause."""
+    if place and units[place - 1][-1] in OPEN_A_CLAUSE:
+        return True
+    return not any(is_content_word(unit[-1]) for unit in units[:place])
+
+
+def _is_active_verb(unit: Sequence[str]) -> bool:
+    """A word that stands between noun phrases is taken for a verb by its ending."""
+    return len(unit) == 1 and is_content_word(unit[0]) and unit[0].endswith(("ing", "s"))
 
 
 class Counted(NamedTuple):

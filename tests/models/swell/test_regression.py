@@ -31,6 +31,10 @@ def pair(text):
             "a_very_big_old_brown_dog sits on a_couch",
             {"a very big old brown dog", "a couch"} | {"a very big old brown dog sits"},
         ),
+        (
+            "a_man on a_tennis_court playing tennis while a_dog waits",
+            {"a man", "a man on a tennis court", "a tennis court", "a dog", "a dog waits"},
+        ),
         ("", set()),
     ],
 )
