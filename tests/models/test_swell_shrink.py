@@ -184,6 +184,7 @@ def test_a_word_costs_by_how_far_its_best_phrase_is_from_confident():
         *("a clock", "on the dog", "a cat", "a dog")
     ]
     beam[0] = replace(beam[0], score=-1.06)
-    assert list(by_support(beam, regions, search))[-1] == beam[0]
+    last = list(by_support(beam, regions, search))[-1]
+    assert (last.text, last.score) == ("a clock", pytest.approx(-1.06 - 2.16, abs=0.01))
     for unranked in ({"support_weight": 0}, {"temperature": 1}):
         assert list(by_support(beam, regions, search.model_copy(update=unranked))) == beam

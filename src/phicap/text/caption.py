@@ -58,7 +58,8 @@ class SubCaption:
 class Caption:
     text: str
     score: float
-    """The mean log₂ probability of all the caption's tokens (Eq. 16)."""
+    """The mean log₂ probability of all the caption's tokens (Eq. 16), less any cost for words
+    that lack support."""
     sentence: str
     """The abbreviated sentence: the caption with each phrase cut to its last word."""
     phrases: tuple[Phrase, ...] = ()

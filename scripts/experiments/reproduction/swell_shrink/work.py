@@ -18,6 +18,7 @@ from reproduction.work import in_processes
 FIXED = {"model": "swell_shrink", "model.attention": "false", "model.shortcut": "false"}
 FIXED |= {"model.region_encoder": "bilstm", "search.bs": "1"}
 FIXED |= {"search.length_exponent": "1", "search.prior_weight": "0"}  # The paper's plain search.
+FIXED |= {"search.support_weight": "0"}
 PLANNED = (*FIXED, "seed", "run_dir", *(f"model.{key}" for key in Model._fields))
 
 

@@ -19,6 +19,7 @@ from torch.nn.utils.rnn import pad_sequence
 
 from phicap.data.regions import Region
 from phicap.inputs.batch import nothing
+from phicap.models.swell_shrink.regions import LEAST_CONFIDENCE
 from phicap.models.swell_shrink.summarizers import standardised
 from phicap.nn.attention import StepsByImage
 from phicap.nn.lstm_decoder import LSTMDecoder, LSTMSettings
@@ -28,7 +29,6 @@ from phicap.utils.devices import on_device
 
 MOST_HEADS = 4  # A width that this does not divide gets fewer.
 KEY_WIDTH = 64
-LEAST_CONFIDENCE = 1e-3
 MOST_PULL = 20  # The logarithm of a slot's pull is capped, so that its exponential stays finite.
 
 

@@ -27,7 +27,12 @@ from phicap.models.lm.prompt import PAD, Prompt
 from phicap.models.lm.t5 import T5Decoder, teacher_force_t5
 from phicap.models.settings import CaptionOptions
 from phicap.models.swell_shrink.noun_swap import NounSwap
-from phicap.models.swell_shrink.regions import regions_to_read, with_regions
+from phicap.models.swell_shrink.regions import (
+    LEAST_CONFIDENCE,
+    REMEMBERED_PHRASES,
+    regions_to_read,
+    with_regions,
+)
 from phicap.models.swell_shrink.settings import (
     PretrainedShrinkSearchSettings,
     PretrainedShrinkSettings,
@@ -42,8 +47,6 @@ from phicap.text.vocabulary import Vocabulary
 from phicap.utils.devices import on_device
 
 INSTRUCTION = "Describe a photo of:"  # Stored runs have learnt this prompt, so it cannot change.
-LEAST_CONFIDENCE = 1e-3
-REMEMBERED_PHRASES = 100_000
 
 
 class Example(NamedTuple):

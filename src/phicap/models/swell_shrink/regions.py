@@ -4,6 +4,7 @@ import math
 import random
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import lru_cache
 
 import torch
 
@@ -14,7 +15,9 @@ from phicap.models.swell_shrink.settings import ShrinkSettings
 from phicap.text.caption import Caption, Phrase, Word
 from phicap.text.tokens import tokenize
 
-LEAST_CONFIDENCE = 2.0**-149  # The smallest float32, so that a score is finite.
+LEAST_CONFIDENCE = 1e-3  # A shrink reads any lower confidence as this one.
+SMALLEST_FLOAT32 = 2.0**-149  # It stands for a confidence of 0, so that a score is finite.
+REMEMBERED_PHRASES = 100_000
 
 
 def regions_to_read(images: Regions, settings: ShrinkSettings, training: bool) -> Regions:
@@ -61,7 +64,7 @@ def with_regions(
     phrases = [
         Phrase(
             text=region.text,
-            score=math.log2(max(region.confidence, LEAST_CONFIDENCE)),
+            score=math.log2(max(region.confidence, SMALLEST_FLOAT32)),
             kept=True,
             used=_spaced(region.text) in spaced,
             box=region.box,
@@ -72,5 +75,6 @@ def with_regions(
     return replace(caption, phrases=tuple(phrases), words=tuple(map(Word, words, sources)))
 
 
+@lru_cache(REMEMBERED_PHRASES)  # Each caption of a beam has the same regions.
 def _spaced(text: str) -> str:
     return f" {' '.join(tokenize(text))} "

@@ -19,7 +19,7 @@ from phicap.inputs.batch import ImageBatch, Regions
 from phicap.models.base import Beam, InputShape
 from phicap.models.settings import CaptionOptions
 from phicap.models.swell_shrink.attention import CopyingDecoder, EncodedPhrases, RegionMemory
-from phicap.models.swell_shrink.regions import regions_to_read, with_regions
+from phicap.models.swell_shrink.regions import REMEMBERED_PHRASES, regions_to_read, with_regions
 from phicap.models.swell_shrink.settings import ShrinkSearchSettings, ShrinkSettings
 from phicap.models.swell_shrink.summarizers import SUMMARIZERS, Mean, standardised
 from phicap.models.swell_shrink.support import by_support
@@ -30,8 +30,6 @@ from phicap.text.caption import Caption
 from phicap.text.sources import Pulls, word_sources
 from phicap.text.vocabulary import UNKNOWN, Vocabulary
 from phicap.utils.devices import on_device
-
-REMEMBERED_PHRASES = 100_000
 
 
 class SwellShrink(WordModel):

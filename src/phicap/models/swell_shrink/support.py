@@ -6,6 +6,7 @@ a clock on any building. This step reads only the phrases, so the shrink still n
 
 import math
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from phicap.data.regions import Region
 from phicap.models.base import Beam
@@ -21,9 +22,10 @@ LEAST_SUPPORT = 0.01  # Every word has this much more, so that one in no phrase 
 def by_support(
     beam: Beam, regions: Sequence[Region], search: ShrinkSearchSettings
 ) -> Iterator[Caption]:
-    """Yields the captions by their score, less a cost for each weakly supported content word.
+    """Yields the captions by their score, from which each weakly supported content word takes.
 
     A word's support is the confidence of the best phrase that holds it. Samples keep their order.
+    The cost stays in the score, so that a later reranker counts it too.
     """
     if not search.support_weight or search.sampling:
         yield from beam
@@ -33,10 +35,10 @@ def by_support(
         for word in tokenize(region.text):
             supports[word] = max(supports.get(word, 0), region.confidence)
 
-    def merit(caption: Caption) -> float:
+    def charged(caption: Caption) -> Caption:
         words = filter(is_content_word, tokenize(caption.text))
         ratios = (AMPLE_SUPPORT / (supports.get(word, 0) + LEAST_SUPPORT) for word in words)
         doubt = sum(max(0, math.log2(ratio)) for ratio in ratios)
-        return caption.score - search.support_weight * doubt
+        return replace(caption, score=caption.score - search.support_weight * doubt)
 
-    yield from sorted(beam, key=merit, reverse=True)
+    yield from sorted(map(charged, beam), key=lambda caption: caption.score, reverse=True)
