@@ -23,5 +23,15 @@ for_models:
   phi_lstm:
     search: {ban_repeated: noun}
   swell_shrink:
-    search: {consensus: 10.0, consensus_word_penalty: 0.15}
+    search:
+      consensus: 6.0
+      consensus_word_penalty: 0.04
+      check: true
+      check_threshold: 0.0
+      check_weight: 2.0
+    self_critical: {epochs: 1}
+    text_stage: {epochs: 0}  # `data.text` gains through consensus alone
     train: {epochs: 10, weight_decay: 0.3}
+    with_lm:  # The pretrained shrink has no self-critical stage, and keeps its text stage.
+      self_critical: {epochs: 0}
+      text_stage: {epochs: 1}

@@ -214,6 +214,9 @@ def test_its_defaults_give_way_to_presets_and_to_typed_keys():
         assert not any(key.startswith("with_lm") for key in config)
     config = shown("model=swell_shrink", "model.lm=x", "experiment=best_coco", "model.k=30")
     assert (config["model.k"], config["search.bs"], config["train.batch_size"]) == (30, 20, 40)
+    assert (config["self_critical.epochs"], config["text_stage.epochs"]) == (0, 1)
+    config = shown("model=swell_shrink", "experiment=best_coco")
+    assert (config["self_critical.epochs"], config["text_stage.epochs"]) == (1, 0)
 
 
 def test_a_preset_may_name_the_language_model():
