@@ -15,8 +15,13 @@ model:
   standardise: true
   prior_bias: true
   swell:
-    width: 256
+    width: 192
+    epochs: 8
+    image_every_step: true
     max_length: 8
+    # Entities has about six boxes a photo, so each thing gets several boxes and several phrases.
+    beam: 5
+    distinct: true
     proposals: 100
     max_overlap: 0.7
     folds: 2
