@@ -12,20 +12,25 @@ from argparse import Namespace
 
 from reproduction import command
 from reproduction.swell_shrink.page import write_page
-from reproduction.swell_shrink.plan import PAPER, TABLE_2
+from reproduction.swell_shrink.plan import PARTS
 from reproduction.swell_shrink.work import run_all
 
 
 def reproduce(options: Namespace) -> None:
     seeds = range(1, options.seeds + 1)
-    systems = list(TABLE_2 if options.table_2 else PAPER)
+    systems = PARTS[options.part]
     files = run_all(systems, options.overrides, seeds, options.runs, options.split, options.jobs)
     write_page(options.page, files, options.split, options.overrides, options.note)
 
 
 def main() -> int:
     parser = command.parser(__doc__, "runs/swell-shrink-tables", seeds=1)
-    parser.add_argument("--table-2", action="store_true", help="only its four summarizers")
+    parts = parser.add_mutually_exclusive_group()
+    for flag, about in (
+        ("--table-2", "only its four summarizers"),
+        ("--claims", "only the 11 summarizers that suffice to judge the paper's claims"),
+    ):
+        parts.add_argument(flag, dest="part", action="store_const", const=flag, help=about)
     return command.run(parser, reproduce)
 
 

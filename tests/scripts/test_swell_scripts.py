@@ -32,10 +32,18 @@ def test_the_tables_hold_what_eval_gives_and_one_swell_serves_all(monkeypatch):
     assert row in Path("r/README.md").read_text(encoding="utf-8")
     assert json.loads(Path(run, "run.json").read_text())["swell"]["labels"] == "annotated"
 
-    monkeypatch.setattr(sys, "argv", [*sys.argv, "--table-2"])
+    assert "not run" not in Path("r/README.md").read_text(encoding="utf-8")
+    monkeypatch.setattr(sys, "argv", [*sys.argv, "--claims"])
+    assert reproduce_swell_shrink.main() == 0
+    page = Path("r/README.md").read_text(encoding="utf-8")
+    assert all(claim in page for claim in plan.CLAIMS) and "--claims" in page
+    assert "| CIDEr-D | 10 | not run (88.3) |" in page
+
+    monkeypatch.setattr(sys, "argv", [*sys.argv[:-1], "--table-2"])
     assert reproduce_swell_shrink.main() == 0
     page = Path("r/README.md").read_text(encoding="utf-8")
     assert row in page and "--table-2" in page and "Table 3" not in page
+    assert "Of the 4 runs, 4 were best at their last epoch." in " ".join(page.split())
 
 
 def test_each_claim_is_one_that_the_papers_figures_make():

@@ -27,8 +27,7 @@ def write_page(
     run, seeds = RunFolder(files[plan.GREEDY][0].parent), len(files[plan.GREEDY])
     config, swell = Config.parse(run.config()), run.record()["swell"]
     rows, signature = _scored(config, files, split)
-    is_whole = PAPER.keys() <= files.keys()
-    flags = [] if is_whole else ["--table-2"]
+    flags = [flag for flag, systems in plan.PARTS.items() if flag and systems == list(files)]
     read = (
         f"a detector that looks for {swell['queries']:,} phrases"
         if "queries" in swell
@@ -63,14 +62,24 @@ def write_page(
             ),
         ),
         "## Convergence",
-        "Each run keeps the epoch that validated best. The loss is in bits a token.",
+        wrap(
+            "Each run keeps the epoch that validated best. The loss is in bits a token. "
+            + _convergence(files, config.train.epochs)
+        ),
         table(
             ["", f"Best epoch of {config.train.epochs}", "Validation loss"],
             ([x, *_best(files[y])] for y, (x, _) in plan.TABLE_2.items() if y.beam == 1),
         ),
     ]
-    parts += _tables_3_and_4(rows) if is_whole else []
+    parts += _tables_3_and_4(rows) if files.keys() - plan.TABLE_2.keys() else []
     write_bytes(path, ("\n\n".join(parts) + "\n").encode())
+
+
+def _convergence(files: Mapping[System, list[Path]], epochs: int) -> str:
+    """A run that is best at its last epoch might have gained from more."""
+    folders = {file.parent for its in files.values() for file in its}
+    best_epochs = [RunFolder(folder).record()["best"]["epoch"] for folder in folders]
+    return f"Of the {len(folders)} runs, {best_epochs.count(epochs)} were best at their last epoch."
 
 
 def _best(files: Sequence[Path]) -> list[str]:
@@ -131,4 +140,6 @@ def _by_count(rows: Rows, columns: Mapping[str, Sequence[System]]) -> str:
 
 def _cell(rows: Rows, system: System, figure: str) -> str:
     paper = f" ({PAPER[system][figure]})" if figure in PAPER[system] else ""
+    if system not in rows:
+        return "not run" + paper
     return (over_seeds(rows[system].values(figure)) or "not computed") + paper

@@ -90,3 +90,10 @@ CLAIMS = {
     "Transformation first beats summary first": (GREEDY, (summary_first(30),)),
 }
 """A system, and the rivals of which it should beat the best."""
+_CLAIMED = [x for system, rivals in CLAIMS.values() for x in (system, *rivals)]
+PARTS: dict[str | None, list[System]] = {
+    None: list(PAPER),
+    "--table-2": list(TABLE_2),
+    "--claims": list(dict.fromkeys([*TABLE_2, *_CLAIMED, ordered("salient_first", 20)])),
+}
+"""The systems that each of the script's flags runs."""
