@@ -40,7 +40,7 @@ class HubFile:
         """Returns the file in the hub's cache, and goes online only if it is not there."""
         if cached := cached_file(self.repository, self.revision, self.name):
             return cached
-        log.info("Downloading %s, once.", self.repository)
+        log.info("Downloading %s of %s, once.", self.name, self.repository)
         path = snapshot(self.repository, self.revision, [self.name]) / self.name
         if not path.is_file():
             raise FileNotFoundError(
