@@ -237,3 +237,15 @@ def test_the_loggers_follow_their_own_variables(monkeypatch, tmp_path):
     assert mlflow.get_run(ids["mlflow"]).info.experiment_id == experiment
     (file,) = tmp_path.glob("wandb/offline-*/run-mine.wandb")
     assert b"my-own-name" in file.read_bytes()
+
+
+def test_wandb_keeps_the_curves_of_runs_that_start_in_different_folders(monkeypatch, tmp_path):
+    pytest.importorskip("wandb")
+    monkeypatch.setenv("WANDB_MODE", "offline")
+    monkeypatch.setenv("WANDB_ERROR_REPORTING", "false")
+    for folder in (tmp_path / "first", tmp_path / "second"):
+        folder.mkdir()
+        monkeypatch.chdir(folder)
+        assert run_cli("train", *TINY, "loggers=[wandb]", "run_dir=run").status == 0
+        (file,) = folder.glob("run/wandb/offline-*/*.wandb")
+        assert b"model/val/loss" in file.read_bytes()

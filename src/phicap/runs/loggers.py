@@ -55,7 +55,8 @@ def _wandb(
         "WANDB_RUN_ID": ("id", known or uuid.uuid4().hex[:12]),
         "WANDB_RESUME": ("resume", "allow"),
         "WANDB_NAME": ("name", _name(folder)),
-        "WANDB_DIR": ("dir", folder.path),
+        # W&B's own process writes there, and it stays in the folder in which it was started.
+        "WANDB_DIR": ("dir", folder.path.resolve()),
     }
     options: dict[str, Any] = {
         option: os.environ.get(variable) or value for variable, (option, value) in defaults.items()
