@@ -5,6 +5,7 @@ import pytest
 from hypothesis import settings
 
 import tests.composing  # noqa: F401
+from tests.browser import visit  # noqa: F401
 from tests.helpers import TINY, TINY_SWELL, run_cli
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)

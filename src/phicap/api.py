@@ -165,6 +165,11 @@ def check(  # type: ignore[misc]
     images: StrPath | None = None,
     run: StrPath | None = None,
     report: StrPath | None = None,
+    threshold: float | None = None,
+    mend: bool = False,
+    output: StrPath | None = None,
+    rejected: StrPath | None = None,
+    decisions: StrPath | None = None,
     overrides: ConfigKeys = None,
 ) -> CheckedCaption | list[CheckedCaption]:
     """Looks for a caption's noun phrases in its photo. Lists of both give a list.
@@ -172,19 +177,17 @@ def check(  # type: ignore[misc]
     `source` may also be a results file, whose photos are in the folder `images`. Photos that come
     without captions have those that lie beside them, or else those that `run` writes.
     """
-    from phicap.pipelines.check import check_given
-    from phicap.reports.check_page import write_check_page
-    from phicap.reports.page import require_writable
+    from phicap.pipelines.check import CheckJob, CheckOptions
+    from phicap.pipelines.check_inputs import from_python
 
     with _job(shared=False):
-        if report:
-            require_writable(_path(report))
+        files = (_path(file) if file else None for file in (decisions, report, output, rejected))
+        options = CheckOptions(threshold, mend, *files)
         texts = None if caption is None else _texts(caption, "The captions")
         results_keys, typed = take_results_keys(_overrides(overrides))
         folder = _path(images) if images else None
-        checked = check_given(source, texts, folder, run, typed.values(), results_keys)
-        if report:
-            write_check_page(_path(report), checked, [])
+        inputs = from_python(source, texts, folder, run, typed.values(), results_keys)
+        checked = CheckJob(inputs, options).run_or_raise()
     return checked[0] if isinstance(caption, str) and len(checked) == 1 else checked
 
 

@@ -10,7 +10,6 @@ from pathlib import Path
 import numpy as np
 import pytest
 from PIL import Image
-from playwright.sync_api import sync_playwright
 from pycocoevalcap.cider.cider import Cider
 
 from phicap import Caption, Phrase, SubCaption, Word
@@ -21,29 +20,6 @@ from phicap.reports import page as page_parts
 from tests.helpers import TINY, few_scenes, run_cli
 
 NASTY = "<img src=x onerror=alert(1)> \"&amp;' {{ 7 * 7 }} $x^$"
-
-
-@pytest.fixture
-def visit():
-    if not (chromium := shutil.which("chromium")):
-        pytest.skip("needs Chromium")
-    with sync_playwright() as playwright:
-        browser, trouble = playwright.chromium.launch(executable_path=chromium), []
-
-        def open_page(name, width=1200):
-            page = browser.new_page(viewport={"width": width, "height": 800})
-            for event in ("console", "pageerror", "dialog"):
-                page.on(event, lambda what: trouble.append(what))
-            url = Path(name).resolve().as_uri()
-            page.on("request", lambda x: x.url == url or trouble.append(x.url))
-            page.goto(url)
-            assert page.evaluate("[...document.images].every(x => x.naturalWidth)")
-            assert page.evaluate("document.documentElement.scrollWidth") <= width
-            return page
-
-        yield open_page
-        browser.close()
-    assert not trouble
 
 
 def scene(name="scene.png"):
@@ -143,7 +119,7 @@ def test_the_words_of_one_region_are_marked_together_even_across_punctuation():
 def test_a_thousand_busy_photos_with_thirty_regions_take_under_50_mb(monkeypatch):
     noise = np.random.default_rng(0).integers(256, size=(750, 1000, 3), dtype=np.uint8)
     Image.fromarray(noise).resize((2000, 1500), Image.Resampling.NEAREST).save("a.jpg")
-    url = page_parts.thumbnail("a.jpg", 1000)
+    url = page_parts.thumbnail("a.jpg", page_parts.bytes_per_photo(1000))
     monkeypatch.setattr(captions_page, "thumbnail", lambda *_: url)
     text = "a black and white dog is running through the grass"
     regions = [Phrase("a black and white dog", -1, True, True, (1, 2, 333, 444), 0.5)] * 30

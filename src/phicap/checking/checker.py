@@ -4,7 +4,7 @@ Shapes: C channels, H × W = P patches, Q queries, D features.
 """
 
 from collections.abc import Iterable, Mapping, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
@@ -93,7 +93,11 @@ class Checker:
         return expand(compact(maps))
 
     def check(
-        self, map_CHW: Tensor, caption: str, size: tuple[int, int] = (1, 1)
+        self,
+        map_CHW: Tensor,
+        caption: str,
+        size: tuple[int, int] = (1, 1),
+        threshold: float = THRESHOLD,
     ) -> CheckedCaption:
         """Returns the caption with a verdict on each phrase. Boxes are scaled to `size`."""
         mentions = self.mentions(caption)
@@ -102,7 +106,7 @@ class Checker:
         chances = self.calibration.support(logits_Q, queries_QD).tolist()
         width, height = size
         boxes = (boxes_Q4 * torch.tensor([width, height, width, height])).tolist()
-        phrases = tuple(map(_judged, things, chances, map(tuple, boxes)))
+        phrases = tuple(map(partial(_judged, threshold), things, chances, map(tuple, boxes)))
         unchecked = tuple(mention.text for mention in mentions if not mention.noun)
         return CheckedCaption(caption, phrases, unchecked, size)
 
@@ -131,10 +135,10 @@ class Checker:
         return torch.stack(rows) if rows else torch.empty(0, self.detector.width)
 
 
-def _judged(mention: Mention, is_there: float, box: Box) -> CheckedPhrase:
+def _judged(threshold: float, mention: Mention, is_there: float, box: Box) -> CheckedPhrase:
     """Returns the verdict on a mention, given the probability that its thing is in the photo."""
     support = 1 - is_there if mention.negated else is_there
-    supported = support >= THRESHOLD
+    supported = support >= threshold
     # The thing was seen if "a dog" is supported, or if "no dog" is not.
     is_seen = supported != mention.negated
     seen_at = box if is_seen else None

@@ -5,24 +5,24 @@ RESULTS is any caption file, such as COCO's results or the output of `phicap cap
 examples:
   phicap check photo.jpg --caption "A man with a dog sits on a bench."
   phicap check results.json --images FOLDER --report check.html
+  phicap check captions.csv --images FOLDER --output clean.csv --rejected rejected.csv
   phicap check my-data/                          the captions that lie with the photos
   phicap check holiday/ --run runs/my-run        the captions that a run writes
 """
 
 import logging
 from argparse import ArgumentParser, Namespace
-from collections.abc import Mapping
-from dataclasses import asdict
+from dataclasses import asdict, fields, replace
 from itertools import product
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from phicap.errors import PhicapError
 from phicap.text.checked import CheckedCaption
 from phicap.utils.terminal import printable_field
 
 if TYPE_CHECKING:
-    from phicap.pipelines.check import Captioned
+    from phicap.pipelines.check_inputs import CheckInputs
 
 log = logging.getLogger(__name__)
 
@@ -35,77 +35,87 @@ def add_arguments(parser: ArgumentParser) -> None:
     source.add_argument("--run", help="checks the captions that it writes")
     parser.add_argument("--json", action="store_true", help="print one JSON object a line")
     parser.add_argument(
-        "--report", type=Path, metavar="FILE.html", help="also write a page, most doubtful first"
+        "--report", type=Path, metavar="FILE.html", help="also write a page for reviewing them"
     )
+    parser.add_argument(
+        "--threshold", type=float, metavar="P", help="the support that a phrase needs (0.4)"
+    )
+    add = parser.add_argument_group("cleaning a data set").add_argument
+    add("--output", type=Path, metavar="FILE", help="gets the captions that pass, in their layout")
+    add("--rejected", type=Path, metavar="FILE", help="gets the others, with their reasons")
+    add("--mend", action="store_true", help="cut false phrases out, where a sentence is left")
+    add("--decisions", type=Path, metavar="FILE", help="a review that the report's page has saved")
 
 
 def run(options: Namespace) -> int:
     from tqdm import tqdm
 
-    from phicap.pipelines.check import check_all
-    from phicap.reports.check_page import write_check_page
-    from phicap.reports.page import require_writable
+    from phicap.checking.summary import summary
+    from phicap.pipelines.check import CheckJob, CheckOptions
     from phicap.utils.devices import limit_threads
 
-    if options.report:
-        require_writable(options.report)
+    own = CheckOptions(
+        **{field.name: getattr(options, field.name) for field in fields(CheckOptions)}
+    )
     limit_threads()
-    captions, errors, overrides = _captions(options)
+    inputs, unlisted = _inputs(options)
+    for error in inputs.errors:
+        log.error("%s", error)
+    job = CheckJob(replace(inputs, errors=unlisted + inputs.errors), own)
     print_result = _print_json if options.json else _print
-    done = []
-    for result in check_all(captions, overrides):
+    results = []
+    for result in job.results():
+        results.append(result)
         if isinstance(result, PhicapError):
             log.error("%s", result)
-            errors.append(str(result))
             continue
         with tqdm.external_write_mode():
             print_result(result)
-        done.append(result)
+    done = [result for result in results if isinstance(result, CheckedCaption)]
     if done and not any(result.phrases or result.unchecked for result in done):
         log.warning("No noun phrase was found, so nothing was checked.")
-    if done and options.report:
-        write_check_page(options.report, done, errors)
-        log.info("Wrote %s.", options.report)
-    if not errors:
+    job.write(results)
+    for line in summary(done) if len(done) > 1 else ():
+        log.info("%s", line)
+    if not job.inputs.errors and len(done) == len(results):
         return 0
     return 1 if done else 2
 
 
-def _captions(options: Namespace) -> tuple[list["Captioned"], list[str], Mapping[str, Any]]:
-    """Returns the captions to check, the errors that it logged, and the detector's overrides."""
+def _inputs(options: Namespace) -> tuple["CheckInputs", list[str]]:
+    """Returns what the arguments stand for, and the errors that it has logged in finding photos."""
     from phicap.cli.photos import find_images
     from phicap.launch.arguments import Overrides, separate
     from phicap.launch.references import take_results_keys
-    from phicap.pipelines.check import captions_for, is_results_file, listed_photos
+    from phicap.pipelines import check_inputs
+    from phicap.pipelines.cleaning import NEEDS_A_DATA_SET
 
     names, typed = separate(options.arguments)
-    results_keys, others = take_results_keys(Overrides.parse(typed))
-    overrides = others.values()
+    reading, others = take_results_keys(Overrides.parse(typed))
+    keys = others.values()
     if not names:
         raise PhicapError(f"Name a photo or a results file. There is no file called {typed[0]}.")
-    if options.images or any(map(is_results_file, names)):
+    if options.images or any(map(check_inputs.is_results_file, names)):
         if len(names) > 1 or options.caption or options.run:
             raise PhicapError("Give one results file alone, or else photos.")
-        captions, errors = listed_photos(Path(names[0]), options.images, results_keys)
-        return captions, _logged(errors), overrides
+        return check_inputs.from_file(Path(names[0]), options.images, keys, reading), []
+    folders = [Path(name) for name in names if Path(name).is_dir()]
+    is_data_set = len(folders) == len(names) == 1 and not (options.caption or options.run)
+    if is_data_set and (inputs := check_inputs.from_folder(folders[0], keys, reading)):
+        return inputs, []
+    if options.output or options.rejected:  # This is refused before a model writes captions.
+        raise PhicapError(NEEDS_A_DATA_SET)
     photos, unlisted = find_images(names)
     if options.caption:
-        return list(product(photos, options.caption)), unlisted, overrides
-    folders = [Path(name) for name in names if Path(name).is_dir()]
-    captions, errors, keys = captions_for(photos, folders, options.run, overrides, results_keys)
-    return captions, unlisted + _logged(errors), keys
-
-
-def _logged(errors: list[str]) -> list[str]:
-    for error in errors:
-        log.error("%s", error)
-    return errors
+        return check_inputs.CheckInputs(list(product(photos, options.caption)), keys), unlisted
+    return check_inputs.from_photos(photos, folders, options.run, keys, reading), unlisted
 
 
 def _print_json(result: CheckedCaption) -> None:
     from phicap.cli.output import print_json
 
-    print_json({"image": result.image, **asdict(result)})
+    verdict = {"support": result.support, "supported": result.supported}
+    print_json({"image": result.image, **asdict(result), **verdict})
 
 
 def _print(result: CheckedCaption) -> None:
@@ -115,3 +125,5 @@ def _print(result: CheckedCaption) -> None:
         print(f"  {phrase.support:4.2f}  {phrase.verdict:<12}  {phrase.text}{box}")
     if result.unchecked:
         print(f"  nothing to look for: {', '.join(result.unchecked)}")
+    if result.mended:
+        print(f"  mended: {' '.join(result.mended.split())}")

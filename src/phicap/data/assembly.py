@@ -93,13 +93,8 @@ def _given_splits(
     """
     split_by = None
     for listing in listings:
-        path = listing.source
-        below = Path(os.path.relpath(path, root))
-        split = split_of(path.name if ".." in below.parts else below.as_posix())
-        if path.is_dir():
-            split = None
-        else:
-            _set_folder(listing, photos.folder_of(listing, split))
+        split = _split_of_listing(listing, root)
+        _set_folder(listing, photos, split)
         # A user's only file is the whole set, even if it is called train.csv.
         is_part = len(listings) > 1 or split == "test" or not settings.is_custom
         if any(image.split for image in listing.images):
@@ -117,8 +112,24 @@ def _given_splits(
     return split_by
 
 
-def _set_folder(listing: Listing, folder: str) -> None:
-    """Places in `folder` the images that have no folder, and whose names do not say where."""
+def photo_files(listing: Listing, root: Path, photos: Photos) -> list[str | None]:
+    """Returns each image's file as `assemble` would find it, or None where it is missing."""
+    _set_folder(listing, photos, _split_of_listing(listing, root))
+    return photos.locate(listing.images, listing.source)
+
+
+def _split_of_listing(listing: Listing, root: Path) -> str | None:
+    """Returns the split that a caption file's folders or name give, or None."""
+    path = listing.source
+    if path.is_dir():
+        return None
+    below = Path(os.path.relpath(path, root))
+    return split_of(path.name if ".." in below.parts else below.as_posix())
+
+
+def _set_folder(listing: Listing, photos: Photos, split: str | None) -> None:
+    """Gives the caption file's folder to the images whose names do not say where they lie."""
+    folder = "" if listing.source.is_dir() else photos.folder_of(listing, split)
     if not folder:
         return
     for image in listing.images:

@@ -5,14 +5,12 @@ from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 
+from phicap.data.caption_files import CaptionFile, read_caption_files, whole_folder
 from phicap.data.content import accepted
 from phicap.data.discovery import NoCaptions
 from phicap.data.readers.sidecars import find_sidecars, join_paragraphs, read_sidecars
 from phicap.data.results import ResultsKeys, with_results_advice
-from phicap.data.settings import DataSettings
-from phicap.data.sources import load_captions
 from phicap.errors import PhicapError
-from phicap.utils.settings import parse_settings, read_config
 
 log = logging.getLogger(__name__)
 
@@ -27,7 +25,7 @@ def captions_beside(
     """
     captions: dict[Path, list[str]] = {}
     for folder in folders:
-        captions |= _folder_captions(folder, keys)
+        captions |= captions_by_photo(files_of_folder(folder, keys))
     other_photos = defaultdict(list)
     for photo in photos:
         if not any(map(photo.is_relative_to, folders)) and photo.is_file():
@@ -37,29 +35,30 @@ def captions_beside(
     return captions
 
 
-def _settings(folder: Path, keys: ResultsKeys) -> DataSettings:
-    """Returns the settings that read `folder` as a user's data set, with nothing held out."""
-    whole = {"name": "custom", "root": folder, "val_share": 0, "test_share": 0}
-    values = read_config("config")["data"] | whole | keys.model_dump()
-    return parse_settings(DataSettings, values, "data")
-
-
-def _folder_captions(folder: Path, keys: ResultsKeys) -> dict[Path, list[str]]:
+def files_of_folder(folder: Path, keys: ResultsKeys) -> list[CaptionFile]:
+    """Returns the caption files that lie in a folder, which may be none."""
     try:
-        captions = load_captions(_settings(folder, keys), open_photos=False)
+        return read_caption_files(folder, keys)
     except NoCaptions:
-        return {}
+        return []
     except PhicapError as error:
         raise PhicapError(
             f"{with_results_advice(error)}\nOr name the caption file, with --images FOLDER. To "
             "check captions that a model writes, add --run everyday."
         ) from error
-    log.info("Checking the captions of %s.", ", ".join(captions.files))
-    return {image.path: list(image.captions) for image in captions.images}
+
+
+def captions_by_photo(files: Sequence[CaptionFile]) -> dict[Path, list[str]]:
+    captions: dict[Path, list[str]] = {}
+    for file in files:
+        for entry in file.entries:
+            if entry.photo and entry.caption:
+                captions.setdefault(entry.photo, []).append(entry.caption)
+    return captions
 
 
 def _sidecar_captions(folder: Path, names: list[str], keys: ResultsKeys) -> dict[Path, list[str]]:
-    data = _settings(folder, keys)
+    data = whole_folder(folder, keys)
     files = [path.name for path in folder.iterdir()]
     captions: dict[Path, list[str]] = defaultdict(list)
     for sidecars in find_sidecars(names, files).values():

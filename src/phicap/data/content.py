@@ -89,7 +89,7 @@ def _settle_joined_texts(listing: Listing, named: ColumnNames) -> None:
     """
     if named.parts == "several":
         for image in listing.images:
-            parts = [part for text in image.captions for part in _parts(text)]
+            parts = [part for text in image.captions for part in parts_of(text)]
             image.captions = listing.checked(image.name, parts)
     listing.joined.clear()
     if named.parts:
@@ -102,7 +102,7 @@ def _settle_joined_texts(listing: Listing, named: ColumnNames) -> None:
     listing.problems += problem(JOINED_NOTE, list(dict.fromkeys(name for name, _ in joined)))
 
 
-def _parts(text: str) -> list[str]:
+def parts_of(text: str) -> list[str]:
     """Returns a text's lines or, if it has only one, its parts between `|`."""
     separator = "\n" if "\n" in text else "|"
     parts = [part.strip() for part in text.split(separator)]
@@ -112,12 +112,12 @@ def _parts(text: str) -> list[str]:
 def _has_several_sentences(text: str) -> bool:
     if "\n" not in text and "|" not in text:
         return False
-    return sum(map(is_prose, _parts(text))) > 1
+    return sum(map(is_prose, parts_of(text))) > 1
 
 
 def _is_one_description(text: str, named: ColumnNames) -> bool:
     """Says whether a text's lines belong together, as those of a system's one answer do."""
-    return "\n" in text and (named.of_results or is_one_text(_parts(text)))
+    return "\n" in text and (named.of_results or is_one_text(parts_of(text)))
 
 
 def _joined_texts_error(listing: Listing, example: str) -> PhicapError:

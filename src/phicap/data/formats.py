@@ -16,6 +16,7 @@ from phicap.data.readers.parquet import read_parquet
 from phicap.data.readers.table import TITLE_LINES, find_header, find_headerless, read_table
 from phicap.data.readers.tar_shards import read_tar_shards
 from phicap.data.readers.workbook import read_workbook
+from phicap.data.structure import Structure
 from phicap.errors import PhicapError
 from phicap.text.tokens import has_words
 from phicap.utils.files import parse_json
@@ -79,7 +80,8 @@ def from_json(text: str, path: Path, named: ColumnNames, is_test: bool = False) 
             for number, line in enumerate(text.split("\n"), 1)
             if line.strip()
         )
-        return read_records(records, Listing(path), named, None, is_test)
+        listing = Listing(path, Structure("json_lines", named))
+        return read_records(records, listing, named, None, is_test)
     try:
         content: Any = parse_json(text, path, hook=without_tokens)
     except PhicapError as error:

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from phicap.data.captions import problem
 from phicap.data.names import clean_name
+from phicap.data.structure import Structure
 from phicap.errors import PhicapError
 from phicap.utils.files import read_text
 from phicap.utils.limits import MAX_CAPTION_FILE_BYTES, require_caption
@@ -60,6 +61,11 @@ class Listed:
     """If the image's record has several photos, the name of the first of them."""
     aliases: dict[str, str] | None = None
     """In a results file, the other cells that may name the image, by their columns' names."""
+    key: str = ""
+    """What the caption file knows the image by. It stays the same as the photo is looked for."""
+
+    def __post_init__(self) -> None:
+        self.key = self.key or self.file
 
     @property
     def file(self) -> str:
@@ -71,6 +77,7 @@ class Listing:
     """The images of one caption file, with notes on how it was read."""
 
     source: Path
+    structure: Structure
     images: list[Listed] = field(default_factory=list)
     problems: list[str] = field(default_factory=list)
     columns: str = ""

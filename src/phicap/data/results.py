@@ -3,7 +3,7 @@
 import logging
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +13,8 @@ from phicap.data.formats import BINARY_READERS, from_json, read_listing
 from phicap.data.listing import Listing, read_caption_text
 from phicap.data.names import clean_name
 from phicap.data.readers.coco import EXPECTED, Captioned, alternatives_in, read_coco_results
-from phicap.data.readers.columns import PREDICTION, ColumnNames, Parts, column_key
+from phicap.data.readers.columns import PREDICTION, ColumnNames, Columns, Parts, column_key
+from phicap.data.structure import Structure
 from phicap.errors import PhicapError
 from phicap.text.shapes import is_number, is_prose
 from phicap.utils.files import parse_json
@@ -42,6 +43,8 @@ class Results:
     captions: Sequence[Captioned]
     rivals: tuple[str, ...] = ()
     """The file's other columns that hold sentences, unless the user has chosen one."""
+    structure: Structure | None = None
+    """How the file is built, if the captions come from a file."""
 
 
 def read_results(path: Path, keys: ResultsKeys = NO_KEYS) -> Results:
@@ -91,7 +94,7 @@ def _read(path: Path, keys: ResultsKeys) -> Results:
         if not records:
             raise PhicapError(f"{path} holds no results. Expected a JSON list of them. {EXPECTED}")
         if _is_plain_coco(records[0]):
-            return coco_results(records, path)
+            return replace(coco_results(records, path), structure=_plain_structure(records))
     return _from_listing(accepted(from_json(text, path, named), named), text, named)
 
 
@@ -108,6 +111,14 @@ def _is_plain_coco(record: Any) -> bool:
     )
 
 
+def _plain_structure(records: list[dict[str, Any]]) -> Structure:
+    columns = {
+        keys: Columns(keys.index("image_id"), [keys.index("caption")], None)
+        for keys in set(map(tuple, records))
+    }
+    return Structure("json", columns=columns, forms={None: "list"})
+
+
 def _from_listing(listing: Listing, text: str, named: ColumnNames) -> Results:
     """Returns a listing's captions as results. `text` is the file's, for its alternatives."""
     path = listing.source
@@ -120,13 +131,15 @@ def _from_listing(listing: Listing, text: str, named: ColumnNames) -> Results:
             image_id=(image.listed_id or image.name) if image.coco_id is None else image.coco_id,
             caption=caption,
             file_name=image.name,
+            key=image.key,
+            photo=image.path,
             aliases=image.aliases or {},
             alternatives=alternatives.get(image.name, ()),
         )
         for image in listing.images
         for caption in image.captions or [""]
     ]
-    return Results(path, captions, () if named.caption else listing.rivals)
+    return Results(path, captions, () if named.caption else listing.rivals, listing.structure)
 
 
 def _alternatives(text: str, path: Path) -> dict[str, tuple[str, ...]]:

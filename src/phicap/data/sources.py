@@ -3,12 +3,14 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from phicap.data.also import joined
 from phicap.data.assembly import assemble
 from phicap.data.captions import CaptionSet
 from phicap.data.discovery import discover, read_with_siblings
 from phicap.data.folders import files_in, images_in, is_image_name
+from phicap.data.listing import Listing
 from phicap.data.photos import Photos
 from phicap.data.readers.sidecars import find_sidecars
 from phicap.data.scenes import draw_scenes
@@ -28,6 +30,14 @@ class Layout:
 
     captions: tuple[str, ...]
     images: tuple[str, ...] = ()
+
+
+class Found(NamedTuple):
+    """What a data set's files say, the folder that holds them, and the photos that are there."""
+
+    listings: list[Listing]
+    root: Path
+    photos: Photos
 
 
 LAYOUTS = {
@@ -80,6 +90,12 @@ def load_captions(settings: DataSettings, open_photos: bool = True) -> CaptionSe
 
 
 def _load(settings: DataSettings, open_photos: bool) -> CaptionSet:
+    listings, root, photos = read_listings(settings)
+    return assemble(listings, root, photos, settings, open_photos)
+
+
+def read_listings(settings: DataSettings) -> Found:
+    """Finds and reads the caption files that the `data` config describes."""
     if settings.scenes is not None:
         if settings.captions or settings.images:
             raise PhicapError(
@@ -87,14 +103,14 @@ def _load(settings: DataSettings, open_photos: bool) -> CaptionSet:
                 f"set too: data={'|'.join(LAYOUTS)}."
             )
         path = draw_scenes(settings.scenes, _scenes_root(settings.root), settings.version)
-        return _read(path, path.parent, path.parent, settings, open_photos)
+        return _read(path, path.parent, path.parent, settings)
     if settings.name not in LAYOUTS:
         raise PhicapError(f"Unknown data={settings.name}. Choose from: {', '.join(LAYOUTS)}.")
     layout = LAYOUTS[settings.name]
     root, captions = _root_and_captions(settings, layout)
     usual_images = (root / name for name in layout.images if (root / name).exists())
     images = settings.images or next(usual_images, root)
-    return _read(captions, root, images, settings, open_photos)
+    return _read(captions, root, images, settings)
 
 
 def _root_and_captions(settings: DataSettings, layout: Layout) -> tuple[Path, Path]:
@@ -117,9 +133,7 @@ def _root_and_captions(settings: DataSettings, layout: Layout) -> tuple[Path, Pa
     raise _not_found(settings.name, f"{root} holds none of {some(list(layout.captions), 6)}")
 
 
-def _read(
-    captions: Path, root: Path, images: Path, settings: DataSettings, open_photos: bool
-) -> CaptionSet:
+def _read(captions: Path, root: Path, images: Path, settings: DataSettings) -> Found:
     photos = Photos(images, images_in(images) if images.is_dir() else [])
     suffix = ""
     if captions.stem == "*":  # A name such as `*.txt` chooses the texts beside the photos.
@@ -129,9 +143,8 @@ def _read(
         files = [file for file in files_in(captions) if not is_image_name(file)]
         if suffix:
             files = list(find_sidecars(photos.files, files)[suffix].values())
-        listings = discover(captions, files, photos.files, settings)
-        return assemble(listings, captions, photos, settings, open_photos)
-    return assemble(read_with_siblings(captions, settings), root, photos, settings, open_photos)
+        return Found(discover(captions, files, photos.files, settings), captions, photos)
+    return Found(read_with_siblings(captions, settings), root, photos)
 
 
 def _usual_captions(root: Path, names: Sequence[str]) -> Path | None:

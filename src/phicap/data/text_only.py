@@ -13,6 +13,7 @@ from phicap.data.readers.columns import ColumnNames, column_key, is_caption_key
 from phicap.data.readers.rows import names_image, row_at, rows_of
 from phicap.data.readers.table import SEPARATORS, TITLE_LINES
 from phicap.data.settings import DataSettings
+from phicap.data.structure import Structure
 from phicap.errors import PhicapError
 from phicap.text.tokens import has_words, tokenize
 
@@ -62,7 +63,7 @@ def _listing(path: Path, named: ColumnNames, encoding: str | None) -> Listing:
         raise
     except NotCaptions:
         pass
-    listing = Listing(path, columns="a caption in each row")
+    listing = Listing(path, Structure("table"), columns="a caption in each row")
     for number, text in _rows(read_caption_text(path, encoding).split("\n"), path):
         listing.add(f"line {number}", f"line {number}", [text])
     return accepted(listing, named)

@@ -1,163 +1,104 @@
-"""Checks any system's captions against their photos."""
+"""Checks any system's captions against their photos, and writes what follows from that."""
 
 import logging
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import replace
-from functools import lru_cache
-from itertools import chain, product
+from dataclasses import dataclass, replace
+from functools import lru_cache, partial
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
 from torch import Tensor
 
-from phicap.checking.checker import Checker
+from phicap.checking.checker import THRESHOLD, Checker
+from phicap.checking.decisions import Decision, PhotoAndCaption, read_decisions
+from phicap.checking.mending import mended
 from phicap.chunking.language import TRANSLATE, not_english, other_language, require_english
-from phicap.data.beside import captions_beside
-from phicap.data.captions import problem
-from phicap.data.folders import images_in
-from phicap.data.formats import SUFFIXES
-from phicap.data.images import File, ImageSource, as_sources, open_reduced, read_once
-from phicap.data.locating import photos_beside, photos_in
-from phicap.data.results import ResultsKeys, read_results
-from phicap.errors import ImageError, PhicapError, some
+from phicap.data.images import File, ImageSource, open_reduced
+from phicap.errors import ImageError, PhicapError
+from phicap.pipelines.check_inputs import Captioned, CheckInputs, Keys
+from phicap.pipelines.cleaning import Cleaning
+from phicap.reports.check_page import write_check_page
+from phicap.reports.page import require_writable
 from phicap.text.checked import CheckedCaption
 from phicap.utils.limits import require_caption
 from phicap.utils.progress import in_batches
 
-Captioned = tuple[ImageSource, str]
+Result = CheckedCaption | PhicapError
 FEW_PHOTOS = 8  # Up to this many photos skip the cache, which a long job may be holding.
 
 log = logging.getLogger(__name__)
 
 
-def listed_photos(
-    results: Path, folder: Path | None, keys: ResultsKeys
-) -> tuple[list[Captioned], list[str]]:
-    """Returns each caption of a results file with its photo, and an error for missing photos."""
-    listed = read_results(results, keys).captions
-    names = [result.file_name or str(result.image_id).strip() for result in listed]
-    paths = photos_in(folder, names) if folder else photos_beside(results, names)
-    missing = list(dict.fromkeys(name for name, path in zip(names, paths, strict=True) if not path))
-    where = f"in {folder}" if folder else "here. Name their folder with --images FOLDER"
-    error = f"{len(missing):,} of the photos of {results} ({some(missing)}) are not {where}."
-    if not any(paths):
-        raise PhicapError(error)
-    captions: list[Captioned] = [
-        (path, result.caption) for path, result in zip(paths, listed, strict=True) if path
-    ]
-    errors = [error] if missing else []
-    return captions, errors
+@dataclass(frozen=True)
+class CheckOptions:
+    """The options of `phicap check` that do not say what to check."""
+
+    threshold: float | None = None
+    mend: bool = False
+    decisions: Path | None = None
+    report: Path | None = None
+    output: Path | None = None
+    rejected: Path | None = None
+
+    def __post_init__(self) -> None:
+        if self.threshold is not None and not 0 <= self.threshold <= 1:
+            raise PhicapError(f"--threshold takes a number from 0 to 1, not {self.threshold}.")
+        if self.decisions and not (self.output or self.rejected or self.report):
+            raise PhicapError("--decisions needs --output FILE, which gets the clean data set.")
+        if self.report:
+            require_writable(self.report)
 
 
-def captions_for(
-    photos: Sequence[ImageSource],
-    folders: Sequence[Path],
-    run: Any,
-    overrides: Mapping[str, Any],
-    keys: ResultsKeys,
-) -> tuple[list[Captioned], list[str], Mapping[str, Any]]:
-    """Returns the captions of photos that came without any, the errors, and the detector's keys.
+class CheckJob:
+    """One call of `check`. All that can be refused is refused as it is made."""
 
-    The captions are those that lie with the photos, unless there are none or a run is named.
-    """
-    files = [Path(photo) for photo in photos if isinstance(photo, str | PathLike)]
-    found = {} if run else captions_beside(files, folders, keys)
-    if not found:
-        if not run:
-            log.info("No captions lie with the photos. Checking those that `everyday` writes.")
-        return *_written_captions(photos, run, overrides), _for_detector(overrides)
-    captions: list[Captioned] = []
-    lacking = []
-    for photo in photos:
-        is_file = isinstance(photo, str | PathLike)
-        texts = found.get(Path(str(photo)), []) if is_file else []
-        captions += [(photo, text) for text in texts]
-        if not texts:
-            lacking.append(str(photo) if is_file else "an image without a file")
-    errors = [f"{line}." for line in problem("Photos without a caption, not checked", lacking)]
-    return captions, errors, overrides
+    def __init__(self, inputs: CheckInputs, options: CheckOptions) -> None:
+        self.inputs = inputs
+        self.options = options
+        self._keys = [(str(photo), caption) for photo, caption in inputs.captions]
+        self._cleaning = None
+        if options.output or options.rejected:
+            self._cleaning = Cleaning(inputs.files, inputs.root, options.output, options.rejected)
+            self._cleaning.require_possible()
+        self._decisions: dict[PhotoAndCaption, Decision] = {}
+        if options.decisions:
+            self._decisions = read_decisions(options.decisions, self._keys)
 
+    def results(self) -> Iterator[Result]:
+        return _check_all(self.inputs.captions, self.inputs.detector_keys, self.options)
 
-def _written_captions(
-    photos: Sequence[ImageSource], run: Any, overrides: Mapping[str, Any]
-) -> tuple[list[Captioned], list[str]]:
-    """Returns each photo with the caption that a run writes, and the errors."""
-    from phicap.inference.captioner import Captioner
+    def run_or_raise(self) -> list[CheckedCaption]:
+        """Does the whole job for a caller in Python, but raises at the first photo that fails."""
+        if self.inputs.errors:
+            raise ImageError(self.inputs.errors[0])
+        checked = []
+        for result in self.results():
+            if isinstance(result, PhicapError):
+                raise result
+            checked.append(result)
+        self.write(checked)
+        return checked
 
-    sources = chain.from_iterable(in_batches(photos, 1, "captioning", "images"))
-    results = Captioner.load(run, overrides).stream(sources)
-    captions = []
-    errors = []
-    for result, photo in zip(results, photos, strict=True):
-        if isinstance(result, ImageError):
-            errors.append(str(result))
-        else:
-            captions.append((photo, result.text))
-    return captions, errors
+    def write(self, results: Sequence[Result]) -> None:
+        """Writes the files that the options ask for, given all of `results()`."""
+        checked = [result for result in results if isinstance(result, CheckedCaption)]
+        if not checked:
+            return
+        if self._cleaning:
+            verdicts = dict(zip(self._keys, results, strict=True))
+            self._cleaning.write(verdicts, self._decisions, self.options.mend)
+        if self.options.report:
+            failures = (str(result) for result in results if isinstance(result, PhicapError))
+            errors = [*self.inputs.errors, *dict.fromkeys(failures)]
+            write_check_page(self.options.report, checked, errors, self._decisions)
+            log.info("Wrote %s.", self.options.report)
 
 
-def check_given(
-    source: Any,
-    texts: list[str] | None,
-    folder: Path | None,
-    run: Any,
-    keys: Mapping[str, Any],
-    results_keys: ResultsKeys,
-) -> list[CheckedCaption]:
-    """Checks captions for a caller in Python, raising an error at a photo that cannot be read."""
-    photos = list(map(read_once, as_sources(source)))
-    errors: list[str] = []
-    if run and (texts or folder):
-        raise PhicapError("Give captions, or a run to write them, but not both.")
-    if texts is not None:
-        captions = _paired(photos, texts)
-    elif folder or is_results_file(source):
-        captions, errors = listed_photos(Path(source), folder, results_keys)
-    else:
-        paths = [Path(photo) for photo in photos if isinstance(photo, str | PathLike)]
-        folders = [path for path in paths if path.is_dir()]
-        if len(folders) == len(photos):
-            photos = list(_photos_inside(folders))
-        captions, errors, keys = captions_for(photos, folders, run, keys, results_keys)
-    if errors:
-        raise ImageError(errors[0])
-    checked = []
-    for result in check_all(captions, keys):
-        if isinstance(result, PhicapError):
-            raise result
-        checked.append(result)
-    return checked
-
-
-def _paired(photos: Sequence[ImageSource], texts: list[str]) -> list[Captioned]:
-    """Pairs photos and captions in order. A single one of either goes with all of the other."""
-    if len(photos) == len(texts):
-        return list(zip(photos, texts, strict=True))
-    if len(photos) == 1 or len(texts) == 1:
-        return list(product(photos, texts))
-    raise PhicapError(f"There are {len(photos):,} photos and {len(texts):,} captions.")
-
-
-def _photos_inside(folders: Iterable[Path]) -> Iterator[Path]:
-    for folder in folders:
-        for name in images_in(folder):
-            yield folder / name
-
-
-def is_results_file(source: object) -> bool:
-    return isinstance(source, str | PathLike) and Path(source).suffix.lower() in SUFFIXES
-
-
-def _for_detector(overrides: Mapping[str, Any]) -> dict[str, Any]:
-    """Keeps only `device`. Where a run writes the captions, the other keys are that run's."""
-    return {key: value for key, value in overrides.items() if key == "device"}
-
-
-def check_all(
-    captions: Sequence[Captioned], overrides: Mapping[str, Any]
-) -> Iterator[CheckedCaption | PhicapError]:
+def _check_all(
+    captions: Sequence[Captioned], overrides: Keys, options: CheckOptions
+) -> Iterator[Result]:
     """Yields each caption's result or error, in order.
 
     More than a few files go through the cache, so a job that is stopped loses little.
@@ -195,7 +136,18 @@ def check_all(
             except ImageError as error:
                 yield error
                 continue
-            yield replace(checker.check(map_CHW, caption, size), image=name)
+            yield replace(_checked(checker, map_CHW, caption, size, options), image=name)
+
+
+def _checked(
+    checker: Checker, map_CHW: Tensor, caption: str, size: tuple[int, int], options: CheckOptions
+) -> CheckedCaption:
+    threshold = THRESHOLD if options.threshold is None else options.threshold
+    check = partial(checker.check, map_CHW, size=size, threshold=threshold)
+    result = check(caption)
+    if options.mend and result.false_phrases:
+        return replace(result, mended=mended(caption, check, checker.mentions))
+    return result
 
 
 def _readable(files: Iterable[File]) -> Iterator[tuple[File, tuple[int, int]]]:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from PIL import Image
 
-from phicap.reports.page import data_url, place_in_percent, thumbnail, write_page
+from phicap.reports.page import bytes_per_photo, data_url, place_in_percent, thumbnail, write_page
 from phicap.text.caption import Caption
 from phicap.utils.sharing import short_paths
 
@@ -46,7 +46,7 @@ def write_captions_page(
 def _entry(name: str, photo: str, caption: Caption, photos_on_page: int) -> Entry:
     return Entry(
         name=name,
-        photo=thumbnail(photo, photos_on_page),
+        photo=thumbnail(photo, bytes_per_photo(photos_on_page)),
         caption=caption,
         spans=list(marked(caption)),
         places=list(_places(caption)),

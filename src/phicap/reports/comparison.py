@@ -20,6 +20,7 @@ from phicap.metrics import (
 from phicap.metrics.plugin import OTHER_FIGURES
 from phicap.metrics.significance import Estimate
 from phicap.text.notebook import table_html
+from phicap.utils.spreadsheets import as_label
 from phicap.utils.terminal import printable
 
 ON_NEW_PHOTOS = {name: f"{name}_{WITHOUT_OVERLAP}" for name in ("bleu_4", "cider")}
@@ -33,7 +34,6 @@ LATEX = {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textascii
 LATEX |= {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "±": r"$\pm$"}
 LATEX |= {sign: "\\" + sign for sign in "&%$#_{}"} | {sign: f"{{{sign}}}" for sign in "[]*"}
 CSV_SUFFIXES = ("", "_std", "_low", "_high", "_p")
-FORMULA_STARTS = ("=", "+", "-", "@")
 
 
 @dataclass(frozen=True)
@@ -125,9 +125,9 @@ class Comparison:
             head.append(OVERLAP)
         file = io.StringIO()
         writer = csv.writer(file, lineterminator="\n")
-        writer.writerow(map(_as_text, [*head, "signature"]))
+        writer.writerow(map(as_label, [*head, "signature"]))
         for row in self.rows:
-            line: list[object] = [_as_text(row.name), len(row.sources), self.split, self.images]
+            line: list[object] = [as_label(row.name), len(row.sources), self.split, self.images]
             for name in self.shown:
                 line += _csv_estimate(row.scores.get(name))
             if self.overlap_images:
@@ -261,12 +261,3 @@ def escape_markdown(text: str) -> str:
 def _latex(text: str) -> str:
     """Returns the text with LaTeX's special characters escaped."""
     return "".join(LATEX.get(character, character) for character in text)
-
-
-def _as_text(cell: str) -> str:
-    """Returns a CSV cell on one line, with a quote in front if it starts like a formula.
-
-    A spreadsheet would run such a cell without the quote.
-    """
-    line = printable(" ".join(cell.split()))
-    return f"'{line}" if line.startswith(FORMULA_STARTS) else line

@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 
 from phicap.reports.comparison import Comparison, Difference
 from phicap.reports.curves import CURVES, Histories, draw, drawable, key_of
-from phicap.reports.page import data_url, thumbnail, write_page
+from phicap.reports.page import bytes_per_photo, data_url, thumbnail, write_page
 
 
 def write_comparison_page(
@@ -18,13 +18,14 @@ def write_comparison_page(
 
     The plots have no legend. The rows are named in the page's own text, which can show any script.
     """
+    allowed = bytes_per_photo(max(len(differences), 1))
     write_page(
         path,
         "comparison.html",
         table=table,
         keys=list(map(key_of, range(len(table.rows)))),
         plots={CURVES[name]: _plot(name, histories) for name in drawable(histories)},
-        differences=[(image, thumbnail(image.photo, len(differences))) for image in differences],
+        differences=[(image, thumbnail(image.photo, allowed)) for image in differences],
     )
 
 

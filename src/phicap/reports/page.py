@@ -89,12 +89,15 @@ def data_url(kind: str, content: bytes) -> str:
     return f"data:{kind};base64,{base64.b64encode(content).decode()}"
 
 
-def thumbnail(photo: str | Path, photos_on_page: int) -> str | None:
+def bytes_per_photo(photos_on_page: int) -> int:
+    return min(max(PHOTO_BYTES // photos_on_page, LEAST_BYTES), MOST_BYTES)
+
+
+def thumbnail(photo: str | Path, allowed: int) -> str | None:
     """Returns the photo as the URL of a small JPEG, or None if it cannot be opened.
 
-    The JPEG has no metadata, and is as large as its share of the page allows.
+    The JPEG has no metadata, and is as large as the `allowed` bytes let it be.
     """
-    allowed = min(max(PHOTO_BYTES // photos_on_page, LEAST_BYTES), MOST_BYTES)
     try:
         image, _ = open_reduced(photo, SIDES[0])
     except ImageError:

@@ -49,7 +49,9 @@ class Checked(Reranker):
 
     def _supports(self, images: ImageBatch, row: int, texts: Sequence[str]) -> list[float]:
         self.checker.prepare(texts)
-        return [self.checker.check(images.detections[row], text).support for text in texts]
+        supports = (self.checker.check(images.detections[row], text).support for text in texts)
+        # A text that names nothing to look for has nothing against it.
+        return [1.0 if support is None else support for support in supports]
 
 
 def _by_support(

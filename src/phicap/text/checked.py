@@ -35,11 +35,22 @@ class CheckedCaption:
     size: tuple[int, int]
     image: str | None = None
     """The photo's file, if it has one."""
+    mended: str | None = None
+    """The caption without its false phrases, if that was asked for and could be done."""
 
     @property
-    def support(self) -> float:
-        """Returns the support of the most doubtful phrase, or 1 if no phrase was checked."""
-        return min((phrase.support for phrase in self.phrases), default=1.0)
+    def support(self) -> float | None:
+        """Returns the support of the most doubtful phrase, or None if no phrase was checked."""
+        return min((phrase.support for phrase in self.phrases), default=None)
+
+    @property
+    def supported(self) -> bool:
+        """Says whether the caption has phrases that were checked, and all are supported."""
+        return bool(self.phrases) and not self.false_phrases
+
+    @property
+    def false_phrases(self) -> list[CheckedPhrase]:
+        return [phrase for phrase in self.phrases if not phrase.supported]
 
     def _repr_html_(self) -> str:
         rows = [(phrase.text, f"{phrase.support:.2f}", phrase.verdict) for phrase in self.phrases]

@@ -4,7 +4,7 @@ import ast
 import re
 import warnings
 from collections.abc import Iterator, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 from phicap.data.listing import Listing
 from phicap.data.readers.columns import PREDICTION, column_key, is_caption_key, listed
@@ -19,20 +19,28 @@ FLAGS = ("is_rejected", "is_precanned")  # VizWiz's
 ANSWERERS = ("gpt", "assistant", "model")
 
 
+class Answer(NamedTuple):
+    """The place of a conversation's answer among its turns, and the key of its text."""
+
+    turn: int
+    key: str
+
+
 def captions_in(value: object, listing: Listing, where: str) -> Iterator[str]:
     """Yields the captions in a cell's value. `where` names the cell in a message."""
-    if isinstance(value, str) and PRINTED_LIST.match(value) and value.rstrip()[-1] in "])}":
-        value = _parse_printed_list(value.strip(), where)
+    value = unprinted(value, where)
     if isinstance(value, dict):
         if not is_flagged(value, listing, where):
-            yield from captions_in(_caption_of(value, where), listing, where)
-    elif isinstance(value, list) and _are_single_words(value):
+            yield from captions_in(value[caption_key(value, where)], listing, where)
+    elif isinstance(value, list) and are_single_words(value):
         # `content.py` decides, for the whole file, whether they stay joined.
         caption = " ".join(value).strip()
         listing.word_lists[caption] = value
         yield caption
+    elif isinstance(value, list) and (answer := answer_in(value, where)):
+        yield from captions_in(value[answer.turn].get(answer.key), listing, where)
     elif isinstance(value, list):
-        for item in _answer(value, where) or value:
+        for item in value:
             yield from captions_in(item, listing, where)
     elif isinstance(value, bytes):
         raise PhicapError(f"{where}: expected text, but found bytes.")
@@ -40,8 +48,19 @@ def captions_in(value: object, listing: Listing, where: str) -> Iterator[str]:
         yield "" if value is None else str(value)
 
 
-def _are_single_words(items: list[Any]) -> bool:
+def unprinted(value: object, where: str) -> object:
+    """Returns the list that was printed into a cell, or any other value as it is."""
+    if isinstance(value, str) and PRINTED_LIST.match(value) and value.rstrip()[-1] in "])}":
+        return _parse_printed_list(value.strip(), where)
+    return value
+
+
+def are_single_words(items: list[Any]) -> bool:
     return len(items) > 1 and all(isinstance(item, str) and is_single_word(item) for item in items)
+
+
+def has_flag(record: Mapping[str, Any]) -> bool:
+    return any(str(record[flag]).lower() in ("true", "1") for flag in FLAGS if flag in record)
 
 
 def is_flagged(record: Mapping[str, Any], listing: Listing, where: str) -> bool:
@@ -49,14 +68,14 @@ def is_flagged(record: Mapping[str, Any], listing: Listing, where: str) -> bool:
 
     VizWiz's own scorer leaves such captions out.
     """
-    flagged = any(str(record[flag]).lower() in ("true", "1") for flag in FLAGS if flag in record)
+    flagged = has_flag(record)
     if flagged:
         listing.flagged.append(where.removeprefix(f"{listing.source}, "))
     return flagged
 
 
-def _caption_of(record: Mapping[str, Any], where: str) -> object:
-    """Returns the value of a record's one key that is named as a caption or a text.
+def caption_key(record: Mapping[str, Any], where: str) -> str:
+    """Returns a record's one key that is named as a caption or a text.
 
     Failing those, a key such as `generated_text` counts, which transformers' pipelines write.
     """
@@ -73,25 +92,24 @@ def _caption_of(record: Mapping[str, Any], where: str) -> object:
             f'{where}: expected text, or a record with one key such as "caption", but found one '
             f"with {listed(list(map(str, record)))}."
         )
-    return record[keys[0]]
+    return keys[0]
 
 
-def _answer(turns: list[Any], where: str) -> list[object] | None:
-    """Returns a list of a conversation's one answer, or None if `turns` is any other list.
+def answer_in(turns: list[Any], where: str) -> Answer | None:
+    """Returns where a conversation's one answer is, or None if `turns` is any other list.
 
     Conversations are recognised as LLaVA and chat templates write them.
     """
     are_turns = all(isinstance(turn, dict) and turn.keys() & {"from", "role"} for turn in turns)
     if not turns or not are_turns:
         return None
-    answers = [
-        turn for turn in turns if str(turn.get("from") or turn.get("role")).lower() in ANSWERERS
-    ]
+    speakers = [str(turn.get("from") or turn.get("role")).lower() for turn in turns]
+    answers = [at for at, speaker in enumerate(speakers) if speaker in ANSWERERS]
     if len(answers) != 1:
         raise PhicapError(
             f"{where}: the conversation has {len(answers)} answers. Only a single one is a caption."
         )
-    return [answers[0].get("value", answers[0].get("content"))]
+    return Answer(answers[0], "value" if "value" in turns[answers[0]] else "content")
 
 
 def _parse_printed_list(cell: str, where: str) -> object:

@@ -21,6 +21,8 @@ from phicap.data.readers.columns import (
     listed,
 )
 from phicap.data.readers.records import parse_record
+from phicap.data.readers.rows import image_name
+from phicap.data.structure import Structure
 from phicap.errors import PhicapError
 from phicap.utils.limits import require_caption
 
@@ -37,6 +39,10 @@ class Captioned(_Annotation):
     """A system's result."""
 
     file_name: str = ""
+    key: str = ""
+    """What the file knows the image by."""
+    photo: Path | None = None
+    """The cached copy of the photo, if it came inside the file."""
     aliases: dict[str, str] = {}
     """The record's other values that may name the image, by their keys."""
     alternatives: tuple[str, ...] = ()
@@ -58,8 +64,10 @@ def read_coco_results(content: Sequence[object], path: Path) -> list[Captioned]:
             fields = given | {"caption": ""}
         aliases = aliases_in(pair for pair in given.items() if pair[0] not in OWN_KEYS)
         bare_names = (name for key, name in aliases.items() if FILE.fullmatch(column_key(key)))
+        record = _captioned(fields, place)
         result = Captioned(
-            **dict(_captioned(fields, place)),
+            **dict(record),
+            key=clean_name(image_name(str(record.image_id))),
             file_name=file_name_in(given) or clean_name(next(bare_names, "")),
             aliases=aliases,
             alternatives=alternatives_in(fields, place),
@@ -128,7 +136,7 @@ def read_coco(content: Mapping[str, Any], path: Path, named: ColumnNames) -> Lis
             f'{path}: its annotations have no "{key}", but {listed(list(annotations[0]))}. '
             "Name theirs with data.caption_column."
         )
-    listing = Listing(path, columns="COCO's format")
+    listing = Listing(path, Structure("coco", named), columns="COCO's format")
     captions: dict[str, list[str]] = defaultdict(list)
     ids: dict[str, int | str] = {}
     for number, fields in enumerate(annotations, 1):
@@ -148,7 +156,7 @@ def read_coco(content: Mapping[str, Any], path: Path, named: ColumnNames) -> Lis
         ids[str(image.id)] = image.id
     # Files made for other data sets often have no names, and the file name as the id.
     listing.images = [
-        Listed(clean_name(names.get(key) or key), captions[key], coco_id=image_id)
+        Listed(clean_name(names.get(key) or key), captions[key], coco_id=image_id, key=key)
         for key, image_id in ids.items()
     ]
     return listing

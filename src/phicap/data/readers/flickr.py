@@ -7,8 +7,9 @@ import re
 from pathlib import Path
 
 from phicap.data.listing import Listing
-from phicap.data.readers.columns import listed
+from phicap.data.readers.columns import ColumnNames, listed
 from phicap.data.readers.rows import names_image
+from phicap.data.structure import Structure
 from phicap.errors import PhicapError
 from phicap.text.tokens import has_words
 
@@ -18,7 +19,7 @@ LINE = re.compile(
 )
 # The first line must fit a stricter pattern, because "Player #7" may stand in a title or a caption.
 FIRST_LINE = re.compile(r'[^\t,;|]*[^\s,;|]#\d+"?[\s,;]|[^\t]*\S#\d+"?\t')
-SPACED = re.compile(r"([^\s,;|]+)\s+([^\t]*)")
+SPACED = re.compile(r"(?P<name>[^\s,;|]+)\s+(?P<caption>[^\t]*)")
 
 
 def first_token_line(lines: list[str]) -> int | None:
@@ -33,7 +34,8 @@ def first_token_line(lines: list[str]) -> int | None:
 
 def read_tokens(lines: list[str], first: int, path: Path, tag: str | None = None) -> Listing:
     """Reads a token file from line `first` on. `tag` chooses among tagged captions."""
-    listing = Listing(path, columns="Flickr's token format")
+    structure = Structure("tokens", ColumnNames(caption=tag))
+    listing = Listing(path, structure, columns="Flickr's token format")
     tags = set()
     for number, line in enumerate(lines[first:], first + 1):
         if match := LINE.fullmatch(line.strip()):
@@ -55,10 +57,10 @@ def read_tokens(lines: list[str], first: int, path: Path, tag: str | None = None
 
 def read_spaced(lines: list[str], path: Path) -> Listing | None:
     """Reads lines of a name or id, a space and a caption. Returns None if any line is not that."""
-    listing = Listing(path, columns="each line's first word is its image")
+    listing = Listing(path, Structure("spaced"), columns="each line's first word is its image")
     for number, line in enumerate(lines, 1):
         if match := SPACED.fullmatch(line.strip()):
-            listing.add(f"line {number}", match[1], [match[2]])
+            listing.add(f"line {number}", match["name"], [match["caption"]])
         elif line.strip():
             return None
     listing.by_ids = not all(names_image(image.name) for image in listing.images)

@@ -11,6 +11,7 @@ from phicap.data.readers.cells import is_flagged
 from phicap.data.readers.columns import FIX, ROWS_LOOKED_AT, ColumnNames, find_columns, listed
 from phicap.data.readers.table import add_row, chosen_tables
 from phicap.data.splits import split_of_file
+from phicap.data.structure import JsonForm, Structure
 from phicap.errors import PhicapError
 
 Records = Iterable[tuple[str, object]]
@@ -39,6 +40,7 @@ def read_records(
         if columns is None or not (columns.captions or is_test or split == "test"):
             raise error(f"{where}: its keys are {listed(keys or [])}.\n{FIX}")
         listing.columns = listing.columns or columns.described(keys or [])
+        listing.structure.columns[tuple(record)] = columns
         if not is_flagged(record, listing, where):
             add_row(listing, place, list(record.values()), columns, split)
     return listing
@@ -46,20 +48,31 @@ def read_records(
 
 def read_json_tables(content: object, path: Path, named: ColumnNames, is_test: bool) -> Listing:
     """Reads a list of records, a mapping from images to captions, or either under a key."""
-    listing = Listing(path)
+    listing = _read_tables(content, path, named, is_test)
+    listing.structure.has_bare_captions = _has_bare_captions(content, listing.structure.forms)
+    return listing
+
+
+def _read_tables(content: object, path: Path, named: ColumnNames, is_test: bool) -> Listing:
+    listing = Listing(path, Structure("json", named))
+    forms = listing.structure.forms
     if isinstance(content, dict) and any(map(is_image_name, content)):
         listing.columns = "" if isinstance(next(iter(content.values())), dict) else MAPPING
     records = _records(content, named)
     if records is not None:
+        forms[None] = _form(content)
         return read_records(records, listing, named, None, is_test)
     if isinstance(content, dict) and _are_records(content, named):
+        forms[None] = "by_number"
         return read_records(content.items(), listing, named, None, is_test)
     if isinstance(content, dict):
         wrapped = {key: _records(value, named, f"{key}, ") for key, value in content.items()}
         tables = [key for key, table in wrapped.items() if table is not None]
         for key, split in chosen_tables(tables, named, path).items():
+            forms[key] = _form(content[key])
             read_records(wrapped[key] or (), listing, named, split, is_test)
         if not tables and all(_is_captions(value, named) for value in content.values()):
+            forms[None] = "by_image"
             listing.by_ids = True
             listing.columns = MAPPING
             read_records(_mapped(content, named), listing, named, None, is_test=False)
@@ -69,6 +82,21 @@ def read_json_tables(content: object, path: Path, named: ColumnNames, is_test: b
             "from images to captions."
         )
     return listing
+
+
+def _form(table: Any) -> JsonForm:
+    """Returns the form of a table that `_records` has read."""
+    if isinstance(table, list):
+        return "list"
+    if any(map(is_image_name, table)):
+        return "by_image"
+    return "by_column" if rows_of_columns(table) is not None else "one_record"
+
+
+def _has_bare_captions(content: Any, forms: Mapping[str | None, JsonForm]) -> bool:
+    keys = [key for key, form in forms.items() if form == "by_image"]
+    mappings = [content if key is None else content[key] for key in keys]
+    return any(not isinstance(value, dict) for table in mappings for value in table.values())
 
 
 def _are_records(content: Mapping[str, Any], named: ColumnNames) -> bool:
@@ -107,14 +135,21 @@ def _transposed(content: Mapping[str, Any], named: ColumnNames) -> list[object] 
 
     Returns None if `content` is neither.
     """
+    rows = rows_of_columns(content)
+    if rows is None:
+        is_row = any(isinstance(cell, str) and is_image_name(cell) for cell in content.values())
+        return [content] if is_row and _has_captions(content, named) else None
+    return [*rows] if rows and _has_captions(rows[0], named) else None
+
+
+def rows_of_columns(content: Mapping[str, Any]) -> list[dict[str, Any]] | None:
+    """Returns the rows of an object whose values are columns of one length, or else None."""
     columns = [
         list(column.values()) if isinstance(column, dict) else column for column in content.values()
     ]
     if not all(isinstance(column, list) and len(column) == len(columns[0]) for column in columns):
-        is_row = any(isinstance(cell, str) and is_image_name(cell) for cell in columns)
-        return [content] if is_row and _has_captions(content, named) else None
-    rows = [dict(zip(content, row, strict=True)) for row in zip(*columns, strict=True)]
-    return [*rows] if rows and _has_captions(rows[0], named) else None
+        return None
+    return [dict(zip(content, row, strict=True)) for row in zip(*columns, strict=True)]
 
 
 def _has_captions(record: object, named: ColumnNames, or_only_images: bool = False) -> bool:
@@ -132,5 +167,10 @@ def _has_captions(record: object, named: ColumnNames, or_only_images: bool = Fal
 def _mapped(content: Mapping[str, Any], named: ColumnNames) -> Iterator[tuple[str, object]]:
     """Yields a record for each key of a mapping from images to a caption, a list or a record."""
     for name, value in content.items():
-        record = value if isinstance(value, dict) else {named.caption or "caption": value}
-        yield name, record | {named.image or "file_name": name}
+        yield name, mapped_record(name, value, named)
+
+
+def mapped_record(name: str, value: object, named: ColumnNames) -> dict[str, Any]:
+    """Returns the record that a mapping's key and value stand for. The value's keys come first."""
+    record = value if isinstance(value, dict) else {named.caption or "caption": value}
+    return record | {named.image or "file_name": name}

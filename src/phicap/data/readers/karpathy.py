@@ -9,6 +9,7 @@ from pydantic import BaseModel
 from phicap.data.listing import Listed, Listing
 from phicap.data.readers.records import parse_record
 from phicap.data.splits import split_named
+from phicap.data.structure import Structure
 
 EXPECTED = 'In a Karpathy split file, each has "filename", "split" and "sentences" with "raw" text.'
 
@@ -43,7 +44,7 @@ def is_karpathy(content: Mapping[str, Any]) -> bool:
 
 
 def read_karpathy(records: list[object], path: Path) -> Listing:
-    listing = Listing(path, columns="Karpathy's format")
+    listing = Listing(path, Structure("karpathy"), columns="Karpathy's format")
     for number, fields in enumerate(records, 1):
         record = parse_record(_Record, fields, f"{path}, image {number}", EXPECTED)
         place = f"image {number} ({record.filename})"

@@ -7,6 +7,7 @@ from pathlib import Path
 from phicap.data.listing import Listing, Unreadable
 from phicap.data.readers.columns import ColumnNames
 from phicap.data.readers.json_tables import read_records
+from phicap.data.structure import Structure
 from phicap.errors import PhicapError, first_line
 
 SHARD = re.compile(r"(?P<stem>.*-)\d{5}-of-(?P<count>\d{5}).*\.parquet|\d{4}\.parquet")
@@ -26,7 +27,7 @@ def read_parquet(path: Path, named: ColumnNames, is_test: bool) -> Listing:
     if match and path.is_file():
         table = shard_set(path)
         shards = sorted(file for file in path.parent.iterdir() if shard_set(file) == table)
-    listing = Listing(path)
+    listing = Listing(path, Structure("parquet", named, shards=shards))
     if match and match["count"] and len(shards) != int(match["count"]):
         listing.problems.append(
             f"Of the {int(match['count'])} shards of {path}, {len(shards)} are here"

@@ -8,6 +8,7 @@ from pathlib import Path
 from phicap.data.listing import Listing, read_caption_text
 from phicap.data.names import clean_name
 from phicap.data.readers.columns import ColumnNames
+from phicap.data.structure import Structure
 from phicap.errors import PhicapError
 
 SUFFIXES = (".txt", ".caption")
@@ -41,7 +42,8 @@ def find_sidecars(photos: Sequence[str], files: Sequence[str]) -> dict[str, dict
 
 def read_sidecars(folder: Path, sidecars: dict[str, str], encoding: str | None) -> Listing:
     """Reads each line of each photo's text as a caption. `join_paragraphs` may join them later."""
-    listing = Listing(folder, columns="a text beside each photo")
+    structure = Structure("sidecars", sidecars=sidecars)
+    listing = Listing(folder, structure, columns="a text beside each photo")
     for photo, file in sidecars.items():
         lines = read_caption_text(folder / file, encoding).split("\n")
         listing.add(file, photo, filter(str.strip, lines))

@@ -3,9 +3,9 @@
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import NamedTuple
 
 from phicap.data.listing import Listing, NotCaptions
+from phicap.data.names import clean_name
 from phicap.data.readers import kaggle
 from phicap.data.readers.cells import FLAGS, captions_in, is_flagged
 from phicap.data.readers.columns import (
@@ -17,9 +17,10 @@ from phicap.data.readers.columns import (
     is_photo,
     listed,
 )
-from phicap.data.readers.embedded import add_photo
+from phicap.data.readers.embedded import add_photo, photo_key
 from phicap.data.readers.rows import image_name, names_image, row_at, rows_of
 from phicap.data.splits import SPLIT_NAMES, split_named, split_of_file
+from phicap.data.structure import Shape, Structure
 from phicap.errors import PhicapError
 from phicap.text.shapes import is_prose
 from phicap.text.tokens import has_words
@@ -27,16 +28,6 @@ from phicap.text.tokens import has_words
 SEPARATORS = "\t|;,"  # The least likely in a caption first.
 NUMBER = re.compile(r"\d+")
 TITLE_LINES = 50  # A header is looked for among these.
-
-
-class Shape(NamedTuple):
-    """How a table is laid out."""
-
-    separator: str
-    header: list[str]
-    columns: Columns
-    start: int
-    """The first line below the header, from 0."""
 
 
 def chosen_tables(names: list[str], named: ColumnNames, path: Path) -> dict[str, str | None]:
@@ -86,14 +77,28 @@ def add_row(
     if is_photo(image):
         add_photo(listing, place, image, cells, captions, split)
     else:
-        name = image.get("path") if isinstance(image, dict) else image
-        added = listing.add(place, image_name("" if name is None else str(name)), captions, split)
+        added = listing.add(place, _name_in(image), captions, split)
         if columns.spare:
             spare = ((title, cells[at]) for title, at in columns.spare if at < len(cells))
             added.aliases = aliases_in(spare)
         if columns.id is not None and cells[columns.id] is not None:
             row_id = str(cells[columns.id]).strip()
             added.listed_id = row_id if added.listed_id in (None, row_id) else ""
+
+
+def image_keys(cells: Sequence[object], columns: Columns) -> list[str]:
+    """Returns the key of each image that `add_row` takes from a row."""
+    cell = cells[columns.image]
+    images = cell if isinstance(cell, list) else [cell]
+    return [
+        photo_key(image, cells) if is_photo(image) else clean_name(_name_in(image))
+        for image in images
+    ]
+
+
+def _name_in(cell: object) -> str:
+    name = cell.get("path") if isinstance(cell, dict) else cell
+    return image_name("" if name is None else str(name))
 
 
 def find_header(lines: list[str], path: Path, named: ColumnNames, is_test: bool) -> Shape | None:
@@ -184,7 +189,8 @@ def find_headerless(lines: list[str], path: Path) -> Shape | None:
 def read_table(lines: list[str], shape: Shape, path: Path) -> Listing:
     columns = shape.columns
     width = len(shape.header)
-    listing = Listing(path, columns=columns.described(shape.header))
+    structure = Structure("table", shapes={"": shape})
+    listing = Listing(path, structure, columns=columns.described(shape.header))
     kaggles_number = kaggle.number_column(shape.header) if columns.captions else None
     has_flags = any(flag in shape.header for flag in FLAGS)
     for number, cells in rows_of(lines, shape.separator, shape.start):

@@ -11,6 +11,7 @@ from phicap.data.listing import Listing, NotCaptions, Unreadable
 from phicap.data.readers.cells import captions_in
 from phicap.data.readers.columns import ColumnNames
 from phicap.data.readers.embedded import add_photo
+from phicap.data.structure import Structure
 from phicap.errors import PhicapError, first_line
 from phicap.utils.files import parse_json
 from phicap.utils.limits import MAX_FILE_BYTES, require_size
@@ -27,10 +28,11 @@ def tar_set(path: Path) -> tuple[Path, str]:
 
 def read_tar_shards(path: Path, named: ColumnNames, is_test: bool) -> Listing:
     """Reads a tar file, and the other shards of its set that lie beside it."""
-    listing = Listing(path, columns="WebDataset's shards")
     siblings = sorted(file for file in path.parent.iterdir() if tar_set(file) == tar_set(path))
-    for shard in siblings if path in siblings else [path]:
-        for key, sample in _samples(shard):
+    shards = siblings if path in siblings else [path]
+    listing = Listing(path, Structure("tar", named, shards=shards), columns="WebDataset's shards")
+    for shard in shards:
+        for key, sample in samples_of(shard):
             place = f"{shard.name}, {key}"
             captions = _captions(sample, named, listing, place)
             for name in filter(is_image_name, sample):
@@ -41,7 +43,7 @@ def read_tar_shards(path: Path, named: ColumnNames, is_test: bool) -> Listing:
     return listing
 
 
-def _samples(shard: Path) -> Iterator[tuple[str, Sample]]:
+def samples_of(shard: Path) -> Iterator[tuple[str, Sample]]:
     """Yields each sample of a shard, after its key.
 
     A sample's files follow each other, and their names agree up to the first full stop.

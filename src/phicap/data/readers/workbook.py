@@ -10,13 +10,13 @@ from phicap.data.readers.columns import FIX, ColumnNames, find_columns, listed
 from phicap.data.readers.rows import names_image
 from phicap.data.readers.table import (
     TITLE_LINES,
-    Shape,
     add_row,
     chosen_tables,
     headerless,
     trimmed,
 )
 from phicap.data.splits import split_of_file
+from phicap.data.structure import Shape, Structure
 from phicap.errors import PhicapError, first_line
 from phicap.utils.limits import MAX_CAPTION_FILE_BYTES, require_size
 
@@ -38,8 +38,9 @@ def read_workbook(path: Path, named: ColumnNames, is_test: bool) -> Listing:
                 unclear.append(error)
     if not shapes and unclear:
         raise unclear[0]
-    listing = Listing(path)
+    listing = Listing(path, Structure("workbook"))
     for title, split in chosen_tables(list(shapes or sheets), named, path).items():
+        listing.structure.shapes[title] = shapes[title]
         _, header, columns, start = shapes[title]
         listing.columns = listing.columns or f"sheet {title!r}; {columns.described(header)}"
         for number, cells in enumerate(sheets[title][start:], start + 1):
@@ -84,7 +85,7 @@ def _sheets(path: Path) -> dict[str, Rows]:
             for sheet in openpyxl.load_workbook(file, read_only=True, data_only=True).worksheets:
                 sheet.reset_dimensions()  # Some programs misstate them.
                 rows = sheet.iter_rows(values_only=True)
-                sheets[sheet.title] = list(map(_row_texts, rows))
+                sheets[sheet.title] = list(map(row_texts, rows))
             return sheets
     except PhicapError:
         raise
@@ -94,5 +95,5 @@ def _sheets(path: Path) -> dict[str, Rows]:
         ) from error
 
 
-def _row_texts(row: Iterable[object]) -> list[str]:
+def row_texts(row: Iterable[object]) -> list[str]:
     return trimmed(["" if cell is None else str(cell) for cell in row])

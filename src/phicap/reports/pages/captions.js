@@ -14,6 +14,7 @@ addEventListener("focusin", ({ target }) => light(target));
 addEventListener("focusout", () => light(null));
 
 addEventListener("input", ({ target }) => {
+  if (target.type !== "range") return;
   const all = (selector) => target.closest("article").querySelectorAll(selector);
   const read = target.valueAsNumber;
   all(".steps li").forEach((each, at) => (each.hidden = at !== read - 1));

@@ -1,0 +1,1 @@
+from tests.checking.fake_detector import fake_detector  # noqa: F401

@@ -1,0 +1,56 @@
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from phicap.checking.mending import mended
+from tests.checking.fake_detector import FakeChecker
+
+CHECKER = FakeChecker(None)
+
+
+def check(text):
+    return CHECKER.check(None, text)
+
+
+@pytest.mark.parametrize(
+    ("caption", "expected"),
+    [
+        ("A cup and a dog on a table.", "A cup on a table."),
+        ("A dog and a cup on a table.", "A cup on a table."),
+        ("A cup and a dog are on a table.", "A cup is on a table."),
+        ("There are a cup and a dog on a table.", "There is a cup on a table."),
+        ("A table with a cup, a dog, and a spoon.", "A table with a cup and a spoon."),
+        ("A table with a cup, a spoon and a dog.", "A table with a cup and a spoon."),
+        ("A table with a fork and apple.", "A table with an apple."),
+        ("A table with a cup , a dog and a spoon .", "A table with a cup and a spoon ."),
+        ("A man with a dog sits on a bench.", "A man sits on a bench."),
+        ("A man on a bench with a dog on a leash.", "A man on a bench."),
+        ("a man on a field holding a bat", "a man on a field"),
+        ("A cat is sleeping next to a dog.", "A cat is sleeping."),
+        ("A cup.  A dog runs. It is brown.\n\nA spoon.", "A cup.\n\nA spoon."),
+        # No sentence would be left, or one that says something new.
+        ("A dog runs on a beach.", None),
+        ("A man is with a dog.", None),
+        ("A man is holding a bat.", None),
+        ("A man rides a giraffe.", None),
+        ("Near a tree, a dog.", None),
+        ("A cup and a dog sit on a table.", None),
+        ("A man on a horse and a dog running.", None),
+        ("A man on a giraffe and a cat.", None),
+        ("A table without a cup.", None),
+    ],
+)
+def test_cuts(caption, expected):
+    assert mended(caption, check, CHECKER.mentions) == expected
+
+
+PIECES = ["a dog", "a cup", "two cats", "and", ",", "with", "holding", "is", "are", ".", "of", "no"]
+
+
+@given(st.lists(st.sampled_from([*PIECES, "\n", "fork", "on", "There"]), max_size=12))
+def test_a_mended_caption_passes_and_names_nothing_new(pieces):
+    caption = " ".join(pieces)
+    text = mended(caption, check, CHECKER.mentions)
+    if text is not None:
+        assert check(text).supported
+        assert set(text.lower().split()) <= {*caption.lower().split(), "is", "a"}
