@@ -6,20 +6,28 @@ examples:
   phicap caption photo.jpg --include "a red ball"
   phicap caption photo.jpg --words my-words.txt
   phicap caption holiday/ --run runs/my-run --report holiday.html
+  phicap caption photos/ --sidecars --prefix "sks style,"
+  phicap caption photos/ --output photos/metadata.jsonl
 """
 
 import logging
 from argparse import ArgumentParser, Namespace
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import nullcontext
 from dataclasses import asdict, replace
 from itertools import chain
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from phicap.cli.photos import find_images
 from phicap.errors import ImageError, PhicapError
 from phicap.text.caption import Caption, Phrase, confidence_note
 from phicap.utils.limits import MAX_REPORT_PHOTOS
 from phicap.utils.terminal import printable_field
+
+if TYPE_CHECKING:
+    from phicap.data.saving.base import Destination
+    from phicap.inference.captioner import Captioner
 
 log = logging.getLogger(__name__)
 
@@ -56,16 +64,26 @@ def add_arguments(parser: ArgumentParser) -> None:
     form = parser.add_mutually_exclusive_group()
     form.add_argument("--json", action="store_true", help="print one JSON object a line")
     form.add_argument("--explain", action="store_true", help="show the candidate phrases")
+    saving = parser.add_argument_group("making a data set")
+    place = saving.add_mutually_exclusive_group()
+    place.add_argument("--sidecars", action="store_true", help="write a .txt beside each photo")
+    place.add_argument(
+        "--output",
+        type=Path,
+        metavar="FILE",
+        help="write or add to a .csv, .tsv, .parquet, .jsonl, or a .json of COCO's results",
+    )
+    saving.add_argument(
+        "--overwrite", action="store_true", help="also caption the photos that have a caption there"
+    )
+    saving.add_argument("--prefix", metavar="TEXT", help="put this before each caption")
 
 
 def run(options: Namespace) -> int:
-    from tqdm import tqdm
-
     from phicap.data.words import read_words
     from phicap.inference.captioner import Captioner
     from phicap.launch.arguments import override_values, separate
     from phicap.utils.devices import limit_threads
-    from phicap.utils.progress import in_batches
 
     names, overrides = separate(options.arguments)
     if not names:
@@ -78,27 +96,21 @@ def run(options: Namespace) -> int:
     limit_threads()
     captioner = Captioner.load(options.run, override_values(overrides))
     images, errors = find_images(names)
-    if options.report and len(images) > MAX_REPORT_PHOTOS:
-        raise PhicapError(f"A report holds {MAX_REPORT_PHOTOS:,} photos, not {len(images):,}.")
+    destination = _destination(options, images)
+    pending = destination.to_caption() if destination else images
+    if skipped := len(set(images)) - len(set(pending)):
+        log.info("Photos that have a caption, and are skipped: %s.", f"{skipped:,}")
+    if options.report and len(pending) > MAX_REPORT_PHOTOS:
+        raise PhicapError(f"A report holds {MAX_REPORT_PHOTOS:,} photos, not {len(pending):,}.")
 
-    sources = chain.from_iterable(in_batches(images, 1, "captioning", "images"))
-    sub_captions = options.sub_captions or bool(options.report and captioner.reads_regions)
-    results = captioner.stream(
-        sources, sub_captions, include=options.include, count=options.count, words=words
-    )
-    done = 0
-    reported = []
-    for result, image in zip(results, images, strict=True):
-        if isinstance(result, ImageError):
-            log.error("%s", result)
-            errors.append(str(result))
-            continue
-        with tqdm.external_write_mode():
-            shown = result if options.sub_captions else replace(result, sub_captions=())
-            _print(image, shown, options)
-        done += 1
-        if options.report:
-            reported.append((image, result))
+    results = _captions(captioner, pending, words, options)
+    with destination or nullcontext():
+        reported, failures = _show_all(results, destination, options)
+    errors += failures
+    done = len(pending) - len(failures)
+    if destination and done:
+        place = f"in {options.output}" if options.output else "beside their photos"
+        log.info("Captions that were saved %s: %s.", place, f"{done:,}")
     if reported:
         from phicap.reports.captions_page import write_captions_page
 
@@ -106,7 +118,74 @@ def run(options: Namespace) -> int:
         log.info("Wrote %s.", options.report)
     if not errors:
         return 0
-    return 1 if done else 2
+    return 1 if done or skipped else 2
+
+
+def _destination(options: Namespace, images: list[str]) -> "Destination | None":
+    """Returns where the captions are saved, or None if they are only printed."""
+    if options.sidecars:
+        from phicap.data.saving.sidecars import Sidecars
+
+        return Sidecars(images, options.overwrite)
+    if options.output:
+        from phicap.data.saving.results_file import ResultsFile
+
+        return ResultsFile(options.output, images, options.overwrite)
+    if options.overwrite:
+        raise PhicapError("--overwrite goes with --sidecars or --output.")
+    return None
+
+
+def _captions(
+    captioner: "Captioner", images: list[str], words: Sequence[str], options: Namespace
+) -> Iterator[tuple[str, Caption | ImageError]]:
+    from phicap.utils.progress import in_batches
+
+    sources = chain.from_iterable(in_batches(images, 1, "captioning", "images"))
+    sub_captions = options.sub_captions or bool(options.report and captioner.reads_regions)
+    results = captioner.stream(
+        sources, sub_captions, include=options.include, count=options.count, words=words
+    )
+    return ((image, result) for result, image in zip(results, images, strict=True))
+
+
+def _show_all(
+    results: Iterable[tuple[str, Caption | ImageError]],
+    destination: "Destination | None",
+    options: Namespace,
+) -> tuple[list[tuple[str, Caption]], list[str]]:
+    """Prints and saves each caption. Returns those that a report needs, and the errors."""
+    reported = []
+    errors = []
+    for image, result in results:
+        if isinstance(result, ImageError):
+            log.error("%s", result)
+            errors.append(str(result))
+            continue
+        _show_and_save(image, result, destination, options)
+        if options.report:
+            reported.append((image, result))
+    return reported, errors
+
+
+def _show_and_save(
+    image: str, caption: Caption, destination: "Destination | None", options: Namespace
+) -> None:
+    from tqdm import tqdm
+
+    if not options.sub_captions:  # They were made for the report alone.
+        caption = replace(caption, sub_captions=())
+    if options.prefix:
+        caption = _prefixed(caption, options.prefix.strip())
+    if destination:
+        destination.add(image, caption.text)
+    with tqdm.external_write_mode():
+        _print(image, caption, options)
+
+
+def _prefixed(caption: Caption, prefix: str) -> Caption:
+    others = tuple(_prefixed(other, prefix) for other in caption.alternatives)
+    return replace(caption, text=f"{prefix} {caption.text}", alternatives=others)
 
 
 def _print(image: str, caption: Caption, options: Namespace) -> None:

@@ -73,7 +73,7 @@ def _write(file: CaptionFile, source: Path, target: Path, selection: Selection) 
         else:
             text = read_caption_text(source, file.encoding)
             rewritten = TEXT_WRITERS[structure.kind](text, structure, selection)
-            _write_like(source, target, rewritten, file.encoding)
+            write_like(source, target, rewritten, file.encoding)
     except UnicodeEncodeError as error:
         raise PhicapError(
             f"A caption has {error.object[error.start]!r}, which {source}'s encoding, "
@@ -81,7 +81,7 @@ def _write(file: CaptionFile, source: Path, target: Path, selection: Selection) 
         ) from error
 
 
-def _write_like(source: Path, target: Path, text: str, encoding: str | None) -> None:
+def write_like(source: Path, target: Path, text: str, encoding: str | None) -> None:
     """Writes a text with its source's line ends and byte order mark, which Excel goes by."""
     with source.open(encoding=encoding or "utf-8", newline="") as original:
         first_line = original.readline()
