@@ -1,4 +1,4 @@
-"""A checker that needs no network: every photo shows every thing but those in `ABSENT`."""
+"""A checker that needs no network: every photo shows every thing but purple and `ABSENT` ones."""
 
 import io
 
@@ -22,7 +22,9 @@ class FakeChecker(Checker):
         return torch.zeros(len(images), 1, 1, 1)
 
     def look_for(self, map_CHW, things):
-        logits = torch.tensor([ABSENT.get(thing.noun, 3.0) for thing in things])
+        logits = torch.tensor(
+            [-2.0 if "purple" in x.description else ABSENT.get(x.noun, 3.0) for x in things]
+        )
         boxes = torch.tensor([[0.25, 0.25, 0.75, 0.5]]).expand(len(things), 4)
         return boxes, logits, torch.zeros(len(things), 1)
 

@@ -28,6 +28,10 @@ def check(text):
         ("a man on a field holding a bat", "a man on a field"),
         ("A cat is sleeping next to a dog.", "A cat is sleeping."),
         ("A cup.  A dog runs. It is brown.\n\nA spoon.", "A cup.\n\nA spoon."),
+        ("A man on a horse and a dog running.", "A man."),
+        ("A man is sitting on a giraffe and a cat.", "A man is sitting."),
+        ("A purple apple on a table.", "An apple on a table."),
+        ("Purple apples on a table.", "Apples on a table."),
         # No sentence would be left, or one that says something new.
         ("A dog runs on a beach.", None),
         ("A man is with a dog.", None),
@@ -35,8 +39,7 @@ def check(text):
         ("A man rides a giraffe.", None),
         ("Near a tree, a dog.", None),
         ("A cup and a dog sit on a table.", None),
-        ("A man on a horse and a dog running.", None),
-        ("A man on a giraffe and a cat.", None),
+        ("A ball is between a cat and a dog.", None),
         ("A table without a cup.", None),
     ],
 )

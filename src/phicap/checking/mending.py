@@ -10,7 +10,7 @@ import regex
 
 from phicap.chunking.mentions import QUANTIFIERS, Mention, MentionFinder
 from phicap.text.checked import CheckedCaption
-from phicap.text.inflection import is_plural, with_article
+from phicap.text.inflection import article, is_plural, with_article
 
 Check = Callable[[str], CheckedCaption]
 SENTENCE = regex.compile(r"\s*(?P<words>\S.*?)(?P<end>\s*[.!?]+(?=\s+[^\sa-z]|\s*$)|(?=\n)|$)")
@@ -22,6 +22,7 @@ PREPOSITION = (
 LIST_GAP = regex.compile(r" ?, |(?: ?,)? (?P<conjunction>and|or) ")
 # After other words, "a man on a horse and a dog" would become "a man on a dog".
 OPENS_A_LIST = regex.compile(r"(?:^|\b(?:with|of|as|like|are|is|has|have|\w+ing|\w+es)|:) ?$")
+NEEDS_TWO = regex.compile(r"\b(?:between|both|either|neither) $", regex.IGNORECASE)
 ENDS_A_LIST = regex.compile(rf"$| ?,| (?!of ){PREPOSITION} ")
 AFTER_A_SUBJECT = regex.compile(rf"$| (?:{PREPOSITION}|\w+ing|\w+ed|can|is|are)\b")
 LINK = regex.compile(rf"(?: ?,)?(?: (?P<verb>[a-z]+(?:ing|ed)))?(?P<preposition> {PREPOSITION})? $")
@@ -31,7 +32,7 @@ FINITE = regex.compile(
 )
 NEEDS_NO_OBJECT = regex.compile(
     r"\b(?:sit(?:s|ting)?|stand(?:s|ing)?|l(?:ies|ying|aying)|walk(?:s|ing)|run(?:s|ning)"
-    r"|sleep(?:s|ing)|rest(?:s|ing)|fl(?:ies|ying)|graz(?:es|ing)|pos(?:es|ing)|parked|visible)$"
+    r"|sleep(?:s|ing)|rest(?:s|ing)|fl(?:ies|ying)|graz(?:es|ing)|pos(?:es|ing)|visible)$"
 )
 # Such a sentence makes no sense once the one before it is gone.
 REFERS_BACK = regex.compile(r"(?:It|Its|They|Their|These|Those|Both|One|Some|Another|The other)\b")
@@ -58,11 +59,29 @@ def _mended_sentence(sentence: str, check: Check, find_mentions: MentionFinder) 
     while false := [phrase for phrase in check(sentence).phrases if not phrase.supported]:
         mentions = find_mentions(sentence)
         last = next(at for at, mention in enumerate(mentions) if mention.start == false[-1].start)
-        shorter = cut_out(sentence, mentions, last)
-        if shorter is None:
+        plainer = _without_adjectives(sentence, mentions[last])
+        if plainer and len(check(plainer).false_phrases) < len(false):
+            sentence = plainer
+        elif shorter := cut_out(sentence, mentions, last):
+            sentence = shorter
+        else:
             return None
-        sentence = shorter
     return sentence
+
+
+def _without_adjectives(sentence: str, mention: Mention) -> str | None:
+    """Makes "a frisbee" of "a blue frisbee". Returns None if the phrase has no adjectives."""
+    adjectives = mention.description.removesuffix(mention.noun or "")
+    place = mention.text.lower().rfind(adjectives)
+    if not adjectives or mention.negated or place < 0:
+        return None
+    determiner = mention.text[:place]
+    noun = mention.text[place + len(adjectives) :]
+    if determiner.lower() in ("a ", "an "):
+        determiner = f"{determiner[0]}{article(noun)[1:]} "
+    elif not determiner and mention.text[0].isupper():
+        noun = noun[0].upper() + noun[1:]
+    return sentence[: mention.start] + determiner + noun + sentence[_end(mention) :]
 
 
 def cut_out(sentence: str, mentions: Sequence[Mention], at: int) -> str | None:
@@ -70,10 +89,9 @@ def cut_out(sentence: str, mentions: Sequence[Mention], at: int) -> str | None:
     if mentions[at].negated:
         return None
     first, last = _list_around(sentence, mentions, at)
-    if first < last:
-        shorter = _cut_from_list(sentence, mentions[first : last + 1], at - first)
-    else:
-        shorter = _cut_modifier(sentence, mentions, at)
+    items = mentions[first : last + 1]
+    shorter = _cut_from_list(sentence, items, at - first) if first < last else None
+    shorter = shorter or _cut_modifier(sentence, mentions, first, last)
     if shorter and sentence[0].isupper():
         return shorter[0].upper() + shorter[1:]
     return shorter
@@ -115,7 +133,7 @@ def _cut_from_list(sentence: str, items: Sequence[Mention], at: int) -> str | No
     """Makes "a cup and a spoon" of "a cup, a dog and a spoon"."""
     before = sentence[: items[0].start]
     after = sentence[_end(items[-1]) :]
-    if not (ENDS_A_LIST if before else AFTER_A_SUBJECT).match(after):
+    if NEEDS_TWO.search(before) or not (ENDS_A_LIST if before else AFTER_A_SUBJECT).match(after):
         return None
     # The first item may only end a clause, as in "On the table, a cup and a dog".
     is_sure = OPENS_A_LIST.search(before)
@@ -148,17 +166,18 @@ def _with_determiner_of(first: str, second: str) -> str:
     return f"{determiner} {second}" if determiner in ("the", "his", "her", "their") else second
 
 
-def _cut_modifier(sentence: str, mentions: Sequence[Mention], at: int) -> str | None:
+def _cut_modifier(sentence: str, mentions: Sequence[Mention], at: int, last: int) -> str | None:
     """Cuts "with a dog" or "holding a bat", and what follows, since that may describe the phrase.
 
-    Only the subject's verb cannot, so "A man with a dog sits" keeps it.
+    Only the subject's verb cannot, so "A man with a dog sits" keeps it. The modifier's object runs
+    from mention `at` to mention `last`.
     """
     link = LINK.search(sentence[: mentions[at].start])
     if at == 0 or link is None or not (link["verb"] or link["preposition"]):
         return None
     keeps_verb = link["verb"] and link["preposition"] and NEEDS_NO_OBJECT.search(link["verb"])
     before = sentence[: link.end("verb") if keeps_verb else link.start()]
-    after = sentence[_end(mentions[at]) :]
+    after = sentence[_end(mentions[last]) :]
     previous = mentions[at - 1]
     follows_a_thing = len(before) == _end(previous) and previous.noun
     if not (follows_a_thing or NEEDS_NO_OBJECT.search(before)):
