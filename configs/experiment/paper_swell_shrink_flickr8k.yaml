@@ -14,6 +14,10 @@ model:
   image_every_step: true
   standardise: true
   prior_bias: true
+  # The swell describes its training photos too well. Dropping and swapping their regions mends
+  # that better than `swell.folds=2` does: see docs/results.md.
+  region_dropout: 0.2
+  region_swap: 0.1
   swell:
     width: 192
     epochs: 8
@@ -24,7 +28,6 @@ model:
     distinct: true
     proposals: 100
     max_overlap: 0.7
-    folds: 2
 
 train:
   epochs: 12
