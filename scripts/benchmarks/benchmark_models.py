@@ -9,16 +9,21 @@ mean scores, and the first one's parameters and seconds.
 The parameters are all that are loaded to caption a photo, the encoder's too. The seconds are the
 processor's, once all is loaded, for one photo at a time on one thread.
 
-These commands make the table in docs/results.md, where DATA is `data=coco data.root=FOLDER`:
+These commands make the tables in docs/results.md. DATA is `data=coco data.root=FOLDER`, and BEST is
+`experiment=best_coco encoder.precision=bfloat16`.
 
-    phicap train DATA seed=1 run_dir=flat experiment=best_coco model=flat
-    phicap train DATA seed=1 run_dir=phi experiment=best_coco
-    phicap train DATA seed=1 run_dir=transformer experiment=best_coco model=transformer
+    phicap train DATA BEST seed=1 run_dir=flat model=flat
+    phicap train DATA BEST seed=342 run_dir=transformer model=transformer
+    phicap train DATA BEST seed=1 run_dir=phi
+    phicap train DATA BEST seed=1 run_dir=swell model=swell_shrink search.check=false \\
+        self_critical.epochs=0 model.swell.regression.box_photos=0
     phicap train DATA seed=1 run_dir=lm model=lm encoder=siglip_base
     python scripts/benchmarks/benchmark_models.py DATA --instances FILE --split test \\
         --row Flat flat search.consensus=5 \\
-        --row phi-LSTM phi search.consensus=3 search.consensus_word_penalty=0 \\
-        --row Transformer transformer search.consensus=5 \\
+        --row Transformer transformer search.consensus=3 \\
+        --row phi-LSTM phi search.bs=50 search.threshold_log2=null \\
+            search.consensus_word_penalty=0 \\
+        --row Swell-shrink swell \\
         --row lm lm search.bs=20 search.consensus=2 search.consensus_word_penalty=0.04 \\
         --row SmolVLM-256M hf:HuggingFaceTB/SmolVLM-256M-Instruct search.split_images=false \\
             search.beams_per_batch=16 encoder.batch_size=16 \\
