@@ -270,6 +270,14 @@ def test_a_description_in_paragraphs_is_kept_or_rejected_whole():
     assert Path("clean/a.txt").read_text() == kept
 
 
+def test_photos_that_shared_a_text_each_get_their_own():
+    write({"a.jpg": jpeg(0), "a.png": jpeg(100), "a.txt": f"{TRUE}\n{FALSE}"})
+    write({"d.json": [{"image": "a.png", "caption": FALSE, "decision": "accept"}]}, ".")
+    run_cli("check", "own", "--output", "clean", "--decisions", "d.json")
+    cleaned = read(root=Path("clean"), val_share=0, test_share=0)
+    assert texts(cleaned) == {"a.jpg": [TRUE], "a.png": [TRUE, FALSE]}
+
+
 def test_the_threshold_moves_the_line_and_a_summary_ends_the_output():
     write(PHOTOS | {"t.csv": LAYOUTS["plain.csv"] + "b.jpg,A bat and the dog.\nc.jpg,A bat.\n"})
     result = run_cli("check", "own/t.csv", "--json")

@@ -12,7 +12,6 @@ from typing import Any
 
 from phicap.data.folders import is_image_name
 from phicap.data.readers.embedded import photo_key
-from phicap.data.readers.parquet import ROWS_PER_BATCH
 from phicap.data.readers.tar_shards import TEXT_SUFFIXES, Sample, samples_of
 from phicap.data.readers.workbook import row_texts
 from phicap.data.rewriting.selection import (
@@ -23,6 +22,8 @@ from phicap.data.rewriting.selection import (
     rewritten_record,
 )
 from phicap.data.structure import Shape, Structure
+
+ROWS_PER_GROUP = 1000  # Each may hold a photo, and a group is in memory at once.
 
 
 def write_parquet(source: Path, target: Path, structure: Structure, selection: Selection) -> None:
@@ -38,7 +39,7 @@ def write_parquet(source: Path, target: Path, structure: Structure, selection: S
                 kind = pyarrow.bool_() if name == MODEL_LABELLED else pyarrow.string()
                 schema = schema.append(pyarrow.field(name, kind))
         with parquet.ParquetWriter(target, schema) as writer:
-            for batch in file.iter_batches(_rows_per_group(file)):
+            for batch in file.iter_batches(ROWS_PER_GROUP):
                 columns = structure.columns[own_names]
                 changed = {*(own_names[at] for at in columns.captions), *selection.added_columns}
                 rows = [rewritten_record(row, columns, selection) for row in batch.to_pylist()]
@@ -51,12 +52,6 @@ def write_parquet(source: Path, target: Path, structure: Structure, selection: S
                 ]
                 if kept.num_rows:
                     writer.write_batch(pyarrow.record_batch(arrays, schema=schema))
-
-
-def _rows_per_group(file: Any) -> int:
-    """Returns the size of the file's own row groups, which its writer chose to fit in memory."""
-    first = file.metadata.row_group(0).num_rows if file.num_row_groups else 0
-    return max(ROWS_PER_BATCH, first)
 
 
 def write_workbook(source: Path, target: Path, structure: Structure, selection: Selection) -> None:

@@ -86,8 +86,8 @@ class Row:
         if isinstance(value, list):
             return self._list(value)
         listed = unprinted(value, "")
-        if listed is not value:
-            return self._printed_list(str(value), listed)
+        if isinstance(value, str) and not isinstance(listed, str):
+            return self._printed_list(value, listed)
         text = "" if value is None else str(value)
         rewritten = self.text(text)
         return value if rewritten == text else rewritten

@@ -3,6 +3,7 @@
 import csv
 import io
 import shutil
+from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -89,11 +90,14 @@ def write_sidecars(
     source: Path, target: Path, structure: Structure, selection: Selection, encoding: str | None
 ) -> None:
     """Copies each photo that keeps a caption into the folder `target`, with its text beside it."""
+    photos_of_a_file = Counter(structure.sidecars.values())
     for photo, file in structure.sidecars.items():
         row = Row(selection, [clean_name(photo)])
         text = row.text(read_text(source / file, encoding=encoding))
         if text is None:
             continue
-        (target / file).parent.mkdir(parents=True, exist_ok=True)
-        (target / file).write_text(text.rstrip("\n") + "\n", encoding or "utf-8")
+        # `dog.jpg` and `dog.png` may have shared `dog.txt`, and now keep different captions.
+        name = file if photos_of_a_file[file] == 1 else photo + Path(file).suffix
+        (target / name).parent.mkdir(parents=True, exist_ok=True)
+        (target / name).write_text(text.rstrip("\n") + "\n", encoding or "utf-8")
         shutil.copyfile(source / photo, target / photo)
