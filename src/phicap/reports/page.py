@@ -2,7 +2,6 @@
 
 import base64
 import io
-import os
 from importlib import resources
 from pathlib import Path
 from typing import Any
@@ -13,7 +12,7 @@ from PIL import Image
 from phicap.data.images import open_reduced
 from phicap.errors import ImageError, PhicapError
 from phicap.text.caption import Box
-from phicap.utils.files import replacing
+from phicap.utils.files import replacing, require_writable_folder
 from phicap.utils.sharing import without_folders
 
 PAGE_SUFFIXES = (".html", ".htm")
@@ -34,8 +33,7 @@ def require_writable(
         raise PhicapError(
             f"{flag} takes the name of a file to write, FILE{suffixes[0]}, not {path}."
         )
-    if not (path.parent.is_dir() and os.access(path.parent, os.W_OK)):
-        raise PhicapError(f"Cannot write {path}: {path.parent} is no folder that can be written.")
+    require_writable_folder(path)
     if path.exists() and not _is_replaceable(path):
         raise PhicapError(
             f"{path} is there already, and phicap did not write it. "

@@ -144,6 +144,12 @@ def job_lock(path: Path) -> FileLock:
     return FileLock(path, fallback_to_soft=False)
 
 
+def require_writable_folder(path: Path) -> None:
+    """Refuses a file's path unless its folder is there and can be written."""
+    if not (path.parent.is_dir() and os.access(path.parent, os.W_OK)):
+        raise PhicapError(f"Cannot write {path}: {path.parent} is no folder that can be written.")
+
+
 @contextmanager
 def writing(path: Path) -> Iterator[None]:
     """Names `path` in the error of a full disk, which comes without a name."""

@@ -5,19 +5,17 @@ theirs again.
 """
 
 import hashlib
-import os
 from pathlib import Path
 
 from phicap.errors import PhicapError
-from phicap.utils.files import cache_folder, cache_key
+from phicap.utils.files import cache_folder, cache_key, require_writable_folder
 
 
 def require_replaceable(path: Path, flag: str) -> None:
     """Refuses a path that cannot be written, or at which a file of the user's lies."""
     if path.is_dir():
         raise PhicapError(f"{flag} takes the name of a file here, but {path} is a folder.")
-    if not (path.parent.is_dir() and os.access(path.parent, os.W_OK)):
-        raise PhicapError(f"Cannot write {path}: {path.parent} is no folder that can be written.")
+    require_writable_folder(path)
     if path.exists() and not (path.is_file() and _mark(path).exists()):
         raise PhicapError(
             f"{path} is there already, and is not as phicap wrote it. "

@@ -91,13 +91,8 @@ def _sheet_rows(rows: list[list[Any]], shape: Shape, selection: Selection) -> It
         if row_texts(cells) in ([], shape.header):
             continue
         rewritten, row = rewritten_cells(_padded(cells, len(titles)), shape.columns, selection)
-        if not row.is_written:
-            continue
-        for name, note in row.notes.items():
-            if name in titles:
-                at = titles.index(name)
-                rewritten[at] = note or rewritten[at] or note
-        yield rewritten
+        if row.is_written:
+            yield row.noted_cells(rewritten, titles)
 
 
 def _padded(cells: list[Any], width: int) -> list[Any]:

@@ -76,6 +76,15 @@ class Row:
         notes = {name: note or record.get(name, note) for name, note in self.notes.items()}
         return {**record, **notes}
 
+    def noted_cells(self, cells: Sequence[Any], titles: Sequence[str]) -> list[Any]:
+        """Returns a table's row with those notes that have a column among `titles`."""
+        noted = list(cells)
+        for name, note in self.notes.items():
+            if name in titles:
+                at = titles.index(name)
+                noted[at] = note or noted[at] or note
+        return noted
+
     def cell(self, value: object) -> Any:
         """Returns a cell's value with only the selected captions, or None if it has none of them.
 

@@ -56,10 +56,7 @@ def _table_rows(
             continue
         for at in columns.captions:
             rewritten[at] = as_data(rewritten[at] or "")
-        for name, note in row.notes.items():
-            if name in titles:
-                at = titles.index(name)
-                rewritten[at] = str(note or rewritten[at] or note)
+        rewritten = list(map(str, row.noted_cells(rewritten, titles)))
         yield written if rewritten == cells else _line(rewritten, shape.separator)
 
 

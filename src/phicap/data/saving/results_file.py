@@ -12,7 +12,7 @@ from phicap.data.rewriting.selection import MODEL_LABELLED
 from phicap.data.saving.base import Destination
 from phicap.data.saving.tables import SUFFIXES, Record, Table, is_metadata, read_table, write_table
 from phicap.errors import PhicapError
-from phicap.utils.files import cache_folder, cache_key, job_lock
+from phicap.utils.files import cache_folder, cache_key, job_lock, require_writable_folder
 from phicap.utils.spreadsheets import FORMULA_STARTS
 
 LEAST_SECONDS_BETWEEN_SAVES = 10
@@ -28,10 +28,7 @@ class ResultsFile(Destination):
         self._next_save = 0.0
         if path.suffix.lower() not in SUFFIXES or path.is_dir():
             raise PhicapError(f"--output takes a file that ends in {', '.join(SUFFIXES)}.")
-        if not (path.parent.is_dir() and os.access(path.parent, os.W_OK)):
-            raise PhicapError(
-                f"Cannot write {path}: {path.parent} is no folder that can be written."
-            )
+        require_writable_folder(path)
         for photo in self.photos:
             if is_metadata(path) and self._name(photo).startswith("../"):
                 raise PhicapError(
