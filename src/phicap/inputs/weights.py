@@ -1,6 +1,5 @@
 """This module fetches, checks and reads an encoder's weights."""
 
-import hashlib
 import logging
 import os
 from collections.abc import Iterator
@@ -15,7 +14,7 @@ from torch import Tensor, nn
 
 from phicap.errors import PhicapError
 from phicap.inputs.downloads import cached_file, explaining_failure, snapshot
-from phicap.utils.files import cache_folder, file_status, write_bytes
+from phicap.utils.files import cache_folder, file_status, sha256_of, write_bytes
 
 LARGE_BYTES = 10**7
 SHA256_DIGITS = 64
@@ -97,23 +96,18 @@ def checksum(path: Path, digits: int = 8) -> str:
     """
     try:
         if path.stat().st_size < LARGE_BYTES:
-            return _sha256(path)[:digits]
+            return sha256_of(path)[:digits]
         name = f"{file_status(path).hex()}.txt"
         with suppress(OSError, UnicodeError):
             known = (cache_folder("checksums") / name).read_text()
             if len(known) == SHA256_DIGITS:
                 return known[:digits]
-        found = _sha256(path)
+        found = sha256_of(path)
     except OSError as error:
         raise PhicapError(f"Cannot read encoder.weights={path}: {error.strerror}.") from error
     with suppress(OSError):  # Captioning needs no cache that can be written.
         write_bytes(cache_folder("checksums") / name, found.encode())
     return found[:digits]
-
-
-def _sha256(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def read_weights(path: Path) -> dict[str, Tensor]:

@@ -4,11 +4,10 @@ The cache remembers each such file by its path and content. One that the user ha
 theirs again.
 """
 
-import hashlib
 from pathlib import Path
 
 from phicap.errors import PhicapError
-from phicap.utils.files import cache_folder, cache_key, require_writable_folder
+from phicap.utils.files import cache_folder, cache_key, require_writable_folder, sha256_of
 
 
 def require_replaceable(path: Path, flag: str) -> None:
@@ -28,6 +27,4 @@ def remember_as_own(path: Path) -> None:
 
 
 def _mark(path: Path) -> Path:
-    with path.open("rb") as file:
-        digest = hashlib.file_digest(file, "sha256").hexdigest()
-    return cache_folder("written") / cache_key(str(path.resolve()), digest)
+    return cache_folder("written") / cache_key(str(path.resolve()), sha256_of(path))
