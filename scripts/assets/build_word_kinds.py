@@ -13,12 +13,10 @@ from collections import Counter
 from pathlib import Path
 
 from wordfreq import zipf_frequency
-from wordnet_nouns import CONCRETE, lines, read_synsets
+from wordnet_files import VISIBLE, lines, read_synsets
 
 from phicap.chunking.mentions import KINDS_FILE
 
-BODY, PERSON = 8, 18
-VISIBLE = (*CONCRETE, BODY, PERSON)
 LEAST_ZIPF = 2.0
 LEAST_VISIBLE_SHARE = 0.3
 """Of a word's uses as a noun. Captions lean to the visible senses more than WordNet's texts do."""
@@ -26,10 +24,10 @@ LEAST_NOUN_SHARE = 0.6
 # Where captions mean another sense than WordNet's texts mostly do.
 THINGS = """
     animal apple baseball basketball bat batter board book cap case cloud coat counter couple court
-    crowd dirt dress drink field fire flag food forest fork glass kite lawn light log magazine
-    meadow meter microwave mirror monitor mouse net newspaper notebook orange paper park passenger
-    pasture people person plant poster racket remote sand sign signal sink smoke snow stoplight
-    television tie tv uniform water wave woods yard
+    crowd dirt dress drink field fire flag food football forest fork glass kite lawn light log
+    magazine meadow meter microwave mirror monitor mouse net newspaper notebook orange paper park
+    passenger pasture penny people person plant poster racket remote sand sign signal sink smoke
+    snow softball stoplight television tie tv uniform volleyball water wave woods yard
 """.split()
 OTHERS = """
     accessory addition air angle architecture area arrangement array art article attraction back

@@ -2,17 +2,15 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
-from typing import NamedTuple
 
 from wordfreq import word_frequency, zipf_frequency
+from wordnet_files import ANIMAL, ARTIFACT, CONCRETE, lines, read_synsets
 
 from phicap.text.inflection import with_article
 
-# WordNet's lexicographer files. People are left out, so no job or origin is guessed from looks.
-ANIMAL, ARTIFACT, FOOD, OBJECT, PLANT = CONCRETE = 5, 6, 13, 17, 20
 # With all their kinds. The first would fit any photo, and the rest are never a caption's subject.
 BARRED = ("representation", "drug", "microorganism", "taxonomic_group", "particle", "hominid")
 RUDE_USAGES = ("obscenity", "disparagement", "ethnic_slur")
@@ -27,13 +25,6 @@ LEAST_CONCRETE_SHARE = 0.3
 LEAST_COMPOUND_COUNT = 3
 LEAST_EVIDENCE = 5
 LEAST_PLURAL_SHARE = 0.02
-
-
-class Synset(NamedTuple):
-    file: int
-    lemmas: list[str]
-    pointers: list[tuple[str, str]]
-    gloss: str
 
 
 def concrete_nouns(folder: Path, texts: Sequence[str]) -> list[str]:
@@ -82,16 +73,6 @@ def _ngram_counts(texts: Sequence[str]) -> Counter[str]:
     return counts
 
 
-def read_synsets(path: Path) -> Iterator[tuple[str, Synset]]:
-    """The format is in WordNet's manual page, wndb(5)."""
-    for line in lines(path):
-        head, _, gloss = line.partition("|")
-        offset, file, _, count, *rest = head.split()
-        lemmas, pointers = rest[: 2 * int(count, 16) : 2], rest[2 * int(count, 16) + 1 :]
-        pairs = list(zip(pointers[::4], pointers[1::4], strict=True))
-        yield offset, Synset(int(file), lemmas, pairs, gloss)
-
-
 def _uses(folder: Path) -> tuple[Counter[str], Counter[str]]:
     """Each word's senses and tagged uses in any part of speech, and its concrete tagged uses."""
     uses, concrete = Counter[str](), Counter[str]()
@@ -119,8 +100,3 @@ def _is_countable(lemma: str, files: list[int], grams: Counter[str]) -> bool:
     plurals = {f"{word}s", f"{word}es", f"{word[:-1]}ies", f"{word.rstrip('e')[:-1]}ves"}
     share = sum(word_frequency(x, "en") for x in plurals) / max(word_frequency(word, "en"), 1e-9)
     return ARTIFACT in files or share >= LEAST_PLURAL_SHARE
-
-
-def lines(path: Path) -> list[str]:
-    """Without the licence, which is indented."""
-    return [line for line in path.read_text().splitlines() if not line.startswith(" ")]

@@ -1,4 +1,4 @@
-"""Fits what `phicap check` and the image score take from COCO's validation photos.
+"""Fits what `search.check` and the image score take from COCO's validation photos.
 
     python scripts/experiments/calibrate_check.py --coco FOLDER --instances FILE
 
@@ -17,7 +17,7 @@ from coco_objects import CocoObjects
 from torch import Tensor
 from torch.nn import functional
 
-from phicap.checking.checker import CALIBRATION_FILE, Calibration, Checker
+from phicap.checking.detector_check import CALIBRATION_FILE, Calibration, DetectorCheck
 from phicap.chunking.mentions import Mention
 from phicap.inputs.encoders.base import default_encoder
 from phicap.inputs.text_cache import embedded_texts
@@ -29,7 +29,9 @@ ABSENT_CLASSES = 3
 WEIGHT_DECAY = 5e-5
 
 
-def labelled(coco: CocoObjects, checker: Checker) -> Iterator[tuple[list[Mention], list[Mention]]]:
+def labelled(
+    coco: CocoObjects, checker: DetectorCheck
+) -> Iterator[tuple[list[Mention], list[Mention]]]:
     """Each photo's true and false mentions."""
     said = [
         [x for text in image.captions for x in checker.mentions(text) if x.noun and not x.negated]
@@ -65,11 +67,11 @@ def fit(logits_N: Tensor, queries_ND: Tensor, labels_N: Tensor) -> Calibration:
 
 
 def write_calibration(coco: CocoObjects) -> None:
-    checker, found, labels = Checker.load(), [], []
+    checker, found, labels = DetectorCheck.load(), [], []
     maps = checker.maps_of_files([image.path for image in coco.images])
     checker.prepare(text for image in coco.images for text in image.captions)
     for map_CHW, (true, false) in zip(maps, labelled(coco, checker), strict=True):
-        found.append(checker.look_for(map_CHW, true + false)[1:])
+        found.append(checker.look_for(map_CHW, true + false))
         labels += [1.0] * len(true) + [0.0] * len(false)
     logits_N, queries_ND = map(torch.cat, zip(*found, strict=True))
     calibration = fit(logits_N, queries_ND, torch.tensor(labels))

@@ -42,15 +42,16 @@ LEAST_IOU = 0.5
 def swapped_objects(coco: CocoObjects) -> Figures:
     """Every other reference that names a COCO object has one swapped for an absent one."""
     checker, rng, hits = Checker.load(), random.Random(0), defaultdict(list)
-    checker.prepare(text for image in coco.images for text in image.captions)
-    for at, map_CHW in enumerate(checker.maps_of_files([image.path for image in coco.images])):
+    checker.prepare((text for image in coco.images for text in image.captions), stores=True)
+    sight_of = checker.eyes.see_files([image.path for image in coco.images])
+    for at, sight in enumerate(map(sight_of, range(len(coco.images)))):
         for nth, text in enumerate(coco.images[at].captions):
-            phrases = [x for x in checker.check(map_CHW, text).phrases if not x.negated]
+            phrases = [x for x in checker.check(sight, text).phrases if not x.negated]
             of_objects = [x for x in phrases if coco.chair.named(x.text)]
             if of_objects and (at + nth) % 2:
                 old, new = rng.choice(of_objects), with_article(coco.likeliest_absent(at)[0])
                 false = text[: old.start] + new + text[old.start + len(old.text) :]
-                checked = checker.check(map_CHW, false).phrases
+                checked = checker.check(sight, false).phrases
                 there = (x for x in checked if 0 <= old.start + len(new) - x.start <= len(x.text))
                 hits["swapped_phrases_flagged"].append(any(not x.supported for x in there))
                 continue

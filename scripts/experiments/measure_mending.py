@@ -17,6 +17,7 @@ import phicap
 from phicap.data.caption_files import read_caption_file
 from phicap.data.captions import CaptionedImage
 from phicap.data.results import NO_KEYS
+from phicap.launch.arguments import override_values
 from phicap.metrics.chair import Chair, ChairFiles
 from phicap.utils.files import read_json
 
@@ -44,6 +45,7 @@ def true_objects(chair: Chair, texts: Sequence[str]) -> int:
 
 def main(arguments: Sequence[str] | None = None) -> None:
     parser = ArgumentParser(description=__doc__, formatter_class=RawTextHelpFormatter)
+    parser.add_argument("overrides", nargs="*", metavar="KEY=VALUE")
     parser.add_argument("--coco", type=Path, required=True)
     parser.add_argument("--chair", type=Path, required=True)
     parser.add_argument("--thresholds", type=float, nargs="+", default=[0.4])
@@ -53,8 +55,9 @@ def main(arguments: Sequence[str] | None = None) -> None:
     chair = Chair(files, images)
     rows = {"As written": originals}
     photos = [image.path for image in images]
+    keys = override_values(given.overrides)
     for threshold in given.thresholds:
-        checked = phicap.check(photos, originals, mend=True, threshold=threshold)
+        checked = phicap.check(photos, originals, mend=True, threshold=threshold, overrides=keys)
         kept = [result.caption if result.supported else result.mended or "" for result in checked]
         rows[f"Mended at {threshold}"] = kept
 

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 from phicap.errors import ImageError, PhicapError
 from phicap.text.caption import Caption, Phrase, SubCaption, Word
-from phicap.text.checked import CheckedCaption, CheckedPhrase
+from phicap.text.checked import CheckedCaption, CheckedClaim, CheckedPhrase
 
 if TYPE_CHECKING:
     from phicap.api import (
@@ -49,6 +49,7 @@ __all__ = [
     "CaptionOptions",
     "Captioner",
     "CheckedCaption",
+    "CheckedClaim",
     "CheckedPhrase",
     "Chunker",
     "DecoderState",

@@ -166,13 +166,14 @@ def check(  # type: ignore[misc]
     run: StrPath | None = None,
     report: StrPath | None = None,
     threshold: float | None = None,
+    model: str | None = None,
     mend: bool = False,
     output: StrPath | None = None,
     rejected: StrPath | None = None,
     decisions: StrPath | None = None,
     overrides: ConfigKeys = None,
 ) -> CheckedCaption | list[CheckedCaption]:
-    """Looks for a caption's noun phrases in its photo. Lists of both give a list.
+    """Judges each claim of a caption against its photo. Lists of both give a list.
 
     `source` may also be a results file, whose photos are in the folder `images`. Photos that come
     without captions have those that lie beside them, or else those that `run` writes.
@@ -182,7 +183,7 @@ def check(  # type: ignore[misc]
 
     with _job(shared=False):
         files = (_path(file) if file else None for file in (decisions, report, output, rejected))
-        options = CheckOptions(threshold, mend, *files)
+        options = CheckOptions(threshold, model, mend, *files)
         texts = None if caption is None else _texts(caption, "The captions")
         results_keys, typed = take_results_keys(_overrides(overrides))
         folder = _path(images) if images else None

@@ -1,37 +1,45 @@
-"""A checker that needs no network: every photo shows every thing but purple and `ABSENT` ones."""
+"""A checker that needs no network. Every photo bears out every claim but those in `FALSE`."""
 
 import io
+from types import SimpleNamespace
 
 import pytest
-import torch
 from PIL import Image
 
-from phicap.checking.checker import Calibration, Checker
-from phicap.inputs.encoders.base import default_encoder
+from phicap.checking.checker import Checker
 
-ABSENT = {"dog": -4.0, "giraffe": -3.0, "bat": -1.0, "fork": -4.0}
+FALSE = {"dog": 0.02, "giraffe": 0.05, "bat": 0.27, "fork": 0.02, "purple": 0.12}
+FALSE |= {"banana": 0.1, "pink": 0.1, "three": 0.1, "four": 0.1, "behind": 0.1, "flying": 0.1}
+FALSE |= {"doubtful": 0.5}
+RIVALS = {"banana": "orange", "pink": "orange", "three": "one", "four": "two"}
+RIVALS |= {"behind": "on", "flying": "sitting"}
+TRUE = 0.99
 
 
 class FakeChecker(Checker):
-    calibration = Calibration(1.0, 0.0, [0.0])
+    def __init__(self):
+        detector = SimpleNamespace(least_side=None, device="cpu")
+        super().__init__(SimpleNamespace(detector=detector, see=lambda image: None))
 
-    def prepare(self, captions):
+    def prepare(self, captions, stores=False):
         pass
 
-    def maps_of_images(self, images):
-        return torch.zeros(len(images), 1, 1, 1)
+    def chances(self, sentence, sight, more_logit):
+        there = [FALSE.get(claim.word, TRUE) for claim in sentence.claims]
+        return [
+            1 - x if claim.negated else x for x, claim in zip(there, sentence.claims, strict=True)
+        ]
 
-    def look_for(self, map_CHW, things):
-        logits = torch.tensor(
-            [-2.0 if "purple" in x.description else ABSENT.get(x.noun, 3.0) for x in things]
-        )
-        boxes = torch.tensor([[0.25, 0.25, 0.75, 0.5]]).expand(len(things), 4)
-        return boxes, logits, torch.zeros(len(things), 1)
+    def rival(self, claim, sight, named):
+        return RIVALS.get(claim.word)
+
+    def box(self, noun, sight):
+        return 0.25, 0.25, 0.75, 0.5
 
 
 @pytest.fixture
 def fake_detector(monkeypatch):
-    checker = FakeChecker(default_encoder("owlvit_base", torch.device("cpu")))
+    checker = FakeChecker()
     monkeypatch.setattr("phicap.pipelines.check._checker", lambda _: checker)
     monkeypatch.setattr("phicap.pipelines.check.FEW_PHOTOS", 10**6)
     return checker

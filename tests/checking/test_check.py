@@ -1,37 +1,41 @@
-"""With the real detector, on the README's cup of coffee."""
+"""With the real encoders, on the README's cup of coffee."""
 
 import json
 import shutil
+from functools import partial
 from pathlib import Path
 
 import pytest
+import torch
 from PIL import Image
 
 import phicap
 from phicap.checking.checker import Checker
 from phicap.inputs.encoders import base
+from tests import tiny_hub
 from tests.data.own import write
 from tests.helpers import ROOT, run_cli
 
 COFFEE = ROOT / "docs/figures/coffee.jpg"
-LONG = "The image shows a cup and a dog on a sunny day.\nThere are no people, and no spoon. <b>"
+LONG = "The image shows a cup and a dog on the left side.\nThere are no people, and no spoon. <b>"
 
 
 @pytest.fixture(scope="module", autouse=True)
-def one_detector():
+def one_checker():
     """It is loaded once, and a photo that it has seen is not encoded again."""
     checker, seen = Checker.load({"device": "cpu"}), {}
 
-    def encode(pixels):
+    def encode(encoder, pixels):
         key = tuple(float(x.sum()) for x in pixels)
         if key not in seen:
-            seen[key] = base.Encoder.encode(checker.detector, pixels)
+            seen[key] = base.Encoder.encode(encoder, pixels)
         return seen[key]
 
-    checker.detector.encode = encode
+    for encoder in (checker.eyes.detector, checker.eyes.matcher):
+        encoder.encode = partial(encode, encoder)
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(Checker, "load", lambda *_: checker)
-        yield
+        yield checker
     phicap.pipelines.check._checker.cache_clear()
 
 
@@ -54,9 +58,47 @@ def test_true_false_denied_and_unboxable_phrases():
         "no people": (True, False),
         "no spoon": (False, True),
     }
-    assert line["unchecked"][0] == "The image" and line["unchecked"][-1] == "a sunny day"
+    assert line["unchecked"][0] == "The image" and "the left side" in line["unchecked"]
     assert line["phrases"][0]["box"] == pytest.approx([101, 10, 253, 149], abs=15)
     assert all((x["support"] >= 0.4) == x["supported"] for x in line["phrases"])
+
+
+@pytest.mark.parametrize(
+    ("true", "false", "kind", "instead"),
+    [
+        ("A red cup of coffee.", "A blue cup of coffee.", "attribute", {"red", "orange", "brown"}),
+        ("One cup on a saucer.", "Three cups on a saucer.", "count", {"one"}),
+        ("A cup and a spoon.", "A cup and a knife.", "object", {"spoon"}),
+        ("A cup on a table.", "A cup under a table.", "relation", {"on"}),
+    ],
+)
+def test_a_false_claim_is_found_and_its_rival_named(true, false, kind, instead):
+    right, wrong = phicap.check(COFFEE, [true, false])
+    assert right.supported and not wrong.supported
+    (fault,) = wrong.faults
+    assert fault.kind == kind and fault.instead in instead
+
+
+def test_a_region_that_is_the_whole_photo_is_siglips_own_embedding(one_checker):
+    matcher = one_checker.eyes.matcher
+    image = Image.open(COFFEE)
+    (expected,), _ = matcher.encode([matcher.pixels(image)])
+    assert torch.cosine_similarity(one_checker.eyes.see(image).embedding_D, expected, 0) > 0.999
+
+
+def test_a_further_judge_moves_every_claim_by_its_answer():
+    from phicap.inference.hub_judge import HubJudge
+
+    tiny_hub.save_chat_captioner("chat")
+    caption = "A cup <image> and a dog."
+    opinion = HubJudge("chat", "cpu").opinion(Image.open(COFFEE), caption.lower()[:-1])
+    alone, asked = (phicap.check(COFFEE, caption, model=model) for model in (None, "chat"))
+    before, after = (torch.tensor([x.support for x in y.claims]).logit() for y in (alone, asked))
+    assert opinion != 0 and (after - before).tolist() == pytest.approx([opinion] * 2, abs=1e-2)
+
+    tiny_hub.save_encoder_decoder("mute")
+    with pytest.raises(phicap.PhicapError, match="has no chat"):
+        phicap.check(COFFEE, caption, model="mute")
 
 
 def test_python_gives_the_same_for_a_file_and_for_an_image():

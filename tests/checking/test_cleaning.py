@@ -130,7 +130,7 @@ def test_training_reads_just_what_passed_and_the_rest_is_listed(name):
     assert result.status == 0, result.err
     assert read_back(f"clean{suffix}") == {"a": [TRUE]}
     rejected = list(map(json.loads, Path("rejected.jsonl").read_text().splitlines()))
-    assert ["not found: a dog" in x["check_reason"].lower() for x in rejected] == [True] * 3
+    assert ["not found: dog" in x["check_reason"].lower() for x in rejected] == [True] * 3
 
     assert clean(source, "--mend").status == 0
     assert read_back(f"clean{suffix}") == {"a": [TRUE], "c": [MENDED]}
@@ -162,7 +162,7 @@ def test_a_table_keeps_its_bytes_and_every_row_goes_to_one_side():
         f"3;gone.jpg;{TRUE};3",
         "4;c.jpg;NA;4",
         "5;c.jpg;=A giraffe;5",
-        "6;c.jpg;A sunny day.;6",
+        "6;c.jpg;The left side.;6",
         f"7;broken.jpg;{TRUE};7",
     ]
     write(PHOTOS | {"broken.jpg": "x", "t.csv": "\ufeff" + "\r\n".join(rows)})
@@ -175,10 +175,10 @@ def test_a_table_keeps_its_bytes_and_every_row_goes_to_one_side():
     assert rejected["2"]["caption"] == f"{FALSE}\nIt; runs." and rejected["2"]["price"] == "-2"
     assert rejected["4"]["caption"] == "NA" and rejected["5"]["caption"] == " =A giraffe"
     assert [row["check_reason"][:30] for row in rejected.values()] == [
-        "not found: A dog (0.02)",
+        "not found: dog (0.02)",
         "not checked: the photo is miss",
         "there is no caption",
-        "not found: A giraffe (0.05)",
+        "not found: giraffe (0.05)",
         "not checked: nothing to look f",
         "not checked: Cannot read broke",
     ]
@@ -282,14 +282,14 @@ def test_the_threshold_moves_the_line_and_a_summary_ends_the_output():
     write(PHOTOS | {"t.csv": LAYOUTS["plain.csv"] + "b.jpg,A bat and the dog.\nc.jpg,A bat.\n"})
     result = run_cli("check", "own/t.csv", "--json")
     assert [line["supported"] for line in result.lines] == [True] + [False] * 5
-    assert result.lines[-1]["support"] == pytest.approx(0.269, abs=0.001)
+    assert result.lines[-1]["support"] == pytest.approx(0.27)
     assert result.err.splitlines()[-2:] == [
         "5 of 6 captions were flagged (83%).",
         "The commonest false claims: dog (4), bat (2).",
     ]
     lower = run_cli("check", "own/t.csv", "--json", "--threshold", "0.2").lines[-1]
     assert lower["supported"] and lower["phrases"][0]["supported"] and lower["phrases"][0]["box"]
-    unchecked = phicap.check("own/a.jpg", "A sunny day.")
+    unchecked = phicap.check("own/a.jpg", "The left side.")
     assert (unchecked.support, unchecked.supported) == (None, False)
 
 

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from phicap.checking.mending import mended
 from tests.checking.fake_detector import FakeChecker
 
-CHECKER = FakeChecker(None)
+CHECKER = FakeChecker()
 
 
 def check(text):
@@ -32,6 +32,15 @@ def check(text):
         ("A man is sitting on a giraffe and a cat.", "A man is sitting."),
         ("A purple apple on a table.", "An apple on a table."),
         ("Purple apples on a table.", "Apples on a table."),
+        ("A purple and white bus.", "A white bus."),
+        ("A white and purple bus.", "A white bus."),
+        ("A cup and purple plates.", "A cup and plates."),
+        # A rival takes the claim's place.
+        ("A banana on a plate.", "An orange on a plate."),
+        ("Bananas on a plate.", "Oranges on a plate."),
+        ("A pink cup behind a table.", "An orange cup on a table."),
+        ("Four birds flying on a wire.", "Two birds sitting on a wire."),
+        ("Three old boats on a lake.", "An old boat on a lake."),
         # No sentence would be left, or one that says something new.
         ("A dog runs on a beach.", None),
         ("A man is with a dog.", None),
@@ -41,19 +50,27 @@ def check(text):
         ("A cup and a dog sit on a table.", None),
         ("A ball is between a cat and a dog.", None),
         ("A table without a cup.", None),
+        ("Three boats are on a lake.", None),
+        ("Three boats float on a lake.", None),
+        ("A bird flies.", None),
     ],
 )
 def test_cuts(caption, expected):
-    assert mended(caption, check, CHECKER.mentions) == expected
+    assert mended(caption, check, CHECKER.find_claims) == expected
 
 
 PIECES = ["a dog", "a cup", "two cats", "and", ",", "with", "holding", "is", "are", ".", "of", "no"]
 
 
+def test_a_rival_is_not_kept_in_a_sentence_that_stays_doubtful():
+    caption = "A pink cup and a doubtful spoon."
+    assert mended(caption, check, CHECKER.find_claims) == "A cup and a doubtful spoon."
+
+
 @given(st.lists(st.sampled_from([*PIECES, "\n", "fork", "on", "There"]), max_size=12))
 def test_a_mended_caption_passes_and_names_nothing_new(pieces):
     caption = " ".join(pieces)
-    text = mended(caption, check, CHECKER.mentions)
+    text = mended(caption, check, CHECKER.find_claims)
     if text is not None:
         assert check(text).supported
         assert set(text.lower().split()) <= {*caption.lower().split(), "is", "a"}

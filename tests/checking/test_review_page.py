@@ -93,6 +93,7 @@ def test_ten_thousand_captions_are_shown_a_page_at_a_time(visit):
             (),
             (1, 1),
             "own/a.jpg",
+            support=n / 1e5,
         )
         for n in range(10_001)
     ]

@@ -2,12 +2,11 @@
 
 import math
 from dataclasses import replace
-from types import SimpleNamespace
 
 import pytest
 import torch
 
-from phicap.checking.checker import Checker
+from phicap.checking.detector_check import DetectorCheck
 from phicap.models.settings import CaptionOptions
 from phicap.rerankers.base import Reranked
 from phicap.rerankers.checked import Checked
@@ -22,9 +21,9 @@ class Doubting:
     def prepare(self, texts):
         pass
 
-    def check(self, map_CHW, text):
+    def support(self, map_CHW, text):
         own = self.supports[int(map_CHW)]
-        return SimpleNamespace(support=min(own.get(word, 1) for word in text.split()))
+        return min(own.get(word, 1) for word in text.split())
 
 
 def beams(model, search, supports):
@@ -69,8 +68,8 @@ def test_a_flat_beam_loses_its_doubtful_captions():
 def test_caption_says_what_eval_scored(run, monkeypatch):
     from phicap.inputs.encoders.base import default_encoder
 
-    checker = Checker(default_encoder("owlvit_base", torch.device("cpu"), size=64))
-    monkeypatch.setattr(Checker, "load", lambda *_: checker)
+    checker = DetectorCheck(default_encoder("owlvit_base", torch.device("cpu"), size=64))
+    monkeypatch.setattr(DetectorCheck, "load", lambda *_: checker)
     assert run_cli("eval", run, "search.check=true").status == 0
     photos = [image.path for image in few_scenes().splits["test"]]
     said = run_cli("caption", *photos, "--run", run, "search.check=true", "--json").lines

@@ -1,145 +1,209 @@
-"""OWL-ViT looks for each phrase, and a logistic regression makes a probability of its best logit.
+"""Judges every claim of a caption against its photo."""
 
-Shapes: C channels, H × W = P patches, Q queries, D features.
-"""
-
-from collections.abc import Iterable, Mapping, Sequence
-from functools import cached_property, partial
+import math
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import cached_property
+from itertools import chain
 from pathlib import Path
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import torch
-from PIL import Image
-from torch import Tensor
 
-from phicap.chunking.mentions import Mention, MentionFinder
-from phicap.inputs.encoders.base import Encoder, default_encoder
-from phicap.inputs.encoders.owlvit_base import detections
-from phicap.inputs.maps import MapStore, compact, expand
+from phicap.checking.eyes import Eyes, Sight
+from phicap.checking.judge import Judge
+from phicap.checking.lexicon import Lexicon
+from phicap.checking.weighing import WeighedSentence, weighed
+from phicap.chunking.claims import Claim, ClaimFinder, Sentence
+from phicap.chunking.mentions import Mention
+from phicap.inputs.encoders.base import default_encoder
 from phicap.text.caption import Box
-from phicap.text.checked import CheckedCaption, CheckedPhrase
-from phicap.text.inflection import with_article
+from phicap.text.checked import CheckedCaption, CheckedClaim, CheckedPhrase
+from phicap.text.inflection import is_plural
 from phicap.utils.devices import pick_device
-from phicap.utils.files import BUNDLED, read_json
+from phicap.utils.progress import in_batches
 from phicap.utils.settings import unknown_key
 
-CALIBRATION_FILE = BUNDLED / "check.json"
 THRESHOLD = 0.4
-"""A phrase with at least this support is supported.
-
-It is under a half, because most phrases that people check are true.
-"""
-KEYS = ("device", "encoder.weights", "encoder.batch_size", "encoder.precision")
+"""A claim, a phrase or a caption with at least this support is supported."""
+KEYS = ("device", "encoder.weights", "matcher.weights", "encoder.batch_size", "encoder.precision")
 PHOTOS_PER_BATCH = 4
-QUERIES_PER_BATCH = 256
-
-
-class Calibration(NamedTuple):
-    """A logistic regression on the detector's logit and on the query's embedding.
-
-    The query's part allows for the detector giving low logits to some things, such as a street.
-    """
-
-    slope: float
-    bias: float
-    query_weights: list[float]
-
-    def support(self, logits_Q: Tensor, queries_QD: Tensor) -> Tensor:
-        """Returns the probability that each query's thing is in the photo."""
-        query_terms_Q = queries_QD @ torch.tensor(self.query_weights)
-        return (self.slope * logits_Q + self.bias + query_terms_Q).sigmoid()
+RIVALS_TRIED = 3
+RIVAL_LOGIT = 1.5
+"""A rival must have at least these log odds of its own to be offered."""
+LIKE_A_RIVAL = 0.3
+"""A rival noun's query must have this cosine with the claim's, or it is just something nearby."""
+Opinion = Callable[[str], float]
+"""A further judge of one photo. It gives a sentence's claims so much more log odds."""
 
 
 class Checker:
-    """Judges which of a caption's phrases its photo supports."""
-
-    def __init__(self, detector: Encoder) -> None:
-        self.detector = detector
-        self.mentions = MentionFinder()
-        self._queries: dict[str, Tensor] = {}
+    def __init__(self, eyes: Eyes) -> None:
+        self.eyes = eyes
+        self.find_claims = ClaimFinder()
 
     @classmethod
     def load(cls, overrides: Mapping[str, Any] | None = None) -> Self:
         """Returns a checker, with `overrides` for any of `KEYS`.
 
-        The detector's weights are fetched only when they are first needed.
+        The encoders' weights are fetched only when they are first needed.
         """
         given = dict(overrides or {})
         unknown = given.keys() - KEYS
         if unknown:
             raise unknown_key(unknown.pop(), KEYS, f"These may be set here: {', '.join(KEYS)}.")
         device = pick_device(str(given.pop("device", "auto")))
+        matcher_weights = given.pop("matcher.weights", None)
         keys = {key.removeprefix("encoder."): value for key, value in given.items()}
         keys.setdefault("batch_size", PHOTOS_PER_BATCH)
-        return cls(default_encoder("owlvit_base", device, **keys))
+        detector = default_encoder("owlvit_base", device, **keys)
+        matcher = default_encoder("siglip_base", device, **keys | {"weights": matcher_weights})
+        return cls(Eyes(detector, matcher, Lexicon.read()))
 
     @cached_property
-    def calibration(self) -> Calibration:
-        return Calibration(**read_json(CALIBRATION_FILE))
+    def judge(self) -> Judge:
+        return Judge.read()
 
-    @cached_property
-    def store(self) -> MapStore:
-        """The cache of the detector's maps, so that a photo goes through the detector once."""
-        return MapStore(self.detector)
+    def prepare(self, captions: Iterable[str], stores: bool = False) -> None:
+        """Embeds all the captions' texts at once. With `stores`, they go into the cache."""
+        sentences = [sentence for text in set(captions) for sentence in self._sentences(text)]
+        claims = (claim for sentence in sentences for claim in sentence.claims)
+        self.eyes.prepare(claims, (sentence.text for sentence in sentences), stores)
 
-    def maps_of_files(self, paths: Sequence[Path]) -> Iterable[Tensor]:
-        """Returns the detector's map (C, H, W) of each photo, read from the cache one by one."""
-        maps = self.store.maps(paths)
-        return (maps[[at]][0] for at in range(len(paths)))
+    def fill_cache(self, captions: Mapping[Path, Sequence[str]]) -> Callable[[int], Sight]:
+        """Does all the slow work of a large job, so that none of it is ever done twice.
 
-    def maps_of_images(self, images: Sequence[Image.Image]) -> Tensor:
-        """Returns the detector's maps of open images, rounded as the cache would round them."""
-        _, maps = self.detector.encode([self.detector.pixels(image) for image in images])
-        return expand(compact(maps))
+        Returns a function that gives the sight of a photo, by its place among those of `captions`.
+        """
+        sight_of = self.eyes.see_files(list(captions))
+        self.prepare(chain.from_iterable(captions.values()), stores=True)
+        rewordings: set[str] = set()
+        for ((at, texts),) in in_batches([*enumerate(captions.values())], 1, "weighing", "photos"):
+            sight = sight_of(at)
+            for sentence in chain.from_iterable(map(self._sentences, texts)):
+                weighed_sentence = WeighedSentence(sentence, sight, self.judge.by_kind)
+                rewordings.update(weighed_sentence.rewordings.values())
+        self.eyes.texts.store(rewordings)
+        return sight_of
+
+    def _sentences(self, caption: str) -> list[Sentence]:
+        return [sentence for sentence in self.find_claims(caption) if sentence.claims]
 
     def check(
         self,
-        map_CHW: Tensor,
+        sight: Sight,
         caption: str,
         size: tuple[int, int] = (1, 1),
         threshold: float = THRESHOLD,
+        opinion: Opinion | None = None,
     ) -> CheckedCaption:
-        """Returns the caption with a verdict on each phrase. Boxes are scaled to `size`."""
-        mentions = self.mentions(caption)
-        things = [mention for mention in mentions if mention.noun]
-        boxes_Q4, logits_Q, queries_QD = self.look_for(map_CHW, things)
-        chances = self.calibration.support(logits_Q, queries_QD).tolist()
-        width, height = size
-        boxes = (boxes_Q4 * torch.tensor([width, height, width, height])).tolist()
-        phrases = tuple(map(partial(_judged, threshold), things, chances, map(tuple, boxes)))
-        unchecked = tuple(mention.text for mention in mentions if not mention.noun)
-        return CheckedCaption(caption, phrases, unchecked, size)
+        """Returns the caption with a verdict on each claim. Boxes are scaled to `size`."""
+        sentences = self.find_claims(caption)
+        named = {claim.thing for sentence in sentences for claim in sentence.claims}
+        phrases: list[CheckedPhrase] = []
+        claims: list[CheckedClaim] = []
+        supports = []
+        for sentence in (sentence for sentence in sentences if sentence.claims):
+            chances = self.chances(sentence, sight, opinion(sentence.text) if opinion else 0.0)
+            verdicts = _Verdicts(sentence, chances, threshold)
+            for claim, chance in zip(sentence.claims, chances, strict=True):
+                is_at_fault = chance < threshold and verdicts.of_things(claim) >= threshold
+                instead = self.rival(claim, sight, named) if is_at_fault else None
+                claims.append(verdicts.claim(claim, chance, instead, len(phrases)))
+            for place, mention in enumerate(sentence.phrases):
+                thing = verdicts.seen_thing(place)
+                box = _scaled(self.box(thing, sight), size) if thing else None
+                phrases.append(verdicts.phrase(place, mention, box))
+            supports.append(math.prod(chances))
+        unchecked = tuple(text for sentence in sentences for text in sentence.unchecked)
+        return CheckedCaption(
+            caption,
+            tuple(phrases),
+            unchecked,
+            size,
+            claims=tuple(claims),
+            support=min(supports, default=None),
+            supported=bool(supports) and min(supports) >= threshold,
+        )
 
-    def look_for(self, map_CHW: Tensor, things: Sequence[Mention]) -> tuple[Tensor, Tensor, Tensor]:
-        """Returns each thing's best box, that box's logit, and the thing's query."""
-        queries_QD = self.queries(things)
-        boxes_P4, logits_PQ = detections(map_CHW.cpu(), queries_QD)
-        logits_Q, patches_Q = logits_PQ.max(0)
-        return boxes_P4[patches_Q], logits_Q, queries_QD
+    def chances(self, sentence: Sentence, sight: Sight, more_logit: float) -> list[float]:
+        """Returns each claim's probability, supposing that the things it speaks of are there."""
+        claims = WeighedSentence(sentence, sight, self.judge.by_kind).in_sentence(sight)
+        # SigLIP's fit is blind to "no", so a denial goes by its own evidence alone.
+        is_denial_B = torch.tensor([claim.negated for claim in sentence.claims])
+        logits_B = torch.where(is_denial_B, -claims.logits_B, self.judge.sentence(claims))
+        return (logits_B + more_logit).sigmoid().tolist()
 
-    def prepare(self, captions: Iterable[str]) -> None:
-        """Embeds all the captions' phrases at once, which is quicker than caption by caption."""
-        things = []
-        for caption in set(captions):
-            things += [mention for mention in self.mentions(caption) if mention.noun]
-        self.queries(things)
+    def rival(self, claim: Claim, sight: Sight, named: set[str]) -> str | None:
+        """Returns the word that clearly fits the photo in a false claim's place, if there is one.
 
-    def queries(self, things: Sequence[Mention]) -> Tensor:
-        """Returns the detector's text embedding of each thing. Each text is embedded once."""
-        texts = [f"a photo of {with_article(thing.description)}" for thing in things]
-        new = sorted(set(texts) - self._queries.keys(), key=lambda text: (len(text), text))
-        for start in range(0, len(new), QUERIES_PER_BATCH):
-            batch = new[start : start + QUERIES_PER_BATCH]
-            self._queries.update(zip(batch, self.detector.embed_texts(batch), strict=True))
-        rows = [self._queries[text] for text in texts]
-        return torch.stack(rows) if rows else torch.empty(0, self.detector.width)
+        A noun is no such word if the caption has `named` that thing already.
+        """
+        if claim.negated:
+            return None
+        judges = self.judge.by_kind
+        rivals = weighed(claim, sight, judges).rivals
+        if claim.kind == "object":
+            rivals = [x for x in rivals if self._may_be_meant(x, claim.word, named)]
+        tried = map(claim.with_word, rivals[:RIVALS_TRIED])
+        logits = {rival.word: weighed(rival, sight, judges).logit for rival in tried}
+        best = max(logits, key=logits.__getitem__, default=None)
+        return best if best and logits[best] >= RIVAL_LOGIT else None
+
+    def box(self, noun: str, sight: Sight) -> Box:
+        left, top, right, bottom = sight.find(noun).boxes_K4[0].tolist()
+        return left, top, right, bottom
+
+    def _may_be_meant(self, rival: str, noun: str, named: set[str]) -> bool:
+        usage = self.eyes.lexicon.usage
+        if any(usage.may_be_one(rival, thing) for thing in named):
+            return False
+        is_like = self.eyes.likeness(rival, noun) >= LIKE_A_RIVAL
+        return is_like and usage.are_of_a_kind(rival, noun) and not is_plural(rival)
 
 
-def _judged(threshold: float, mention: Mention, is_there: float, box: Box) -> CheckedPhrase:
-    """Returns the verdict on a mention, given the probability that its thing is in the photo."""
-    support = 1 - is_there if mention.negated else is_there
-    supported = support >= threshold
-    # The thing was seen if "a dog" is supported, or if "no dog" is not.
-    is_seen = supported != mention.negated
-    seen_at = box if is_seen else None
-    return CheckedPhrase(mention.text, support, supported, seen_at, mention.negated, mention.start)
+class _Verdicts:
+    """Turns the chances of one sentence's claims into verdicts on its claims and its phrases."""
+
+    def __init__(self, sentence: Sentence, chances: Sequence[float], threshold: float) -> None:
+        self.threshold = threshold
+        self._things: dict[int, tuple[Claim, float]] = {}
+        self._phrases = [1.0] * len(sentence.phrases)
+        for claim, chance in zip(sentence.claims, chances, strict=True):
+            for place in claim.phrases:
+                mention = sentence.phrases[place]
+                if 0 <= claim.start - mention.start <= len(mention.text):
+                    self._phrases[place] *= chance
+                if claim.names_a_thing:
+                    self._things[place] = claim, chance
+
+    def of_things(self, claim: Claim) -> float:
+        """Returns the probability that the things which a claim takes for granted are there."""
+        granted = (self._things[place] for place in claim.phrases if place in self._things)
+        return math.prod(chance for thing, chance in granted if thing is not claim)
+
+    def seen_thing(self, place: int) -> str | None:
+        """Returns a phrase's noun if "a dog" is supported, or if "no dog" is not."""
+        if place not in self._things:
+            return None
+        claim, chance = self._things[place]
+        return claim.thing if (chance >= self.threshold) != claim.negated else None
+
+    def claim(self, claim: Claim, chance: float, instead: str | None, first: int) -> CheckedClaim:
+        """`first` is the place of the sentence's first phrase among the caption's."""
+        support = chance * self.of_things(claim)
+        supported = support >= self.threshold
+        places = tuple(first + place for place in claim.phrases)
+        return CheckedClaim(
+            claim.kind, claim.text, support, supported, instead, claim.start, claim.end, places
+        )
+
+    def phrase(self, place: int, mention: Mention, box: Box | None) -> CheckedPhrase:
+        support = self._phrases[place]
+        supported = support >= self.threshold
+        return CheckedPhrase(mention.text, support, supported, box, mention.negated, mention.start)
+
+
+def _scaled(box: Box, size: tuple[int, int]) -> Box:
+    left, top, right, bottom = box
+    width, height = size
+    return left * width, top * height, right * width, bottom * height

@@ -1,52 +1,37 @@
-"""Cutting false phrases out of a caption, wherever a grammatical sentence is left.
+"""Mends a flagged caption. A false claim gives way to its rival, or else it is cut out."""
 
-Each rule knows one place where English can do without a phrase. It gives up rather than guess, as
-a lost sentence does less harm to a data set than a false one.
-"""
-
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator
 
 import regex
 
-from phicap.chunking.mentions import QUANTIFIERS, Mention, MentionFinder
-from phicap.text.checked import CheckedCaption
-from phicap.text.inflection import article, is_plural, with_article
+from phicap.checking.cutting import cut_out
+from phicap.checking.rewording import as_one, reworded, without_modifier
+from phicap.chunking.claims import Claim, ClaimFinder
+from phicap.text.checked import CheckedCaption, CheckedClaim
 
 Check = Callable[[str], CheckedCaption]
 SENTENCE = regex.compile(r"\s*(?P<words>\S.*?)(?P<end>\s*[.!?]+(?=\s+[^\sa-z]|\s*$)|(?=\n)|$)")
-PREPOSITION = (
-    "(?:(?:in front|on top|to the (?:left|right)|out|inside|full) of|(?:next|close) to|along with"
-    "|such as|above|across|against|along|around|at|behind|below|beside|by|down|from|in|inside|into"
-    "|near|of|on|onto|over|through|towards?|under|underneath|with)"
-)
-LIST_GAP = regex.compile(r" ?, |(?: ?,)? (?P<conjunction>and|or) ")
-# After other words, "a man on a horse and a dog" would become "a man on a dog".
-OPENS_A_LIST = regex.compile(r"(?:^|\b(?:with|of|as|like|are|is|has|have|\w+ing|\w+es)|:) ?$")
-NEEDS_TWO = regex.compile(r"\b(?:between|both|either|neither) $", regex.IGNORECASE)
-ENDS_A_LIST = regex.compile(rf"$| ?,| (?!of ){PREPOSITION} ")
-AFTER_A_SUBJECT = regex.compile(rf"$| (?:{PREPOSITION}|\w+ing|\w+ed|can|is|are)\b")
-LINK = regex.compile(rf"(?: ?,)?(?: (?P<verb>[a-z]+(?:ing|ed)))?(?P<preposition> {PREPOSITION})? $")
-FINITE = regex.compile(
-    r"\b(?:is|are|was|were|has|have|can|(?:appear|seem|feature|show|depict|capture|include"
-    r"|contain|display|showcase|sit|stand|walk|run|lie|sleep|play|ride|hold|wait|look)s)\b"
-)
-NEEDS_NO_OBJECT = regex.compile(
-    r"\b(?:sit(?:s|ting)?|stand(?:s|ing)?|l(?:ies|ying|aying)|walk(?:s|ing)|run(?:s|ning)"
-    r"|sleep(?:s|ing)|rest(?:s|ing)|fl(?:ies|ying)|graz(?:es|ing)|pos(?:es|ing)|visible)$"
-)
 # Such a sentence makes no sense once the one before it is gone.
-REFERS_BACK = regex.compile(r"(?:It|Its|They|Their|These|Those|Both|One|Some|Another|The other)\b")
+REFERS_BACK = regex.compile(
+    r"(?:He|His|She|Her|It|Its|They|Their|These|Those|Both|One|Some|Another|The other)\b"
+)
+MOST_EDITS = 8
+"""A sentence that needs more edits than this is left out."""
+SURE = 0.7
+"""A rival is the checker's own guess, so a sentence needs this much support to keep one."""
 
 
-def mended(caption: str, check: Check, find_mentions: MentionFinder) -> str | None:
-    """Returns the caption without its false phrases, or None if nothing supported would be left.
+def mended(
+    caption: str, check: Check, find_claims: ClaimFinder, takes_rivals: bool = True
+) -> str | None:
+    """Returns the caption put right, or None if nothing supported would be left.
 
-    A sentence from which they cannot be cut is left out whole.
+    A sentence that cannot be put right is left out whole.
     """
     pieces = []
     is_after_gap = False
     for match in SENTENCE.finditer(caption):
-        sentence = _mended_sentence(match["words"], check, find_mentions)
+        sentence = _mended_sentence(match["words"], check, find_claims, takes_rivals)
         is_after_gap = sentence is None or (is_after_gap and bool(REFERS_BACK.match(sentence)))
         if sentence is not None and not is_after_gap:
             space = caption[match.start() : match.start("words")]
@@ -55,137 +40,60 @@ def mended(caption: str, check: Check, find_mentions: MentionFinder) -> str | No
     return text if text and check(text).supported else None
 
 
-def _mended_sentence(sentence: str, check: Check, find_mentions: MentionFinder) -> str | None:
-    while false := [phrase for phrase in check(sentence).phrases if not phrase.supported]:
-        mentions = find_mentions(sentence)
-        last = next(at for at, mention in enumerate(mentions) if mention.start == false[-1].start)
-        plainer = _without_adjectives(sentence, mentions[last])
-        if plainer and len(check(plainer).false_phrases) < len(false):
-            sentence = plainer
-        elif shorter := cut_out(sentence, mentions, last):
-            sentence = shorter
-        else:
-            return None
-    return sentence
+def _mended_sentence(
+    sentence: str, check: Check, find_claims: ClaimFinder, takes_rivals: bool
+) -> str | None:
+    result = check(sentence)
+    for _ in range(MOST_EDITS):
+        if not result.flagged:
+            break
+        edited = map(check, _edits(result, find_claims, takes_rivals))
+        better = next((x for x in edited if _is_better(x, result)), None)
+        if better is None:
+            break
+        result = better
+    is_unsure = result.caption != sentence and (result.support or 0) < SURE
+    if takes_rivals and is_unsure:
+        return _mended_sentence(sentence, check, find_claims, takes_rivals=False)
+    return None if result.flagged else result.caption
 
 
-def _without_adjectives(sentence: str, mention: Mention) -> str | None:
-    """Makes "a frisbee" of "a blue frisbee". Returns None if the phrase has no adjectives."""
-    adjectives = mention.description.removesuffix(mention.noun or "")
-    place = mention.text.lower().rfind(adjectives)
-    if not adjectives or mention.negated or place < 0:
-        return None
-    determiner = mention.text[:place]
-    noun = mention.text[place + len(adjectives) :]
-    if determiner.lower() in ("a ", "an "):
-        determiner = f"{determiner[0]}{article(noun)[1:]} "
-    elif not determiner and mention.text[0].isupper():
-        noun = noun[0].upper() + noun[1:]
-    return sentence[: mention.start] + determiner + noun + sentence[_end(mention) :]
+def _is_better(edited: CheckedCaption, before: CheckedCaption) -> bool:
+    return (edited.support or 0) > (before.support or 0)
 
 
-def cut_out(sentence: str, mentions: Sequence[Mention], at: int) -> str | None:
-    """Returns a sentence without its mention `at`, or None if no rule allows the cut."""
-    if mentions[at].negated:
-        return None
-    first, last = _list_around(sentence, mentions, at)
-    items = mentions[first : last + 1]
-    shorter = _cut_from_list(sentence, items, at - first) if first < last else None
-    shorter = shorter or _cut_modifier(sentence, mentions, first, last)
-    if shorter and sentence[0].isupper():
-        return shorter[0].upper() + shorter[1:]
-    return shorter
+def _edits(result: CheckedCaption, find_claims: ClaimFinder, takes_rivals: bool) -> Iterator[str]:
+    """Yields sentences with one fault less. Those that keep the most come first."""
+    claims = [claim for part in find_claims(result.caption) for claim in part.claims]
+    by_verdict = dict(zip(result.claims, claims, strict=True))
+    for fault in reversed(result.faults):
+        claim = by_verdict[fault]
+        if takes_rivals:
+            yield from filter(None, _with_rival(result, fault, claim))
+        yield from filter(None, _without(result, fault, claim, find_claims))
 
 
-def _end(mention: Mention) -> int:
-    return mention.start + len(mention.text)
+def _with_rival(result: CheckedCaption, fault: CheckedClaim, claim: Claim) -> Iterator[str | None]:
+    if fault.instead == "one":
+        phrase = result.phrases[fault.phrases[0]]
+        yield as_one(result.caption, claim, phrase.start, phrase.text)
+    elif fault.instead:
+        yield reworded(result.caption, claim, fault.instead)
 
 
-def _list_around(sentence: str, mentions: Sequence[Mention], at: int) -> tuple[int, int]:
-    """Returns the first and last mention of the list "A, B and C" that holds mention `at`.
-
-    Both are `at` if it is in no list.
-    """
-
-    def gap_after(place: int) -> regex.Match[str] | None:
-        if not 0 <= place < len(mentions) - 1:
-            return None
-        return LIST_GAP.fullmatch(sentence, _end(mentions[place]), mentions[place + 1].start)
-
-    def is_comma(gap: regex.Match[str] | None) -> bool:
-        return gap is not None and not gap["conjunction"]
-
-    before = gap_after(at - 1)
-    last = at
-    if before is None or is_comma(before):
-        while is_comma(gap_after(last)):
-            last += 1
-        if gap_after(last) is None:
-            return at, at
-        last += 1
-    first = last - 1
-    while is_comma(gap_after(first - 1)):
-        first -= 1
-    return first, last
-
-
-def _cut_from_list(sentence: str, items: Sequence[Mention], at: int) -> str | None:
-    """Makes "a cup and a spoon" of "a cup, a dog and a spoon"."""
-    before = sentence[: items[0].start]
-    after = sentence[_end(items[-1]) :]
-    if NEEDS_TWO.search(before) or not (ENDS_A_LIST if before else AFTER_A_SUBJECT).match(after):
-        return None
-    # The first item may only end a clause, as in "On the table, a cup and a dog".
-    is_sure = OPENS_A_LIST.search(before)
-    if not is_sure and (at == 0 or len(items) > 2):
-        return None
-    texts = [item.text for item in items]
-    if at == 0:
-        texts[1] = _with_determiner_of(texts[0], texts[1])
-    del texts[at]
-    if len(texts) == 1 and not _is_many(texts[0]):
-        after = after if before else regex.sub(r"\bare\b", "is", after, count=1)
-        before = regex.sub(r"(?<=\b[Tt]here )are\b(?= $)", "is", before)
-    last_gap = sentence[_end(items[-2]) : items[-1].start]
-    last_gap = last_gap if len(texts) > 2 else last_gap.lstrip(" ,").join([" ", ""])
-    listed = texts[0] if len(texts) == 1 else ", ".join(texts[:-1]) + last_gap + texts[-1]
-    return before + listed + after
-
-
-def _is_many(phrase: str) -> bool:
-    return is_plural(phrase) or phrase.endswith(("people", "men", "children"))
-
-
-def _with_determiner_of(first: str, second: str) -> str:
-    """Returns the second item with the determiner that it shared, as in "a fork and knife"."""
-    determiner = first.split()[0].lower()
-    if second.split()[0].lower() in QUANTIFIERS or _is_many(second):
-        return second
-    if determiner in ("a", "an"):
-        return with_article(second)
-    return f"{determiner} {second}" if determiner in ("the", "his", "her", "their") else second
-
-
-def _cut_modifier(sentence: str, mentions: Sequence[Mention], at: int, last: int) -> str | None:
-    """Cuts "with a dog" or "holding a bat", and what follows, since that may describe the phrase.
-
-    Only the subject's verb cannot, so "A man with a dog sits" keeps it. The modifier's object runs
-    from mention `at` to mention `last`.
-    """
-    link = LINK.search(sentence[: mentions[at].start])
-    if at == 0 or link is None or not (link["verb"] or link["preposition"]):
-        return None
-    keeps_verb = link["verb"] and link["preposition"] and NEEDS_NO_OBJECT.search(link["verb"])
-    before = sentence[: link.end("verb") if keeps_verb else link.start()]
-    after = sentence[_end(mentions[last]) :]
-    previous = mentions[at - 1]
-    follows_a_thing = len(before) == _end(previous) and previous.noun
-    if not (follows_a_thing or NEEDS_NO_OBJECT.search(before)):
-        return None
-    is_subject = follows_a_thing and previous.start == 0
-    if is_subject and FINITE.match(after, 1) and not link["verb"]:
-        return before + after
-    if FINITE.search(before):
-        return before
-    # Without its verb, "The dog is here" would leave no sentence, nor "Near a tree, a dog" a thing.
-    return before if mentions[0].start == 0 and not FINITE.search(after) else None
+def _without(
+    result: CheckedCaption, fault: CheckedClaim, claim: Claim, find_claims: ClaimFinder
+) -> Iterator[str | None]:
+    if not fault.phrases:
+        return
+    sentence = result.caption
+    phrase = result.phrases[fault.phrases[-1]]
+    is_inside = 0 <= claim.start - phrase.start < len(phrase.text)
+    # Without its number, "three boats" would still say that there are several.
+    if is_inside and claim.kind in ("attribute", "count") and fault.instead != "one":
+        yield without_modifier(sentence, claim)
+    # A verb or a preposition goes with the phrase that follows it.
+    if claim.start <= phrase.start + len(phrase.text):
+        mentions = find_claims.mentions(sentence)
+        places = (at for at, mention in enumerate(mentions) if mention.start == phrase.start)
+        yield from (cut_out(sentence, mentions, at) for at in places)

@@ -7,7 +7,7 @@ from typing import Any
 from PIL import Image
 from torch import Tensor
 
-from phicap.checking.checker import Checker
+from phicap.checking.detector_check import DetectorCheck
 from phicap.data.captions import CaptionedImage, CaptionSet
 from phicap.data.images import ImageSource, open_reduced
 from phicap.inputs.batch import ImageBatch, ImageTable
@@ -17,7 +17,7 @@ from phicap.inputs.source import InputSource
 class CheckedSource(InputSource[tuple[Any, Image.Image]]):
     """Wraps a model's input source, and adds the detector's maps to its images."""
 
-    def __init__(self, source: InputSource[Any], checker: Checker) -> None:
+    def __init__(self, source: InputSource[Any], checker: DetectorCheck) -> None:
         super().__init__(source.data)
         self.source = source
         self.checker = checker

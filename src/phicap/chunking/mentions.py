@@ -70,10 +70,10 @@ class MentionFinder:
     def __call__(self, text: str) -> list[Mention]:
         mentions: list[Mention] = []
         for sentence in SENTENCE.finditer(text):
-            mentions += self._in_sentence(text, sentence.start(), sentence.end())
+            mentions += self.in_sentence(text, sentence.start(), sentence.end())
         return mentions
 
-    def _in_sentence(self, text: str, start: int, end: int) -> Iterator[Mention]:
+    def in_sentence(self, text: str, start: int, end: int) -> Iterator[Mention]:
         """Yields the mentions of the sentence `text[start:end]`."""
         places = [(start + left, start + right) for left, right in word_places(text[start:end])]
         if not places:
@@ -111,9 +111,11 @@ class MentionFinder:
                     yield first, last
             else:
                 after_phrase = True
-                yield from self._things_in(words, first, last)
+                yield from self._things_in(words, gaps, first, last)
 
-    def _things_in(self, words: list[str], first: int, last: int) -> Iterator[Span]:
+    def _things_in(
+        self, words: list[str], gaps: Sequence[str], first: int, last: int
+    ) -> Iterator[Span]:
         """Cuts a phrase into its things. "A plate of rice" is two, "a group of people" one."""
         for at in range(first + 1, last):
             word = words[at]
@@ -123,11 +125,19 @@ class MentionFinder:
             if (is_whole or is_joined) and first < at < last - 1:
                 yield first, at
                 first = at + 1
+            elif "," in gaps[at] and at > first and self._is_listed_thing(before):
+                yield first, at
+                first = at
         yield first, self._end(words, first, last)
+
+    def _is_listed_thing(self, word: str) -> bool:
+        """Says whether a word before a comma ends an item, as in "one banana, oranges"."""
+        is_thing = self._kinds.get(self.singular(word)) == "things"
+        return is_thing and "ADJ" not in self.tag(word)
 
     def _end(self, words: list[str], first: int, last: int) -> int:
         """Returns a phrase's end. The chunker may take a word too many, as in "a chair nearby"."""
-        if self._noun(words[first:last]) or self._tag(words[last - 1]).startswith("NOUN"):
+        if self._noun(words[first:last]) or self.tag(words[last - 1]).startswith("NOUN"):
             return last
         return last - 1 if self._noun(words[first : last - 1]) else last
 
@@ -136,8 +146,8 @@ class MentionFinder:
 
         Straight after a phrase, a word such as "skis" is that phrase's verb.
         """
-        tag = self._tag(word)
-        kind = self._kinds.get(self._singular(word))
+        tag = self.tag(word)
+        kind = self._kinds.get(self.singular(word))
         if word in NO_NOUNS or kind not in ("things", "ambiguous"):
             return False
         may_be_verb = follows_phrase or word.endswith("ing")
@@ -155,7 +165,7 @@ class MentionFinder:
         """
         if not words or words[-1] in NO_NOUNS or not words[-1].isalpha():
             return None
-        last = self._singular(words[-1])
+        last = self.singular(words[-1])
         if len(words) > 1:
             compound = f"{words[-2]} {last}"
             if compound in self._kinds:
@@ -163,7 +173,7 @@ class MentionFinder:
         unlisted_kind = "others" if last.endswith(("ing", "ed", "ly", "est")) else "things"
         return None if self._kinds.get(last, unlisted_kind) == "others" else last
 
-    def _singular(self, word: str) -> str:
+    def singular(self, word: str) -> str:
         """Returns a word's singular, preferring a listed form that can name a thing."""
         if word in SINGULARS or word.endswith(("ss", "us")):
             return SINGULARS.get(word, word)
@@ -171,7 +181,7 @@ class MentionFinder:
         listed = [form for form in (*shorter, itself) if form in self._kinds]
         return min(listed, key=lambda form: self._kinds[form] == "others", default=word)
 
-    def _tag(self, word: str) -> str:
+    def tag(self, word: str) -> str:
         """Returns a word's usual parts of speech, or "" if the chunker does not know it."""
         return bundled_tagger().lexicon.get(word, "")
 

@@ -3,6 +3,7 @@
 examples:
   phicap caption photo.jpg                   with the model that ships, `everyday`
   phicap caption photo.jpg --explain         and the phrases that the model weighed
+  phicap caption photo.jpg --detail          several sentences, checked against the photo
   phicap caption photo.jpg --include "a red ball"
   phicap caption photo.jpg --words my-words.txt
   phicap caption holiday/ --run runs/my-run --report holiday.html
@@ -40,6 +41,11 @@ def add_arguments(parser: ArgumentParser) -> None:
         help="what to caption, and overrides such as search.bs=5",
     )
     parser.add_argument("--run", help="a run, MODEL.zip, hf:NAME, or `everyday`, the default")
+    parser.add_argument(
+        "--detail",
+        action="store_true",
+        help="several sentences: a hub model drafts them, and what the photo lacks is cut",
+    )
     parser.add_argument(
         "--sub-captions",
         action="store_true",
@@ -94,7 +100,7 @@ def run(options: Namespace) -> int:
         require_writable(options.report)
     words = read_words(options.words) if options.words else ()
     limit_threads()
-    captioner = Captioner.load(options.run, override_values(overrides))
+    captioner = Captioner.load(options.run, override_values(overrides), detail=options.detail)
     images, errors = find_images(names)
     destination = _destination(options, images)
     pending = destination.to_caption() if destination else images

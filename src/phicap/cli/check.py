@@ -1,4 +1,4 @@
-"""Check any system's captions, by looking for each noun phrase in the photo.
+"""Check any system's captions, by judging each of their claims against the photo.
 
 RESULTS is any caption file, such as COCO's results or the output of `phicap caption --json`.
 
@@ -38,12 +38,15 @@ def add_arguments(parser: ArgumentParser) -> None:
         "--report", type=Path, metavar="FILE.html", help="also write a page for reviewing them"
     )
     parser.add_argument(
-        "--threshold", type=float, metavar="P", help="the support that a phrase needs (0.4)"
+        "--threshold", type=float, metavar="P", help="the support that a caption needs (0.4)"
+    )
+    parser.add_argument(
+        "--model", metavar="hf:NAME", help="a vision-language model to ask too; slow without a GPU"
     )
     add = parser.add_argument_group("cleaning a data set").add_argument
     add("--output", type=Path, metavar="FILE", help="gets the captions that pass, in their layout")
     add("--rejected", type=Path, metavar="FILE", help="gets the others, with their reasons")
-    add("--mend", action="store_true", help="cut false phrases out, where a sentence is left")
+    add("--mend", action="store_true", help="correct false claims, or cut them out")
     add("--decisions", type=Path, metavar="FILE", help="a review that the report's page has saved")
 
 
@@ -72,7 +75,7 @@ def run(options: Namespace) -> int:
         with tqdm.external_write_mode():
             print_result(result)
     done = [result for result in results if isinstance(result, CheckedCaption)]
-    if done and not any(result.phrases or result.unchecked for result in done):
+    if done and not any(result.claims or result.unchecked for result in done):
         log.warning("No noun phrase was found, so nothing was checked.")
     job.write(results)
     for line in summary(done) if len(done) > 1 else ():
@@ -114,16 +117,21 @@ def _inputs(options: Namespace) -> tuple["CheckInputs", list[str]]:
 def _print_json(result: CheckedCaption) -> None:
     from phicap.cli.output import print_json
 
-    verdict = {"support": result.support, "supported": result.supported}
-    print_json({"image": result.image, **asdict(result), **verdict})
+    print_json({"image": result.image, **asdict(result)})
 
 
 def _print(result: CheckedCaption) -> None:
     print(f"{printable_field(result.image)}\t{' '.join(result.caption.split())}")
-    for phrase in result.phrases:
-        box = f"  [{' '.join(f'{edge:.0f}' for edge in phrase.box)}]" if phrase.box else ""
-        print(f"  {phrase.support:4.2f}  {phrase.verdict:<12}  {phrase.text}{box}")
+    for claim in result.claims:
+        line = f"  {claim.support:4.2f}  {claim.verdict:<12}  {claim.kind:<9}  {claim.with_rival}"
+        names_it = claim.kind in ("object", "scene") and claim.phrases
+        if names_it and (box := result.phrases[claim.phrases[0]].box):
+            line += f"  [{' '.join(f'{edge:.0f}' for edge in box)}]"
+        print(line)
     if result.unchecked:
-        print(f"  nothing to look for: {', '.join(result.unchecked)}")
+        print(f"  not checked: {' '.join(', '.join(result.unchecked).split())}")
+    if result.support is not None:
+        verdict = "supported" if result.supported else "flagged"
+        print(f"  {result.support:4.2f}  {verdict:<12}  the whole caption")
     if result.mended:
         print(f"  mended: {' '.join(result.mended.split())}")

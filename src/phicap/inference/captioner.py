@@ -29,6 +29,13 @@ from phicap.text.caption import Caption, Phrase, SubCaption
 if TYPE_CHECKING:
     from phicap.inference.hub import LoadedHub
 
+DETAIL_MODEL = "hf:HuggingFaceTB/SmolVLM-256M-Instruct"
+DETAIL_KEYS: dict[str, Any] = {
+    "search.prompt": "Describe this image in a few sentences: the main things and how they look, "
+    "the setting, and what kind of image it is.",
+    "search.max_new_tokens": 140,
+    "search.split_images": False,
+}
 _LOADING = Lock()
 
 
@@ -51,18 +58,28 @@ class Captioner:
 
     @classmethod
     def load(
-        cls, run: str | os.PathLike[str] | None = None, overrides: Mapping[str, Any] | None = None
+        cls,
+        run: str | os.PathLike[str] | None = None,
+        overrides: Mapping[str, Any] | None = None,
+        *,
+        detail: bool = False,
     ) -> "Captioner":
         """Loads a run, an exported one, "hf:NAME", or "everyday", the default.
 
         `overrides` takes the keys of `phicap caption`: `{"search.bs": 5, "device": "cpu"}`.
+        With `detail`, a hub captioner drafts several sentences, and the checker trims them.
         """
+        if detail:
+            run = DETAIL_MODEL if run is None else run
+            overrides = DETAIL_KEYS | dict(overrides or {})
         found = EVERYDAY if run is None else find_model(run)
         if isinstance(found, Path):
+            if detail:
+                raise PhicapError(f"--detail needs a captioner from the hub, hf:NAME, not {run}.")
             return cls(TrainedRun.load(found, overrides or {}))
         from phicap.inference.hub import LoadedHub  # Runs start more quickly without it.
 
-        return cls(LoadedHub.load(found, overrides or {}))
+        return cls(replace(LoadedHub.load(found, overrides or {}), trims=detail))
 
     @property
     def name(self) -> str:

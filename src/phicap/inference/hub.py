@@ -17,7 +17,7 @@ from phicap.inputs.source import InputSource
 from phicap.models.base import CaptionGenerator
 from phicap.models.hub import HubCaptioner, HubSearchSettings
 from phicap.rerankers.base import Reranked
-from phicap.rerankers.registry import checked, checker_for, rerankers_without_a_run
+from phicap.rerankers.registry import checked, checker_for, rerankers_without_a_run, trimmer
 from phicap.runs.finding import hub_name
 from phicap.utils.devices import pick_device
 from phicap.utils.files import cache_folder, cache_key
@@ -31,7 +31,7 @@ from phicap.utils.settings import (
 )
 
 if TYPE_CHECKING:
-    from phicap.checking.checker import Checker
+    from phicap.checking.detector_check import DetectorCheck
 
 SECTIONS = ("device", "data", "encoder", "search")
 
@@ -51,6 +51,8 @@ class LoadedHub:
     """These are the defaults, with the overrides applied."""
     search: HubSearchSettings
     photos_per_batch: int
+    trims: bool = False
+    """Whether the checker cuts from its captions what their photos do not support."""
 
     @classmethod
     def load(
@@ -79,6 +81,8 @@ class LoadedHub:
 
     def generator(self) -> CaptionGenerator:
         rerankers = rerankers_without_a_run(self.search, self.model.vocabulary, self._checker)
+        if self.trims:
+            rerankers.append(trimmer(self.model.device, self.search.precision))
         return Reranked(self.model, rerankers) if rerankers else self.model
 
     def source(self) -> InputSource[Any]:
@@ -92,7 +96,7 @@ class LoadedHub:
         return folder
 
     @cached_property
-    def _checker(self) -> "Checker | None":
+    def _checker(self) -> "DetectorCheck | None":
         return checker_for(self.search, self.model.device)
 
 

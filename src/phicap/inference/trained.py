@@ -25,7 +25,7 @@ from phicap.utils.random_state import own_random_state
 from phicap.utils.settings import flatten, parse_settings, unknown_key, with_values
 
 if TYPE_CHECKING:
-    from phicap.checking.checker import Checker
+    from phicap.checking.detector_check import DetectorCheck
 
 # Training fixed all else. Besides these, every key under `search` may change.
 OVERRIDABLE = (
@@ -100,7 +100,7 @@ class TrainedRun:
         return self._encoder
 
     @cached_property
-    def _checker(self) -> "Checker | None":
+    def _checker(self) -> "DetectorCheck | None":
         return checker_for(self.search, self.model.device)
 
     @cached_property

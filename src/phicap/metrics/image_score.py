@@ -1,8 +1,9 @@
-"""Scores that look at the photos: SigLIP's match with the caption, and the detector's check.
+"""Scores that look at the photos: SigLIP's match with the caption, and the checker's verdicts.
 
 Shapes: N images, R references, D features.
 """
 
+from collections import defaultdict
 from collections.abc import Sequence
 from itertools import chain
 from pathlib import Path
@@ -12,7 +13,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from phicap.checking.checker import CALIBRATION_FILE, Checker
+from phicap.checking.checker import Checker
+from phicap.checking.judge import JUDGE_FILE
 from phicap.chunking.language import require_english
 from phicap.inputs.cache import FeatureStore
 from phicap.inputs.encoders.base import Encoder, default_encoder
@@ -76,14 +78,18 @@ class Supported:
     def __init__(self, photos: Sequence[Path], device: torch.device) -> None:
         self.photos = photos
         self.checker = Checker.load({"device": device})
-        self.signature = f"check:owlvit_base-{checksum(CALIBRATION_FILE)}"
+        self.signature = f"check:claims-{checksum(JUDGE_FILE)}"
 
     def ratios(self, captions: Sequence[str], references: Texts) -> dict[str, Array]:
         require_english(captions, "--check", "Score without it, or translate the captions.")
-        self.checker.prepare(captions)
-        maps = self.checker.maps_of_files(self.photos)
+        by_photo = defaultdict(list)
+        for photo, caption in zip(self.photos, captions, strict=True):
+            by_photo[photo].append(caption)
+        sight_of = self.checker.fill_cache(by_photo)
+        places = {photo: place for place, photo in enumerate(by_photo)}
+        sights = (sight_of(places[photo]) for photo in self.photos)
         counts = []
-        for checked in map(self.checker.check, maps, captions):
+        for checked in map(self.checker.check, sights, captions):
             supported = sum(phrase.supported for phrase in checked.phrases)
             counts.append((supported, len(checked.phrases)))
         return {"supported": np.array(counts, float)}

@@ -1,19 +1,18 @@
 """Checks any system's captions against their photos, and writes what follows from that."""
 
 import logging
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import lru_cache, partial
+from functools import cache, lru_cache, partial
 from os import PathLike
 from pathlib import Path
-from typing import Any
-
-from torch import Tensor
+from typing import Any, TypeGuard
 
 from phicap.checking.checker import THRESHOLD, Checker
 from phicap.checking.decisions import Decision, PhotoAndCaption, read_decisions
-from phicap.checking.mending import mended
+from phicap.checking.mending import Check, mended
 from phicap.chunking.language import TRANSLATE, not_english, other_language, require_english
 from phicap.data.images import File, ImageSource, open_reduced
 from phicap.errors import ImageError, PhicapError
@@ -26,6 +25,7 @@ from phicap.utils.limits import require_caption
 from phicap.utils.progress import in_batches
 
 Result = CheckedCaption | PhicapError
+CAPTIONS_PER_BATCH = 64
 FEW_PHOTOS = 8  # Up to this many photos skip the cache, which a long job may be holding.
 
 log = logging.getLogger(__name__)
@@ -36,6 +36,7 @@ class CheckOptions:
     """The options of `phicap check` that do not say what to check."""
 
     threshold: float | None = None
+    model: str | None = None
     mend: bool = False
     decisions: Path | None = None
     report: Path | None = None
@@ -108,19 +109,9 @@ def _check_all(
     require_english([caption for _, caption in captions], "`check`", TRANSLATE)
     hashable = tuple((key, value and str(value)) for key, value in sorted(overrides.items()))
     checker = _checker(hashable)
-    files = dict.fromkeys(photo for photo, _ in captions if isinstance(photo, str | PathLike))
-    sizes = dict(_readable(files if len(files) > FEW_PHOTOS else ()))
-    places = {file: place for place, file in enumerate(sizes)}
-    cached = checker.store.maps(list(map(Path, places))) if places else None
-
-    def map_and_size(source: ImageSource) -> tuple[Tensor, tuple[int, int]]:
-        if cached and isinstance(source, str | PathLike) and source in places:
-            return cached[[places[source]]][0], sizes[source]
-        image, size = open_reduced(source, checker.detector.least_side)
-        return checker.maps_of_images([image])[0], size
-
+    check_of = _PhotoChecks(checker, captions, options)
     last: object = None
-    for batch in in_batches(captions, 256, "checking", "captions"):
+    for batch in in_batches(captions, CAPTIONS_PER_BATCH, "checking", "captions"):
         checker.prepare(caption for _, caption in batch)
         for source, caption in batch:
             name = str(source) if isinstance(source, str | PathLike) else None
@@ -131,23 +122,54 @@ def _check_all(
                 continue
             try:
                 if source is not last:
-                    map_CHW, size = map_and_size(source)
+                    check = check_of(source)
                     last = source
             except ImageError as error:
                 yield error
                 continue
-            yield replace(_checked(checker, map_CHW, caption, size, options), image=name)
+            result = replace(check(caption), image=name)
+            if options.mend and result.flagged:
+                result = replace(result, mended=mended(caption, check, checker.find_claims))
+            yield result
 
 
-def _checked(
-    checker: Checker, map_CHW: Tensor, caption: str, size: tuple[int, int], options: CheckOptions
-) -> CheckedCaption:
-    threshold = THRESHOLD if options.threshold is None else options.threshold
-    check = partial(checker.check, map_CHW, size=size, threshold=threshold)
-    result = check(caption)
-    if options.mend and result.false_phrases:
-        return replace(result, mended=mended(caption, check, checker.mentions))
-    return result
+class _PhotoChecks:
+    """Called with one of a job's photos, returns the function that checks any caption of it."""
+
+    def __init__(
+        self, checker: Checker, captions: Sequence[Captioned], options: CheckOptions
+    ) -> None:
+        self.checker = checker
+        self.threshold = THRESHOLD if options.threshold is None else options.threshold
+        self._judge = None
+        if options.model:
+            from phicap.inference.hub_judge import HubJudge
+
+            self._judge = HubJudge(options.model, checker.eyes.detector.device)
+        files = dict.fromkeys(photo for photo, _ in captions if isinstance(photo, str | PathLike))
+        self._sizes = dict(_readable(files if len(files) > FEW_PHOTOS else ()))
+        stored: dict[Path, list[str]] = defaultdict(list)
+        for photo, caption in captions:
+            if self._is_stored(photo):
+                stored[Path(photo)].append(caption)
+        self._places = {path: place for place, path in enumerate(stored)}
+        if stored:
+            self._stored_sight = checker.fill_cache(stored)
+
+    def _is_stored(self, source: ImageSource) -> TypeGuard[File]:
+        return isinstance(source, str | PathLike) and source in self._sizes
+
+    def __call__(self, source: ImageSource) -> Check:
+        opened = cache(partial(open_reduced, source, self.checker.eyes.detector.least_side))
+        if self._is_stored(source):
+            sight = self._stored_sight(self._places[Path(source)])
+            size = self._sizes[source]
+        else:
+            image, size = opened()
+            sight = self.checker.eyes.see(image)
+        opinion = cache(partial(self._judge.opinion, opened()[0])) if self._judge else None
+        check = self.checker.check
+        return partial(check, sight, size=size, threshold=self.threshold, opinion=opinion)
 
 
 def _readable(files: Iterable[File]) -> Iterator[tuple[File, tuple[int, int]]]:
@@ -159,5 +181,5 @@ def _readable(files: Iterable[File]) -> Iterator[tuple[File, tuple[int, int]]]:
 
 @lru_cache(maxsize=1)
 def _checker(overrides: tuple[tuple[str, Any], ...]) -> Checker:
-    """Loads a checker and keeps it, so that a loop over `phicap.check` loads the detector once."""
+    """Loads a checker and keeps it, so that a loop over `phicap.check` loads its encoders once."""
     return Checker.load(dict(overrides))

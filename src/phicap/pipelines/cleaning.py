@@ -13,7 +13,7 @@ from phicap.data.caption_files import CaptionFile, Entry
 from phicap.data.rewriting.selection import NO_CAPTION, REASON, Outcome, Selection
 from phicap.data.rewriting.writing import has_columns, is_one_file, paths_of, write_selected
 from phicap.errors import PhicapError
-from phicap.text.checked import CheckedCaption
+from phicap.text.checked import CheckedCaption, CheckedClaim
 from phicap.utils.files import replacing
 from phicap.utils.new_folder import require_folder_name, users_entries
 from phicap.utils.own_files import remember_as_own, require_replaceable
@@ -157,10 +157,15 @@ def _outcome(entry: Entry, verdicts: Verdicts, decisions: Decisions) -> Outcome:
         return Outcome(entry.caption)
     if verdict.mended:
         return Outcome(verdict.mended, model_labelled=True)
-    if not verdict.phrases:
+    if not verdict.claims:
         return Outcome(None, "not checked: nothing to look for")
-    reasons = [f"{x.verdict}: {x.text} ({x.support:.2f})" for x in verdict.false_phrases]
-    return Outcome(None, "; ".join(reasons))
+    return Outcome(None, "; ".join(map(_reason, verdict.faults)))
+
+
+def _reason(claim: CheckedClaim) -> str:
+    verdict = "doubtful as a whole, most of all" if claim.supported else claim.verdict
+    rival = f", instead: {claim.instead}" if claim.instead else ""
+    return f"{verdict}: {claim.text} ({claim.support:.2f}{rival})"
 
 
 def _decided(decision: Decision) -> Outcome:

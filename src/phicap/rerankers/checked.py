@@ -7,7 +7,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from phicap.checking.checker import Checker
+from phicap.checking.detector_check import DetectorCheck
 from phicap.chunking.language import require_english
 from phicap.inputs.batch import ImageBatch
 from phicap.models.base import Beam
@@ -26,7 +26,7 @@ class Checked(Reranker):
     Regions that are summarized without their photo have no detections, and are left alone.
     """
 
-    def __init__(self, checker: Checker, vocabulary: Vocabulary) -> None:
+    def __init__(self, checker: DetectorCheck, vocabulary: Vocabulary) -> None:
         if common := " ".join(vocabulary.words[:COMMON_WORDS]):
             require_english([common], "search.check", "Set search.check=false.")
         self.checker = checker
@@ -49,7 +49,7 @@ class Checked(Reranker):
 
     def _supports(self, images: ImageBatch, row: int, texts: Sequence[str]) -> list[float]:
         self.checker.prepare(texts)
-        supports = (self.checker.check(images.detections[row], text).support for text in texts)
+        supports = (self.checker.support(images.detections[row], text) for text in texts)
         # A text that names nothing to look for has nothing against it.
         return [1.0 if support is None else support for support in supports]
 

@@ -15,21 +15,21 @@ from phicap.text.vocabulary import Vocabulary
 from phicap.utils.registry import Registry
 
 if TYPE_CHECKING:
-    from phicap.checking.checker import Checker
+    from phicap.checking.detector_check import DetectorCheck
 
 RERANKERS: Registry[Reranker] = Registry("reranker", Reranker, {})
 """These are the plug-ins. Each of phicap's own rerankers has a key of its own under `search`."""
 
 
-def checker_for(search: SearchSettings, device: object) -> "Checker | None":
+def checker_for(search: SearchSettings, device: object) -> "DetectorCheck | None":
     if not search.check:
         return None
-    from phicap.checking.checker import Checker
+    from phicap.checking.detector_check import DetectorCheck
 
-    return Checker.load({"device": device})
+    return DetectorCheck.load(device)
 
 
-def checked(source: InputSource[Any], checker: "Checker | None") -> InputSource[Any]:
+def checked(source: InputSource[Any], checker: "DetectorCheck | None") -> InputSource[Any]:
     """Returns a source that also gives the detections which `search.check` reads."""
     if not checker:
         return source
@@ -43,7 +43,7 @@ def with_rerankers(
     search: SearchSettings,
     run: RunFolder,
     encoder: Callable[[], Encoder],
-    checker: "Checker | None",
+    checker: "DetectorCheck | None",
 ) -> CaptionGenerator:
     """Applies the check, consensus, the noun bank and then the plug-ins, as far as they are on."""
     # The imports wait, since they are slow and most runs need none of them.
@@ -67,13 +67,22 @@ def with_rerankers(
 
 
 def rerankers_without_a_run(
-    search: SearchSettings, vocabulary: Vocabulary, checker: "Checker | None"
+    search: SearchSettings, vocabulary: Vocabulary, checker: "DetectorCheck | None"
 ) -> list[Reranker]:
     """Returns the check and the plug-ins, which need nothing that training has stored."""
     return [*_check(vocabulary, checker), *_plugins(search)]
 
 
-def _check(vocabulary: Vocabulary, checker: "Checker | None") -> list[Reranker]:
+def trimmer(device: object, precision: str | None) -> Reranker:
+    """Returns the reranker of `--detail`. It computes in bfloat16 if its captioner was told to."""
+    from phicap.checking.checker import Checker
+    from phicap.rerankers.trimmed import Trimmed
+
+    keys = {"encoder.precision": precision} if precision == "bfloat16" else {}
+    return Trimmed(Checker.load({"device": device, **keys}))
+
+
+def _check(vocabulary: Vocabulary, checker: "DetectorCheck | None") -> list[Reranker]:
     if not checker:
         return []
     from phicap.rerankers.checked import Checked

@@ -6,6 +6,7 @@ Shapes: B images, D features, C channels, H × W patches.
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager
 from functools import cached_property
 from pathlib import Path
 from typing import Any, ClassVar, Literal
@@ -220,6 +221,12 @@ class Encoder(nn.Module, ABC):
         pixels_HWC = torch.from_numpy(np.array(image)) / 255
         return ((pixels_HWC - torch.tensor(steps.mean)) / torch.tensor(steps.std)).permute(2, 0, 1)
 
+    def in_precision(self) -> AbstractContextManager[Any]:
+        """Returns the context in which the network computes in `encoder.precision`."""
+        if self.settings.precision == "float32":
+            return without_tf32()
+        return torch.autocast(self.device.type, torch.bfloat16)
+
     @torch.no_grad()
     def encode(self, pixels: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
         """Returns the features and maps of preprocessed images, in float32 on the CPU.
@@ -227,9 +234,7 @@ class Encoder(nn.Module, ABC):
         The maps are an empty tensor if the encoder has none.
         """
         name = self.settings.name
-        exact = self.settings.precision == "float32"
-        precision = without_tf32() if exact else torch.autocast(self.device.type, torch.bfloat16)
-        with memory_set_by("encoder.batch_size", self.settings.batch_size), precision:
+        with memory_set_by("encoder.batch_size", self.settings.batch_size), self.in_precision():
             outputs = self(torch.stack(list(pixels)).to(self.device))
         features_BD, maps_BCHW = (
             torch.empty(0) if output is None else output.float().cpu() for output in outputs

@@ -18,7 +18,6 @@ from torchvision.ops import box_convert
 from phicap.inputs.encoders.base import Encoder, EncoderSettings
 from phicap.inputs.identity import Preprocessing
 from phicap.inputs.weights import HubFile, beside_weights, built_from
-from phicap.utils.devices import without_tf32
 
 WEIGHTS = HubFile(
     "google/owlvit-base-patch32", "cbc355fb364588351c5d51c7f74465e8e7ec6f72", "4dbe0399"
@@ -78,9 +77,9 @@ class OwlViTBase(Encoder):
         tokens = self._tokenizer(
             list(texts), padding=True, truncation=True, max_length=TOKENS, return_tensors="pt"
         )
-        with without_tf32():
+        with self.in_precision():
             states = clip.text_model(**tokens.to(self.device)).pooler_output
-            return functional.normalize(clip.text_projection(states)).cpu()
+            return functional.normalize(clip.text_projection(states).float()).cpu()
 
     @cached_property
     def _tokenizer(self) -> Any:

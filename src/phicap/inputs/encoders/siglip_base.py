@@ -11,7 +11,6 @@ from torch import Tensor, nn
 from phicap.inputs.encoders.base import Encoder
 from phicap.inputs.encoders.siglip_towers import TOKENS, TextTower, VisionTower, with_weights
 from phicap.inputs.weights import HubFile, beside_weights, download, read_weights
-from phicap.utils.devices import without_tf32
 
 WEIGHTS = HubFile(
     "google/siglip-base-patch16-224", "7fd15f0689c79d79e38b1c2e2e2370a7bf2761ed", "2c63cb7d"
@@ -39,8 +38,8 @@ class SigLIPBase(Encoder):
     def embed_texts(self, texts: Sequence[str]) -> Tensor:
         tower, tokenizer = self.text_tower
         ids = torch.tensor([tokenizer.encode(text).ids for text in texts], device=self.device)
-        with without_tf32():
-            return nn.functional.normalize(tower(ids)).cpu()
+        with self.in_precision():
+            return nn.functional.normalize(tower(ids).float()).cpu()
 
     @cached_property
     def text_tower(self) -> tuple[nn.Module, Any]:

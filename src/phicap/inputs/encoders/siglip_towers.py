@@ -4,7 +4,7 @@ transformers has them too, but importing it takes longer than captioning a photo
 Shapes: B images or texts, T tokens, D width.
 """
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import TypeVar
 
 import torch
@@ -79,6 +79,23 @@ class PoolingHead(nn.Module):
         attended, _ = self.attention(self.probe.expand(len(x_BTD), -1, -1), x_BTD, x_BTD)
         pooled_BD: Tensor = (attended + self.mlp(self.layernorm(attended)))[:, 0]
         return pooled_BD
+
+    def of_regions(self, x_TD: Tensor) -> Callable[[Tensor], Tensor]:
+        """Returns a function that pools one image's patches, given a weight (T) for each."""
+        weights = self.attention.in_proj_weight.chunk(3)
+        biases = self.attention.in_proj_bias.chunk(3)
+        projected = map(functional.linear, (self.probe[0], x_TD, x_TD), weights, biases)
+        by_head = [part.unflatten(1, (HEADS, -1)).transpose(0, 1) for part in projected]
+
+        def pooled(weights_T: Tensor) -> Tensor:
+            query, keys, values = by_head
+            mask = weights_T.log()[None]
+            heads = functional.scaled_dot_product_attention(query, keys, values, mask)
+            attended_D = self.attention.out_proj(heads.flatten())
+            pooled_D: Tensor = attended_D + self.mlp(self.layernorm(attended_D))
+            return pooled_D
+
+        return pooled
 
 
 class VisionTower(nn.Module):
