@@ -1,4 +1,4 @@
-"""Measures `phicap check`, the image scores, `search.check`, CHAIR and the heatmaps.
+"""Measures the image scores, `search.check`, CHAIR and the heatmaps.
 
     python scripts/experiments/measure_check.py --coco FOLDER --instances FILE --split test
     python scripts/experiments/measure_check.py --flickr8k FOLDER --chair FOLDER
@@ -8,21 +8,16 @@ and those photos' `captions.json`, `instances.json` and `synonyms.txt`.
 """
 
 import logging
-import random
 from argparse import ArgumentParser, Namespace, RawTextHelpFormatter
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import torch
 from coco_objects import CocoObjects, data_settings
 from scipy.stats import kendalltau
-from torchvision.ops import box_iou
 
 import phicap
-from phicap.checking.checker import Checker
 from phicap.data.sources import load_captions
 from phicap.inference.boxes import with_boxes
 from phicap.inference.trained import TrainedRun
@@ -31,38 +26,10 @@ from phicap.metrics.extras import Extras
 from phicap.metrics.scores import Scorer
 from phicap.runs.shipped import EVERYDAY
 from phicap.text.caption import Box, Caption
-from phicap.text.inflection import with_article
 from phicap.utils.files import read_text
 from phicap.utils.progress import in_batches
 
 Figures = dict[str, Any]
-LEAST_IOU = 0.5
-
-
-def swapped_objects(coco: CocoObjects) -> Figures:
-    """Every other reference that names a COCO object has one swapped for an absent one."""
-    checker, rng, hits = Checker.load(), random.Random(0), defaultdict(list)
-    checker.prepare((text for image in coco.images for text in image.captions), stores=True)
-    sight_of = checker.eyes.see_files([image.path for image in coco.images])
-    for at, sight in enumerate(map(sight_of, range(len(coco.images)))):
-        for nth, text in enumerate(coco.images[at].captions):
-            phrases = [x for x in checker.check(sight, text).phrases if not x.negated]
-            of_objects = [x for x in phrases if coco.chair.named(x.text)]
-            if of_objects and (at + nth) % 2:
-                old, new = rng.choice(of_objects), with_article(coco.likeliest_absent(at)[0])
-                false = text[: old.start] + new + text[old.start + len(old.text) :]
-                checked = checker.check(sight, false).phrases
-                there = (x for x in checked if 0 <= old.start + len(new) - x.start <= len(x.text))
-                hits["swapped_phrases_flagged"].append(any(not x.supported for x in there))
-                continue
-            for phrase in phrases:
-                kind = "object" if phrase in of_objects else "other"
-                hits[f"true_{kind}_phrases_flagged"].append(not phrase.supported)
-            for phrase in of_objects:
-                if phrase.box and (known := coco.boxes(at, coco.chair.named(phrase.text)[-1])):
-                    best = box_iou(torch.tensor([phrase.box]), torch.tensor(known)).max()
-                    hits["boxes_on_that_class"].append(bool(best >= LEAST_IOU))
-    return {f"{name} (of {len(found)})": 100 * np.mean(found) for name, found in hits.items()}
 
 
 def everyday(coco: CocoObjects, split: str, overrides: Figures) -> Figures:
@@ -142,7 +109,6 @@ def measurements(given: Namespace) -> Iterator[Figures]:
         yield published_chair(given.chair)
     if given.coco:
         coco = CocoObjects(given.coco, given.instances, given.synonyms, given.split)
-        yield swapped_objects(coco)
         yield everyday(coco, given.split, override_values(given.overrides))
     if given.flickr8k:
         yield expert_judgments(given.flickr8k, given.image_model)

@@ -21,6 +21,9 @@ class FakeChecker(Checker):
         detector = SimpleNamespace(least_side=None, device="cpu")
         super().__init__(SimpleNamespace(detector=detector, see=lambda image: None))
 
+    def start_job(self):
+        pass
+
     def prepare(self, captions, stores=False):
         pass
 

@@ -35,6 +35,8 @@ def check(text):
         ("A purple and white bus.", "A white bus."),
         ("A white and purple bus.", "A white bus."),
         ("A cup and purple plates.", "A cup and plates."),
+        ("A cat sits on a bed, likely hoping that a dog comes.", "A cat sits on a bed."),
+        ("In addition to the dog, there is a cat.", "There is a cat."),
         # A rival takes the claim's place.
         ("A banana on a plate.", "An orange on a plate."),
         ("Bananas on a plate.", "Oranges on a plate."),
@@ -65,6 +67,20 @@ PIECES = ["a dog", "a cup", "two cats", "and", ",", "with", "holding", "is", "ar
 def test_a_rival_is_not_kept_in_a_sentence_that_stays_doubtful():
     caption = "A pink cup and a doubtful spoon."
     assert mended(caption, check, CHECKER.find_claims) == "A cup and a doubtful spoon."
+
+
+def test_a_sentence_with_countless_faults_is_given_up_at_once():
+    checked = []
+
+    def counting(text):
+        checked.append(text)
+        return check(text)
+
+    assert (
+        mended("A cup with " + "a dog, " * 200 + "and a cat.", counting, CHECKER.find_claims)
+        is None
+    )
+    assert len(checked) <= 2
 
 
 @given(st.lists(st.sampled_from([*PIECES, "\n", "fork", "on", "There"]), max_size=12))

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from phicap.chunking.claims import ClaimFinder
+from phicap.chunking.claim_finder import ClaimFinder
 from phicap.text.inflection import participles, plural
 
 find = ClaimFinder()

@@ -50,7 +50,7 @@ class Falsehoods:
 
     def labelled_claims(self, photo: Photo) -> Iterator[tuple[Claim, bool]]:
         """Yields the photo's true claims, and about as many false ones of each kind."""
-        true = {_plain(claim): None for claim in photo.claims if not claim.negated}
+        true = {claim.placeless: None for claim in photo.claims if not claim.negated}
         true |= {Claim("object", name, name): None for name in photo.plain_classes}
         true |= dict.fromkeys(self._single_things(photo))
         for claim in true:
@@ -114,7 +114,7 @@ class Falsehoods:
         if claim.kind == "attribute" and self.rng.random() < 0.15:
             moved = replace(claim, thing=self.rng.choice(photo.claims).thing)
             if moved.thing and not self.usage.go_together(moved.thing, claim.thing):
-                return None if moved in map(_plain, photo.claims) else moved
+                return None if moved in (x.placeless for x in photo.claims) else moved
         word = self._false_word(claim, photo)
         return claim.with_word(word) if word else None
 
@@ -193,8 +193,3 @@ class Falsehoods:
 
 def _flattened(count: int) -> int:
     return round(math.pow(count, 1 - FLATTENING))
-
-
-def _plain(claim: Claim) -> Claim:
-    """Returns a claim without its place in a caption, so that equal claims compare equal."""
-    return replace(claim, start=0, end=0, phrases=())

@@ -17,7 +17,8 @@ from phicap.checking.evidence import evidence_for
 from phicap.checking.eyes import Eyes, Sight
 from phicap.checking.judge import KINDS, ClaimJudge, InSentence, SentenceJudge, Standardised
 from phicap.checking.weighing import WeighedSentence
-from phicap.chunking.claims import ClaimFinder, Sentence
+from phicap.chunking.claim_finder import ClaimFinder
+from phicap.chunking.claims import Sentence
 from phicap.utils.progress import in_batches
 
 EPOCHS = 30

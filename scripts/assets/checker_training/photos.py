@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from phicap.chunking.claims import Claim, ClaimFinder, Sentence
+from phicap.chunking.claim_finder import ClaimFinder
+from phicap.chunking.claims import Claim, Sentence
 from phicap.data.settings import DataSettings
 from phicap.data.sources import load_captions
 from phicap.launch.overrides import compose_config

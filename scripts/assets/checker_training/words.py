@@ -16,7 +16,8 @@ from checker_training.wordnet import other_names
 from phicap.checking.lexicon import Lexicon, shown
 from phicap.checking.prompts import TEXTS_PER_BATCH, of_several, of_thing
 from phicap.checking.usage import Usage, contexts
-from phicap.chunking.claims import Claim, ClaimFinder
+from phicap.chunking.claim_finder import ClaimFinder
+from phicap.chunking.claims import Claim
 from phicap.inputs.encoders.base import Encoder
 from phicap.inputs.encoders.owlvit_base import detections
 from phicap.inputs.maps import MapStore

@@ -13,7 +13,8 @@ from phicap.checking.eyes import Eyes, Sight
 from phicap.checking.judge import Judge
 from phicap.checking.lexicon import Lexicon
 from phicap.checking.weighing import WeighedSentence, weighed
-from phicap.chunking.claims import Claim, ClaimFinder, Sentence
+from phicap.chunking.claim_finder import ClaimFinder
+from phicap.chunking.claims import Claim, Sentence
 from phicap.chunking.mentions import Mention
 from phicap.inputs.encoders.base import default_encoder
 from phicap.text.caption import Box
@@ -68,6 +69,10 @@ class Checker:
         sentences = [sentence for text in set(captions) for sentence in self._sentences(text)]
         claims = (claim for sentence in sentences for claim in sentence.claims)
         self.eyes.prepare(claims, (sentence.text for sentence in sentences), stores)
+
+    def start_job(self) -> None:
+        self.eyes.queries.leave_cache()
+        self.eyes.texts.leave_cache()
 
     def fill_cache(self, captions: Mapping[Path, Sequence[str]]) -> Callable[[int], Sight]:
         """Does all the slow work of a large job, so that none of it is ever done twice.

@@ -31,6 +31,22 @@ NEEDS_NO_OBJECT = regex.compile(
     r"\b(?:sit(?:s|ting)?|stand(?:s|ing)?|l(?:ies|ying|aying)|walk(?:s|ing)|run(?:s|ning)"
     r"|sleep(?:s|ing)|rest(?:s|ing)|fl(?:ies|ying)|graz(?:es|ing)|pos(?:es|ing)|visible)$"
 )
+OPENING_ASIDE = regex.compile(r"(?:In addition to|Besides|Apart from) [^,]+, (?=\S)")
+CLOSING_ASIDE = regex.compile(
+    r", (?:likely|possibly|perhaps|probably|as well as|along with|including|such as|which|with"
+    r"|adding|creating|giving|indicating|making|providing|suggesting) "
+)
+
+
+def cut_aside(sentence: str, place: int) -> str | None:
+    """Cuts a remark that holds character `place`, as in "A cat sits, likely waiting for food"."""
+    opening = OPENING_ASIDE.match(sentence)
+    if opening and place < opening.end():
+        rest = sentence[opening.end() :]
+        return rest[0].upper() + rest[1:]
+    starts = [aside.start() for aside in CLOSING_ASIDE.finditer(sentence) if aside.start() < place]
+    has_a_clause = starts and FINITE.search(sentence, 0, starts[-1])
+    return sentence[: starts[-1]] if has_a_clause else None
 
 
 def cut_out(sentence: str, mentions: Sequence[Mention], at: int) -> str | None:

@@ -86,6 +86,8 @@ class Sight:
     eyes: Eyes
     detector_map: Tensor
     matcher_map: Tensor
+    weighed: dict[Claim, tuple[float, list[str]]] = field(default_factory=dict)
+    """The claims that have been weighed against it. A photo's captions share many."""
     _found: dict[str, Found] = field(default_factory=dict)
     _regions: dict[int, Tensor] = field(default_factory=dict)
     _noun_scores: dict[int, tuple[Tensor, Tensor, Tensor]] = field(default_factory=dict)

@@ -21,6 +21,8 @@ HIDDEN = 64
 DROPOUT = 0.2
 GAIN_WEIGHT = 50.0
 """Turns a gain in cosine into log odds. It was tuned on the `dev` part of the foils."""
+MOST_CLAIMS = 22
+"""No sentence in training had more, so a still longer one makes its claims no safer."""
 NO_SCORE = -30.0
 MOST_DEVIATIONS = 5.0
 """A cue counts for no more than this, so that a strange photo gets no certain verdict from it."""
@@ -101,8 +103,9 @@ class SentenceJudge(nn.Module):
         """Returns the claims' log odds."""
         own_B = self.slopes_K[claims.kinds_B] * claims.logits_B + self.biases_K[claims.kinds_B]
         fits_B: Tensor = self.fit(self.standardised(claims.cues_BF))[:, 0]
+        sizes_B = claims.sizes_B.clamp(max=MOST_CLAIMS)
         gains_B = GAIN_WEIGHT * claims.gains_B
-        return own_B + fits_B + gains_B + self.size_weight * claims.sizes_B.log()
+        return own_B + fits_B + gains_B + self.size_weight * sizes_B.log()
 
 
 class Judge(nn.Module):

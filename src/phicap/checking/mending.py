@@ -4,9 +4,10 @@ from collections.abc import Callable, Iterator
 
 import regex
 
-from phicap.checking.cutting import cut_out
+from phicap.checking.cutting import cut_aside, cut_out
 from phicap.checking.rewording import as_one, reworded, without_modifier
-from phicap.chunking.claims import Claim, ClaimFinder
+from phicap.chunking.claim_finder import ClaimFinder
+from phicap.chunking.claims import Claim
 from phicap.text.checked import CheckedCaption, CheckedClaim
 
 Check = Callable[[str], CheckedCaption]
@@ -45,7 +46,7 @@ def _mended_sentence(
 ) -> str | None:
     result = check(sentence)
     for _ in range(MOST_EDITS):
-        if not result.flagged:
+        if not result.flagged or len(result.faults) > MOST_EDITS:
             break
         edited = map(check, _edits(result, find_claims, takes_rivals))
         better = next((x for x in edited if _is_better(x, result)), None)
@@ -71,6 +72,7 @@ def _edits(result: CheckedCaption, find_claims: ClaimFinder, takes_rivals: bool)
         if takes_rivals:
             yield from filter(None, _with_rival(result, fault, claim))
         yield from filter(None, _without(result, fault, claim, find_claims))
+        yield from filter(None, [cut_aside(result.caption, claim.start)])
 
 
 def _with_rival(result: CheckedCaption, fault: CheckedClaim, claim: Claim) -> Iterator[str | None]:

@@ -59,6 +59,11 @@ class Embeddings:
         self._store.fill(wanted)
         self._stored.update(wanted)
 
+    def leave_cache(self) -> None:
+        """Stops reading from the cache, which a user may delete between two jobs."""
+        self._stored = set()
+        vars(self).pop("_store", None)
+
     def prepare(self, texts: Sequence[str]) -> None:
         """Embeds many texts at once, which is quicker than one by one."""
         wanted = {text for text in texts if text not in self._known}

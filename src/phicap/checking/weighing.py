@@ -16,7 +16,10 @@ from phicap.checking.rewording import reworded, without_modifier
 from phicap.chunking.claims import Claim, Sentence, plain_text
 
 REWORDED_CLAIMS = 2
-"""So many of a sentence's claims are reworded. Each costs a pass through SigLIP's text tower."""
+"""At most so many of a sentence's claims are reworded. Each costs a pass through SigLIP."""
+CLEAR_LOGIT = 2.0
+"""A claim with these log odds is not reworded. "A snowboard" may well fit a photo better than
+"a person" does, though both are there."""
 HEAD_STARTS = {"object": 0.0, "attribute": 0.0, "scene": 1.0, "action": 2.0}
 """The kinds of claims that are reworded. Those whose log odds plus this are lowest go first."""
 Judges = Mapping[str, ClaimJudge]
@@ -30,6 +33,13 @@ class Weighed(NamedTuple):
 
 
 def weighed(claim: Claim, sight: Sight, judges: Judges) -> Weighed:
+    placeless = claim.placeless
+    if placeless not in sight.weighed:
+        sight.weighed[placeless] = _weighed_afresh(claim, sight, judges)
+    return Weighed(*sight.weighed[placeless])
+
+
+def _weighed_afresh(claim: Claim, sight: Sight, judges: Judges) -> Weighed:
     rivals, cues_CF = evidence_for(claim, sight)
     is_real_1C = torch.ones(1, len(cues_CF), dtype=torch.bool)
     logit_1, leads_1R = judges[claim.kind](cues_CF[None], is_real_1C)
@@ -63,6 +73,7 @@ class WeighedSentence:
     def _rewordings(self) -> dict[int, str]:
         claims = self.sentence.claims
         places = [at for at, claim in enumerate(claims) if claim.kind in HEAD_STARTS]
+        places = [at for at in places if self.claims[at].logit < CLEAR_LOGIT]
         places.sort(key=lambda at: self.claims[at].logit + HEAD_STARTS[claims[at].kind])
         rewordings: dict[int, str] = {}
         for at in places:

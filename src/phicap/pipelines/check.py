@@ -140,6 +140,7 @@ class _PhotoChecks:
         self, checker: Checker, captions: Sequence[Captioned], options: CheckOptions
     ) -> None:
         self.checker = checker
+        checker.start_job()
         self.threshold = THRESHOLD if options.threshold is None else options.threshold
         self._judge = None
         if options.model:
