@@ -23,9 +23,11 @@ from phicap.inference.boxes import with_boxes
 from phicap.inference.trained import TrainedRun
 from phicap.launch.arguments import override_values
 from phicap.metrics.extras import Extras
+from phicap.metrics.image_score import ImageScore
 from phicap.metrics.scores import Scorer
 from phicap.runs.shipped import EVERYDAY
 from phicap.text.caption import Box, Caption
+from phicap.utils.devices import pick_device
 from phicap.utils.files import read_text
 from phicap.utils.progress import in_batches
 
@@ -76,7 +78,7 @@ def _patches_in(boxes: Sequence[Box], side: int) -> np.ndarray:
     return np.asarray(np.any(each, axis=0))
 
 
-def expert_judgments(root: Path, image_model: str | None) -> Figures:
+def expert_judgments(root: Path, image_model: str | None, has_references: bool) -> Figures:
     """As Hessel et al. (2021) do: each rating counts, and a photo's own captions are left out."""
     images = {x.name: x for x in load_captions(data_settings("flickr8k", root)).require("test")}
     judged, captions, ratings = [], [], []
@@ -87,9 +89,14 @@ def expert_judgments(root: Path, image_model: str | None) -> Figures:
             judged.append(images[name])
             captions.append(images[other].captions[int(nth)])
             ratings.append(list(map(int, grades)))
-    scorer = Extras(image_score=True, image_model=image_model).scorer(judged, "ptb")
-    (statistics,) = scorer.statistics([captions], meteor=False)
-    scores = {name: x[:, 0] for name, x in statistics.ratios.items()} | {"cider": statistics.cider}
+    if has_references:
+        scorer = Extras(image_score=True, image_model=image_model).scorer(judged, "ptb")
+        (statistics,) = scorer.statistics([captions], meteor=False)
+        ratios = statistics.ratios | {"cider": statistics.cider[:, None]}
+    else:
+        image_score = ImageScore([image.path for image in judged], pick_device("auto"))
+        ratios = image_score.ratios(captions, [()] * len(judged))
+    scores = {name: values[:, 0] for name, values in ratios.items()}
     return {
         f"tau_c of {name} ({len(judged)} pairs)": 100
         * kendalltau(np.repeat(values, len(ratings[0])), np.ravel(ratings), variant="c").statistic
@@ -111,7 +118,7 @@ def measurements(given: Namespace) -> Iterator[Figures]:
         coco = CocoObjects(given.coco, given.instances, given.synonyms, given.split)
         yield everyday(coco, given.split, override_values(given.overrides))
     if given.flickr8k:
-        yield expert_judgments(given.flickr8k, given.image_model)
+        yield expert_judgments(given.flickr8k, given.image_model, not given.no_references)
 
 
 if __name__ == "__main__":
@@ -121,6 +128,7 @@ if __name__ == "__main__":
     for flag in ("--coco", "--instances", "--synonyms", "--flickr8k", "--chair"):
         parser.add_argument(flag, type=Path)
     parser.add_argument("--image-model", metavar="NAME", help="a CLIP model, for CLIPScore")
+    parser.add_argument("--no-references", action="store_true", help="only image_score, quickly")
     options = parser.parse_args()
     if bool(options.coco) != bool(options.instances):
         parser.error("--coco and --instances go together.")

@@ -20,6 +20,7 @@ from phicap.utils.tensors import read_tensors, write_tensors
 FOLDER = BUNDLED / "checker"
 WORDS_FILE = "lexicon.json.gz"
 TENSORS_FILE = "lexicon.safetensors"
+ALL = slice(None)
 TABLES = ("noun_queries_ND", "prompts_PD", "probes_WD")
 VECTORS = ("base_rates_W", "usual_photo_D", "usual_text_D", "usual_logit_D")
 
@@ -72,9 +73,10 @@ class Lexicon:
             stored |= {name: levels, f"{name}.steps": steps, f"{name}.mean": mean}
         write_tensors(folder / TENSORS_FILE, stored)
 
-    def predicted_shares(self, embedding_D: Tensor) -> Tensor:
-        """Returns, for each probed word, the share of a photo's captions that may have it."""
-        return self.probes_WD @ (embedding_D - self.usual_photo_D) + self.base_rates_W
+    def predicted_shares(self, embedding_D: Tensor, places: list[int] | slice = ALL) -> Tensor:
+        """Returns, for probed words, the share of a photo's captions that may have each."""
+        unusual_D = embedding_D - self.usual_photo_D
+        return self.probes_WD[places] @ unusual_D + self.base_rates_W[places]
 
     @cached_property
     def probe_places(self) -> dict[str, int]:

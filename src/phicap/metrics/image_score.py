@@ -15,6 +15,8 @@ from torch.nn import functional
 
 from phicap.checking.checker import Checker
 from phicap.checking.judge import JUDGE_FILE
+from phicap.checking.lexicon import FOLDER, TENSORS_FILE, Lexicon, shown
+from phicap.chunking.claim_finder import ClaimFinder
 from phicap.chunking.language import require_english
 from phicap.inputs.cache import FeatureStore
 from phicap.inputs.encoders.base import Encoder, default_encoder
@@ -34,10 +36,13 @@ This is distribution normalization (Zhou et al., 2023). Without it, some photos 
 and some captions any photo.
 """
 REFERENCE_WEIGHT = 0.2
+WORD_WEIGHT = 0.3
+"""With this weight, the words' part spreads half as widely as the cosine does."""
+USUAL_SHARE = 0.1
 
 
 class ImageScore:
-    """Scores how well a caption matches its photo in SigLIP's embedding space.
+    """Scores how well a caption matches its photo in SigLIP's embedding space, and word by word.
 
     Unlike CLIPScore it is not clamped, because SigLIP's cosines are often negative.
     """
@@ -45,13 +50,18 @@ class ImageScore:
     def __init__(self, photos: Sequence[Path], device: torch.device) -> None:
         self.encoder = default_encoder("siglip_base", device)
         self._means = {kind: torch.tensor(mean) for kind, mean in read_json(MEANS_FILE).items()}
-        self.images_ND = embedded_photos(self.encoder, photos) - SHIFT * self._means["image"]
-        self.signature = f"image_score:siglip_base-{checksum(MEANS_FILE)}"
+        self._photos_ND = embedded_photos(self.encoder, photos)
+        self._lexicon = Lexicon.read()
+        self._find_claims = ClaimFinder()
+        learned = f"{checksum(MEANS_FILE)}-{checksum(FOLDER / TENSORS_FILE)}"
+        self.signature = f"image_score:siglip_base-{learned}"
 
     def ratios(self, captions: Sequence[str], references: Texts) -> dict[str, Array]:
         """Returns the image score and, if every image has references, the score that uses them."""
         captions_ND = self._texts(captions)
-        scores_N = (captions_ND * self.images_ND).sum(1)
+        matches_N = (captions_ND * (self._photos_ND - SHIFT * self._means["image"])).sum(1)
+        words_N = torch.tensor(list(map(self._word_fit, captions, self._photos_ND)))
+        scores_N = matches_N + WORD_WEIGHT * words_N
         if not all(references):
             return {"image_score": as_mean(scores_N)}
         all_references = list(chain.from_iterable(references))
@@ -59,8 +69,22 @@ class ImageScore:
         by_image = references_RD.split([len(texts) for texts in references])
         means_ND = torch.stack([embeddings.mean(0) for embeddings in by_image])
         with_references_N = (functional.normalize(captions_ND) * means_ND).sum(1)
-        both_N = scores_N + REFERENCE_WEIGHT * with_references_N
+        both_N = matches_N + REFERENCE_WEIGHT * with_references_N
         return {"image_score": as_mean(scores_N), "ref_image_score": as_mean(both_N)}
+
+    def _word_fit(self, caption: str, photo_D: Tensor) -> float:
+        """Returns how much more than usual people would use the caption's words for the photo.
+
+        It gives a caption that is partly right its part. Words that have no probe do not count.
+        """
+        claims = (claim for part in self._find_claims(caption) for claim in part.claims)
+        asserted = (x for x in claims if x.kind != "relation" and not x.negated)
+        words = (shown(x.word) if x.names_a_thing else x.word for x in asserted)
+        probed = self._lexicon.probe_places
+        places = [probed[word] for word in words if word in probed]
+        if not places:
+            return 0.0
+        return float(self._lexicon.predicted_shares(photo_D, places).mean()) - USUAL_SHARE
 
     def _texts(self, texts: Sequence[str]) -> Tensor:
         """Returns the texts' embeddings, shifted away from the mean text."""
