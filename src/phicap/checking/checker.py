@@ -9,7 +9,7 @@ from typing import Any, Self
 
 import torch
 
-from phicap.checking.eyes import Eyes, Sight
+from phicap.checking.eyes import PHOTOS_PER_BATCH, Eyes, Sight
 from phicap.checking.judge import Judge
 from phicap.checking.lexicon import Lexicon
 from phicap.checking.weighing import WeighedSentence, weighed
@@ -17,7 +17,7 @@ from phicap.chunking.claim_finder import ClaimFinder
 from phicap.chunking.claims import Claim, Sentence
 from phicap.chunking.mentions import Mention
 from phicap.inputs.encoders.base import default_encoder
-from phicap.text.caption import Box
+from phicap.text.caption import Box, scaled
 from phicap.text.checked import CheckedCaption, CheckedClaim, CheckedPhrase
 from phicap.text.inflection import is_plural
 from phicap.utils.devices import pick_device
@@ -27,7 +27,6 @@ from phicap.utils.settings import unknown_key
 THRESHOLD = 0.4
 """A claim, a phrase or a caption with at least this support is supported."""
 KEYS = ("device", "encoder.weights", "matcher.weights", "encoder.batch_size", "encoder.precision")
-PHOTOS_PER_BATCH = 4
 RIVALS_TRIED = 3
 RIVAL_LOGIT = 1.5
 """A rival must have at least these log odds of its own to be offered."""
@@ -74,10 +73,10 @@ class Checker:
         self.eyes.queries.leave_cache()
         self.eyes.texts.leave_cache()
 
-    def fill_cache(self, captions: Mapping[Path, Sequence[str]]) -> Callable[[int], Sight]:
-        """Does all the slow work of a large job, so that none of it is ever done twice.
+    def fill_cache(self, captions: Mapping[Path, Sequence[str]]) -> Callable[[Path], Sight]:
+        """Stores all that the encoders make of a large job, and returns a reader of its sights.
 
-        Returns a function that gives the sight of a photo, by its place among those of `captions`.
+        The claims are weighed here too, since that decides which rewordings are embedded.
         """
         sight_of = self.eyes.see_files(list(captions))
         self.prepare(chain.from_iterable(captions.values()), stores=True)
@@ -88,7 +87,8 @@ class Checker:
                 weighed_sentence = WeighedSentence(sentence, sight, self.judge.by_kind)
                 rewordings.update(weighed_sentence.rewordings.values())
         self.eyes.texts.store(rewordings)
-        return sight_of
+        places = {path: place for place, path in enumerate(captions)}
+        return lambda path: sight_of(places[path])
 
     def _sentences(self, caption: str) -> list[Sentence]:
         return [sentence for sentence in self.find_claims(caption) if sentence.claims]
@@ -116,7 +116,7 @@ class Checker:
                 claims.append(verdicts.claim(claim, chance, instead, len(phrases)))
             for place, mention in enumerate(sentence.phrases):
                 thing = verdicts.seen_thing(place)
-                box = _scaled(self.box(thing, sight), size) if thing else None
+                box = scaled(self.box(thing, sight), *size) if thing else None
                 phrases.append(verdicts.phrase(place, mention, box))
             supports.append(math.prod(chances))
         unchecked = tuple(text for sentence in sentences for text in sentence.unchecked)
@@ -206,9 +206,3 @@ class _Verdicts:
         support = self._phrases[place]
         supported = support >= self.threshold
         return CheckedPhrase(mention.text, support, supported, box, mention.negated, mention.start)
-
-
-def _scaled(box: Box, size: tuple[int, int]) -> Box:
-    left, top, right, bottom = box
-    width, height = size
-    return left * width, top * height, right * width, bottom * height

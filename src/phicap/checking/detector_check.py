@@ -10,20 +10,18 @@ from pathlib import Path
 from typing import NamedTuple, Self
 
 import torch
-from PIL import Image
 from torch import Tensor
 
+from phicap.checking.eyes import PHOTOS_PER_BATCH
+from phicap.checking.prompts import Embeddings, of_thing
 from phicap.chunking.mentions import Mention, MentionFinder
 from phicap.inputs.encoders.base import Encoder, default_encoder
 from phicap.inputs.encoders.owlvit_base import detections
-from phicap.inputs.maps import MapStore, compact, expand
-from phicap.text.inflection import with_article
+from phicap.inputs.maps import MapStore
 from phicap.utils.devices import pick_device
 from phicap.utils.files import BUNDLED, read_json
 
 CALIBRATION_FILE = BUNDLED / "check.json"
-PHOTOS_PER_BATCH = 4
-QUERIES_PER_BATCH = 256
 
 
 class Calibration(NamedTuple):
@@ -48,7 +46,7 @@ class DetectorCheck:
     def __init__(self, detector: Encoder) -> None:
         self.detector = detector
         self.mentions = MentionFinder()
-        self._queries: dict[str, Tensor] = {}
+        self._queries = Embeddings(detector, known={})
 
     @classmethod
     def load(cls, device: object = "auto") -> Self:
@@ -69,11 +67,6 @@ class DetectorCheck:
         """Returns the detector's map (C, H, W) of each photo, read from the cache one by one."""
         maps = self.store.maps(paths)
         return (maps[[at]][0] for at in range(len(paths)))
-
-    def maps_of_images(self, images: Sequence[Image.Image]) -> Tensor:
-        """Returns the detector's maps of open images, rounded as the cache would round them."""
-        _, maps = self.detector.encode([self.detector.pixels(image) for image in images])
-        return expand(compact(maps))
 
     def support(self, map_CHW: Tensor, caption: str) -> float | None:
         """Returns the support of the most doubtful phrase, or None if no thing is named."""
@@ -97,10 +90,5 @@ class DetectorCheck:
 
     def queries(self, things: Sequence[Mention]) -> Tensor:
         """Returns the detector's text embedding of each thing. Each text is embedded once."""
-        texts = [f"a photo of {with_article(thing.description)}" for thing in things]
-        new = sorted(set(texts) - self._queries.keys(), key=lambda text: (len(text), text))
-        for start in range(0, len(new), QUERIES_PER_BATCH):
-            batch = new[start : start + QUERIES_PER_BATCH]
-            self._queries.update(zip(batch, self.detector.embed_texts(batch), strict=True))
-        rows = [self._queries[text] for text in texts]
-        return torch.stack(rows) if rows else torch.empty(0, self.detector.width)
+        texts = [of_thing(thing.description) for thing in things]
+        return self._queries(texts) if texts else torch.empty(0, self.detector.width)

@@ -28,7 +28,11 @@ RELATIONS = sorted(set(groups.PREPOSITIONS.values()))
 LEAST_SHARE = 0.01
 LEAST_SIDE = 0.01
 SHIFT = 0.75
-"""The share of the mean embedding that is subtracted, as `image_score` does."""
+"""The share of the mean embedding that is subtracted from each of SigLIP's embeddings.
+
+This is distribution normalization (Zhou et al., 2023). Without it, some photos match any caption,
+and some captions any photo.
+"""
 
 
 class Evidence(NamedTuple):

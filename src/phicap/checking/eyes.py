@@ -21,8 +21,9 @@ from phicap.checking.prompts import Embeddings, of_thing, prompts_of
 from phicap.chunking.claims import Claim
 from phicap.inputs.encoders.base import Encoder
 from phicap.inputs.encoders.owlvit_base import WIDTH, detections
-from phicap.inputs.maps import MapStore, compact, expand
+from phicap.inputs.maps import MapStore, maps_as_stored
 
+PHOTOS_PER_BATCH = 4
 BOXES = 11
 """So many boxes are kept for a thing, which is one more than the largest count that is checked."""
 CANDIDATES = 60
@@ -66,10 +67,8 @@ class Eyes:
         return float(first_D @ second_D)
 
     def see(self, image: Image.Image) -> "Sight":
-        """Returns the sight of an open photo, rounded as the cache would round it."""
-        encoders = self.detector, self.matcher
-        maps = (encoder.encode([encoder.pixels(image)])[1] for encoder in encoders)
-        detector_map, matcher_map = (expand(compact(each))[0] for each in maps)
+        (detector_map,) = maps_as_stored(self.detector, [image])
+        (matcher_map,) = maps_as_stored(self.matcher, [image])
         return Sight(self, detector_map, matcher_map)
 
     def see_files(self, paths: Sequence[Path]) -> Callable[[int], "Sight"]:

@@ -6,7 +6,6 @@ from phicap.chunking.claims import Claim
 from phicap.text import word_groups as groups
 from phicap.text.inflection import article, plural, with_article
 
-ADJECTIVES = frozenset(word for group in groups.ATTRIBUTES for word in group)
 ARTICLE_BEFORE = regex.compile(r"\b(?P<first>[Aa])n? $")
 JOINED_BEFORE = regex.compile(r"(?:,| and|, and| or) $")
 JOINED_AFTER = regex.compile(r"(?:, and|,| and| or)? (?=\S)")
@@ -45,8 +44,10 @@ def without_modifier(sentence: str, claim: Claim) -> str | None:
         return with_words(sentence, claim.start, claim.end, article(sentence[after.end() :]))
     joint = JOINED_BEFORE.search(before)
     # In "a cup and white plates", the "and" joins two things and stays.
-    if joint and after[0] == " " and before[: joint.start()].split()[-1].lower() in ADJECTIVES:
-        return before[: joint.start()] + sentence[claim.end :]
+    if joint and after[0] == " ":
+        kept = before[: joint.start()]
+        if kept.split()[-1].lower() in groups.ATTRIBUTE_WORDS:
+            return kept + sentence[claim.end :]
     return with_words(sentence, claim.start, after.end(), "")
 
 

@@ -5,12 +5,12 @@ from dataclasses import replace
 from typing import Any
 
 from PIL import Image
-from torch import Tensor
 
 from phicap.checking.detector_check import DetectorCheck
 from phicap.data.captions import CaptionedImage, CaptionSet
 from phicap.data.images import ImageSource, open_reduced
 from phicap.inputs.batch import ImageBatch, ImageTable
+from phicap.inputs.maps import maps_as_stored
 from phicap.inputs.source import InputSource
 
 
@@ -44,6 +44,6 @@ class CheckedSource(InputSource[tuple[Any, Image.Image]]):
         return self.source.preprocess(image, source), resized
 
     def batch(self, photos: Sequence[tuple[Any, Image.Image]]) -> ImageBatch:
-        maps: Tensor = self.checker.maps_of_images([image for _, image in photos])
+        maps = maps_as_stored(self.checker.detector, [image for _, image in photos])
         model_inputs = [model_input for model_input, _ in photos]
         return replace(self.source.batch(model_inputs), detections=maps)

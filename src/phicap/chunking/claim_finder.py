@@ -15,7 +15,6 @@ from phicap.text.function_words import FUNCTION_WORDS
 from phicap.text.inflection import participles, plural
 from phicap.text.tokens import word_places
 
-ATTRIBUTE_WORDS = frozenset(word for group in groups.ATTRIBUTES for word in group)
 SCENE_WORDS = frozenset(word for group in groups.SCENES for word in group)
 FILLERS = FUNCTION_WORDS | QUANTIFIERS | NEGATIONS | groups.EMPTY_WORDS
 STARTS_A_CLAUSE = frozenset("while as where when whilst".split())
@@ -146,7 +145,7 @@ class _SentenceReader:
             whole = mention.description
             yield Claim("object", whole, whole, negated=True, **_span(words[0], words[-1]))
             return
-        if noun.split()[0] in ATTRIBUTE_WORDS:  # "Young man" is listed as one noun.
+        if noun.split()[0] in groups.ATTRIBUTE_WORDS:  # "Young man" is listed as one noun.
             noun = noun.split()[-1]
         first = max(0, len(words) - len(noun.split()))
         kind: ClaimKind = "scene" if noun in groups.PLACES else "object"
@@ -263,7 +262,7 @@ class _SentenceReader:
         where = _span(word, word)
         text = groups.SPELLINGS.get(word.text, word.text)
         tag = self.finder.tag(text)
-        is_attribute = text in ATTRIBUTE_WORDS or tag.startswith("ADJ")
+        is_attribute = text in groups.ATTRIBUTE_WORDS or tag.startswith("ADJ")
         if text in SCENE_WORDS and not (is_attribute and doer is not None):
             return Claim("scene", text, **where)
         if doer is None or text in groups.UNSEEN_NOUNS:

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from phicap.inputs.batch import ImageBatch
 from phicap.models.base import CaptionGenerator
-from phicap.text.caption import Box, Caption, Phrase
+from phicap.text.caption import Caption, Phrase, scaled
 
 Size = tuple[int, int]
 LEAST_OF_PEAK = 0.3
@@ -36,10 +36,6 @@ def with_boxes(
         with_boxes(generator, image, other, size) for other in caption.alternatives
     )
     return replace(caption, phrases=phrases, size=size, alternatives=alternatives)
-
-
-def scaled(box: Box, across: float, down: float) -> Box:
-    return box[0] * across, box[1] * down, box[2] * across, box[3] * down
 
 
 def _grounded(phrase: Phrase, heatmap_P: Tensor) -> Phrase:

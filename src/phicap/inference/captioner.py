@@ -15,7 +15,7 @@ from phicap.data.images import ImageSource, as_sources, open_reduced, read_once
 from phicap.data.regions import Region, coverage
 from phicap.data.words import checked_words
 from phicap.errors import ImageError, PhicapError
-from phicap.inference.boxes import Size, scaled, with_boxes
+from phicap.inference.boxes import Size, with_boxes
 from phicap.inference.options import phrases_to_include, require_count, with_alternatives
 from phicap.inference.trained import TrainedRun
 from phicap.inputs.batch import ImageBatch
@@ -24,7 +24,7 @@ from phicap.inputs.workers import in_workers
 from phicap.models.settings import CaptionOptions
 from phicap.runs.finding import find_model
 from phicap.runs.shipped import EVERYDAY, SHIPPED
-from phicap.text.caption import Caption, Phrase, SubCaption
+from phicap.text.caption import Caption, Phrase, SubCaption, scaled
 
 if TYPE_CHECKING:
     from phicap.inference.hub import LoadedHub

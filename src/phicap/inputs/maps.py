@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 import torch
 from numpy.typing import NDArray
+from PIL import Image
 from torch import Tensor
 from torch.nn import functional
 
@@ -51,6 +52,12 @@ class MapStore(EncoderStore):
         if self.also:
             self.also.add(self._features)
             self._features = {}
+
+
+def maps_as_stored(encoder: Encoder, images: Sequence[Image.Image]) -> Tensor:
+    """Returns the maps of open images, rounded as the cache would round them."""
+    _, maps_BCHW = encoder.encode([encoder.pixels(image) for image in images])
+    return expand(compact(maps_BCHW))
 
 
 def compact(maps_BCHW: Tensor) -> NDArray[np.void]:

@@ -14,6 +14,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from phicap.checking.checker import Checker
+from phicap.checking.evidence import SHIFT
 from phicap.checking.judge import JUDGE_FILE
 from phicap.checking.lexicon import FOLDER, TENSORS_FILE, Lexicon, shown
 from phicap.chunking.claim_finder import ClaimFinder
@@ -29,12 +30,6 @@ from phicap.utils.files import BUNDLED, read_json
 
 SIGLIP = WEIGHTS.repository
 MEANS_FILE = BUNDLED / "image_score.json"
-SHIFT = 0.75
-"""The share of the mean embedding that is subtracted from each embedding.
-
-This is distribution normalization (Zhou et al., 2023). Without it, some photos match any caption,
-and some captions any photo.
-"""
 REFERENCE_WEIGHT = 0.2
 WORD_WEIGHT = 0.3
 """With this weight, the words' part spreads half as widely as the cosine does."""
@@ -109,9 +104,7 @@ class Supported:
         by_photo = defaultdict(list)
         for photo, caption in zip(self.photos, captions, strict=True):
             by_photo[photo].append(caption)
-        sight_of = self.checker.fill_cache(by_photo)
-        places = {photo: place for place, photo in enumerate(by_photo)}
-        sights = (sight_of(places[photo]) for photo in self.photos)
+        sights = map(self.checker.fill_cache(by_photo), self.photos)
         counts = []
         for checked in map(self.checker.check, sights, captions):
             supported = sum(phrase.supported for phrase in checked.phrases)

@@ -153,7 +153,6 @@ class _PhotoChecks:
         for photo, caption in captions:
             if self._is_stored(photo):
                 stored[Path(photo)].append(caption)
-        self._places = {path: place for place, path in enumerate(stored)}
         if stored:
             self._stored_sight = checker.fill_cache(stored)
 
@@ -163,7 +162,7 @@ class _PhotoChecks:
     def __call__(self, source: ImageSource) -> Check:
         opened = cache(partial(open_reduced, source, self.checker.eyes.detector.least_side))
         if self._is_stored(source):
-            sight = self._stored_sight(self._places[Path(source)])
+            sight = self._stored_sight(Path(source))
             size = self._sizes[source]
         else:
             image, size = opened()

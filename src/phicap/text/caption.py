@@ -10,6 +10,10 @@ Box = tuple[float, float, float, float]
 Heat = tuple[tuple[float, ...], ...]
 
 
+def scaled(box: Box, across: float, down: float) -> Box:
+    return box[0] * across, box[1] * down, box[2] * across, box[3] * down
+
+
 @dataclass(frozen=True)
 class Phrase:
     text: str

@@ -31,6 +31,7 @@ ATTRIBUTES = _groups("""
     sliced, whole
     indoor, outdoor
 """)
+ATTRIBUTE_WORDS = frozenset(word for group in ATTRIBUTES for word in group)
 SPELLINGS = {"grey": "gray", "golden": "gold", "wood": "wooden", "towards": "toward"}
 SCENES = _groups("""
     day, night, sunset
