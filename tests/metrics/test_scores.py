@@ -1,6 +1,7 @@
 import json
 import math
 import os
+import random
 import re
 import shutil
 import unicodedata
@@ -40,6 +41,16 @@ PUBLISHED = {
 
 
 @needs_java
+def test_blocks_change_no_score(monkeypatch):
+    rng = random.Random(0)
+    texts = [" ".join(rng.choices("abcde", k=rng.randint(1, 8))) for _ in range(200)]
+    references = [texts[at : at + 1 + at % 3] for at in range(50, 200, 3)]
+    whole = ReferenceNgrams(references).overlap(texts[:50])
+    monkeypatch.setattr("phicap.metrics.ngrams.IMAGES_PER_BLOCK", 7)
+    in_blocks = ReferenceNgrams(references).overlap(texts[:50])
+    assert (in_blocks.bleu == whole.bleu).all() and (in_blocks.cider == whole.cider).all()
+
+
 def test_tokens_equal_javas_on_awkward_text(tmp_path):
     captions = list(awkward_captions(5000, seed=0))
     assert [ptb_tokenize(caption) for caption in captions] == java_tokenize(captions, tmp_path)
