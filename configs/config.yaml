@@ -90,6 +90,7 @@ train:
   max_gradient_value: null
   precision: auto       # of training's matrix products: float32, bfloat16 or float16
   monitor: cider        # what picks the best epoch: validation `cider`, or `loss`, which is quicker
+  val_images: 5000      # training validates on at most so many images; null takes all
   patience: 5           # stop after this many epochs without a new best; null never stops early
   checkpoint_minutes: 5  # between saves within an epoch
   accumulate: 1         # cuts each batch into so many parts, so that it fits a small GPU

@@ -48,6 +48,7 @@ added_keys:
     seed: 0
   text: {tokenizer: alphanumeric, keep_case: false, keep_punctuation: false}
   train:
+    val_images: null
     precision: auto
     beta1: 0.9
     halve_every: 10

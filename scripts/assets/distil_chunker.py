@@ -10,7 +10,7 @@ import argparse
 import logging
 import time
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import tagger_training
@@ -50,7 +50,7 @@ def main() -> None:
     teacher = SpacyChunker(SpacySettings(name="spacy", model=options.teacher))
     if not options.measure:
         scenes = read_captions("data=scenes", f"data.scenes.train={SCENES}")
-        texts = captions.captions("train") + scenes.captions("train")
+        texts: Sequence[str] = [*captions.captions("train"), *scenes.captions("train")]
         lexicon = observed_kinds(teacher.cached_parses(texts))
         tagger = tagger_training.train(texts, teacher.chunk(texts), lexicon, EPOCHS)
         labels = f"model-labelled by {teacher.identity}"

@@ -10,28 +10,19 @@ import argparse
 import csv
 import json
 import os
-import random
 import shutil
 import subprocess
 import sys
 import tempfile
 import time
 from collections.abc import Sequence
-from itertools import accumulate, product
 from pathlib import Path
 
 import numpy as np
 from PIL import Image
 
-TEMPLATES = (
-    "A {} {} is {}ing on the {} {} next to a {}.",
-    "Two {} {}s {} in front of a {} {}.",
-    "The {} with a {} {} {}s near some {}s.",
-    "A close up of a {} {} and a {} on a {}.",
-)
-WORDS = 25_000  # About as many as COCO's captions have.
-HELD_OUT = 25  # One image in so many is for validation, and one for testing, as in COCO.
-FEATURE_WIDTH = 768
+from benchmarking.generated import FEATURE_WIDTH, sentences, split_of
+
 PHICAP = [sys.executable, "-m", "phicap"]
 UNTIL_FIRST_STEP = """
 import os, sys
@@ -46,27 +37,21 @@ Measure = tuple[float, float]
 
 def generate(folder: Path, count: int) -> None:
     """The same set as a Karpathy split file, as COCO's own files and as a table."""
-    rng = random.Random(0)
-    syllables = ["".join(pair) for pair in product("bdfgklmnprstvz", "aeiou")]
-    words = ["".join(rng.choices(syllables, k=rng.randint(2, 3))) for _ in range(WORDS)]
-    ranks = list(accumulate(1 / rank for rank in range(1, WORDS + 1)))
+    captions = sentences()
     (folder / "photos").mkdir(parents=True)
     images = []
     rows: list[tuple[int, str, str, str]] = []
     for number in range(count):
         name = f"COCO_train2014_{number:012}.jpg"
         (folder / "photos" / name).touch()
-        split = {0: "val", 1: "test"}.get(number % HELD_OUT, "train")
-        texts = [
-            rng.choice(TEMPLATES).format(*rng.choices(words, cum_weights=ranks, k=6))
-            for _ in range(5 + (number % 61 == 2))
-        ]
-        sentences = [
+        split = split_of(number)
+        texts = [next(captions) for _ in range(5 + (number % 61 == 2))]
+        records = [
             {"tokens": text.lower()[:-1].split(), "raw": text, "imgid": number, "sentid": at}
             for at, text in enumerate(texts, len(rows))
         ]
-        ids = {"imgid": number, "cocoid": number, "sentids": [x["sentid"] for x in sentences]}
-        images.append({"filename": name, "split": split, "sentences": sentences, **ids})
+        ids = {"imgid": number, "cocoid": number, "sentids": [x["sentid"] for x in records]}
+        images.append({"filename": name, "split": split, "sentences": records, **ids})
         rows += [(number, name, text, split) for text in texts]
     (folder / "dataset_coco.json").write_text(json.dumps({"images": images}))
     with (folder / "captions.csv").open("w", newline="") as file:

@@ -18,8 +18,8 @@ import numpy as np
 from scipy.stats import mannwhitneyu
 
 from phicap import Caption, Captioner
-from phicap.data.captions import CaptionedImage
 from phicap.data.sources import load_captions
+from phicap.data.table import Images
 from phicap.inference.trained import TrainedRun
 from phicap.inputs.noun_bank import NounBank
 from phicap.launch.arguments import override_values
@@ -35,7 +35,7 @@ from phicap.utils.progress import in_batches
 
 def captioned(
     data: str, root: Path, options: Namespace, overrides: dict[str, Any]
-) -> tuple[list[CaptionedImage], list[Caption]]:
+) -> tuple[Images, list[Caption]]:
     keys = {"data.name": data, "data.root": root}
     run = TrainedRun.load(run_path(options.run), overrides | keys, tuple(keys))
     source, generator = run.source(), run.generator()

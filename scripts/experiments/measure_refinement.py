@@ -39,7 +39,7 @@ def readings(run: TrainedRun) -> tuple[list[Pair], dict[str, list[Pair]]]:
     source = run.source(Fingerprints(listed, config.data, config.model).file)
     images = (captions := source.extract(listed, ["val"])).require("val")
     chunker = load_chunker(config.chunker, torch.device("cpu"))
-    pairs = caption_pairs(captions.captions("val"), run.model, chunker, config.text)
+    pairs = list(caption_pairs(captions.captions("val"), run.model, chunker, config.text))
     split = Split.of(images, pairs, source.table(images))
     stage = PhraseStage(run.model, run.model.phrase_decoder, run.model.phrase_loss)
     searches = {bp: run.search.model_copy(update={"bp": bp}) for bp in (PAPERS_BEAM, WIDE_BEAM)}

@@ -1,5 +1,7 @@
 """The error that a user can mend."""
 
+from collections.abc import Sequence
+
 
 class PhicapError(Exception):
     """A wrong call or unusable input. The message names the place, the cause and the fix."""
@@ -13,7 +15,7 @@ class DivergedError(PhicapError):
     """A loss that is no longer a number."""
 
 
-def some(names: list[str], shown: int = 3) -> str:
+def some(names: Sequence[str], shown: int = 3) -> str:
     """The first few of `names`, for a message."""
     more = f" and {len(names) - shown:,} more" if len(names) > shown else ""
     return ", ".join(names[:shown]) + more

@@ -43,8 +43,8 @@ class FakeChecker(Checker):
 @pytest.fixture
 def fake_detector(monkeypatch):
     checker = FakeChecker()
-    monkeypatch.setattr("phicap.pipelines.check._checker", lambda _: checker)
-    monkeypatch.setattr("phicap.pipelines.check.FEW_PHOTOS", 10**6)
+    monkeypatch.setattr("phicap.pipelines.verdicts._checker", lambda _: checker)
+    monkeypatch.setattr("phicap.pipelines.verdicts.FEW_PHOTOS", 10**6)
     return checker
 
 

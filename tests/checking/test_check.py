@@ -36,7 +36,7 @@ def one_checker():
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(Checker, "load", lambda *_: checker)
         yield checker
-    phicap.pipelines.check._checker.cache_clear()
+    phicap.pipelines.verdicts._checker.cache_clear()
 
 
 @pytest.fixture
@@ -114,7 +114,7 @@ def test_python_gives_the_same_for_a_file_and_for_an_image():
 
 @pytest.mark.parametrize("few", [0, 8])
 def test_a_results_file_and_its_report(photos, few, monkeypatch):
-    monkeypatch.setattr("phicap.pipelines.check.FEW_PHOTOS", few)
+    monkeypatch.setattr("phicap.pipelines.verdicts.FEW_PHOTOS", few)
     texts = {7: "A cup.", "broken": "A cat.", "gone.jpg": "A cat.", "7": LONG}
     results = [{"image_id": x, "caption": text} for x, text in texts.items()]
     Path("r.json").write_text(json.dumps(results))

@@ -2,7 +2,7 @@
 
 import pytest
 
-from phicap.checking.summary import summary
+from phicap.checking.summary import Summary
 from tests.checking.fake_detector import FALSE, TRUE, FakeChecker
 
 CHECKER = FakeChecker()
@@ -52,5 +52,5 @@ def test_what_was_not_checked_is_never_supported():
 
 def test_the_summary_counts_faults_and_not_what_follows_from_them():
     results = map(check, ["A brown dog.", "Dogs on a bed.", "A pink cup.", "A cup.", "Hello."])
-    first, _, commonest = summary(list(results))
+    first, _, commonest = Summary(results).lines()
     assert first.startswith("3 of 5 ") and commonest.endswith(": dog (2), pink cup (1).")

@@ -9,6 +9,7 @@ import pytest
 
 import phicap
 from phicap import PhicapError
+from phicap.data.shards.paths import inside_shard
 from tests.data.own import read, texts, write
 from tests.helpers import run_cli
 
@@ -274,10 +275,7 @@ def test_tar_shards_are_one_set_and_their_tables_are_not_another():
     write({"00000.parquet": b"PAR1", "00000_stats.json": {"count": 2}})
     captions = read()
     assert texts(captions) == {f"{n}.jpg": [text] for n, text in enumerate(TRUE)}
-    assert sorted(image.path.read_text() for image in captions.images) == ["a", "b", "c"]
-    Path("own/00001.tar").write_bytes(Path("own/00001.tar").read_bytes()[:520])
-    with pytest.raises(PhicapError, match=r"00001\.tar as a tar file"):
-        read()
+    assert sorted(inside_shard(x.path).read() for x in captions.images) == [b"a", b"b", b"c"]
 
 
 def test_tar_shards_may_be_named_for_their_splits():

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 import scipy.io
 
-from phicap.data.captions import CaptionedImage, CaptionSet
+from phicap.data.captions import CaptionedImage, CaptionSet, in_one_table
 from phicap.errors import PhicapError
 from phicap.inputs.feature_files import open_features
 from tests.data.own import write
@@ -19,7 +19,7 @@ def read(path, names=("b.jpg", "a.jpg"), imgids=(1, 0)):
         CaptionedImage(name, Path(name), ("A dog",), coco_id=70 + at, imgid=imgid)
         for at, (name, imgid) in enumerate(zip(names, imgids, strict=True))
     ]
-    captions = CaptionSet(Path("captions.json"), {"train": images}, [])
+    captions = CaptionSet(Path("captions.json"), in_one_table({"train": images}), [])
     matrix, rows = open_features(Path(path), captions).table(images)
     return matrix[rows].tolist()
 

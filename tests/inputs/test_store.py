@@ -129,5 +129,5 @@ def test_a_stopped_extraction_of_maps_keeps_the_features_that_came_with_them(cac
     extract_both(again := Counting(), scenes)
     assert again.encoded == len(paths) - 2 * IMAGES_PER_BATCH
     assert extract(paths) == 0
-    stored = (FeatureStore(again).folder / "keys.bin").stat().st_size // ENTRY.size
+    stored = (FeatureStore(again).folder / "keys.bin").stat().st_size // ENTRY.itemsize
     assert stored == len(paths) + (not cached)

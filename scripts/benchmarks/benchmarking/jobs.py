@@ -24,8 +24,8 @@ from torch.utils.flop_counter import FlopCounterMode
 from benchmarking import arithmetic, tutorial
 from benchmarking.photos import enlarge
 from phicap.chunking.chunkers.base import load_chunker
-from phicap.data.captions import CaptionedImage
 from phicap.data.sources import load_captions
+from phicap.data.table import Images
 from phicap.errors import PhicapError
 from phicap.inference.trained import TrainedRun
 from phicap.inputs.batch import ImageTable
@@ -40,11 +40,11 @@ from phicap.metrics.scores import Scorer
 from phicap.models.base import InputShape
 from phicap.models.registry import build_model
 from phicap.pipelines.config import Config
-from phicap.pipelines.describe import training_vocabulary
 from phicap.pipelines.evaluate import caption_all
 from phicap.pipelines.fingerprints import Fingerprints
 from phicap.pipelines.pairs import caption_pairs
 from phicap.pipelines.setup import input_setup
+from phicap.pipelines.word_counts import training_vocabulary
 from phicap.training.examples import Examples
 from phicap.training.loop import fit
 
@@ -82,7 +82,7 @@ def prepare(setting: Setting, models: Sequence[str], photos: int) -> None:
         enlarge(image.path, setting.scratch / f"{at}.jpg")
 
 
-def split_of(setting: Setting, split: str) -> tuple[list[CaptionedImage], ImageTable]:
+def split_of(setting: Setting, split: str) -> tuple[Images, ImageTable]:
     config = setting.config()
     listed = load_captions(config.data)
     setup = input_setup(config, Fingerprints(listed, config.data, config.model))
@@ -99,7 +99,7 @@ def training(setting: Setting, name: str, precision: str) -> Work:
     vocabulary = training_vocabulary(load_captions(config.data), config.text)
     model: Any = build_model(config.model, vocabulary, InputShape(table[[0]].features.shape[1]))
     chunker = load_chunker(config.chunker) if model.reads_phrases else None
-    pairs = caption_pairs([x for its in images for x in its.captions], model, chunker, config.text)
+    pairs = caption_pairs(images.texts, model, chunker, config.text)
     examples = Examples.of(model, Split.of(images, pairs, table))
     model.prepare(examples.examples)
     model.standardise(table)

@@ -13,7 +13,7 @@ from phicap.metrics.novelty import novelty, word_use
 from phicap.metrics.scores import Scorer
 from phicap.metrics.statistics import Statistics
 from phicap.pipelines.config import Config
-from phicap.pipelines.describe import training_vocabulary
+from phicap.pipelines.word_counts import training_vocabulary
 from phicap.runs.folder import RunFolder
 from phicap.text.tokens import tokenize
 from reproduction.plan import RECIPES, ROWS, Recipe
@@ -85,7 +85,7 @@ def measure(done: Sequence[Done], split: str, spice: bool) -> Measured:
     known, training = References(captions), list(map(tokenize, captions.captions("train")))
     vocabulary = training_vocabulary(captions, config.text)
 
-    def table_iv(texts: list[str]) -> Figures:
+    def table_iv(texts: Sequence[str]) -> Figures:
         words = {word for text in texts for word in vocabulary.tokenize(text)}
         return novelty(texts, training) | {"known_words": sum(w in vocabulary for w in words)}
 

@@ -9,6 +9,7 @@ from PIL import Image
 from phicap.checking.detector_check import DetectorCheck
 from phicap.data.captions import CaptionedImage, CaptionSet
 from phicap.data.images import ImageSource, open_reduced
+from phicap.data.table import paths_of
 from phicap.inputs.batch import ImageBatch, ImageTable
 from phicap.inputs.maps import maps_as_stored
 from phicap.inputs.source import InputSource
@@ -26,7 +27,7 @@ class CheckedSource(InputSource[tuple[Any, Image.Image]]):
         return self.checker.store.readable(self.source.extract(captions, splits), splits)
 
     def columns(self, images: Sequence[CaptionedImage]) -> ImageTable:
-        maps = self.checker.store.maps([image.path for image in images])
+        maps = self.checker.store.maps(paths_of(images))
         return replace(self.source.columns(images), detections=maps)
 
     def load(self) -> int | None:

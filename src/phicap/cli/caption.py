@@ -9,20 +9,24 @@ examples:
   phicap caption holiday/ --run runs/my-run --report holiday.html
   phicap caption photos/ --sidecars --prefix "sks style,"
   phicap caption photos/ --output photos/metadata.jsonl
+  phicap caption shards/ --output captions.parquet
 """
 
 import logging
 from argparse import ArgumentParser, Namespace
+from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import nullcontext
 from dataclasses import asdict, replace
-from itertools import chain
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from phicap.cli.job import as_rank
 from phicap.cli.photos import find_images
 from phicap.errors import ImageError, PhicapError
 from phicap.text.caption import Caption, Phrase, confidence_note
+from phicap.utils import ranks
 from phicap.utils.limits import MAX_REPORT_PHOTOS
 from phicap.utils.terminal import printable_field
 
@@ -37,7 +41,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument(
         "arguments",
         nargs="+",
-        metavar="IMAGE | FOLDER | KEY=VALUE",
+        metavar="IMAGE | FOLDER | SHARD | KEY=VALUE",
         help="what to caption, and overrides such as search.bs=5",
     )
     parser.add_argument("--run", help="a run, MODEL.zip, hf:NAME, or `everyday`, the default")
@@ -86,10 +90,15 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(options: Namespace) -> int:
+    with as_rank() as is_first:
+        return _run(options, is_first)
+
+
+def _run(options: Namespace, is_first: bool) -> int:
+    """All ranks write captions, and the first one prints and saves them."""
     from phicap.data.words import read_words
     from phicap.inference.captioner import Captioner
     from phicap.launch.arguments import override_values, separate
-    from phicap.utils.devices import limit_threads
 
     names, overrides = separate(options.arguments)
     if not names:
@@ -99,17 +108,19 @@ def run(options: Namespace) -> int:
 
         require_writable(options.report)
     words = read_words(options.words) if options.words else ()
-    limit_threads()
     captioner = Captioner.load(options.run, override_values(overrides), detail=options.detail)
-    images, errors = find_images(names)
-    destination = _destination(options, images)
-    pending = destination.to_caption() if destination else images
+    images, errors = ranks.on_first(lambda: find_images(names))
+    destination = _destination(options, images) if is_first else None
+    pending = ranks.on_first(lambda: destination.to_caption() if destination else images)
     if skipped := len(set(images)) - len(set(pending)):
         log.info("Photos that have a caption, and are skipped: %s.", f"{skipped:,}")
     if options.report and len(pending) > MAX_REPORT_PHOTOS:
         raise PhicapError(f"A report holds {MAX_REPORT_PHOTOS:,} photos, not {len(pending):,}.")
 
     results = _captions(captioner, pending, words, options)
+    if not is_first:
+        deque(results, maxlen=0)
+        return 0
     with destination or nullcontext():
         reported, failures = _show_all(results, destination, options)
     errors += failures
@@ -145,13 +156,16 @@ def _destination(options: Namespace, images: list[str]) -> "Destination | None":
 def _captions(
     captioner: "Captioner", images: list[str], words: Sequence[str], options: Namespace
 ) -> Iterator[tuple[str, Caption | ImageError]]:
-    from phicap.utils.progress import in_batches
+    from phicap.utils.progress import shared_stream
 
-    sources = chain.from_iterable(in_batches(images, 1, "captioning", "images"))
-    sub_captions = options.sub_captions or bool(options.report and captioner.reads_regions)
-    results = captioner.stream(
-        sources, sub_captions, include=options.include, count=options.count, words=words
+    stream = partial(
+        captioner.stream,
+        sub_captions=options.sub_captions or bool(options.report and captioner.reads_regions),
+        include=options.include,
+        count=options.count,
+        words=words,
     )
+    results = shared_stream(stream, images, captioner.photos_per_batch(), "captioning", "images")
     return ((image, result) for result, image in zip(results, images, strict=True))
 
 

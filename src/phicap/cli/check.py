@@ -12,11 +12,13 @@ examples:
 
 import logging
 from argparse import ArgumentParser, Namespace
+from collections import deque
 from dataclasses import asdict, fields, replace
 from itertools import product
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from phicap.cli.job import as_rank
 from phicap.errors import PhicapError
 from phicap.text.checked import CheckedCaption
 from phicap.utils.terminal import printable_field
@@ -51,36 +53,40 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(options: Namespace) -> int:
+    with as_rank() as is_first:
+        return _run(options, is_first)
+
+
+def _run(options: Namespace, is_first: bool) -> int:
+    """All ranks check captions, and the first one prints and writes the results."""
     from tqdm import tqdm
 
-    from phicap.checking.summary import summary
     from phicap.pipelines.check import CheckJob, CheckOptions
-    from phicap.utils.devices import limit_threads
 
     own = CheckOptions(
         **{field.name: getattr(options, field.name) for field in fields(CheckOptions)}
     )
-    limit_threads()
     inputs, unlisted = _inputs(options)
     for error in inputs.errors:
         log.error("%s", error)
     job = CheckJob(replace(inputs, errors=unlisted + inputs.errors), own)
+    if not is_first:
+        deque(job.results(), maxlen=0)
+        return 0
     print_result = _print_json if options.json else _print
-    results = []
     for result in job.results():
-        results.append(result)
         if isinstance(result, PhicapError):
             log.error("%s", result)
             continue
         with tqdm.external_write_mode():
             print_result(result)
-    done = [result for result in results if isinstance(result, CheckedCaption)]
-    if done and not any(result.claims or result.unchecked for result in done):
+    done = job.summary.captions
+    if done and not job.summary.has_phrases:
         log.warning("No noun phrase was found, so nothing was checked.")
-    job.write(results)
-    for line in summary(done) if len(done) > 1 else ():
+    job.write()
+    for line in job.summary.lines() if done > 1 else ():
         log.info("%s", line)
-    if not job.inputs.errors and len(done) == len(results):
+    if not job.errors:
         return 0
     return 1 if done else 2
 

@@ -29,13 +29,14 @@ class HeldOut(NamedTuple):
     ) -> Self:
         """`stated` has the benchmarks' ids of the photos at `paths`."""
         val, test = captions.splits["val"], captions.splits["test"]
-        all_stated = [*(benchmark_ids(image, data) for image in val + test), *stated]
-        all_paths = [*(image.path for image in val + test), *paths]
+        held_out = [*val, *test]
+        all_stated = [*(benchmark_ids(image, data) for image in held_out), *stated]
+        all_paths = [*(image.path for image in held_out), *paths]
         both = zip(all_stated, content_ids(all_paths, data), strict=True)
         ids = [of_benchmark | of_content for of_benchmark, of_content in both]
         of_val = frozenset[str]().union(*ids[: len(val)])
-        of_test = frozenset[str]().union(*ids[len(val) : len(val + test)])
-        return cls(ids[len(val + test) :], of_val, of_test)
+        of_test = frozenset[str]().union(*ids[len(val) : len(held_out)])
+        return cls(ids[len(held_out) :], of_val, of_test)
 
 
 def content_ids(paths: Sequence[Path], data: DataSettings) -> list[Ids]:

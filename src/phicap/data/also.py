@@ -1,15 +1,15 @@
 """Adding another data set's training images to a set: `data.also`."""
 
-import os
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from phicap.data import version_1
 from phicap.data.across_sets import FLICKR_SETS, content_ids
-from phicap.data.captions import CaptionedImage, CaptionSet, problem
+from phicap.data.captions import CaptionedImage, CaptionSet, in_one_table, problem
 from phicap.data.names import coco_number
 from phicap.data.settings import DataSettings
+from phicap.data.shards.paths import photo_exists
 
 
 def joined(first: CaptionSet, other: CaptionSet, data: DataSettings) -> CaptionSet:
@@ -30,9 +30,11 @@ def joined(first: CaptionSet, other: CaptionSet, data: DataSettings) -> CaptionS
     problems = [*other.problems, *problem("Photos that are listed already, left out", copies)]
     return replace(
         first,
-        splits=first.splits | {"train": first.splits["train"] + added},
+        splits=in_one_table({**first.splits, "train": [*first.splits["train"], *added]}),
         problems=first.problems + [f"{other.source}: {line}" for line in problems],
         files=first.files + other.files,
+        damaged=first.damaged + other.damaged,
+        elsewhere=[*first.elsewhere, *other.elsewhere],
     )
 
 
@@ -46,7 +48,7 @@ def _listed_already(
         name_ids = [version_1.name_ids(image) for image in images]
     else:
         # A photo whose file is not here, as with `data.features`, has nothing but its name.
-        absent = {_bare_name(image, data) for image in images if not os.path.isfile(image.path)}
+        absent = {_bare_name(image, data) for image in images if not photo_exists(image.path)}
         name_ids = [frozenset(absent & {_bare_name(image, data)}) for image in images]
     ids = [by_content | by_name for by_content, by_name in zip(ids, name_ids, strict=True)]
     listed_ids = frozenset[str]().union(*ids[len(offered) :])

@@ -10,6 +10,7 @@ from phicap.data.readers.visual_genome import read_visual_genome
 from phicap.data.regions import BoxedImage, RegionMaker
 from phicap.data.scene_regions import scene_regions
 from phicap.data.settings import DataSettings
+from phicap.data.shards.paths import photo_exists
 from phicap.errors import PhicapError, some
 
 VISUAL_GENOME = "region_descriptions.json"
@@ -36,8 +37,8 @@ def load_annotations(data: DataSettings, captions: CaptionSet) -> Annotations | 
         return None
     images = [image for image in images if image.regions]
     if data.limit:  # A quick trial lists only some of the captions' photos, and needs no others.
-        images = [image for image in images if image.path.is_file()] or images
-    if missing := [str(image.path) for image in images if not image.path.is_file()]:
+        images = [image for image in images if photo_exists(image.path)] or images
+    if missing := [str(image.path) for image in images if not photo_exists(image.path)]:
         raise PhicapError(
             f"The photos of {len(missing):,} of {len(images):,} annotated images are missing: "
             f"{some(missing)}.\nSet data.region_images=FOLDER to where they are."
@@ -56,7 +57,7 @@ def _read(
         captioned = {flickr_id(image.name): image.path for image in captions.images}
         return [
             image
-            if image.path.is_file()
+            if photo_exists(image.path)
             else replace(image, path=captioned.get(image.path.stem, image.path))
             for image in images
         ]

@@ -14,6 +14,7 @@ from phicap.data.identity import identify
 from phicap.data.listing import Listed, Listing
 from phicap.data.photos import Photos, same_file
 from phicap.data.settings import DataSettings
+from phicap.data.shards.paths import shard_of
 from phicap.data.split_lists import FLICKR8K_LISTS, apply_lists, find_lists
 from phicap.data.splits import first_names, split_by_name, split_of_folder
 from phicap.errors import PhicapError
@@ -81,7 +82,22 @@ def assemble(
         comparable=comparable,
         files=tuple(listing.described for listing in listings),
         first_pairs=tuple(islice(pairs, PAIRS_SHOWN)),
+        damaged=tuple(shard for listing in listings for shard in listing.damaged),
+        elsewhere=_elsewhere(images, files, paths, photos),
     )
+
+
+def _elsewhere(
+    images: list[Listed], files: list[str | None], paths: list[Path], photos: Photos
+) -> list[str]:
+    """Returns the photos, or their shards, that are neither `photos` nor inside a caption file."""
+    walked = set(photos.files)
+    others = (
+        path
+        for image, file, path in zip(images, files, paths, strict=True)
+        if file not in walked and not image.path
+    )
+    return list(dict.fromkeys(shard_of(path) or str(path) for path in others))
 
 
 def _given_splits(
@@ -144,7 +160,8 @@ def _by_folders(images: list[Listed], files: list[str | None], spare: list[str])
     that no caption names.
     """
     splits = [
-        split_of_folder(file or image.file) for image, file in zip(images, files, strict=True)
+        None if image.path else split_of_folder(file or image.file)  # A shard is no folder.
+        for image, file in zip(images, files, strict=True)
     ]
     # A folder `train` alone may hold locomotives.
     has_held_out = "val" in splits or "test" in splits or "test" in map(split_of_folder, spare)

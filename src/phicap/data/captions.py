@@ -1,13 +1,17 @@
 """The one type in which every data set reaches the rest of phicap."""
 
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence, Set
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+import numpy as np
+
+from phicap.data.table import CaptionedImage as CaptionedImage
+from phicap.data.table import Images, Texts
 from phicap.errors import PhicapError, some
 from phicap.text.tokens import has_words
-from phicap.utils.files import cache_key
+from phicap.utils.limits import require_photo_count
 
 SPLITS = ("train", "val", "test")
 BY_FILE = "the caption file"
@@ -15,29 +19,11 @@ BY_NAME = "a hash of each image's name"
 NOT_STANDARD = "The standard split is not among the files, so scores are not comparable with papers"
 
 
-@dataclass(frozen=True, slots=True)
-class CaptionedImage:
-    name: str
-    """The file name, with its folders where two images share one. It is unique in a set."""
-    path: Path
-    captions: tuple[str, ...]
-    """The captions as they were written, because parsers and scorers do their own tokenizing."""
-    coco_id: int | str | None = None
-    imgid: int | None = None
-    """The image's column in Karpathy's `vgg_feats.mat`."""
-    listed_id: str | None = None
-    """The id that a table gives beside the file name. A results file may go by it."""
-
-    @property
-    def image_id(self) -> int | str:
-        return self.name if self.coco_id is None else self.coco_id
-
-
 @dataclass(frozen=True)
 class CaptionSet:
     source: Path
-    splits: dict[str, list[CaptionedImage]]
-    """Each split's images. All have captions, except in a test split in which none has."""
+    splits: dict[str, Images]
+    """Each split's rows of one table. All have captions, unless a whole test split has none."""
     problems: list[str]
     """What was left out, and why."""
     split_by: str = BY_FILE
@@ -47,6 +33,10 @@ class CaptionSet:
     """Each caption file, with the columns that were read."""
     first_pairs: tuple[tuple[Path, str], ...] = ()
     """Photos and captions from the top of the file, for the user to check."""
+    damaged: tuple[Path, ...] = ()
+    """The shards that are left out, because they cannot be read."""
+    elsewhere: Sequence[str] = ()
+    """The photos and shards that are named, but that no walk of the data set's folders finds."""
 
     @classmethod
     def checked(
@@ -56,6 +46,7 @@ class CaptionSet:
         problems: Sequence[str] = (),
     ) -> "CaptionSet":
         """Returns a set without wordless captions and uncaptioned images, and notes both."""
+        require_photo_count(sum(map(len, splits.values())), source)
         listed = Counter(image.name for images in splits.values() for image in images)
         if repeated := [name for name, count in listed.items() if count > 1]:
             raise listed_twice(source, repeated)
@@ -79,13 +70,14 @@ class CaptionSet:
             *problem("Images with an empty caption, which is left out", wordless),
             *problem("Images without a caption, which are left out", uncaptioned),
         ]
-        return cls(source, kept, [*problems, *left_out])
+        return cls(source, in_one_table(kept), [*problems, *left_out])
 
     @property
-    def images(self) -> list[CaptionedImage]:
-        return [image for images in self.splits.values() for image in images]
+    def images(self) -> Images:
+        parts = list(self.splits.values())
+        return parts[0].with_rows(np.concatenate([images.rows for images in parts]))
 
-    def require(self, split: str) -> list[CaptionedImage]:
+    def require(self, split: str) -> Images:
         """Returns a split's images, and raises if it has none."""
         if self.splits[split]:
             return self.splits[split]
@@ -94,29 +86,46 @@ class CaptionSet:
             message += f" Of its {len(self.images):,}, none fell there: raise data.{split}_share."
         raise PhicapError(message)
 
-    def captions(self, split: str) -> list[str]:
-        return [caption for image in self.splits[split] for caption in image.captions]
+    def require_all(self, splits: Sequence[str]) -> Images:
+        """Returns the images of several splits, and raises if one of those has none."""
+        rows = np.concatenate([self.require(split).rows for split in splits])
+        return self.splits[splits[0]].with_rows(rows)
+
+    def captions(self, split: str) -> Texts:
+        return self.splits[split].texts
 
     def keeping(self, keep: Callable[[CaptionedImage], bool]) -> "CaptionSet":
         """Returns the set with only the images that pass `keep`."""
-        splits = {split: list(filter(keep, images)) for split, images in self.splits.items()}
+        splits = {
+            split: images.only(np.fromiter(map(keep, images), bool, len(images)))
+            for split, images in self.splits.items()
+        }
+        return replace(self, splits=splits)
+
+    def without(self, paths: Set[Path]) -> "CaptionSet":
+        """Returns the set without the images whose photo is one of `paths`."""
+        splits = {split: images.without(paths) for split, images in self.splits.items()}
         return replace(self, splits=splits)
 
     def limited(self, most: int) -> "CaptionSet":
-        """Returns the set with at most `most` images in each split.
-
-        They are spread over the split, because a file is often sorted by subject.
-        """
-        splits = {}
-        for split, images in self.splits.items():
-            step = max(1, len(images) // most)
-            splits[split] = images[::step][:most]
+        """Returns the set with at most `most` images in each split."""
+        splits = in_one_table({split: own.at_most(most) for split, own in self.splits.items()})
         note = f"With data.limit, each split is cut to {most:,} images"
         return replace(self, splits=splits, problems=[*self.problems, note])
 
     def fingerprint(self, split: str) -> str:
         """Returns a digest of a split's names and captions. Moving the files does not change it."""
-        return cache_key([(image.name, image.captions) for image in self.splits[split]])
+        return self.splits[split].fingerprint()
+
+
+def in_one_table(splits: Mapping[str, Sequence[CaptionedImage]]) -> dict[str, Images]:
+    whole = Images.of([image for images in splits.values() for image in images])
+    parts = {}
+    start = 0
+    for split, images in splits.items():
+        parts[split] = whole[start : start + len(images)]
+        start += len(images)
+    return parts
 
 
 def listed_twice(source: Path, names: list[str]) -> PhicapError:

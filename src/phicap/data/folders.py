@@ -20,15 +20,20 @@ def _warn(error: OSError) -> None:
     log.warning("Cannot list %s: %s.", error.filename, error.strerror)
 
 
-def files_in(folder: Path, on_error: Callable[[OSError], None] = _warn) -> Iterator[str]:
+def files_in(
+    folder: Path,
+    on_error: Callable[[OSError], None] = _warn,
+    skips: Callable[[str, list[str]], bool] = lambda folder, files: False,
+) -> Iterator[str]:
     """Yields the files below `folder`, relative to it and in a stable order, except hidden ones.
 
     Links to folders are followed, because that is how clusters share data sets, but none twice.
+    `skips` is given each folder and its files, and may leave it out with all that lies below it.
     """
     seen = set()
     for parent, folders, files in os.walk(folder, onerror=on_error, followlinks=True):
         real = os.path.realpath(parent)
-        if real in seen:
+        if real in seen or skips(parent, files):
             folders.clear()
             continue
         seen.add(real)

@@ -4,7 +4,6 @@ An identity has the digest of the file's bytes, and a description of the picture
 resizing and saving again. `copies.py` compares identities.
 """
 
-import os
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from enum import IntEnum
@@ -14,13 +13,14 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from phicap.data.digests import photo_keys
+from phicap.data.digests import ABSENT, keys_or_absent
 from phicap.data.images import open_reduced
+from phicap.data.shards.members import digest_of
 from phicap.errors import ImageError
 from phicap.utils import ranks
 from phicap.utils.cpus import allowed_cpus
 from phicap.utils.files import cache_folder
-from phicap.utils.row_store import RowStore
+from phicap.utils.row_store import KEY, RowStore
 
 DIGEST_BYTES = 8
 HASH_SIDE = 16
@@ -47,6 +47,7 @@ LEAST_CONTRAST = 8
 PLAIN_SHARE = 0.5
 PHOTOS_PER_BATCH = 256
 MOST_READERS = 8
+EMPTY = np.array(digest_of(b""), KEY)
 # The file in which each digest was last seen. An identity has no path, because runs store it.
 _FILES: dict[bytes, Path] = {}
 
@@ -81,7 +82,9 @@ def no_identities() -> Identities:
 
 def hex_digests(identities: Identities) -> list[str]:
     """Returns each file's digest as runs store it. An absent file gets an empty text."""
-    return [row["digest"].tobytes().hex() if row["kind"] else "" for row in identities]
+    digests = np.ascontiguousarray(identities["digest"]).view(f"V{DIGEST_BYTES}").ravel().tolist()
+    kinds = identities["kind"].tolist()
+    return [digest.hex() if kind else "" for digest, kind in zip(digests, kinds, strict=True)]
 
 
 def describe_picture(image: Image.Image) -> NDArray[np.void]:
@@ -118,33 +121,27 @@ def _kind(square: Image.Image) -> Kind:
 
 def _identify(paths: Sequence[Path]) -> Identities:
     identities = np.zeros(len(paths), IDENTITY)
-    present = [at for at, path in enumerate(paths) if _has_content(path)]
-    if not present:
+    all_keys = keys_or_absent(paths)
+    present = np.flatnonzero((all_keys != ABSENT) & (all_keys != EMPTY))
+    if not len(present):
         return identities
-    files = [paths[at] for at in present]
-    keys = photo_keys(files)
+    keys = all_keys[present]
 
     def describe(batches: list[list[int]]) -> Iterator[dict[int, NDArray[np.void]]]:
         Image.init()  # A thread may miss a format while another is loading Pillow's plugins.
         with ThreadPoolExecutor(min(MOST_READERS, allowed_cpus())) as pool:
             for batch in batches:
-                rows = pool.map(_describe_file, [files[at] for at in batch])
+                rows = pool.map(_describe_file, [paths[present[at]] for at in batch])
                 yield {at: row for at, row in zip(batch, rows, strict=True) if row is not None}
 
     store = RowStore(cache_folder("identities"), IDENTITY, "rows.bin", PHOTOS_PER_BATCH)
     store.fill(keys, lambda _: describe, "identifying photos")
-    unreadable = store.missing(keys)
-    readable = [at for at, key in zip(present, keys, strict=True) if key not in unreadable]
-    stored, rows = store.table([key for key in keys if key not in unreadable])
+    is_readable = store.has(keys)
+    stored, rows = store.table(keys[is_readable])
     identities["kind"][present] = Kind.BYTES
-    identities[readable] = stored[rows]
-    digests = b"".join(key[:DIGEST_BYTES] for key in keys)
-    identities["digest"][present] = np.frombuffer(digests, np.uint8).reshape(-1, DIGEST_BYTES)
+    identities[present[is_readable]] = stored[rows]
+    identities["digest"][present] = keys.view(np.uint8).reshape(len(keys), -1)[:, :DIGEST_BYTES]
     return identities
-
-
-def _has_content(path: Path) -> bool:
-    return os.path.isfile(path) and os.path.getsize(path) > 0
 
 
 def _describe_file(path: Path) -> NDArray[np.void] | None:

@@ -11,6 +11,7 @@ from PIL import ExifTags, Image, ImageCms, PngImagePlugin, UnidentifiedImageErro
 from PIL.JpegImagePlugin import JpegImageFile
 
 from phicap.data.arrays import from_array
+from phicap.data.shards.paths import inside_shard
 from phicap.errors import ImageError, first_line
 from phicap.text.caption import Box
 from phicap.utils.limits import GB, MAX_FILE_BYTES, MAX_PIXELS, MAX_SIDE
@@ -162,6 +163,8 @@ def _opened(given: ImageSource) -> Iterator[Image.Image]:
 
 def _open(source: File | bytes) -> Image.Image:
     """Opens a file with Pillow, and loads the HEIC plugin only if the file needs it."""
+    if not isinstance(source, bytes) and (inside := inside_shard(source)):
+        source = inside.read()
     size = len(source) if isinstance(source, bytes) else os.path.getsize(source)
     path = io.BytesIO(source) if isinstance(source, bytes) else source
     if size > MAX_FILE_BYTES:

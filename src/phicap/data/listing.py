@@ -7,6 +7,7 @@ from pathlib import Path
 
 from phicap.data.captions import problem
 from phicap.data.names import clean_name
+from phicap.data.shards.members import DamagedShard
 from phicap.data.structure import Structure
 from phicap.errors import PhicapError
 from phicap.utils.files import read_text
@@ -54,7 +55,7 @@ class Listed:
     coco_id: int | str | None = None
     imgid: int | None = None
     path: Path | None = None
-    """The cached copy of the photo, if it came inside the caption file."""
+    """The photo's path, if it lies inside the caption file."""
     listed_id: str | None = None
     """The id that a table gives beside the name. It is empty if the image's rows disagree."""
     first_view: str | None = None
@@ -92,6 +93,8 @@ class Listing:
     """The captions that were joined from a list of single words, each with that list."""
     joined: list[str] = field(default_factory=list)
     """The places of the cells that may hold several captions, until `content.py` settles that."""
+    damaged: list[Path] = field(default_factory=list)
+    """The shards that are left out."""
     _views: list[str] = field(default_factory=list)
     _missing: list[str] = field(default_factory=list)
     _named: dict[str, Listed] = field(default_factory=dict)
@@ -141,6 +144,14 @@ class Listing:
         image.split = split or image.split
         image.captions += self.checked(place, captions)
         return image
+
+    def leave_out(self, damage: DamagedShard) -> None:
+        """Goes on without a shard that cannot be read, unless it is the last one."""
+        self.structure.shards.remove(damage.shard)
+        if not self.structure.shards:
+            raise Unreadable(str(damage)) from damage
+        self.damaged.append(damage.shard)
+        self.problems.append(f"The shard {damage.shard} is left out: {damage.cause}")
 
     def add_views(
         self, place: str, names: Sequence[str], captions: list[str], split: str | None

@@ -1,6 +1,5 @@
 """Finding the photos that a results file names."""
 
-import os
 from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
@@ -8,6 +7,7 @@ from pathlib import Path
 from phicap.data.digests import digest
 from phicap.data.folders import images_in
 from phicap.data.names import coco_number, match_names
+from phicap.data.shards.paths import photo_exists
 from phicap.errors import PhicapError
 
 
@@ -42,5 +42,5 @@ def photos_beside(results: Path, names: Sequence[str]) -> list[Path | None]:
     photos = []
     for name in names:
         candidates = (Path(name), results.parent / name)
-        photos.append(next(filter(os.path.isfile, candidates), None))
+        photos.append(next(filter(photo_exists, candidates), None))
     return photos

@@ -11,11 +11,11 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from urllib.parse import unquote
 
-from phicap.data.captions import CaptionedImage
 from phicap.data.folders import is_image_name
 from phicap.data.names import coco_number, match_names
 from phicap.data.readers.columns import FILE, column_key
 from phicap.data.results import Results
+from phicap.data.table import Images
 from phicap.errors import PhicapError
 
 Places = list[int | None]
@@ -29,7 +29,7 @@ DISAGREEMENT = "%s: its ids and file names disagree. The file names count."
 log = logging.getLogger(__name__)
 
 
-def places_of(results: Results, images: Sequence[CaptionedImage]) -> Places:
+def places_of(results: Results, images: Images) -> Places:
     """Returns, for each result, the place of its image in `images`, or None if it is not there."""
     places = _by_id_or_file(results, images)
     if any(is_image_name(result.file_name or str(result.image_id)) for result in results.captions):
@@ -37,9 +37,7 @@ def places_of(results: Results, images: Sequence[CaptionedImage]) -> Places:
     return _checked_by_aliases(places, results, images)
 
 
-def _checked_by_aliases(
-    places: Places, results: Results, images: Sequence[CaptionedImage]
-) -> Places:
+def _checked_by_aliases(places: Places, results: Results, images: Images) -> Places:
     """Returns `places`, unless another of the file's columns names the images and contradicts them.
 
     A column of files or addresses then counts, because an id is often only a counter. Any other
@@ -63,7 +61,7 @@ def _checked_by_aliases(
     return places
 
 
-def _by_id_or_file(results: Results, images: Sequence[CaptionedImage]) -> Places:
+def _by_id_or_file(results: Results, images: Images) -> Places:
     """Returns the results' places by their file names, or by their ids where they have none."""
     ids = [str(result.image_id).strip() for result in results.captions]
     files = [result.file_name for result in results.captions]
@@ -74,7 +72,7 @@ def _by_id_or_file(results: Results, images: Sequence[CaptionedImage]) -> Places
     # Beside a file name, an id is often only a counter.
     names = [file or image_id for file, image_id in zip(files, ids, strict=True)]
     by_file = _by_name(names, images)
-    if not any(is_image_name(image.name) for image in images):
+    if not any(map(is_image_name, images.names)):
         return _reconciled(by_file, _by_name(ids, images), results, images)
     if _match_count(by_id) and not _match_count(by_file):
         raise PhicapError(
@@ -86,9 +84,7 @@ def _by_id_or_file(results: Results, images: Sequence[CaptionedImage]) -> Places
     return by_file
 
 
-def _reconciled(
-    first: Places, second: Places, results: Results, images: Sequence[CaptionedImage]
-) -> Places:
+def _reconciled(first: Places, second: Places, results: Results, images: Images) -> Places:
     """Chooses between two readings. If they disagree, the one that finds more images wins."""
     at = _first_conflict(first, second)
     if at is None:
@@ -105,8 +101,8 @@ def _reconciled(
     )
 
 
-def _by_id(ids: Sequence[str], images: Sequence[CaptionedImage]) -> Places:
-    stated = (image.listed_id if image.coco_id is None else str(image.coco_id) for image in images)
+def _by_id(ids: Sequence[str], images: Images) -> Places:
+    stated = (listed if coco_id is None else str(coco_id) for coco_id, _, listed in images.ids)
     places = _unique(_whole(image_id or "") for image_id in stated)
     return [places.get(_whole(image_id)) for image_id in ids]
 
@@ -123,19 +119,20 @@ def _whole(image_id: str) -> str:
     return whole[1] if whole else image_id
 
 
-def _by_name(names: Sequence[str], images: Sequence[CaptionedImage]) -> Places:
+def _by_name(names: Sequence[str], images: Images) -> Places:
     """Returns the place of each name's image.
 
     A name may lack its suffix or folders, or be a COCO id, but an exact name comes first.
     """
-    places = _unique(_plain(image.name) for image in images)
-    places |= _unique(Path(image.name).stem for image in images)
-    places |= {image.name: place for place, image in enumerate(images)}
+    known = list(images.names)
+    places = _unique(map(_plain, known))
+    places |= _unique(Path(name).stem for name in known)
+    places |= {name: place for place, name in enumerate(known)}
     names = [name if name in places else _plain(name) for name in names]
     others = [name for name in dict.fromkeys(names) if name and name not in places]
     if others:
-        alike = match_names(others, [image.name for image in images])
-        numbered = _unique(coco_number(image.name) for image in images)
+        alike = match_names(others, known)
+        numbered = _unique(map(coco_number, known))
         for name, options in zip(others, alike, strict=True):
             number = coco_number(name)
             place = options[0] if len(options) == 1 else numbered.get(number or name)

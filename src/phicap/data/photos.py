@@ -1,6 +1,5 @@
 """Finding the photo of each image that a caption file lists."""
 
-import filecmp
 import os
 import re
 from collections import Counter
@@ -11,6 +10,7 @@ from pathlib import Path
 from phicap.data.digests import digest
 from phicap.data.listing import Listed, Listing
 from phicap.data.names import match_names
+from phicap.data.shards.paths import photo_exists
 from phicap.data.splits import split_of_folder
 from phicap.errors import PhicapError
 
@@ -61,14 +61,15 @@ class Photos:
     def _choose_file(self, image: Listed, places: list[int], source: Path) -> str | None:
         """Returns an image's file, given the `places` of the files that its name may mean."""
         if image.path:
-            return str(image.path)
+            is_below = image.path.is_relative_to(self.folder)
+            return str(image.path.relative_to(self.folder) if is_below else image.path.absolute())
         files = [self.files[place] for place in places]
         if files == [image.file]:
             return image.file
-        if os.path.isfile(os.path.join(self.folder, image.file)):
+        if photo_exists(os.path.join(self.folder, image.file)):
             return image.file
         beside = os.path.abspath(os.path.join(os.path.dirname(source), image.name))
-        if not files and os.path.isfile(beside):
+        if not files and photo_exists(beside):
             return beside
         if split := split_of_folder(image.file):  # `train/1.jpg` is never `test/1.jpg`.
             files = [file for file in files if split_of_folder(file) in (None, split)]
@@ -83,4 +84,5 @@ class Photos:
 
 def same_file(first: Path, second: Path) -> bool:
     """Says whether both files exist and have the same bytes."""
-    return os.path.isfile(first) and os.path.isfile(second) and filecmp.cmp(first, second, False)
+    known = digest(first)
+    return known is not None and known == digest(second)

@@ -18,6 +18,7 @@ from phicap.data.readers.columns import listed
 from phicap.data.results import Results
 from phicap.data.settings import DataSettings, ScoreTokenizer
 from phicap.data.sources import load_captions
+from phicap.data.table import Images
 from phicap.errors import PhicapError, some
 from phicap.text.tokens import tokenize
 from phicap.utils.settings import parse_settings, read_config
@@ -60,12 +61,13 @@ class References:
         self.tokenizer = tokenizer
         self.has_photos = has_photos
         self._whole = captions
-        if any(image.captions for image in captions.images) or NO_SPLIT not in captions.splits:
-            captions = captions.keeping(lambda image: bool(image.captions))
+        if captions.images.caption_counts.any() or NO_SPLIT not in captions.splits:
+            with_captions = {x: y.only(y.caption_counts > 0) for x, y in captions.splits.items()}
+            captions = replace(captions, splits=with_captions)
         self.source = captions.source
         self.images = captions.images
         self.comparable = captions.comparable
-        self._splits = [split for split, images in captions.splits.items() for _ in images]
+        self._splits = [split for split, own in captions.splits.items() for _ in range(len(own))]
 
     @classmethod
     def of(cls, data: DataSettings) -> "References":
@@ -107,7 +109,9 @@ class References:
         """Returns the results' own images without captions, for scores that need no references."""
         ids = {_result_name(result): result.image_id for result in results.captions}
         images = [CaptionedImage(name, Path(name), (), image_id) for name, image_id in ids.items()]
-        return cls(CaptionSet(results.path, {NO_SPLIT: images}, [], files=(str(results.path),)))
+        return cls(
+            CaptionSet(results.path, {NO_SPLIT: Images.of(images)}, [], files=(str(results.path),))
+        )
 
     @property
     def fingerprints(self) -> dict[str, str]:
@@ -149,7 +153,8 @@ class References:
 
         Where a file has several columns of sentences, the wrong one may have been taken.
         """
-        copied = sum(_repeats(text, self.images[at].captions) for at, text in texts.items())
+        references = self.images.references
+        copied = sum(_repeats(text, references[at]) for at, text in texts.items())
         if 2 * copied <= len(texts):
             return
         fact = (
@@ -169,16 +174,16 @@ class References:
     def without_result(self, matched: Matched) -> list[str]:
         """Returns the names of the images that lack a result, in the splits that have one."""
         splits = {self._splits[place] for place in matched.captions}
+        names = self.images.names
         return [
-            image.name
-            for place, image in enumerate(self.images)
-            if self._splits[place] in splits and place not in matched.captions
+            names[place]
+            for place, split in enumerate(self._splits)
+            if split in splits and place not in matched.captions
         ]
 
     def training_paths(self) -> list[Path]:
         """Returns the paths of the training photos, or none if the references have no photos."""
-        training = self._whole.splits.get("train", []) if self.has_photos else []
-        return [image.path for image in training]
+        return list(self._whole.splits["train"].paths) if self.has_photos else []
 
     def repeating_training_photos(self, places: Sequence[int]) -> set[int]:
         """Returns those of `places` that are held out, but are copies of training photos."""

@@ -16,12 +16,18 @@ from phicap.data.readers.sidecars import find_sidecars
 from phicap.data.scenes import draw_scenes
 from phicap.data.settings import DataSettings
 from phicap.data.split_lists import FLICKR8K_LISTS
+from phicap.data.stored import Places, stored_captions
 from phicap.errors import PhicapError, some
 from phicap.utils.files import cache_folder
 from phicap.utils.settings import parse_settings, read_config
 
 TOKENS = "Flickr8k.token.txt"
 DEEPEST_CAPTIONS = 3  # Archives unpack into a folder of their own, and some twice over.
+# These keys do not change the caption table, or only say where the files lie.
+NOT_DECIDING = {
+    *("root", "captions", "images", "also", "limit", "features", "shuffle_features", "text"),
+    *("regions", "region_images", "phrases", "score_tokenizer"),
+}
 
 
 @dataclass(frozen=True)
@@ -77,25 +83,40 @@ def load_captions(settings: DataSettings, open_photos: bool = True) -> CaptionSe
 
     Without `open_photos`, copies of a photo are not looked for, and so may lie in different splits.
     """
-    captions = _load(settings, open_photos)
-    for root in settings.also:
-        if not root.exists():
-            raise PhicapError(f"data.also names {root}, but there is no such file or folder.")
-        # It is read as a user's own data set, but with no images set aside by chance.
-        keys = {"name": "custom", "root": root, "val_share": 0, "test_share": 0}
-        keys |= {"skip_missing": settings.skip_missing, "version": settings.version}
-        other = parse_settings(DataSettings, read_config("config")["data"] | keys, "data")
-        captions = joined(captions, _load(other, open_photos=False), settings)
+    sets = [settings, *(_as_further_set(root, settings) for root in settings.also)]
+    places = list(map(_places, sets))
+
+    def read() -> CaptionSet:
+        captions = _load(places[0], settings, open_photos)
+        for other, own_places in zip(sets[1:], places[1:], strict=True):
+            captions = joined(captions, _load(own_places, other, open_photos=False), settings)
+        return captions
+
+    deciding = settings.model_dump(mode="json", exclude=NOT_DECIDING)
+    captions = stored_captions([deciding, open_photos], places, read)
     return captions.limited(settings.limit) if settings.limit else captions
 
 
-def _load(settings: DataSettings, open_photos: bool) -> CaptionSet:
-    listings, root, photos = read_listings(settings)
+def _as_further_set(root: Path, settings: DataSettings) -> DataSettings:
+    """A set of `data.also` is read as a user's own, but with no images set aside by chance."""
+    if not root.exists():
+        raise PhicapError(f"data.also names {root}, but there is no such file or folder.")
+    keys = {"name": "custom", "root": root, "val_share": 0, "test_share": 0}
+    keys |= {"skip_missing": settings.skip_missing, "version": settings.version}
+    return parse_settings(DataSettings, read_config("config")["data"] | keys, "data")
+
+
+def _load(places: Places, settings: DataSettings, open_photos: bool) -> CaptionSet:
+    listings, root, photos = _read(places, settings)
     return assemble(listings, root, photos, settings, open_photos)
 
 
 def read_listings(settings: DataSettings) -> Found:
     """Finds and reads the caption files that the `data` config describes."""
+    return _read(_places(settings), settings)
+
+
+def _places(settings: DataSettings) -> Places:
     if settings.scenes is not None:
         if settings.captions or settings.images:
             raise PhicapError(
@@ -103,14 +124,14 @@ def read_listings(settings: DataSettings) -> Found:
                 f"set too: data={'|'.join(LAYOUTS)}."
             )
         path = draw_scenes(settings.scenes, _scenes_root(settings.root), settings.version)
-        return _read(path, path.parent, path.parent, settings)
+        return Places(path, path.parent, path.parent)
     if settings.name not in LAYOUTS:
         raise PhicapError(f"Unknown data={settings.name}. Choose from: {', '.join(LAYOUTS)}.")
     layout = LAYOUTS[settings.name]
     root, captions = _root_and_captions(settings, layout)
     usual_images = (root / name for name in layout.images if (root / name).exists())
     images = settings.images or next(usual_images, root)
-    return _read(captions, root, images, settings)
+    return Places(captions, root, images)
 
 
 def _root_and_captions(settings: DataSettings, layout: Layout) -> tuple[Path, Path]:
@@ -133,7 +154,8 @@ def _root_and_captions(settings: DataSettings, layout: Layout) -> tuple[Path, Pa
     raise _not_found(settings.name, f"{root} holds none of {some(list(layout.captions), 6)}")
 
 
-def _read(captions: Path, root: Path, images: Path, settings: DataSettings) -> Found:
+def _read(places: Places, settings: DataSettings) -> Found:
+    captions, root, images = places
     photos = Photos(images, images_in(images) if images.is_dir() else [])
     suffix = ""
     if captions.stem == "*":  # A name such as `*.txt` chooses the texts beside the photos.
@@ -149,7 +171,9 @@ def _read(captions: Path, root: Path, images: Path, settings: DataSettings) -> F
 
 def _usual_captions(root: Path, names: Sequence[str]) -> Path | None:
     """Returns the file below `root` that has the first of these names, or None."""
-    files = [file for file in files_in(root) if file.count("/") <= DEEPEST_CAPTIONS]
+    wanted = tuple(name.lower() for name in (*names, FLICKR8K_LISTS["train"]))
+    named = (file for file in files_in(root) if file.lower().endswith(wanted))
+    files = [file for file in named if file.count("/") <= DEEPEST_CAPTIONS]
     deepest_first = sorted(files, key=lambda file: -file.count("/"))
     places = {file.rpartition("/")[2].lower(): root / file for file in deepest_first}
     present = [places[name.lower()] for name in names if name.lower() in places]

@@ -105,7 +105,7 @@ def _without_held_out(
     with one held-out image is that image's, and all of it goes.
     """
     owners = defaultdict(set)
-    for image in photos.splits["val"] + photos.splits["test"]:
+    for image in (*photos.splits["val"], *photos.splits["test"]):
         for caption in image.captions:
             owners[_words(caption)].add(image.name)
     kept = []

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from phicap.data.captions import CaptionedImage
 from phicap.data.names import coco_number
+from phicap.data.shards.paths import inside_shard
 
 FLICKR_NAME = re.compile(r"([1-9]\d{4,})(?:_[0-9a-f]+)?")
 BYTES_COMPARED = 2**16
@@ -28,8 +29,11 @@ def name_ids(image: CaptionedImage) -> frozenset[str]:
 
 def file_ids(path: Path) -> frozenset[str]:
     """Returns a set of one id, from the file's size and first bytes. It is empty without a file."""
-    if not path.is_file():
+    if inside := inside_shard(path):
+        size, start = inside.member.size, inside.read()[:BYTES_COMPARED]
+    elif path.is_file():
+        with path.open("rb") as file:
+            size, start = path.stat().st_size, file.read(BYTES_COMPARED)
+    else:
         return frozenset()
-    with path.open("rb") as file:
-        digest = hashlib.blake2b(file.read(BYTES_COMPARED), digest_size=8).hexdigest()
-    return frozenset([f"{FILE}{path.stat().st_size}:{digest}"])
+    return frozenset([f"{FILE}{size}:{hashlib.blake2b(start, digest_size=8).hexdigest()}"])

@@ -141,7 +141,7 @@ class Captioner:
         if sub_captions:
             self._require_regions("Sub-captions need")
         sources = iter(as_sources(images))
-        size = self._photos_per_batch()
+        size = self.photos_per_batch()
         batches = iter(lambda: list(islice(sources, size)), [])
         for batch in in_workers(self._open, batches, ahead=False):
             photos = [x for x in batch if isinstance(x, _Photo)]
@@ -175,7 +175,7 @@ class Captioner:
         read = (replace(x, used=y.used) for x, y in zip(given, caption.phrases, strict=False))
         return replace(caption, phrases=tuple(read), size=size)
 
-    def _photos_per_batch(self) -> int:
+    def photos_per_batch(self) -> int:
         if isinstance(self._run, TrainedRun):
             return parse_encoder(self._run.config["encoder"]).batch_size
         return self._run.photos_per_batch

@@ -22,6 +22,7 @@ class HubJudge:
         files = find_model(name)
         if not isinstance(files, HubModel):
             raise PhicapError(f"--model takes hf:NAME, a vision-language model, and not {name}.")
+        self.checksum = files.checksum
         hub = LoadedHub.load(files, {"device": device, "search.split_images": False})
         self._max_pixels = hub.search.max_pixels
         with quietly():

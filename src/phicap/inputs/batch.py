@@ -98,8 +98,9 @@ class Column(Generic[T]):
     decode: Callable[[NDArray[Any]], T]
 
     @classmethod
-    def of_objects(cls, items: Sequence[object], decode: Callable[[NDArray[Any]], T]) -> Self:
-        return cls(np.fromiter(items, object, len(items)), np.arange(len(items)), decode)
+    def of_objects(cls, items: Sequence[Any], decode: Callable[[list[Any]], T]) -> Self:
+        places = np.arange(len(items))
+        return cls(places, places, lambda chosen: decode([items[at] for at in chosen.tolist()]))
 
     @staticmethod
     def joined(first: "Column[Regions]", second: "Column[Regions]") -> "Column[Regions]":

@@ -19,7 +19,7 @@ from phicap.inputs.workers import in_workers
 from phicap.utils import ranks
 from phicap.utils.files import cache_folder, cache_key, write_json
 from phicap.utils.registry import code_digest
-from phicap.utils.row_store import Make, RowStore, Table
+from phicap.utils.row_store import KEY, SORTABLE_KEY, Keys, Make, RowStore, Table
 from phicap.utils.tensors import tensors_checksum
 
 VERSION = 2  # Raise it when the path from file to features changes: it is part of the cache key.
@@ -46,16 +46,17 @@ class EncoderStore(ABC):
 
     def readable(self, captions: CaptionSet, splits: Sequence[str]) -> CaptionSet:
         """Fills the store. A photo that cannot be read costs only itself."""
-        broken = self.fill([image.path for split in splits for image in captions.require(split)])
-        return captions.keeping(lambda image: image.path not in broken)
+        return captions.without(self.fill(captions.require_all(splits).paths))
 
     def fill(self, paths: Sequence[Path]) -> set[Path]:
         """Encodes those of `paths` that are not yet stored. Names and returns the unreadable."""
         keys = photo_keys(paths)
         errors = self._fill(paths, keys)
-        for key in dict.fromkeys(key for key in keys if key in errors):
+        failed = np.array(list(errors), KEY).view(SORTABLE_KEY)
+        places = np.flatnonzero(np.isin(keys.view(SORTABLE_KEY), failed)).tolist()
+        for key in dict.fromkeys(bytes(keys[place]) for place in places):
             log.error("%s It is left out.", errors[key])
-        return {path for path, key in zip(paths, keys, strict=True) if key in errors}
+        return {paths[place] for place in places}
 
     def encoded(self, paths: Sequence[Path]) -> Table:
         keys = photo_keys(paths)
@@ -63,14 +64,14 @@ class EncoderStore(ABC):
             raise error
         return self._store.table(keys)
 
-    def _fill(self, paths: Sequence[Path], keys: list[bytes]) -> dict[bytes, ImageError]:
+    def _fill(self, paths: Sequence[Path], keys: Keys) -> dict[bytes, ImageError]:
         errors, label = {}, self.label
 
         def decode(at: int) -> Tensor | None:
             try:
                 return self.encoder.preprocess(paths[at])
             except ImageError as error:
-                errors[keys[at]] = ImageError(str(error))  # Its traceback holds the pixels.
+                errors[bytes(keys[at])] = ImageError(str(error))  # Its traceback holds the pixels.
                 return None
 
         def make(batches: list[list[int]]) -> Iterator[dict[int, NDArray[Any]]]:
@@ -79,7 +80,7 @@ class EncoderStore(ABC):
             for places, decoded in zip(batches, in_workers(decode, batches, ahead), strict=True):
                 pixels = {at: x for at, x in zip(places, decoded, strict=True) if x is not None}
                 rows = (
-                    self.make_rows([keys[x] for x in pixels], [*pixels.values()]) if pixels else ()
+                    self.make_rows(keys[[*pixels]].tolist(), [*pixels.values()]) if pixels else ()
                 )
                 yield dict(zip(pixels, rows, strict=True))
 
@@ -108,7 +109,8 @@ class FeatureStore(EncoderStore):
         return self.encoder.encode(pixels)[0].numpy()
 
     def missing(self, paths: Sequence[Path]) -> set[bytes]:
-        return self._store.missing(photo_keys(paths))
+        keys = photo_keys(paths)
+        return set(keys[~self._store.has(keys)].tolist())
 
     def add(self, rows: Mapping[bytes, NDArray[np.float32]]) -> None:
         """For features that came out of the same pass through the encoder as the maps."""

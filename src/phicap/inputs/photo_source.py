@@ -7,6 +7,7 @@ from PIL import Image
 
 from phicap.data.captions import CaptionedImage, CaptionSet
 from phicap.data.images import ImageSource, check_image, open_image
+from phicap.data.table import paths_of
 from phicap.inputs.batch import Column, ImageBatch, ImageTable
 from phicap.inputs.source import InputSource, readable
 
@@ -16,7 +17,7 @@ class PhotoSource(InputSource[Image.Image]):
         return readable(captions, splits, check_image)
 
     def columns(self, images: Sequence[CaptionedImage]) -> ImageTable:
-        paths = [image.path for image in images]
+        paths = paths_of(images)
         return ImageTable(
             photos=Column.of_objects(paths, lambda chosen: list(map(open_image, chosen)))
         )

@@ -16,6 +16,8 @@ from phicap.data.captions import CaptionedImage, CaptionSet
 from phicap.data.digests import photo_keys
 from phicap.data.images import ImageSource
 from phicap.data.settings import DataSettings
+from phicap.data.shards.paths import allow_any_order
+from phicap.data.table import paths_of
 from phicap.errors import ImageError, PhicapError
 from phicap.inputs.batch import Column, ImageBatch, ImageTable, Need, feature_column
 from phicap.inputs.cache import FeatureStore
@@ -135,13 +137,14 @@ class EncoderSource(SourceWithEncoder[Tensor]):
         return captions
 
     def columns(self, images: Sequence[CaptionedImage]) -> ImageTable:
-        paths, file = [image.path for image in images], self.setup.file
+        paths, file = paths_of(images), self.setup.file
+        if "pixels" in self.needs:
+            allow_any_order(paths)
         extracted = self._features.features(paths) if self._features else None
-        pixels = Column.of_objects(paths, lambda chosen: self._decode(chosen.tolist()))
         return ImageTable(
             features=feature_column(*file.table(images)) if file else extracted,
             patches=self._maps.patches(paths, self.grid) if self._maps else None,
-            pixels=pixels if "pixels" in self.needs else None,
+            pixels=Column.of_objects(paths, self._decode) if "pixels" in self.needs else None,
         )
 
     def load(self) -> int | None:
@@ -184,7 +187,8 @@ class EncoderSource(SourceWithEncoder[Tensor]):
 def readable(
     captions: CaptionSet, splits: Sequence[str], open_photo: Callable[[Path], object]
 ) -> CaptionSet:
-    paths, broken = [x.path for split in splits for x in captions.require(split)], set()
+    paths = captions.require_all(splits).paths
+    broken = set()
     photo_keys(paths)  # It names those that are missing.
     for batch in in_batches(paths, 100, "opening photos", "photos"):
         for path in batch:
@@ -193,7 +197,7 @@ def readable(
             except ImageError as error:
                 log.error("%s It is left out.", error)
                 broken.add(path)
-    return captions.keeping(lambda image: image.path not in broken)
+    return captions.without(broken)
 
 
 def identity_of_features(file: FeatureFile | None, encoder: Encoder) -> EncoderIdentity:

@@ -1,22 +1,26 @@
 """A model standardises its inputs by the mean and deviation of the training inputs."""
 
+import math
+
 import torch
 from torch import Tensor
 
 from phicap.inputs.batch import Column
 
 ROWS_PER_PASS = 1024
+MOST_ROWS = 150_000  # More would change nothing but the time.
 IMAGES_SAMPLED = 256
 
 
 def feature_statistics(features: Column[Tensor]) -> tuple[Tensor, Tensor]:
     total, squares = torch.zeros(2, features.matrix.shape[1], dtype=torch.float64)
-    for start in range(0, len(features), ROWS_PER_PASS):
-        block = features[range(len(features))[start : start + ROWS_PER_PASS]].double()
+    rows = range(0, len(features), math.ceil(len(features) / MOST_ROWS))
+    for start in range(0, len(rows), ROWS_PER_PASS):
+        block = features[rows[start : start + ROWS_PER_PASS]].double()
         total += block.sum(0)
         squares += block.square().sum(0)
-    mean = total / len(features)
-    variance = (squares / len(features) - mean.square()).clamp(min=0)
+    mean = total / len(rows)
+    variance = (squares / len(rows) - mean.square()).clamp(min=0)
     return mean.float(), variance.sqrt().float()
 
 

@@ -8,6 +8,8 @@ from typing import Any
 
 from phicap.data.captions import CaptionedImage
 from phicap.data.locating import photos_in
+from phicap.data.shards.paths import photo_exists
+from phicap.data.table import references_of
 from phicap.errors import PhicapError, some
 from phicap.metrics.chair import Chair, ChairFiles
 from phicap.metrics.plugin import load_metrics
@@ -57,8 +59,7 @@ class Extras:
         image_metrics: list[ImageMetric] = list(self._chair(images))
         if self.needs_no_references:
             image_metrics.extend(self._by_photos(self.photos(images)))
-        references = [image.captions for image in images]
-        return Scorer(references, tokenizer, added, image_metrics)
+        return Scorer(references_of(images), tokenizer, added, image_metrics)
 
     def scores(self, scorer: Scorer, captions: list[str], alternatives: Texts) -> dict[str, Any]:
         """Returns the captions' scores, with the references' own under "human" if asked for."""
@@ -71,7 +72,7 @@ class Extras:
 
     def photos(self, images: Sequence[CaptionedImage]) -> list[Path]:
         """Returns the path of each image's photo, and raises if any is missing."""
-        paths = [image.path if os.path.isfile(image.path) else None for image in images]
+        paths = [image.path if photo_exists(image.path) else None for image in images]
         if self.images:
             paths = photos_in(self.images, [image.name for image in images])
         missing = [image.name for image, path in zip(images, paths, strict=True) if not path]

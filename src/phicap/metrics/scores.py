@@ -4,7 +4,7 @@ import logging
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cached_property
 from importlib.metadata import version
-from itertools import zip_longest
+from itertools import chain, zip_longest
 from typing import Protocol
 
 import numpy as np
@@ -21,6 +21,9 @@ from phicap.metrics.spice import spice_scores
 from phicap.metrics.statistics import Array, Overlaps, Statistics, weighted_mean
 from phicap.metrics.tokenizers import TOKENIZERS, unfit
 from phicap.utils.java import JavaError
+from phicap.utils.views import sample_of
+
+IMAGES_LOOKED_AT = 5000
 
 log = logging.getLogger(__name__)
 
@@ -58,7 +61,7 @@ class Scorer:
         self.references = [list(map(self._tokenize, texts)) for texts in references]
         if any(references) and not any(map(any, self.references)):
             raise PhicapError("The reference captions have no words to score against.")
-        warning = unfit(tokenizer, [text for texts in references for text in texts])
+        warning = unfit(tokenizer, [*chain(*sample_of(references, IMAGES_LOOKED_AT))])
         if warning:
             log.warning("%s.", warning)
 

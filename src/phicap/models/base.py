@@ -22,6 +22,8 @@ from phicap.utils.devices import memory_set_by, without_tf32
 
 Beam = Iterable[Caption]
 """A beam holds one image's captions, best first."""
+PRIOR_CAPTIONS = 200_000
+"""So many captions are enough to start a decoder at the words' frequencies."""
 
 
 class InputShape(NamedTuple):

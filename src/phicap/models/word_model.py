@@ -13,11 +13,12 @@ from phicap.decoding.lexicon import Lexicon, WholeWords
 from phicap.decoding.no_repeat import NoRepeatSearch
 from phicap.decoding.word_search import PrimedDecoder, WordSearch
 from phicap.inputs.batch import ImageBatch
-from phicap.models.base import Beam, CaptionModel
+from phicap.models.base import PRIOR_CAPTIONS, Beam, CaptionModel
 from phicap.models.settings import CaptionOptions, SearchSettings
 from phicap.nn.step_decoder import EncodedImages, StepDecoder
 from phicap.nn.trainable import Example, Loss
 from phicap.text.caption import Caption
+from phicap.utils.views import sample_of
 
 Words = tuple[int, ...]
 
@@ -72,7 +73,7 @@ class WordModel(DecoderModel[Words]):
 
     def prepare(self, examples: Sequence[Words]) -> None:
         if getattr(self.settings, "prior_bias", True):
-            self.decoder.start_at_prior(examples)
+            self.decoder.start_at_prior(sample_of(examples, PRIOR_CAPTIONS))
 
     def forward(self, images: ImageBatch, captions: Sequence[Words]) -> Loss:
         encoded = self.encode(images)

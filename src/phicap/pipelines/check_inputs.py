@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from itertools import chain, product
+from itertools import product
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -16,7 +16,7 @@ from phicap.data.formats import SUFFIXES
 from phicap.data.images import ImageSource, as_sources, read_once
 from phicap.data.results import ResultsKeys
 from phicap.errors import ImageError, PhicapError
-from phicap.utils.progress import in_batches
+from phicap.utils.progress import shared_stream
 
 Captioned = tuple[ImageSource, str]
 Keys = Mapping[str, Any]
@@ -102,8 +102,9 @@ def _written_captions(
     """Returns each photo with the caption that a run writes, and the errors."""
     from phicap.inference.captioner import Captioner
 
-    sources = chain.from_iterable(in_batches(photos, 1, "captioning", "images"))
-    results = Captioner.load(run, overrides).stream(sources)
+    captioner = Captioner.load(run, overrides)
+    size = captioner.photos_per_batch()
+    results = shared_stream(captioner.stream, photos, size, "captioning", "images")
     captions = []
     errors = []
     for result, photo in zip(results, photos, strict=True):

@@ -23,7 +23,7 @@ from phicap.utils.spreadsheets import as_data
 LIST_SUFFIXES = (".csv", ".tsv", ".jsonl")
 MODEL_LABELLED_SUFFIX = ".model-labelled.csv"
 NEEDS_A_DATA_SET = "--output and --rejected need one caption file, or one folder with captions."
-Verdicts = Mapping[PhotoAndCaption, CheckedCaption | PhicapError]
+Verdicts = Mapping[PhotoAndCaption, Outcome]
 Decisions = Mapping[PhotoAndCaption, Decision]
 
 log = logging.getLogger(__name__)
@@ -148,13 +148,15 @@ def _outcome(entry: Entry, verdicts: Verdicts, decisions: Decisions) -> Outcome:
     if entry.photo is None:
         return Outcome(None, "not checked: the photo is missing")
     key = (str(entry.photo), entry.caption)
-    if key in decisions:
-        return _decided(decisions[key])
-    verdict = verdicts[key]
+    return _decided(decisions[key]) if key in decisions else verdicts[key]
+
+
+def outcome_of(verdict: CheckedCaption | PhicapError) -> Outcome:
+    """Returns what the check alone makes of a caption. It is far smaller than the verdict."""
     if isinstance(verdict, PhicapError):
         return Outcome(None, f"not checked: {without_folders(str(verdict))}")
     if verdict.supported:
-        return Outcome(entry.caption)
+        return Outcome(verdict.caption)
     if verdict.mended:
         return Outcome(verdict.mended, model_labelled=True)
     if not verdict.claims:

@@ -1,10 +1,8 @@
 """Describes what a data set holds and what is wrong with it, without opening a model."""
 
-import os
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -16,12 +14,14 @@ from phicap.data.copies import copy_groups
 from phicap.data.identity import identify
 from phicap.data.images import check_image
 from phicap.data.settings import DataSettings
+from phicap.data.shards.paths import photo_exists
 from phicap.data.sources import load_captions
 from phicap.errors import ImageError, PhicapError, first_line
 from phicap.inputs.feature_files import open_features
 from phicap.metrics.tokenizers import unfit
 from phicap.pipelines.sizing import sized_settings
-from phicap.text.vocabulary import TextSettings, Vocabulary
+from phicap.pipelines.word_counts import count_words
+from phicap.text.vocabulary import TextSettings
 from phicap.utils.cpus import allowed_cpus
 from phicap.utils.progress import in_batches
 from phicap.utils.settings import parse_settings
@@ -30,19 +30,12 @@ CAPTIONS_CHUNKED = 500
 READERS = 4
 
 
-def training_vocabulary(
-    captions: CaptionSet, text: TextSettings, text_only: Sequence[str] = ()
-) -> Vocabulary:
-    tokens = map(text.tokenize, chain(captions.captions("train"), text_only))
-    return Vocabulary.count(tokens, text.min_count, text.tokenize)
-
-
 def describe(config: Mapping[str, Any], open_photos: bool = True) -> dict[str, Any]:
     data = parse_settings(DataSettings, config["data"], "data")
     captions = load_captions(data, open_photos)
     texts = {split: captions.captions(split) for split in captions.splits}
     settings = _text_settings(config["text"], len(texts["train"]))
-    counts = {split: _word_counts(texts[split], settings) for split in texts}
+    counts = {split: count_words(texts[split], settings.tokenize).words for split in texts}
     known = {word for word, count in counts["train"].items() if count >= settings.min_count}
     return {
         "source": str(captions.source),
@@ -68,12 +61,8 @@ def _text_settings(values: dict[str, Any], training_captions: int) -> TextSettin
     return parse_settings(TextSettings, values, "text")
 
 
-def _word_counts(texts: Sequence[str], settings: TextSettings) -> Counter[str]:
-    return Counter(chain.from_iterable(map(settings.tokenize, texts)))
-
-
 def _problems(
-    captions: CaptionSet, data: DataSettings, texts: list[str], open_photos: bool
+    captions: CaptionSet, data: DataSettings, texts: Sequence[str], open_photos: bool
 ) -> list[str]:
     """Lists what is wrong with a data set. The score's tokenizer is tried on `texts`."""
     problems = [] if captions.comparable else [NOT_STANDARD]
@@ -108,7 +97,7 @@ def _photo_problems(captions: CaptionSet, open_photos: bool) -> list[str]:
     for split, images in captions.splits.items():
         for image in images:
             split_of[image.path] = split
-    missing = {path for path in split_of if not os.path.isfile(path)}
+    missing = {path for path in split_of if not photo_exists(path)}
     present = [path for path in split_of if path not in missing] if open_photos else []
     return [
         *problem(

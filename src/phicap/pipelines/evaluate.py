@@ -41,6 +41,7 @@ from phicap.utils import ranks
 from phicap.utils.files import cache_key, read_json, write_json
 from phicap.utils.progress import shared_batches
 from phicap.utils.settings import flatten
+from phicap.utils.views import Mapped
 
 DATA_KEYS = (
     *("root", "captions", "images", "features", "shuffle_features", "skip_missing", "also", "text"),
@@ -112,7 +113,7 @@ def _evaluate_hub(
     firsts = [texts[0] for texts in found]
     alternatives = [texts[1:] for texts in found]
     written = Written(images, firsts, alternatives, is_trained_on=None)
-    photos = [key.hex() for key in photo_keys([image.path for image in images])]
+    photos = [key.hex() for key in photo_keys(images.paths).tolist()]
 
     def finish() -> dict[str, Any]:
         name = _name_with_changes(split, flatten(default_config()), hub.config, hub.search)
@@ -265,7 +266,7 @@ def measured(
         log.info("Scoring %d captions of the %s split.", len(texts), split)
         scores |= extras.scores(scorer, texts, alternatives)
         signature = scorer.signature(split, captions.comparable)
-    training = [tokenize(caption) for caption in captions.captions("train")]
+    training = Mapped(tokenize, captions.captions("train"))
     return {
         **scores,
         **novelty(texts, training),

@@ -21,18 +21,18 @@ from phicap.models.base import CaptionModel, InputShape
 from phicap.models.end_to_end import weights_to_train
 from phicap.models.registry import build_model
 from phicap.pipelines.config import Config
-from phicap.pipelines.describe import training_vocabulary
 from phicap.pipelines.fine_tuning import outlived_parent, parent_of, require_alike
 from phicap.pipelines.fingerprints import Fingerprints
+from phicap.pipelines.learned_photos import LearnedPhotos
 from phicap.pipelines.pairs import caption_pairs, warn_of_unusual
-from phicap.pipelines.setup import input_setup, prepare_inputs
+from phicap.pipelines.setup import input_setup, prepare_inputs, with_validation_photos
 from phicap.pipelines.text_only import Groups, text_only
 from phicap.pipelines.training_photos import training_photos
+from phicap.pipelines.word_counts import training_vocabulary
 from phicap.rerankers.registry import RERANKERS
 from phicap.runs.folder import RunFolder
 from phicap.runs.loggers import require_loggers
 from phicap.runs.terms import terms_of
-from phicap.runs.trained_on import TrainedOn
 from phicap.text.vocabulary import Vocabulary
 from phicap.training.self_critical import takes_self_critical
 from phicap.training.settings import product_type
@@ -40,14 +40,15 @@ from phicap.training.transfer import carry_over
 from phicap.utils import ranks
 from phicap.utils.devices import memory_set_by, pick_device, require_own_gpu
 from phicap.utils.files import cache_key
+from phicap.utils.views import Mapped, chained
 
 log = logging.getLogger(__name__)
 
 
 class Pairs(NamedTuple):
-    train: list[Pair]
-    val: list[Pair]
-    text_only: list[Pair]
+    train: Sequence[Pair]
+    val: Sequence[Pair]
+    text_only: Sequence[Pair]
 
 
 @dataclass(frozen=True)
@@ -62,12 +63,13 @@ class Job:
     setup: InputSetup
     source: InputSource[Any]
     captions: CaptionSet
-    """The photos that cannot be read are left out of these."""
+    """These lack the unreadable photos, and the validation photos past `train.val_images`."""
     unreadable: int
+    """So many photos and shards are left out, because they cannot be read."""
     text_only: Groups
     pairs: Pairs
     scorer: Scorer
-    trained_on: TrainedOn
+    trained_on: LearnedPhotos
     val_overlap: list[bool]
     """This says of each validation photo whether it is a training photo too."""
     record: dict[str, Any]
@@ -101,17 +103,18 @@ def prepare(config: Config, listed: CaptionSet | None) -> Job:
         _take_weights(model, parent)  # This shows a misfit before the slow steps.
 
     source, captions = prepare_inputs(config, setup, listed, init_from=parent, texts=groups)
+    unreadable = len(listed.images) - len(captions.images) + len(listed.damaged)
+    captions = with_validation_photos(captions, config.train)
     texts = captions.captions("train"), captions.captions("val"), unpaired
     pairs = Pairs(*(caption_pairs(part, model, chunker, config.text) for part in texts))
     warn_of_unusual(pairs.train, model)
-    model.prepare([model.example(pair) for pair in pairs.train + pairs.text_only])
+    model.prepare(Mapped(model.example, chained(pairs.train, pairs.text_only)))
     if parent:
         _take_weights(model, parent)  # `prepare` has just overwritten some of them.
 
     val_images = captions.require("val")
-    references = [image.captions for image in val_images]
     inherited = ranks.on_first(lambda: training_photos(parent)) if parent else None
-    trained_on = TrainedOn.joined([fingerprints.of_training_images(), inherited])
+    trained_on = LearnedPhotos(fingerprints, inherited)
     return Job(
         config=config,
         device=device,
@@ -120,12 +123,12 @@ def prepare(config: Config, listed: CaptionSet | None) -> Job:
         setup=setup,
         source=source,
         captions=captions,
-        unreadable=len(listed.images) - len(captions.images),
+        unreadable=unreadable,
         text_only=groups,
         pairs=pairs,
-        scorer=Scorer(references, config.data.score_tokenizer, added_metrics),
+        scorer=Scorer(val_images.references, config.data.score_tokenizer, added_metrics),
         trained_on=trained_on,
-        val_overlap=fingerprints.trained_on(val_images, trained_on),
+        val_overlap=trained_on.settle(val_images),
         record=_record(config, fingerprints, groups, channels, parent),
     )
 

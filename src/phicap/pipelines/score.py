@@ -3,6 +3,8 @@
 import logging
 from typing import Any
 
+import numpy as np
+
 from phicap.data.captions import problem
 from phicap.data.references import NO_SPLIT, Matched, References
 from phicap.data.results import Results
@@ -83,5 +85,5 @@ def scorer_for(matched: Matched, references: References, extras: Extras) -> Scor
         )
     if warning := few_images(covered):
         log.warning("%s", warning)
-    images = [references.images[place] for place in matched.captions]
+    images = references.images.only(np.array(list(matched.captions)))
     return extras.scorer(images, references.tokenizer)

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 
+from phicap.pipelines.word_counts import count_words
 from phicap.text.tokenizer import Tokenizer
 from phicap.utils.limits import MAX_WORDS
 
@@ -24,7 +25,7 @@ def whole_length(captions: Sequence[str], tokenize: Tokenizer | None) -> int:
     A model with its own tokenizer gives no `tokenize`. Each of its tokens holds a byte at least.
     """
     if tokenize:
-        longest = max((len(tokenize(text)) for text in captions), default=0)
+        longest = count_words(captions, tokenize).longest
         most = MAX_WORDS
     else:
         longest = max((len(text.encode()) for text in captions), default=0)

@@ -8,6 +8,7 @@ from typing import Any
 
 import torch
 
+from phicap.data.shards.paths import allow_any_order
 from phicap.inputs.split import Split, Splits
 from phicap.models.base import CaptionGenerator, FirstStage
 from phicap.models.end_to_end import EndToEnd, photo_table
@@ -92,7 +93,7 @@ class Stages:
         before = self.summary["best"].get("val_cider") or self._val_cider()
         weights = copy.deepcopy(self.model.state_dict())
         log.info("Self-critical training, from CIDEr-D %.1f. Its loss is minus the reward.", before)
-        references = [image.captions for image in self.job.captions.require("train")]
+        references = self.job.captions.require("train").references
         count = config.self_critical.captions
         critic = SelfCritical(
             self.model, references, config.search, count, self.job.scorer.tokenizer
@@ -132,7 +133,8 @@ class Stages:
     def _of_photos(self, name: str) -> Split:
         """Returns a split with its photos in place of their cached features."""
         split: Split = getattr(self.splits, name)
-        paths = [image.path for image in self.job.captions.require(name)]
+        paths = self.job.captions.require(name).paths
+        allow_any_order(paths)
         table = photo_table(self.job.setup.encoder(), paths, name == "train")
         return split._replace(images=replace(table, detections=split.images.detections))
 

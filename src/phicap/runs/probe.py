@@ -35,15 +35,16 @@ class _Probe(BaseModel):
 
 def save_probe(folder: RunFolder, images: Sequence[CaptionedImage], file: FeatureFile) -> None:
     """Keeps a few training photos' paths and given features, for `check_probe`."""
-    chosen = images[:: max(1, len(images) // PHOTOS)][:PHOTOS]
-    matrix, rows = file.table(chosen)
+    places = list(range(0, len(images), max(1, len(images) // PHOTOS))[:PHOTOS])
+    chosen = [images[place] for place in places]
+    matrix, rows = file.table(images)
     probes = [
         {
             "photo": os.path.abspath(image.path),
             "digest": _digest(image.path),
             "features": row.tolist(),
         }
-        for image, row in zip(chosen, matrix[rows], strict=True)
+        for image, row in zip(chosen, matrix[rows[places]], strict=True)
     ]
     write_json(folder.path / PROBE, probes, indent=None)
 
@@ -90,5 +91,5 @@ def check_probe(folder: RunFolder, encoder: Encoder) -> None:
 
 
 def _digest(path: Path) -> str | None:
-    found = digest(path) if os.path.isfile(path) else None
+    found = digest(path)
     return found.hex() if found else None

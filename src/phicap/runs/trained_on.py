@@ -1,5 +1,6 @@
 """What a run keeps of its training photos, so that it can tell when it is scored on one."""
 
+import json
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -11,8 +12,8 @@ from phicap.data.copies import found_among
 from phicap.data.identity import IDENTITY, Identities, hex_digests, identify, no_identities
 from phicap.errors import first_line
 from phicap.runs.folder import IDENTITIES, TRAINED_ON, RunFolder
-from phicap.utils.files import read_json, write_json
-from phicap.utils.tensors import DAMAGE, read_tensors, write_tensors
+from phicap.utils.files import read_json, write_bytes
+from phicap.utils.tensors import DAMAGE, read_tensors, tensors_as_bytes
 
 
 @dataclass(frozen=True)
@@ -61,9 +62,17 @@ class TrainedOn:
         return [found or digest in self.digests for found, digest in both]
 
     def write(self, run: RunFolder) -> None:
+        for name in self.file_names:
+            write_bytes(run.path / name, self.content(name))
+
+    @property
+    def file_names(self) -> list[str]:
+        return [IDENTITIES, TRAINED_ON] if len(self.photos) else [TRAINED_ON]
+
+    def content(self, file_name: str) -> bytes:
         """Each photo is written once, and the order says nothing of the data set's."""
-        if len(self.photos):
-            _, firsts = np.unique(hex_digests(self.photos), return_index=True)
-            rows = self.photos[firsts].view(np.uint8).reshape(len(firsts), -1)
-            write_tensors(run.path / IDENTITIES, {"identities": torch.from_numpy(rows)})
-        write_json(run.path / TRAINED_ON, sorted(self.digests), indent=None)
+        if file_name == TRAINED_ON:
+            return (json.dumps(sorted(self.digests)) + "\n").encode()
+        _, firsts = np.unique(hex_digests(self.photos), return_index=True)
+        rows = self.photos[firsts].view(np.uint8).reshape(len(firsts), -1)
+        return tensors_as_bytes({"identities": torch.from_numpy(rows)})

@@ -95,7 +95,7 @@ class Swell(TrainedSource[Any]):
         paths = [image.path for image in images]
         folder = self.location
         folder.mkdir(parents=True, exist_ok=True)
-        files = [folder / f"{key.hex()}.json" for key in photo_keys(paths)]
+        files = [folder / f"{key.hex()}.json" for key in photo_keys(paths).tolist()]
         new = [(path, file) for path, file in zip(paths, files, strict=True) if not file.exists()]
         for batch in in_batches(new, PHOTOS_PER_BATCH, "swelling", "photos"):
             photos = [self.preprocess(open_image(path), path) for path, _ in batch]

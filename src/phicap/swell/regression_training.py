@@ -15,6 +15,7 @@ from phicap.chunking.pair import Pair
 from phicap.data.across_sets import HeldOut, benchmark_ids
 from phicap.data.captions import CaptionedImage, CaptionSet
 from phicap.data.regions import Region
+from phicap.data.shards.paths import photo_exists
 from phicap.errors import PhicapError
 from phicap.inputs.batch import ImageTable
 from phicap.inputs.cache import FeatureStore
@@ -31,13 +32,14 @@ from phicap.swell.captions import chunked_groups
 from phicap.swell.folder import UNSEEN, SwellFolder, SwellPhotos
 from phicap.swell.phrase_list import PhraseList, commonest_phrases, long_phrases, phrases_of_image
 from phicap.swell.regression import PhraseProposer
-from phicap.swell.share_regression import RegressionFit, evenly, summed_shares
+from phicap.swell.share_regression import RegressionFit, summed_shares
 from phicap.swell.stages import fit_stage
 from phicap.swell.unseen import image_keys, write_unseen
 from phicap.text.vocabulary import Vocabulary
 from phicap.training.examples import Examples
 from phicap.training.transfer import carry_over
 from phicap.utils import ranks
+from phicap.utils.views import evenly
 
 CALIBRATION_PHOTOS = 1000
 PHOTOS_PER_VALIDATION_PHOTO = 20  # The aligner validates on a few of its own photos.
@@ -78,7 +80,7 @@ class RegressionTraining:
             store = MapStore(encoder, None if self.source.setup.file else FeatureStore(encoder))
             broken = store.fill([image.path for image in self.box_images])
             self.box_images = [image for image in self.box_images if image.path not in broken]
-            captions = captions.keeping(lambda image: image.path not in broken)
+            captions = captions.without(broken)
         kept = self.source.extract(captions, splits)
         self.images = [image for image in kept.require("train") if image.name in self.pairs]
         self.keys = image_keys(self.images)
@@ -135,7 +137,7 @@ class RegressionTraining:
             return []
         usable = [image for image in images if self._things(image)]
         if self.source.setup.file:
-            usable = [image for image in usable if image.path.is_file()]
+            usable = [image for image in usable if photo_exists(image.path)]
         if len(usable) < 2 or self.source.encoder.map_channels is None:
             log.warning("Without photos and their feature maps, each box will be the whole image.")
             return []

@@ -20,6 +20,7 @@ from phicap.inputs.batch import Column
 from phicap.inputs.statistics import feature_statistics
 from phicap.utils.progress import in_batches
 from phicap.utils.random_state import own_random_state
+from phicap.utils.views import evenly
 
 SHARPNESS = 2.0  # The kernel is e^(SHARPNESS × (cosine - 1)).
 JITTER = 1e-3  # It keeps the landmarks' kernel invertible, even if two of them are one photo.
@@ -153,9 +154,3 @@ def _code(shares_MT: sparse.csr_array) -> tuple[Tensor, Tensor]:
         basis_TR = torch.svd_lowrank(weighted_MT, spare, niter=2)[2][:, :width]
     rarity_T1 = torch.from_numpy(rarity_T)[:, None]
     return basis_TR * rarity_T1, (basis_TR / rarity_T1).T
-
-
-def evenly(count: int, most: int) -> Sequence[int]:
-    """Returns all places below `count`, or `most` of them at even steps."""
-    chosen = min(count, most)
-    return [place * count // chosen for place in range(chosen)]

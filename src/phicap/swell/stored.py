@@ -127,7 +127,7 @@ class StoredSwell(Swell):
                 f"The swell of {earlier.path} reads encoder={stored.name}, with weights whose "
                 f"SHA-256 starts with {stored.checksum}. Choose that encoder and those weights."
             )
-        held_out = captions.splits["val"] + captions.splits["test"]
+        held_out = [*captions.splits["val"], *captions.splits["test"]]
         if seen := SwellFolder.of(earlier).photos().among(held_out, self.setup.data):
             raise PhicapError(
                 f"The swell of {earlier.path} was trained on {len(seen):,} of this data set's "

@@ -110,7 +110,7 @@ class SwellTraining:
         annotations = load_annotations(data, captions) if settings.labels == "auto" else None
         self.annotated = annotations is not None
         train_images, val_images = captions.splits["train"], captions.splits["val"]
-        images = annotations.images if annotations else self._phrased(train_images + val_images)
+        images = annotations.images if annotations else self._phrased([*train_images, *val_images])
 
         train, val = _without_held_out(images, captions, data)
         if not val:  # The two data sets share no validation photo.
@@ -200,7 +200,7 @@ class SwellTraining:
             others = train.only([at for at in range(len(train.images)) if at % folds != fold])
             swell, _ = self._dense_captioner(others, val, statistics, folder, f"fold_{fold + 1}")
             paths = [image.path for image in train.images[fold::folds]]
-            keys += photo_keys(paths)
+            keys += photo_keys(paths).tolist()
             columns.append(swelled(swell, self.encoder, paths, "swelling"))
         regions = (column[[at]][0] for column in columns for at in range(len(column)))
         path = SwellFolder.of(folder).path / UNSEEN

@@ -51,7 +51,10 @@ class Vocabulary:
         cls, captions: Iterable[Sequence[str]], min_count: int, tokenize: Tokenizer = PAPERS_TOKENS
     ) -> "Vocabulary":
         """Returns a vocabulary of the words seen `min_count` times or more, commonest first."""
-        counts = Counter(chain.from_iterable(captions))
+        return cls.of_counts(Counter(chain.from_iterable(captions)), min_count, tokenize)
+
+    @classmethod
+    def of_counts(cls, counts: Counter[str], min_count: int, tokenize: Tokenizer) -> "Vocabulary":
         kept = (word for word, count in counts.items() if count >= min_count)
         return cls(sorted(kept, key=lambda word: (-counts[word], word)), tokenize)
 

@@ -5,17 +5,19 @@ from dataclasses import dataclass
 from typing import Any
 
 import torch
+from torch import Tensor
 
 from phicap.inputs.batch import ImageBatch, ImageTable
 from phicap.inputs.split import Split
 from phicap.models.base import CaptionModel
+from phicap.utils.views import Mapped, Rows, all_rows
 
 
 @dataclass(frozen=True)
 class Examples:
     examples: Sequence[Any]
     """Each example has the form that the model's `forward` takes."""
-    owners: Sequence[int]
+    owners: Rows
     """This is each example's place in `images`."""
     images: ImageTable
     by_image: bool = False
@@ -25,22 +27,22 @@ class Examples:
     def of(cls, model: CaptionModel[Any], split: Split) -> "Examples":
         """An image's captions come in one batch if they share more work than its features."""
         by_image = bool(model.settings.needs & {"patches", "regions"} or split.images.photos)
-        examples = [model.example(pair) for pair in split.pairs]
-        return cls(examples, split.owners, split.images, by_image)
+        return cls(Mapped(model.example, split.pairs), split.owners, split.images, by_image)
 
     @classmethod
     def one_an_image(cls, examples: Sequence[Any], images: ImageTable) -> "Examples":
-        return cls(examples, range(len(examples)), images, unit="images")
+        return cls(examples, all_rows(len(examples)), images, unit="images")
 
     def __len__(self) -> int:
         return len(self.examples)
 
-    def random_order(self) -> list[int]:
+    def random_order(self, generator: torch.Generator) -> Tensor:
         if not self.by_image:
-            return torch.randperm(len(self)).tolist()
-        return torch.randperm(len(self.images))[list(self.owners)].argsort(stable=True).tolist()
+            return torch.randperm(len(self), generator=generator, dtype=torch.int32)
+        turns = torch.randperm(len(self.images), generator=generator, dtype=torch.int32)
+        return turns[self.owners].argsort(stable=True).int()
 
     def batch(self, rows: Sequence[int], device: torch.device) -> tuple[ImageBatch, list[Any]]:
         """Returns the arguments of a model's `forward`."""
-        images = self.images[[self.owners[row] for row in rows]]
+        images = self.images[self.owners[list(rows)].tolist()]
         return images.to(device), [self.examples[row] for row in rows]

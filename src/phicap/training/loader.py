@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import torch
+from torch import Tensor
 from torch.utils.data import DataLoader, Dataset
 
 from phicap.inputs.batch import ImageBatch
@@ -49,7 +50,7 @@ def parts_of(examples: Examples, batch: Sequence[int], count: int = 1) -> list[P
 
 
 class _Batches(Dataset[list[Part]]):
-    def __init__(self, examples: Examples, order: Sequence[int], size: int, parts: int) -> None:
+    def __init__(self, examples: Examples, order: Tensor, size: int, parts: int) -> None:
         self.examples = examples
         self.order = order
         self.size = size
@@ -57,7 +58,7 @@ class _Batches(Dataset[list[Part]]):
 
     def __getitem__(self, start: int) -> list[Part]:
         """Augmentations are seeded by the batch, so a run that resumes draws the same ones."""
-        batch = self.order[start : start + self.size]
+        batch = self.order[start : start + self.size].tolist()
         if not self.examples.images.photos:
             return parts_of(self.examples, batch, self.parts)
         with torch.random.fork_rng(devices=[]):
@@ -68,7 +69,7 @@ class _Batches(Dataset[list[Part]]):
 @contextmanager
 def batches(
     examples: Examples,
-    order: Sequence[int],
+    order: Tensor,
     size: int,
     first: int,
     parts: int,

@@ -13,13 +13,13 @@ from phicap.nn.trainable import Trainable
 from phicap.training.across_ranks import gradient_for
 from phicap.training.examples import Examples
 from phicap.training.loader import batches
+from phicap.training.order import draw_order, order_from
 from phicap.training.settings import TrainSettings
 from phicap.training.signals import HeldSignals
 from phicap.training.stage import Stage
 from phicap.training.state import Figures as Figures
 from phicap.training.state import Position, TrainingState
 from phicap.training.step import Gradient, require_finite, train_step
-from phicap.utils import ranks
 from phicap.utils.devices import deterministic_kernels, memory_set_by, without_tf32
 from phicap.utils.progress import in_batches, shared_batches
 
@@ -91,17 +91,19 @@ def _train_epoch(
     settings = state.settings
     steps_done = position.step - position.epoch * state.steps_per_epoch
     if steps_done == 0:
-        state.order = ranks.on_first(train.random_order)
+        state.epoch_seed, order = draw_order(train)
+    else:
+        order = order_from(state.epoch_seed, train)
     label = f"epoch {position.epoch + 1}/{settings.epochs}"
     size = settings.batch_size
     first = steps_done * size
     started = time.monotonic() - position.seconds
     state.model.train()
     loading = batches(
-        train, state.order, size, first, settings.accumulate, settings.workers, state.device
+        train, order, size, first, settings.accumulate, settings.workers, state.device
     )
     with loading as prepared, HeldSignals() as signals:
-        for batch in in_batches(state.order, size, label, train.unit, first):
+        for batch in in_batches(range(len(train)), size, label, train.unit, first):
             rate = state.optimizer.param_groups[0]["lr"]
             wants_stop = bool(signals.waiting)
             wants_save = bool(stage and stage.is_due(settings.checkpoint_minutes))

@@ -23,6 +23,7 @@ class TrainSettings(Settings):
     weight_decay: NonNegativeFloat
     max_gradient_norm: PositiveFloat | None
     monitor: Literal["cider", "loss"]
+    val_images: PositiveInt | None
     patience: PositiveInt | None
     precision: Literal["auto", "float32", "bfloat16", "float16"]
     beta1: Probability

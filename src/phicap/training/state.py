@@ -12,6 +12,7 @@ from torch import Tensor
 
 from phicap.nn.trainable import Trainable
 from phicap.runs.checkpoint import Checkpoint
+from phicap.training.order import EpochSeed
 from phicap.training.settings import TrainSettings, make_optimizer, make_schedule, product_type
 from phicap.utils import ranks
 
@@ -43,7 +44,7 @@ class TrainingState:
         self.precision = product_type(settings, self.device)
         self.scaler = torch.GradScaler(self.device.type, enabled=self.precision == torch.float16)
         self.position = Position(examples)
-        self.order: list[int] = []
+        self.epoch_seed: EpochSeed = {}
         self.best_weights: dict[str, Tensor] = {}
         _part_from_first_rank()
 
@@ -56,7 +57,7 @@ class TrainingState:
             "weights": self.model.state_dict(),
             "best": self.best_weights,
             "optimizer": self._optimizer_tensors(),
-            "epoch": {"order": torch.tensor(self.order, dtype=torch.int32)},
+            "epoch": dict(self.epoch_seed),
         }
         kinds = {"cpu", self.device.type}
         random_states = {kind: self._random_state(kind) for kind in kinds}
@@ -75,7 +76,7 @@ class TrainingState:
                 f"it trained on {position.examples:,} examples, and now on {examples:,}"
             )
         self.position = position
-        self.order = groups["epoch"]["order"].tolist()
+        self.epoch_seed = groups["epoch"]
         self.model.load_state_dict(groups["weights"])
         self.best_weights = groups.get("best", {})
         self._restore_optimizer(groups.get("optimizer", {}))

@@ -6,8 +6,9 @@ import json
 import os
 import shutil
 import uuid
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
+from itertools import islice
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -20,6 +21,7 @@ from phicap.utils.limits import MAX_FILE_BYTES, require_size
 T = TypeVar("T")
 BUNDLED = Path(__file__).parents[1] / "bundled"
 SCRATCH = ".{}.tmp"
+ITEMS_PER_BLOCK = 4096
 
 
 def cache_root() -> Path:
@@ -36,6 +38,18 @@ def cache_folder(kind: str) -> Path:
 def cache_key(*parts: object) -> str:
     """Returns a name for a cache entry, made from all that decides its content."""
     return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:24]
+
+
+def streamed_cache_key(items: Iterable[object]) -> str:
+    """Returns `cache_key(list(items))`, without holding all the items."""
+    digest = hashlib.sha256(b"[[")
+    remaining = iter(items)
+    separator = ""
+    while block := list(islice(remaining, ITEMS_PER_BLOCK)):
+        digest.update((separator + json.dumps(block, sort_keys=True)[1:-1]).encode())
+        separator = ", "
+    digest.update(b"]]")
+    return digest.hexdigest()[:24]
 
 
 def sha256_of(path: Path) -> str:
@@ -125,9 +139,11 @@ def read_cached(path: Path, parse: Callable[[Any], T]) -> T:
     try:
         return parse(read_json(path))
     except (PhicapError, TypeError, ValueError, LookupError) as error:
-        raise PhicapError(
-            f"{path} is damaged. It is only a cache: delete it, to have it made again."
-        ) from error
+        raise damaged_cache(path) from error
+
+
+def damaged_cache(path: Path) -> PhicapError:
+    return PhicapError(f"{path} is damaged. It is only a cache: delete it, to have it made again.")
 
 
 def write_once(path: Path, make: Callable[[], object]) -> None:

@@ -8,6 +8,7 @@ MAX_SIDE = 65_535  # JPEG's own limit. Resizing a longer strip would take gigaby
 MAX_CAPTION_CHARACTERS = 10_000
 MAX_CAPTION_FILE_BYTES = 1 * GB
 MAX_FILE_BYTES = 2 * GB  # This holds for a photo, and for any text file without its own limit.
+MAX_PHOTOS = 10_000_000
 MAX_FEATURE_BYTES = 16 * GB
 MAX_ARCHIVE_BYTES = 64 * GB  # An archive is an exported model.
 MAX_ARCHIVE_FILES = 10_000
@@ -35,3 +36,11 @@ def require_size(size: int, limit: int, what: object) -> None:
     """Refuses a size in bytes that is over the limit. `what` names the thing for the user."""
     if size > limit:
         raise PhicapError(f"{what} takes {size:,} bytes, and the limit is {limit // GB} GB.")
+
+
+def require_photo_count(count: int, source: object) -> None:
+    """Refuses a data set as soon as it is known to have too many photos."""
+    if count > MAX_PHOTOS:
+        raise PhicapError(
+            f"{source} has more than {MAX_PHOTOS:,} photos, which is the limit. Use a part of it."
+        )

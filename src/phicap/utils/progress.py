@@ -4,7 +4,7 @@ import logging
 import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
-from itertools import zip_longest
+from itertools import chain, islice, zip_longest
 from typing import TypeVar
 
 from tqdm import tqdm
@@ -62,3 +62,24 @@ def shared_batches(
         for results in results_of_round:
             joined.extend(results)
     return joined
+
+
+def shared_stream(
+    work: Callable[[Iterator[T]], Iterator[R]], items: Sequence[T], size: int, label: str, unit: str
+) -> Iterator[R]:
+    """Yields each item's result in order, as soon as all before it are done.
+
+    `work` turns a stream of items into one of as many results. The ranks take batches of `size`
+    items in turn, and every rank gets all results.
+    """
+    if ranks.size() == 1:
+        yield from work(chain.from_iterable(in_batches(items, 1, label, unit)))
+        return
+    round_size = size * ranks.size()
+    first = size * ranks.rank()
+    batches = (items[start : start + size] for start in range(first, len(items), round_size))
+    results = work(chain.from_iterable(batches))
+    for items_of_round in in_batches(items, round_size, label, unit):
+        with ranks.alone():
+            own = list(islice(results, len(items_of_round[first : first + size])))
+        yield from chain.from_iterable(ranks.gathered(own))

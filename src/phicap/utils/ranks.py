@@ -9,6 +9,7 @@ import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from datetime import timedelta
+from pathlib import Path
 from typing import Any, TypeVar
 
 from phicap.errors import PhicapError, first_line
@@ -112,7 +113,7 @@ def on_first(work: Callable[[], T]) -> T:
     outcome: list[Any] = [None, None]  # The result and the error, which the broadcast fills in.
     if _rank == 0:
         try:
-            with _being(0, 1):
+            with alone():
                 outcome[0] = work()
         except (PhicapError, OSError) as error:
             outcome[1] = error
@@ -144,6 +145,17 @@ def gathered(value: T) -> list[T]:
     values: list[Any] = [None] * _size
     distributed.all_gather_object(values, value, group=_group)
     return values
+
+
+def alone() -> AbstractContextManager[None]:
+    """Within the block, this rank works as if there were no others, and waits for none."""
+    return _being(0, 1)
+
+
+def require_shared(path: Path) -> None:
+    """Refuses a file of the cache that the first rank has made, if this rank cannot see it."""
+    if _rank and not path.exists():
+        raise PhicapError(f"{path} is not here. Set PHICAP_CACHE to a shared folder.")
 
 
 def share(items: Sequence[T]) -> Sequence[T]:

@@ -2,7 +2,6 @@
 
 import logging
 import os
-import struct
 import zlib
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
@@ -19,7 +18,13 @@ from phicap.utils.files import job_lock, writing
 from phicap.utils.progress import in_batches
 
 KEY_BYTES = 16
-ENTRY = struct.Struct(f"<{KEY_BYTES}sI")  # A row's key, and its CRC-32.
+KEY = np.dtype(f"V{KEY_BYTES}")
+SORTABLE_KEY = np.dtype(f"S{KEY_BYTES}")  # NumPy sorts bytes far more quickly as strings.
+ENTRY = np.dtype([("key", SORTABLE_KEY), ("crc", "<u4")])
+NO_ROW = -1
+UNCHECKED, SOUND, DAMAGED = range(3)
+Keys = NDArray[np.void]
+AnyKeys = Keys | Sequence[bytes]
 Table = tuple[NDArray[Any], NDArray[np.intp]]
 """An array of rows, and the number of each image's row in it."""
 Make = Callable[[list[list[int]]], Iterable[Mapping[int, NDArray[Any]]]]
@@ -44,15 +49,16 @@ class RowStore:
         self._batch = batch
         self._keys = folder / "keys.bin"
         self._rows = folder / file
-        self._sound: dict[bytes, int] = {}
-        """The row of each key whose row is known to match its checksum."""
-        self._damaged: set[int] = set()
         self._entries = bytearray()
-        """`keys.bin` as it was when `_sound` was last brought up to date."""
+        """`keys.bin` as it was when it was last read."""
+        self._states = bytearray()
+        """This says of each row whether it has been found to match its checksum."""
+        self._by_key = np.zeros(0, np.intp)
+        """The rows in the order of their keys."""
 
     def fill(
         self,
-        keys: Sequence[bytes],
+        keys: AnyKeys,
         start: Callable[[int], Make],
         label: str,
         before_write: Callable[[], None] = lambda: None,
@@ -62,17 +68,18 @@ class RowStore:
         If any are missing, `start` is told how many, and returns the function that makes them. All
         ranks make rows and call `before_write`, and the first rank writes them.
         """
-        if self.missing(keys):
-            with ranks.first_holds(self._lock):
-                # Another job may have added to it while this one waited.
-                missing = ranks.on_first(lambda: self._missing(keys))
-                if missing:
-                    self._extend(keys, missing, start(len(missing)), label, before_write)
-        self._sound = ranks.on_first(lambda: self._sound)
+        if self.has(keys).all():
+            return
+        with ranks.first_holds(self._lock):
+            is_stored = self.has(keys)  # Another job may have added to it while this one waited.
+            if not is_stored.all():
+                keys = np.asarray(keys, KEY)
+                batches = self._missing_batches(keys, is_stored)
+                self._extend(keys, batches, start(sum(map(len, batches))), label, before_write)
 
-    def missing(self, keys: Sequence[bytes]) -> set[bytes]:
-        """Returns the keys whose rows are not stored, or are damaged."""
-        return ranks.on_first(lambda: set(self._missing(keys)))
+    def has(self, keys: AnyKeys) -> NDArray[np.bool_]:
+        """Says of each key whether its row is stored, and undamaged."""
+        return ranks.on_first(lambda: np.asarray(self._rows_of(keys) != NO_ROW))
 
     def add(self, rows: Mapping[bytes, NDArray[Any]]) -> None:
         """Stores rows that are made already, as while another store was filled.
@@ -84,13 +91,14 @@ class RowStore:
             with ranks.first_holds(self._lock):
                 ranks.on_first(partial(self._write, together))
 
-    def table(self, keys: Sequence[bytes]) -> Table:
+    def table(self, keys: AnyKeys) -> Table:
         """Returns the stored rows, and the number of each key's row. Call `fill` first."""
-        rows = np.array([self._sound[key] for key in keys], np.intp)
+        rows = ranks.on_first(lambda: self._rows_of(keys))
         if len(rows) == 0:
             return np.empty(0, self._row), rows
-        if ranks.rank() and not self._rows.exists():
-            raise PhicapError(f"{self._rows} is not here. Set PHICAP_CACHE to a shared folder.")
+        if rows.min() == NO_ROW:
+            raise PhicapError(f"{self.folder} was deleted or damaged while it was in use.")
+        ranks.require_shared(self._rows)
         return np.memmap(self._rows, self._row, mode="r", shape=int(rows.max()) + 1), rows
 
     def _lock(self) -> FileLock:
@@ -108,78 +116,78 @@ class RowStore:
         """Returns how many rows are complete in both files."""
         if not (self._keys.exists() and self._rows.exists()):
             return 0
-        entries = self._keys.stat().st_size // ENTRY.size
+        entries = self._keys.stat().st_size // ENTRY.itemsize
         return min(entries, self._rows.stat().st_size // self._row.itemsize)
 
     def _read_entries(self) -> None:
-        """Reads `keys.bin`, and forgets the rows' places if the table was deleted or remade."""
+        """Reads `keys.bin`, and forgets what it has checked if the table was deleted or remade."""
         count = self._whole_rows()
-        entries = self._keys.read_bytes()[: count * ENTRY.size] if count else b""
+        entries = self._keys.read_bytes()[: count * ENTRY.itemsize] if count else b""
+        if entries == self._entries:
+            return
         if not entries.startswith(self._entries):
-            self._sound = {}
-            self._damaged = set()
+            self._states = bytearray()
+            self._by_key = self._by_key[:0]
         self._entries = bytearray(entries)
+        self._states += bytes([UNCHECKED]) * (count - len(self._states))
 
-    def _missing(self, keys: Sequence[bytes]) -> dict[bytes, int]:
-        """Returns the keys without a sound row, each with its place in `keys`.
-
-        A row that has matched its checksum is not checked again.
-        """
+    def _rows_of(self, keys: AnyKeys) -> NDArray[np.intp]:
+        """Returns each key's row, or `NO_ROW` if it has no sound one."""
         self._read_entries()
-        wanted = {key: place for place, key in enumerate(keys) if key not in self._sound}
-        if not wanted or not self._entries:
-            return wanted
-        entries = enumerate(ENTRY.iter_unpack(self._entries))
-        stored = {key: (row, crc) for row, (key, crc) in entries if key in wanted}
+        wanted = np.asarray(keys, KEY).view(SORTABLE_KEY)
+        if not self._entries:
+            return np.full(len(wanted), NO_ROW)
+        entries = np.frombuffer(bytes(self._entries), ENTRY)
+        stored = np.ascontiguousarray(entries["key"])
+        if len(self._by_key) != len(stored):
+            self._by_key = stored.argsort(kind="stable")
+        rows = self._by_key[stored.searchsorted(wanted, "right", self._by_key) - 1]
+        is_there = stored[rows] == wanted
+        self._check(rows[is_there], entries["crc"])
+        is_sound = np.array(self._states, np.uint8)[rows] == SOUND
+        return np.where(is_there & is_sound, rows, NO_ROW)
+
+    def _check(self, rows: NDArray[np.intp], checksums: NDArray[np.uint32]) -> None:
+        """Compares with their checksums those of the rows that have not been compared yet."""
+        is_due = np.zeros(len(self._states), bool)
+        is_due[rows] = True
+        due = np.flatnonzero(is_due & (np.array(self._states, np.uint8) == UNCHECKED))
         size = self._row.itemsize
-        damaged_before = len(self._damaged)
-        with self._rows.open("rb") as rows:
-            for key, (row, crc) in stored.items():
-                rows.seek(row * size)
-                if zlib.crc32(rows.read(size)) == crc:
-                    self._sound[key] = row
-                    del wanted[key]
-                else:
-                    self._damaged.add(row)
-        newly_damaged = len(self._damaged) - damaged_before
-        if newly_damaged:
-            log.warning("%s is damaged. %d of its rows are made again.", self._rows, newly_damaged)
-        return wanted
+        damaged = 0
+        with self._rows.open("rb") as file:
+            for row in map(int, due):
+                file.seek(row * size)
+                is_sound = zlib.crc32(file.read(size)) == checksums.item(row)
+                self._states[row] = SOUND if is_sound else DAMAGED
+                damaged += not is_sound
+        if damaged:
+            log.warning("%s is damaged. %d of its rows are made again.", self._rows, damaged)
 
     def _extend(
         self,
-        keys: Sequence[bytes],
-        missing: dict[bytes, int],
+        keys: Keys,
+        batches: list[list[int]],
         make: Make,
         label: str,
         before_write: Callable[[], None],
     ) -> None:
         """Makes and writes the missing rows, in rounds in which each rank makes one batch."""
-        batches = self._missing_batches(keys, missing)
-        batches_of_rank = batches[ranks.rank() :: ranks.size()]
-        places = [[missing[key] for key in batch] for batch in batches_of_rank]
-        making = zip(batches_of_rank, make(places), strict=True)
+        making = iter(make(batches[ranks.rank() :: ranks.size()]))
         for _ in in_batches(batches, ranks.size(), label, "batches"):
-            batch, made = next(making, ([], {}))  # The last round may have no batch for this rank.
-            rows = {key: made[missing[key]] for key in batch if missing[key] in made}
-            together = self._gathered(rows)
+            made = next(making, {})  # The last round may have no batch for this rank.
+            together = self._gathered({bytes(keys[place]): row for place, row in made.items()})
             before_write()
             ranks.on_first(partial(self._write, together))
 
-    def _missing_batches(
-        self, keys: Sequence[bytes], missing: dict[bytes, int]
-    ) -> list[list[bytes]]:
-        """Cuts all distinct keys into batches, and returns the missing keys of each that has any.
+    def _missing_batches(self, keys: Keys, is_stored: NDArray[np.bool_]) -> list[list[int]]:
+        """Cuts all distinct keys into batches, and returns the missing ones' places in each.
 
         A row's last bits depend on its batch, so a batch must hold the same keys after a stop.
         """
-        distinct = list(dict.fromkeys(keys))
-        batches = []
-        for start in range(0, len(distinct), self._batch):
-            batch = [key for key in distinct[start : start + self._batch] if key in missing]
-            if batch:
-                batches.append(batch)
-        return batches
+        distinct = np.sort(np.unique(keys.view(SORTABLE_KEY), return_index=True)[1])
+        missing = np.flatnonzero(~is_stored[distinct])
+        starts = np.flatnonzero(np.diff(missing // self._batch)) + 1
+        return [batch.tolist() for batch in np.split(distinct[missing], starts)]
 
     def _gathered(self, rows: Mapping[bytes, NDArray[Any]]) -> dict[bytes, bytes]:
         """Returns the rows of all ranks together, as bytes."""
@@ -192,16 +200,16 @@ class RowStore:
     def _write(self, rows: dict[bytes, bytes]) -> None:
         """Appends the rows and then their keys, after cutting off what a stopped job left."""
         count = self._whole_rows()
-        if count * ENTRY.size != len(self._entries):
+        if count * ENTRY.itemsize != len(self._entries):
             self._read_entries()
-        for path, size in ((self._keys, ENTRY.size), (self._rows, self._row.itemsize)):
+        for path, size in ((self._keys, ENTRY.itemsize), (self._rows, self._row.itemsize)):
             path.touch()
             os.truncate(path, count * size)
         _append(self._rows, b"".join(rows.values()))
-        entries = b"".join(ENTRY.pack(key, zlib.crc32(row)) for key, row in rows.items())
+        entries = np.array([(key, zlib.crc32(row)) for key, row in rows.items()], ENTRY).tobytes()
         _append(self._keys, entries)
         self._entries += entries
-        self._sound.update({key: row for row, key in enumerate(rows, count)})
+        self._states += bytes([SOUND]) * len(rows)
 
 
 def _append(path: Path, content: bytes) -> None:

@@ -22,12 +22,18 @@ def write_tensors(
     path: Path, tensors: Mapping[str, Tensor], metadata: Mapping[str, str] | None = None
 ) -> None:
     """Writes the tensors atomically, with their checksum among the metadata."""
+    write_bytes(path, tensors_as_bytes(tensors, metadata))
+
+
+def tensors_as_bytes(
+    tensors: Mapping[str, Tensor], metadata: Mapping[str, str] | None = None
+) -> bytes:
     # safetensors refuses tensors that share memory, as cuDNN's LSTM weights do, so they are copied.
     copies = {
         name: tensor.detach().to("cpu", copy=True).contiguous() for name, tensor in tensors.items()
     }
     with_checksum = {**(metadata or {}), CHECKSUM: tensors_checksum(copies, metadata)}
-    write_bytes(path, save(copies, with_checksum))
+    return save(copies, with_checksum)
 
 
 def read_tensors(path: Path) -> tuple[dict[str, Tensor], dict[str, str]]:

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from phicap.data.listing import Listing
 from phicap.data.readers.columns import PREDICTION, column_key, is_caption_key, listed
+from phicap.data.shards.members import Embedded
 from phicap.errors import PhicapError
 from phicap.text.shapes import is_single_word
 
@@ -42,7 +43,7 @@ def captions_in(value: object, listing: Listing, where: str) -> Iterator[str]:
     elif isinstance(value, list):
         for item in value:
             yield from captions_in(item, listing, where)
-    elif isinstance(value, bytes):
+    elif isinstance(value, bytes | Embedded):
         raise PhicapError(f"{where}: expected text, but found bytes.")
     else:
         yield "" if value is None else str(value)

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -35,15 +36,18 @@ class _Annotation(BaseModel):
     caption: str
 
 
-class Captioned(_Annotation):
+@dataclass(slots=True)
+class Captioned:
     """A system's result."""
 
+    image_id: int | str
+    caption: str
     file_name: str = ""
     key: str = ""
     """What the file knows the image by."""
     photo: Path | None = None
-    """The cached copy of the photo, if it came inside the file."""
-    aliases: dict[str, str] = {}
+    """The photo's path, if it lies inside the file."""
+    aliases: Mapping[str, str] = field(default_factory=dict)
     """The record's other values that may name the image, by their keys."""
     alternatives: tuple[str, ...] = ()
     trained_on: bool = False

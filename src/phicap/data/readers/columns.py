@@ -10,6 +10,7 @@ from itertools import islice
 from typing import Literal, NamedTuple
 
 from phicap.data.readers.rows import names_image
+from phicap.data.shards.members import Embedded
 from phicap.data.splits import SPLIT_NAMES
 from phicap.errors import PhicapError, some
 from phicap.text.shapes import is_number, is_prose, is_single_word
@@ -18,6 +19,7 @@ from phicap.text.shapes import is_number, is_prose, is_single_word
 _PICTURE = "(image|img|photo|picture|pic)"
 FILE = re.compile(rf"{_PICTURE}s?|{_PICTURE}?(file|filename|path|filepath)|{_PICTURE}name")
 IMAGE_LIKE = re.compile(rf"(?!.*(caption|text|desc|width|height|size|url)).*({_PICTURE}|file).*")
+IMAGE_FORMAT = re.compile("jpg|png|webp")  # img2dataset names the column of photos so.
 ID = re.compile("id|name")
 IMAGE_ID = re.compile(rf"({_PICTURE}|coco)id")
 # A caption column's name may end in a number, as in `caption_2`.
@@ -141,6 +143,7 @@ def find_columns(
     """
     table = _Table(header, place)
     images = table.called(named.image) if named.image else table.like(FILE, IMAGE_LIKE, ID)
+    images = images or ([] if named.image else table.like(IMAGE_FORMAT))
     if not images:
         return None
     table.look_at(rows)
@@ -327,8 +330,8 @@ def aliases_in(cells: Iterable[tuple[str, object]]) -> dict[str, str]:
 
 
 def is_photo(value: object) -> bool:
-    """Says whether a cell holds a photo's bytes, as Hugging Face stores them in Parquet."""
-    return isinstance(value.get("bytes") if isinstance(value, dict) else value, bytes)
+    """Says whether a cell holds a photo, as Hugging Face stores them in Parquet."""
+    return isinstance(value.get("bytes") if isinstance(value, dict) else value, bytes | Embedded)
 
 
 def _file_name(value: object) -> str:

@@ -1,45 +1,45 @@
-"""Photos that lie inside a table. They are copied to the cache, once, to be read like any other."""
+"""Photos that lie inside their caption file, which is a tar or Parquet shard."""
 
-import hashlib
 from collections.abc import Sequence
-from pathlib import PurePosixPath
+from pathlib import Path, PurePosixPath
 from typing import Any
 
 from phicap.data.folders import is_image_name
 from phicap.data.listing import Listing
 from phicap.data.names import clean_name
-from phicap.utils.files import cache_folder, replacing
+from phicap.data.shards.index import index_all
+from phicap.data.shards.members import Embedded, digest_of
+
+DIGEST_CHARACTERS = 24
 
 
 def add_photo(
     listing: Listing,
     place: str,
-    photo: Any,
+    photo: Embedded,
     row: Sequence[object],
     captions: list[str],
     split: str | None,
 ) -> None:
-    """Copies a photo from a table's cell to the cache, and adds it to `listing`."""
-    content = _content(photo)
     key = photo_key(photo, row)
-    digest, _, name = key.partition("/")
-    file = cache_folder("photos") / digest
-    if not file.exists() or file.stat().st_size != len(content):
-        with replacing(file) as scratch:
-            scratch.write_bytes(content)
     image = listing.add(place, key, captions, split)
-    image.folder = digest
-    image.name = name
-    image.path = file
+    image.folder, _, image.name = key.partition("/")
+    image.path = image.path or photo.shard / photo.member.name
 
 
 def photo_key(photo: Any, row: Sequence[object]) -> str:
     """Returns DIGEST/NAME. The digest is needed because exports often give many photos one name.
 
     The name is that which is stored with the photo, or the row's only file name, or the digest.
+    `photo` is `Embedded`, or a cell with the photo's bytes.
     """
-    stored_name = photo.get("path") if isinstance(photo, dict) else None
-    digest = hashlib.sha256(_content(photo)).hexdigest()[:24]
+    if isinstance(photo, Embedded):
+        stored_name, whole_digest = photo.member.stored_name, photo.member.digest or b""
+    elif isinstance(photo, dict):
+        stored_name, whole_digest = photo.get("path", ""), digest_of(photo["bytes"])
+    else:
+        stored_name, whole_digest = "", digest_of(photo)
+    digest = whole_digest.hex()[:DIGEST_CHARACTERS]
     names_in_row = {
         cell for cell in row if isinstance(cell, str) and is_image_name(cell) and "://" not in cell
     }
@@ -47,6 +47,8 @@ def photo_key(photo: Any, row: Sequence[object]) -> str:
     return f"{digest}/{PurePosixPath(clean_name(stored_name or fallback_name)).name}"
 
 
-def _content(photo: Any) -> bytes:
-    content: bytes = photo["bytes"] if isinstance(photo, dict) else photo
-    return content
+def indexed(listing: Listing) -> list[Path]:
+    """Indexes the listing's shards, and returns those that are whole."""
+    for damage in index_all(listing.structure.shards).values():
+        listing.leave_out(damage)
+    return list(listing.structure.shards)

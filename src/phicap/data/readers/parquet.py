@@ -1,17 +1,25 @@
 """Parquet, as Hugging Face exports a data set: in shards, with the photos inside."""
 
 import re
+from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 
-from phicap.data.listing import Listing, Unreadable
+from phicap.data.captions import problem
+from phicap.data.listing import Listing
 from phicap.data.readers.columns import ColumnNames
+from phicap.data.readers.embedded import indexed
 from phicap.data.readers.json_tables import read_records
+from phicap.data.shards.index import index_of
+from phicap.data.shards.members import DamagedShard, Embedded
+from phicap.data.shards.parquet import is_list, opened, photo_columns
+from phicap.data.shards.paths import PHOTO_COLUMNS
 from phicap.data.structure import Structure
-from phicap.errors import PhicapError, first_line
+from phicap.utils.limits import require_photo_count
+from phicap.utils.progress import in_batches
 
-SHARD = re.compile(r"(?P<stem>.*-)\d{5}-of-(?P<count>\d{5}).*\.parquet|\d{4}\.parquet")
-ROWS_PER_BATCH = 64  # Each may hold a photo.
+SHARD = re.compile(r"(?P<stem>.*-)\d{5}-of-(?P<count>\d{5}).*\.parquet|\d{4,5}\.parquet")
+ROWS_PER_BATCH = 1024
 
 
 def shard_set(path: Path) -> tuple[object, ...]:
@@ -24,7 +32,9 @@ def read_parquet(path: Path, named: ColumnNames, is_test: bool) -> Listing:
     """Reads a Parquet file, and the other shards of its table that lie beside it."""
     shards = [path]
     match = SHARD.fullmatch(path.name)
-    if match and path.is_file():
+    # With `data.version=1`, a file that is numbered as img2dataset numbers them stands alone.
+    is_alone = named.version == 1 and re.fullmatch(r"\d{5}", path.stem)
+    if match and path.is_file() and not is_alone:
         table = shard_set(path)
         shards = sorted(file for file in path.parent.iterdir() if shard_set(file) == table)
     listing = Listing(path, Structure("parquet", named, shards=shards))
@@ -32,20 +42,54 @@ def read_parquet(path: Path, named: ColumnNames, is_test: bool) -> Listing:
         listing.problems.append(
             f"Of the {int(match['count'])} shards of {path}, {len(shards)} are here"
         )
-    return read_records(_rows(shards), listing, named, None, is_test)
+    return read_records(_rows(listing), listing, named, None, is_test)
 
 
-def _rows(shards: list[Path]) -> Iterator[tuple[str, object]]:
-    import pyarrow
-    from pyarrow import parquet
-
-    for shard in shards:
-        prefix = f"{shard.name}, " if len(shards) > 1 else ""
+def _rows(listing: Listing) -> Iterator[tuple[str, object]]:
+    has_several = len(listing.structure.shards) > 1
+    without_photo = []
+    for (shard,) in in_batches(indexed(listing), 1, "reading captions", "shards"):
         try:
-            with parquet.ParquetFile(shard) as file:
-                batches = file.iter_batches(ROWS_PER_BATCH)
-                rows = (row for batch in batches for row in batch.to_pylist())
-                yield from ((f"{prefix}row {number}", row) for number, row in enumerate(rows, 1))
-        except (pyarrow.ArrowException, OSError) as error:
-            kind = PhicapError if prefix else Unreadable
-            raise kind(f"Cannot read {shard} as Parquet: {first_line(error)}") from error
+            rows = _records(shard)
+        except DamagedShard as damage:
+            listing.leave_out(damage)
+            continue
+        prefix = f"{shard.name}, " if has_several else ""
+        for number, row in enumerate(rows, 1):
+            if row is None:
+                without_photo.append(f"{prefix}row {number}")
+            else:
+                yield f"{prefix}row {number}", row
+        require_photo_count(len(listing.images), listing.source)
+    listing.problems += problem("Rows without a photo, which are left out", without_photo)
+
+
+def _records(shard: Path) -> Iterator[dict[str, object] | None]:
+    """Returns a shard's rows, with None for those that lack their photo, as failed downloads do.
+
+    The photos are not read, since the index has all that is needed.
+    """
+    with opened(shard) as file:
+        schema = file.schema_arrow
+        with_photos = photo_columns(schema)
+        others = file.read([name for name in schema.names if name not in with_photos])
+        count = file.metadata.num_rows
+    photos = defaultdict(list)
+    for member in index_of(shard).members():
+        photo = Embedded(shard, member) if member.digest else {"path": member.stored_name}
+        photos[member.row, member.column].append(photo)
+    with_lists = {name for name in with_photos if is_list(schema.field(name).type)}
+    names = schema.names
+    has_photos = bool(photos) or any(name in PHOTO_COLUMNS for name in with_photos)
+
+    def record(row: int, cells: dict[str, object]) -> dict[str, object] | None:
+        if has_photos and not any((row, name) in photos for name in with_photos):
+            return None
+        for name in with_photos:
+            found = photos.get((row, name), [])
+            cells[name] = found if name in with_lists else next(iter(found), None)
+        return {name: cells[name] for name in names}
+
+    batches = others.to_batches(ROWS_PER_BATCH)
+    rows = (row for batch in batches for row in batch.to_pylist())
+    return map(record, range(count), rows if others.num_columns else iter(dict, None))

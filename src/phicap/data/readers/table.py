@@ -19,6 +19,7 @@ from phicap.data.readers.columns import (
 )
 from phicap.data.readers.embedded import add_photo, photo_key
 from phicap.data.readers.rows import image_name, names_image, row_at, rows_of
+from phicap.data.shards.members import Embedded
 from phicap.data.splits import SPLIT_NAMES, split_named, split_of_file
 from phicap.data.structure import Shape, Structure
 from phicap.errors import PhicapError
@@ -74,7 +75,7 @@ def add_row(
         if len(image) != 1:
             raise PhicapError(f"{where}: a caption needs one image, and this has {len(image)}.")
         (image,) = image
-    if is_photo(image):
+    if isinstance(image, Embedded):
         add_photo(listing, place, image, cells, captions, split)
     else:
         added = listing.add(place, _name_in(image), captions, split)

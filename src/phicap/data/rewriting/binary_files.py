@@ -6,13 +6,12 @@ import json
 import tarfile
 import warnings
 from collections.abc import Iterator
-from itertools import chain
+from itertools import groupby
 from pathlib import Path
 from typing import Any
 
 from phicap.data.folders import is_image_name
 from phicap.data.readers.embedded import photo_key
-from phicap.data.readers.tar_shards import TEXT_SUFFIXES, Sample, samples_of
 from phicap.data.readers.workbook import row_texts
 from phicap.data.rewriting.selection import (
     MODEL_LABELLED,
@@ -21,9 +20,12 @@ from phicap.data.rewriting.selection import (
     rewritten_cells,
     rewritten_record,
 )
+from phicap.data.shards.tar import TEXT_SUFFIXES, sample_key, tar_files
 from phicap.data.structure import Shape, Structure
 
 ROWS_PER_GROUP = 1000  # Each may hold a photo, and a group is in memory at once.
+Sample = dict[str, bytes]
+"""The files that share a key, by their names."""
 
 
 def write_parquet(source: Path, target: Path, structure: Structure, selection: Selection) -> None:
@@ -101,14 +103,14 @@ def _padded(cells: list[Any], width: int) -> list[Any]:
 
 def write_tar(source: Path, target: Path, structure: Structure, selection: Selection) -> None:
     """Writes the samples that keep a caption, each with all its files."""
-    with tarfile.open(source) as original:
-        members = {member.name: member for member in original}
     with tarfile.open(target, "w") as archive:
-        samples = (_sample(sample, structure, selection) for _, sample in samples_of(source))
-        for name, content in chain.from_iterable(sample.items() for sample in samples):
-            member = copy.copy(members[name])
-            member.size = len(content)
-            archive.addfile(member, io.BytesIO(content))
+        for _, files in groupby(tar_files(source), lambda file: sample_key(file[0].name)):
+            entries = {entry.name: (entry, content) for entry, content in files}
+            sample = {name: content for name, (_, content) in entries.items()}
+            for name, content in _sample(sample, structure, selection).items():
+                entry = copy.copy(entries[name][0])
+                entry.size = len(content)
+                archive.addfile(entry, io.BytesIO(content))
 
 
 def _sample(sample: Sample, structure: Structure, selection: Selection) -> Sample:

@@ -10,7 +10,9 @@ from phicap.data.listing import MISSING
 from phicap.data.names import clean_name, coco_number, match_names
 from phicap.data.rewriting.selection import MODEL_LABELLED
 from phicap.data.saving.base import Destination
+from phicap.data.saving.journal import Journal
 from phicap.data.saving.tables import SUFFIXES, Record, Table, is_metadata, read_table, write_table
+from phicap.data.shards.paths import photo_exists
 from phicap.errors import PhicapError
 from phicap.utils.files import cache_folder, cache_key, job_lock, require_writable_folder
 from phicap.utils.spreadsheets import FORMULA_STARTS
@@ -37,14 +39,20 @@ class ResultsFile(Destination):
                 )
             if not photo.isascii() and photo.encode(errors="ignore").decode() != photo:
                 raise PhicapError(f"The name of {photo} is not text, so no table can hold it.")
+        self._journal = Journal(path)
 
     def to_caption(self) -> list[str]:
+        if left := self._journal.captions():
+            by_path = {os.path.abspath(photo): photo for photo in self.photos}
+            self._unsaved = {by_path[path]: left[path] for path in left if path in by_path}
+            self.save()
         table = read_table(self.path)
         records = self._records_by_photo(table)
         return [photo for photo in self.photos if self._is_free(table, records[photo])]
 
     def add(self, photo: str, caption: str) -> None:
         self._unsaved[photo] = caption
+        self._journal.add(photo, caption)
         if time.monotonic() >= self._next_save:
             self.save()
 
@@ -65,6 +73,8 @@ class ResultsFile(Destination):
             table.records = [record for record in table.records if id(record) not in replaced]
             write_table(table)
         self._unsaved.clear()
+        self._journal.discard()
+        self._journal = Journal(self.path)
         seconds = time.monotonic() - started
         pause = max(LEAST_SECONDS_BETWEEN_SAVES, seconds / TIME_SHARE_OF_SAVING)
         self._next_save = time.monotonic() + pause
@@ -90,7 +100,7 @@ class ResultsFile(Destination):
             path = os.path.abspath(self.path.parent / name)
             if path in by_path:
                 records[by_path[path]].append(record)
-            elif name.strip() and not os.path.isfile(path):
+            elif name.strip() and not photo_exists(path):
                 loose[clean_name(name)].append(record)
         others = [photo for photo in self.photos if photo not in records] if loose else []
         by_id = {coco_number(photo): [at] for at, photo in enumerate(others)}

@@ -8,6 +8,8 @@ from pathlib import Path
 from phicap.data.folders import is_image_name
 from phicap.data.readers.sidecars import find_sidecars
 from phicap.data.saving.base import Destination
+from phicap.data.shards.paths import shard_of
+from phicap.errors import PhicapError
 from phicap.utils.files import replacing
 
 
@@ -19,6 +21,10 @@ class Sidecars(Destination):
             by_folder[Path(photo).parent].append(photo)
         self._texts: dict[str, Path] = {}
         for folder, own in by_folder.items():
+            if shard := shard_of(own[0]):
+                raise PhicapError(
+                    f"No text can lie beside a photo that is inside {shard}. Use --output FILE."
+                )
             self._texts.update(_text_files(folder, own))
 
     def to_caption(self) -> list[str]:

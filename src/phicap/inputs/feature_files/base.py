@@ -1,6 +1,7 @@
 """What all forms of users' features share: finding an image's row, and checking it."""
 
 from collections.abc import Sequence
+from functools import cached_property
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -9,7 +10,9 @@ from numpy.typing import NDArray
 
 from phicap.data.captions import CaptionedImage, CaptionSet
 from phicap.data.names import match_names
+from phicap.data.table import key_of
 from phicap.errors import PhicapError, some
+from phicap.utils.kept import derived_key, kept_array
 from phicap.utils.row_store import Table
 
 ROWS_PER_PASS = 1024
@@ -23,25 +26,30 @@ class FeatureFile:
     matrix: NDArray[Any]
     width: int
 
-    def __init__(self, path: Path, captions: CaptionSet, names: Sequence[str]) -> None:
-        """Matches each image of `captions` to `names`, by its file name or else its COCO id.
+    def __init__(
+        self, path: Path, captions: CaptionSet, names: Sequence[str], key: str | None = None
+    ) -> None:
+        """With a `key` for the file and the captions, the images' rows are kept in the cache."""
+        self.path = path
+        self.key = key
+        self._images = captions.images
+        self._names = names
+
+    @cached_property
+    def _places(self) -> dict[str, list[int]]:
+        """Matches each image to the file's names, by its file name or else its COCO id.
 
         All splits are matched at once, so that no image takes the row of its namesake.
         """
-        self.path = path
-        self._names = names
-        self._example = some(list(names), 1)
-        images = captions.images
-        matches = match_names([image.name for image in images], names)
-        by_id = [
-            at for at, image in enumerate(images) if not matches[at] and image.coco_id is not None
-        ]
-        if by_id:
+        names = list(self._names)
+        wanted = list(self._images.names)
+        matches = match_names(wanted, names)
+        if not all(matches):
             place_of = {name: place for place, name in enumerate(names)}
-            for at in by_id:
-                key = str(images[at].coco_id)
-                matches[at] = [place_of[key]] if key in place_of else []
-        self._places = {image.name: places for image, places in zip(images, matches, strict=True)}
+            for at, (coco_id, _, _) in enumerate(self._images.ids):
+                if not matches[at] and coco_id is not None and str(coco_id) in place_of:
+                    matches[at] = [place_of[str(coco_id)]]
+        return dict(zip(wanted, matches, strict=True))
 
     def read(self, places: list[int]) -> Table:
         """Returns a matrix of features, and the number of each place's row in it."""
@@ -49,12 +57,18 @@ class FeatureFile:
 
     def table(self, images: Sequence[CaptionedImage]) -> Table:
         """Returns a matrix and each image's row in it. Each image must have one finite row."""
+        key = derived_key("feature rows", self.key, key_of(images))
+        if key is None:
+            return self._checked_table(images)
+        return self.matrix, kept_array(key, lambda: self._checked_table(images)[1])
+
+    def _checked_table(self, images: Sequence[CaptionedImage]) -> Table:
         names = [image.name for image in images]
         missing = [name for name in names if not self._places[name]]
         if missing:
             raise PhicapError(
                 f"{self.path} has no features for {len(missing):,} of {len(names):,} images: "
-                f"{some(missing)}. Its names look like: {self._example}."
+                f"{some(missing)}. Its names look like: {some(self._names, 1)}."
             )
         unclear = next((name for name in names if len(self._places[name]) > 1), None)
         if unclear:

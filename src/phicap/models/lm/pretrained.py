@@ -91,7 +91,9 @@ class PretrainedModel(CaptionModel[Example]):
 
     def prepare_softmax(self, captions: Iterable[Tokens]) -> None:
         """Tells the factored softmax the tokens of all the training captions."""
-        self._caption_targets = frozenset(chain([self.subwords.end_token], *captions))
+        self._caption_targets = frozenset([self.subwords.end_token]).union(
+            chain.from_iterable(captions)
+        )
         self.softmax.prepare(self._caption_targets)
 
     def allow_targets(self, captions: Iterable[Tokens]) -> None:

@@ -17,7 +17,7 @@ from phicap.chunking.pair import Pair, Units
 from phicap.decoding.word_search import PrimedDecoder
 from phicap.inputs.batch import ImageBatch
 from phicap.models.attention_model import AttentionModel
-from phicap.models.base import Beam, InputShape
+from phicap.models.base import PRIOR_CAPTIONS, Beam, InputShape
 from phicap.models.phi_lstm.constrained_search import ConstrainedSearch
 from phicap.models.phi_lstm.grounding import grounding_loss, phrase_heatmaps
 from phicap.models.phi_lstm.reading import Reading
@@ -31,6 +31,7 @@ from phicap.nn.trainable import Loss
 from phicap.text.vocabulary import Vocabulary
 from phicap.utils.devices import on_device
 from phicap.utils.limits import MAX_INCLUDED_WORDS
+from phicap.utils.views import sample_of
 
 
 class PhiLSTM(AttentionModel[Units]):
@@ -56,8 +57,9 @@ class PhiLSTM(AttentionModel[Units]):
         return tuple(self.vocabulary.encode(unit[-longest:]) for unit in units)
 
     def prepare(self, captions: Sequence[Units]) -> None:
-        self.phrase_decoder.prepare(phrases_of(captions)[0])
-        self.sentence_decoder.prepare(abbreviated(captions))
+        sample = sample_of(captions, PRIOR_CAPTIONS)
+        self.phrase_decoder.prepare(phrases_of(sample)[0])
+        self.sentence_decoder.prepare(abbreviated(sample))
 
     def forward(self, images: ImageBatch, captions: Sequence[Units]) -> Loss:
         """Returns the loss. Its mean, plus the optimiser's weight decay, is Eq. 14."""

@@ -91,7 +91,7 @@ class PhraseStage(FirstStage[Units]):
 
     def refined(self, split: Split, search: PhiSearchSettings) -> Split:
         generated = self.phrase_ends(split, search)
-        owned = zip(split.pairs, split.owners, strict=True)
+        owned = zip(split.pairs, split.owners.tolist(), strict=True)
         return split._replace(pairs=[refine(pair, generated[image]) for pair, image in owned])
 
     @torch.no_grad()

@@ -1,0 +1,1 @@
+"""Photos that lie inside tar or Parquet shards, and are read in place."""
