@@ -23,6 +23,7 @@ from phicap.utils.devices import on_device
 
 BITS_PER_NAT = 1 / math.log(2)
 IGNORED = -100  # `cross_entropy` skips a target with this value.
+CPU_ROWS_PER_BLOCK = 512  # A whole batch's logits would not fit the processor's cache.
 Sequences = Sequence[Sequence[int]]
 
 
@@ -127,13 +128,17 @@ class StepDecoder(nn.Module, ABC):
     def log2_loss(self, hidden_SK: Tensor, sequences: Sequences, smoothing: float = 0) -> Tensor:
         """Returns -Σ log₂ p of the words and end tokens. Only training smooths the labels."""
         added = round_up(len(hidden_SK), 32) - len(hidden_SK)
-        nats = functional.cross_entropy(
-            self.logits(functional.pad(self.with_dropout(hidden_SK), (0, 0, 0, added))),
-            functional.pad(self.targets(sequences), (0, added), value=IGNORED),
-            reduction="sum",
-            label_smoothing=smoothing if self.training else 0.0,
-        )
-        return nats * BITS_PER_NAT
+        hidden_SK = functional.pad(self.with_dropout(hidden_SK), (0, 0, 0, added))
+        targets_S = functional.pad(self.targets(sequences), (0, added), value=IGNORED)
+        rows = CPU_ROWS_PER_BLOCK if hidden_SK.is_cpu else len(hidden_SK)
+        smoothing = smoothing if self.training else 0.0
+        nats = [
+            functional.cross_entropy(
+                self.logits(hidden), targets, reduction="sum", label_smoothing=smoothing
+            )
+            for hidden, targets in zip(hidden_SK.split(rows), targets_S.split(rows), strict=True)
+        ]
+        return torch.stack(nats).sum() * BITS_PER_NAT
 
     def log2_likelihoods(self, hidden_SK: Tensor, sequences: Sequences) -> Tensor:
         """Returns the log₂ likelihood of each whole sequence (N), with its end token."""
