@@ -2,8 +2,9 @@
 
     python scripts/benchmarks/benchmark_cluster.py data=flickr8k data.root=FOLDER
 
-Each run is timed from its launch to its exit. The caches are filled first. Run nothing else
-meanwhile.
+Each job is timed from its launch to its exit. The caches are filled before training. With
+`--features` as the first argument, it times `phicap features` instead, into an empty cache each
+time. Run nothing else meanwhile.
 """
 
 import json
@@ -38,13 +39,29 @@ def train_timing_saves(run: Path, overrides: list[str]) -> int:
     return status
 
 
+def seconds_as_ranks(ranks: int, program: list[str], **variables: str) -> float:
+    torchrun = [sys.executable, "-m", "torch.distributed.run", "--standalone"]
+    command = [*torchrun, f"--nproc-per-node={ranks}", *program]
+    variables = {**os.environ, "OMP_NUM_THREADS": "1", **variables}
+    started = time.monotonic()
+    subprocess.run(command, env=variables, stdout=2, check=True)
+    return time.monotonic() - started
+
+
+def compare_features(overrides: list[str]) -> None:
+    seconds = []
+    for ranks in (1, 2):
+        with tempfile.TemporaryDirectory() as cache:
+            program = ["-m", "phicap", "features", *overrides]
+            seconds.append(seconds_as_ranks(ranks, program, PHICAP_CACHE=cache))
+    one, two = seconds
+    print(f"One rank: {one:.0f} s. Two ranks: {two:.0f} s, {one / two:.2f}× as fast")
+
+
 def measure(ranks: int, run: Path, overrides: list[str]) -> tuple[float, float]:
     """Returns the seconds of the whole command, and of an epoch with its validation."""
-    torchrun = [sys.executable, "-m", "torch.distributed.run", "--standalone"]
-    command = [*torchrun, f"--nproc-per-node={ranks}", __file__, str(run), *overrides]
-    started = time.monotonic()
-    subprocess.run(command, env={**os.environ, "OMP_NUM_THREADS": "1"}, stdout=2, check=True)
-    whole, folder = time.monotonic() - started, RunFolder(run)
+    whole = seconds_as_ranks(ranks, [__file__, str(run), *overrides])
+    folder = RunFolder(run)
     epochs = [epoch["seconds"] for epoch in folder.history()]
     saving = sum(json.loads((run / SAVES).read_text()))
     print(
@@ -65,4 +82,7 @@ def compare(overrides: list[str]) -> None:
 if __name__ == "__main__":
     if "TORCHELASTIC_RUN_ID" in os.environ:
         sys.exit(train_timing_saves(Path(sys.argv[1]), sys.argv[2:]))
-    compare(sys.argv[1:])
+    if sys.argv[1:2] == ["--features"]:
+        compare_features(sys.argv[2:])
+    else:
+        compare(sys.argv[1:])

@@ -2,14 +2,13 @@
 
     python scripts/benchmarks/benchmark_scale.py FOLDER [--photos 1000000] [--only shards]
 
-FOLDER gets the generated data and the cache, which take about 12 GB. The data is kept for a later
-call. Private memory is what a job and its child processes hold that is not mapped from a file. A
-job that passes the cap is ended. This needs Linux, and nothing else may run meanwhile.
+FOLDER gets the generated data and a new cache, which take about 12 GB and stay there. Private
+memory is what a job and its child processes hold that is not mapped from a file. A job that passes
+the cap is ended. This needs Linux.
 """
 
 import os
 import re
-import shutil
 import subprocess
 import sys
 import tempfile
@@ -79,13 +78,13 @@ def measure(command: Sequence[object], cap: float) -> tuple[Measure, str]:
         return Measure(time.monotonic() - started, peak), out.read()
 
 
-def training(name: str, keys: list[str], run: Path, cap: float) -> Iterator[Row]:
+def training(name: str, keys: list[str], cap: float) -> Iterator[Row]:
     """Fills the cache, and then trains for some steps. The time is that to the first of them."""
     yield f"{name}: `features`, once", measure([*PHICAP, "features", *keys], cap)[0]
-    shutil.rmtree(run, ignore_errors=True)
-    started = time.time()
-    train = [sys.executable, "-c", FOR_SOME_STEPS, "train", *keys, f"run_dir={run}"]
-    taken, printed = measure(train, cap)
+    with tempfile.TemporaryDirectory() as run:
+        started = time.time()
+        train = [sys.executable, "-c", FOR_SOME_STEPS, "train", *keys, f"run_dir={run}"]
+        taken, printed = measure(train, cap)
     yield f"{name}: `train`, to its first step", taken._replace(seconds=float(printed) - started)
 
 
@@ -94,7 +93,7 @@ def shards(folder: Path, count: int, cap: float) -> Iterator[Row]:
     if not data.exists():
         write_shards(data, count, TRAINING_WORDS)
     keys = ["data=custom", f"data.root={data}", "encoder=pixels"]
-    return training("Tar shards, phi-LSTM", keys, folder / "run", cap)
+    return training("Tar shards, phi-LSTM", keys, cap)
 
 
 def table(folder: Path, count: int, cap: float) -> Iterator[Row]:
@@ -102,7 +101,7 @@ def table(folder: Path, count: int, cap: float) -> Iterator[Row]:
     if not data.exists():
         write_table(data, count, TRAINING_WORDS)
     keys = ["data=custom", f"data.root={data}", f"data.features={data / 'features.npz'}"]
-    return training("A table, flat", [*keys, "encoder=external", "model=flat"], folder / "run", cap)
+    return training("A table, flat", [*keys, "encoder=external", "model=flat"], cap)
 
 
 def score(folder: Path, count: int, cap: float) -> Iterator[Row]:
@@ -128,19 +127,17 @@ def main() -> None:
     parser.add_argument("--only", choices=JOBS, nargs="+", default=JOBS)
     options = parser.parse_args()
     options.folder.mkdir(exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=options.folder) as cache:
-        os.environ["PHICAP_CACHE"] = cache
-        sizes = options.photos // 10, options.photos
-        print(f"| Job | {sizes[0]:,} photos | {sizes[1]:,} photos | Time | Memory |")
-        print("|---|---|---|---|---|")
-        for job in map(JOBS.__getitem__, options.only):
-            both = (job(options.folder, count, options.cap) for count in sizes)
-            for (name, tenth), (_, whole) in zip(*both, strict=True):
-                cells = [f"{x.seconds:.0f} s, {x.gigabytes:.2f} GB" for x in (tenth, whole)]
-                cells += [
-                    f"{large / small:.2f}×" for small, large in zip(tenth, whole, strict=True)
-                ]
-                print(f"| {name} | {' | '.join(cells)} |", flush=True)
+    cache = Path(tempfile.mkdtemp(prefix="cache-", dir=options.folder))
+    os.environ["PHICAP_CACHE"] = str(cache.absolute())
+    sizes = options.photos // 10, options.photos
+    print(f"| Job | {sizes[0]:,} photos | {sizes[1]:,} photos | Time | Memory |")
+    print("|---|---|---|---|---|")
+    for job in map(JOBS.__getitem__, options.only):
+        both = (job(options.folder, count, options.cap) for count in sizes)
+        for (name, tenth), (_, whole) in zip(*both, strict=True):
+            cells = [f"{x.seconds:.0f} s, {x.gigabytes:.2f} GB" for x in (tenth, whole)]
+            cells += [f"{large / small:.2f}×" for small, large in zip(tenth, whole, strict=True)]
+            print(f"| {name} | {' | '.join(cells)} |", flush=True)
 
 
 if __name__ == "__main__":

@@ -1,6 +1,6 @@
 """Photos that lie inside their caption file, which is a tar or Parquet shard."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path, PurePosixPath
 from typing import Any
 
@@ -9,8 +9,11 @@ from phicap.data.listing import Listing
 from phicap.data.names import clean_name
 from phicap.data.shards.index import index_all
 from phicap.data.shards.members import Embedded, digest_of
+from phicap.utils.limits import require_photo_count
+from phicap.utils.progress import in_batches
 
 DIGEST_CHARACTERS = 24
+SHARDS_AT_ONCE = 64
 
 
 def add_photo(
@@ -47,8 +50,16 @@ def photo_key(photo: Any, row: Sequence[object]) -> str:
     return f"{digest}/{PurePosixPath(clean_name(stored_name or fallback_name)).name}"
 
 
-def indexed(listing: Listing) -> list[Path]:
-    """Indexes the listing's shards, and returns those that are whole."""
-    for damage in index_all(listing.structure.shards).values():
-        listing.leave_out(damage)
-    return list(listing.structure.shards)
+def whole_shards(listing: Listing) -> Iterator[Path]:
+    """Yields the listing's shards that can be read, and leaves the others out of it.
+
+    They are indexed a few at a time, so that a set past the limit is refused before all are read.
+    """
+    for shards in in_batches(list(listing.structure.shards), SHARDS_AT_ONCE, "reading", "shards"):
+        damaged = index_all(shards)
+        for shard in shards:
+            if shard in damaged:
+                listing.leave_out(damaged[shard])
+            else:
+                yield shard
+            require_photo_count(len(listing.images), listing.source)

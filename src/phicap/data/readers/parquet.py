@@ -8,15 +8,13 @@ from pathlib import Path
 from phicap.data.captions import problem
 from phicap.data.listing import Listing
 from phicap.data.readers.columns import ColumnNames
-from phicap.data.readers.embedded import indexed
+from phicap.data.readers.embedded import whole_shards
 from phicap.data.readers.json_tables import read_records
 from phicap.data.shards.index import index_of
 from phicap.data.shards.members import DamagedShard, Embedded
 from phicap.data.shards.parquet import is_list, opened, photo_columns
 from phicap.data.shards.paths import PHOTO_COLUMNS
 from phicap.data.structure import Structure
-from phicap.utils.limits import require_photo_count
-from phicap.utils.progress import in_batches
 
 SHARD = re.compile(r"(?P<stem>.*-)\d{5}-of-(?P<count>\d{5}).*\.parquet|\d{4,5}\.parquet")
 ROWS_PER_BATCH = 1024
@@ -48,7 +46,7 @@ def read_parquet(path: Path, named: ColumnNames, is_test: bool) -> Listing:
 def _rows(listing: Listing) -> Iterator[tuple[str, object]]:
     has_several = len(listing.structure.shards) > 1
     without_photo = []
-    for (shard,) in in_batches(indexed(listing), 1, "reading captions", "shards"):
+    for shard in whole_shards(listing):
         try:
             rows = _records(shard)
         except DamagedShard as damage:
@@ -60,7 +58,6 @@ def _rows(listing: Listing) -> Iterator[tuple[str, object]]:
                 without_photo.append(f"{prefix}row {number}")
             else:
                 yield f"{prefix}row {number}", row
-        require_photo_count(len(listing.images), listing.source)
     listing.problems += problem("Rows without a photo, which are left out", without_photo)
 
 

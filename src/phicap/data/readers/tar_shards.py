@@ -8,15 +8,14 @@ from phicap.data.captions import problem
 from phicap.data.listing import Listing, NotCaptions
 from phicap.data.readers.cells import captions_in
 from phicap.data.readers.columns import ColumnNames
-from phicap.data.readers.embedded import add_photo, indexed
+from phicap.data.readers.embedded import add_photo, whole_shards
 from phicap.data.shards.index import index_of
 from phicap.data.shards.members import Embedded, Member
 from phicap.data.shards.tar import RECORD_SUFFIX, TEXT_SUFFIXES, sample_key
 from phicap.data.structure import Structure
 from phicap.errors import PhicapError
 from phicap.utils.files import parse_json
-from phicap.utils.limits import require_caption, require_photo_count
-from phicap.utils.progress import in_batches
+from phicap.utils.limits import require_caption
 
 
 def tar_set(path: Path) -> tuple[Path, str]:
@@ -30,9 +29,8 @@ def read_tar_shards(path: Path, named: ColumnNames, is_test: bool) -> Listing:
     shards = siblings if path in siblings else [path]
     listing = Listing(path, Structure("tar", named, shards=shards), columns="WebDataset's shards")
     damaged = []
-    for (shard,) in in_batches(indexed(listing), 1, "reading captions", "shards"):
+    for shard in whole_shards(listing):
         damaged += _add_samples(shard, named, listing)
-        require_photo_count(len(listing.images), path)
     if damaged and not listing.images:
         raise PhicapError(f"{path.parent}/{damaged[0]}.")
     listing.problems += problem("Samples that are damaged, which are left out", damaged)
