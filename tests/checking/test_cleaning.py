@@ -14,6 +14,8 @@ from hypothesis import strategies as st
 from pyarrow import parquet
 
 import phicap
+from phicap.data.digests import digest
+from phicap.data.shards.members import digest_of
 from tests.checking.fake_detector import jpeg
 from tests.data.own import read, texts, write
 from tests.helpers import run_cli
@@ -254,7 +256,7 @@ def test_a_data_set_in_many_files_becomes_a_folder(kind):
     images = Path("own") if kind == "splits" else None
     cleaned = read(root=Path("clean"), images=images, val_share=0, test_share=0)
     assert sorted(texts(cleaned).values()) == [[MENDED], [TRUE]]
-    assert {image.path.read_bytes() for image in cleaned.images} == {jpeg(0), jpeg(200)}
+    assert set(map(digest, cleaned.images.paths)) == {digest_of(jpeg(0)), digest_of(jpeg(200))}
     assert len(Path("no.csv").read_text().splitlines()) == 3
     assert Path("clean.model-labelled.csv").exists() == (kind in ("sidecars", "tar"))
     if kind == "tar":

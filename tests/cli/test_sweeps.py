@@ -26,7 +26,7 @@ def test_eight_jobs_on_a_cold_cache_extract_once(empty_cache):
     jobs = [command("train", *QUICK, f"seed={x % 4}", f"run_dir=sweep/{x}") for x in range(8)]
     outputs = [job.succeed() for job in jobs]
     assert sum("features: encoding" in output for output in outputs) == 1
-    assert next(empty_cache.glob("features/*/keys.bin")).stat().st_size == 72 * ENTRY.size
+    assert next(empty_cache.glob("features/*/keys.bin")).stat().st_size == 72 * ENTRY.itemsize
     runs = [weights(f"sweep/{job}") for job in range(8)]
     assert runs[:4] == runs[4:] and len(set(runs)) == 4
     assert all(RunFolder(Path(f"sweep/{job}")).finished for job in range(8))

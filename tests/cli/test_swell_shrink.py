@@ -153,7 +153,7 @@ def test_visual_genomes_copies_of_held_out_photos_are_never_trained_on():
     words, splits = read("r/swell/vocabulary.json"), few_scenes().splits
     assert "circle" in words and "leaked" not in words
     learned = TrainedOn.read(RunFolder(Path("r/swell")))
-    assert not any(learned.has([image.path for image in splits["val"] + splits["test"]]))
+    assert not any(learned.has([*splits["val"].paths, *splits["test"].paths]))
     assert any(learned.has([image.path for image in splits["train"]]))
 
 

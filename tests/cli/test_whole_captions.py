@@ -61,5 +61,5 @@ def test_short_and_odd_english_is_english():
 @needs_shared
 def test_no_real_english_caption_is_refused():
     lines = (SHARED / "coco-text/captions.tsv").read_text().splitlines()[1::8]
-    texts = flickr8k().captions("val") + [line.partition("\t")[2] for line in lines]
+    texts = [*flickr8k().captions("val"), *(line.partition("\t")[2] for line in lines)]
     assert all(set(text) == {"k", " "} for text in filter(other_language, texts))  # One is no text.

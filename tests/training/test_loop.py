@@ -16,7 +16,7 @@ def train(*overrides, ciders=(), scale=1):
     """Returns the model, the best epoch's figures, and each epoch's figures and weights."""
     model, _ = tiny_model("model=flat")
     features = ImageTable(feature_column(np.eye(2, FEATURE_WIDTH) * scale, np.arange(2)))
-    examples = Examples([(2, 3), (4,), (2, 3)], [0, 1, 0], features)
+    examples = Examples([(2, 3), (4,), (2, 3)], np.array([0, 1, 0]), features)
     epochs = []
 
     def record(figures):

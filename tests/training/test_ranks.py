@@ -55,18 +55,18 @@ def stages():
     for choices in (["model.attention=true", "model.grounding=0"], ["model=transformer"]):
         model, _ = tiny_model(*choices)
         inputs = random_images(model, len(pairs))
-        yield model, Examples([model.example(pair) for pair in pairs], images, inputs)
+        yield model, Examples([model.example(pair) for pair in pairs], np.array(images), inputs)
     for name in ("flat", "phi_lstm", "swell_shrink"):
         model, _ = tiny_model(f"model={name}", *["model.refine=true"] * (name == "phi_lstm"))
         inputs = random_images(model, len(pairs))
-        examples = Examples([model.example(pair) for pair in pairs], images, inputs)
+        examples = Examples([model.example(pair) for pair in pairs], np.array(images), inputs)
         yield model, examples
         if name == "phi_lstm":
             yield model.first_stage().eval(), examples
     settings, vocabulary = model.settings.swell, Vocabulary(["a", "b", "c"])
     maps = batch_of_maps(torch.randn(len(pairs), 4, 4, 4))
     phrases = [[text] * (1 + at) for at, (text, _) in enumerate(CAPTIONS)]
-    yield Aligner(settings, vocabulary, 4).eval(), Examples(phrases, images, maps)
+    yield Aligner(settings, vocabulary, 4).eval(), Examples(phrases, np.array(images), maps)
     regions = [
         [Region(text, (0.1 * at, 0.1, 0.5 + 0.1 * at, 0.9)) for at, text in enumerate(texts)]
         for texts in phrases
@@ -75,7 +75,7 @@ def stages():
     torch.rand_like, torch.randperm = torch.zeros_like, lambda count, **_: torch.arange(count)
     swell = DenseCaptioner(settings, vocabulary, (4, 4, 4))
     swell.proposer.network.fg_bg_sampler.batch_size_per_image = 32  # A tiny map has few anchors.
-    yield swell.eval(), Examples(regions, images, maps)
+    yield swell.eval(), Examples(regions, np.array(images), maps)
 
 
 def save_gradients(name):
@@ -188,7 +188,9 @@ def test_ranks_extract_each_photo_once_and_all_leave_out_a_broken_one(attention)
     for name in ("keys.bin", "rows.f32"):
         one, two = (next(Path(x).glob(f"features/*/{name}")).read_bytes() for x in ("one", "two"))
         assert one == two
-    assert np.fromfile(next(Path("two").glob("features/*/keys.bin")), "u1").size == 83 * ENTRY.size
+    assert (
+        np.fromfile(next(Path("two").glob("features/*/keys.bin")), "u1").size == 83 * ENTRY.itemsize
+    )
 
 
 def test_all_ranks_stop_at_the_first_ones_refusal():
