@@ -134,6 +134,17 @@ def test_a_long_check_keeps_its_verdicts_and_tries_only_what_failed(
     assert not any(line["supported"] for line in stricter)
 
 
+@both_forms
+@pytest.mark.parametrize("names_the_folder", [False, True])
+def test_a_check_that_leaves_out_a_shard_is_no_full_success(write, names_the_folder, monkeypatch):
+    use_checker(monkeypatch)
+    first, second, _ = sorted(write().iterdir())
+    second.write_bytes(second.read_bytes()[:5000])
+    result = run_cli("check", first.parent if names_the_folder else first, "--json")
+    assert result.status == 1 and str(second) in result.err
+    assert len(result.lines) == len(samples()) - PER_SHARD
+
+
 def check_as_rank(arguments):
     with pytest.MonkeyPatch.context() as patch:
         checker = use_checker(patch)

@@ -82,7 +82,7 @@ def assemble(
         comparable=comparable,
         files=tuple(listing.described for listing in listings),
         first_pairs=tuple(islice(pairs, PAIRS_SHOWN)),
-        damaged=tuple(shard for listing in listings for shard in listing.damaged),
+        damaged=tuple(shard for listing in listings for shard in listing.structure.damaged),
         elsewhere=_elsewhere(images, files, paths, photos),
     )
 

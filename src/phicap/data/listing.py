@@ -93,8 +93,6 @@ class Listing:
     """The captions that were joined from a list of single words, each with that list."""
     joined: list[str] = field(default_factory=list)
     """The places of the cells that may hold several captions, until `content.py` settles that."""
-    damaged: list[Path] = field(default_factory=list)
-    """The shards that are left out."""
     _views: list[str] = field(default_factory=list)
     _missing: list[str] = field(default_factory=list)
     _named: dict[str, Listed] = field(default_factory=dict)
@@ -150,7 +148,7 @@ class Listing:
         self.structure.shards.remove(damage.shard)
         if not self.structure.shards:
             raise Unreadable(str(damage)) from damage
-        self.damaged.append(damage.shard)
+        self.structure.damaged.append(damage.shard)
         self.problems.append(f"The shard {damage.shard} is left out: {damage.cause}")
 
     def add_views(

@@ -49,5 +49,7 @@ class Structure:
     has_bare_captions: bool = False
     """Whether a JSON object gives an image its captions directly, and not in a record."""
     shards: list[Path] = field(default_factory=list)
+    damaged: list[Path] = field(default_factory=list)
+    """The shards that cannot be read. They are not among `shards`."""
     sidecars: dict[str, str] = field(default_factory=dict)
     """Each photo's text file. Both are relative to the data set's folder."""

@@ -43,7 +43,7 @@ def from_file(path: Path, images: Path | None, keys: Keys, reading: ResultsKeys)
     file = read_caption_file(path, images, reading)
     captions: list[Captioned] = [(x.photo, x.caption) for x in file.entries if x.photo]
     errors = [file.missing] if file.missing else []
-    return CheckInputs(captions, keys, errors, [file], path.parent)
+    return CheckInputs(captions, keys, errors + _damaged([file]), [file], path.parent)
 
 
 def from_folder(folder: Path, keys: Keys, reading: ResultsKeys) -> CheckInputs | None:
@@ -57,7 +57,12 @@ def from_folder(folder: Path, keys: Keys, reading: ResultsKeys) -> CheckInputs |
     # Photos may also lie inside the caption files, or outside the folder.
     photos = list(dict.fromkeys([*_photos_inside([folder]), *found]))
     captions, errors = _with_captions(photos, found)
-    return CheckInputs(captions, keys, errors, files, folder)
+    return CheckInputs(captions, keys, errors + _damaged(files), files, folder)
+
+
+def _damaged(files: Sequence[CaptionFile]) -> list[str]:
+    shards = [str(shard) for file in files for shard in file.structure.damaged]
+    return [f"{line}." for line in problem("Damaged shards, not checked", shards)]
 
 
 def from_photos(

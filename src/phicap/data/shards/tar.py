@@ -1,6 +1,7 @@
 """Lists the members of a tar shard, and reads one of them."""
 
 import tarfile
+import zlib
 from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
 
@@ -43,9 +44,12 @@ def tar_files(shard: Path) -> Iterator[tuple[tarfile.TarInfo, bytes]]:
                 yield entry, file.read() if file else b""
             # At a header that is damaged or cut off, `tarfile` ends as if the file were whole.
             if _bytes_at(archive, archive.offset, len(END_MARK)) != END_MARK:
-                raise tarfile.ReadError(f"it is damaged or cut off at byte {archive.offset:,}")
-    except (tarfile.TarError, EOFError, OSError) as error:
-        raise DamagedShard(shard, getattr(error, "strerror", None) or first_line(error)) from error
+                raise tarfile.ReadError(f"no header at byte {archive.offset:,}")
+    except (tarfile.TarError, EOFError, zlib.error) as error:
+        cause = first_line(error).rstrip(":")
+        raise DamagedShard(shard, f"it is damaged or cut off ({cause})") from error
+    except OSError as error:
+        raise DamagedShard(shard, error.strerror or first_line(error)) from error
 
 
 def read_from_tar(shard: Path, member: Member) -> bytes:
