@@ -10,7 +10,8 @@ The parameters are all that are loaded to caption a photo, the encoder's too. Th
 processor's, once all is loaded, for one photo at a time on one thread.
 
 These commands make the tables in docs/results.md. DATA is `data=coco data.root=FOLDER`, and BEST is
-`experiment=best_coco encoder.precision=bfloat16`.
+`experiment=best_coco encoder.precision=bfloat16`. Each of the first four is run again with `seed=2`,
+into a folder whose name ends in 2.
 
     phicap train DATA BEST seed=1 run_dir=flat model=flat
     phicap train DATA BEST seed=342 run_dir=transformer model=transformer
@@ -18,12 +19,12 @@ These commands make the tables in docs/results.md. DATA is `data=coco data.root=
     phicap train DATA BEST seed=1 run_dir=swell model=swell_shrink search.check=false \\
         self_critical.epochs=0 model.swell.regression.box_photos=0
     phicap train DATA seed=1 run_dir=lm model=lm encoder=siglip_base
-    python scripts/benchmarks/benchmark_models.py DATA --instances FILE --split test \\
-        --row Flat flat search.consensus=5 \\
-        --row Transformer transformer search.consensus=3 \\
-        --row phi-LSTM phi search.bs=50 search.threshold_log2=null \\
+    python scripts/benchmarks/benchmark_models.py DATA --instances FILE --split test --spice \\
+        --row Flat flat,flat2 search.consensus=5 \\
+        --row Transformer transformer,transformer2 search.consensus=3 \\
+        --row phi-LSTM phi,phi2 search.bs=50 search.threshold_log2=null \\
             search.consensus_word_penalty=0 \\
-        --row Swell-shrink swell \\
+        --row Swell-shrink swell,swell2 \\
         --row lm lm search.bs=20 search.consensus=2 search.consensus_word_penalty=0.04 \\
         --row SmolVLM-256M hf:HuggingFaceTB/SmolVLM-256M-Instruct search.split_images=false \\
             search.beams_per_batch=16 encoder.batch_size=16 \\
