@@ -7,12 +7,14 @@ import torch
 
 from phicap.errors import PhicapError
 from phicap.inputs.batch import ImageTable, feature_column
+from phicap.runs.folder import RunFolder
 from phicap.training.examples import Examples
 from phicap.training.loop import fit
+from phicap.training.stage import Stage
 from tests.helpers import FEATURE_WIDTH, make_config, tiny_model
 
 
-def train(*overrides, ciders=(), scale=1):
+def train(*overrides, ciders=(), scale=1, stage=None):
     """Returns the model, the best epoch's figures, and each epoch's figures and weights."""
     model, _ = tiny_model("model=flat")
     features = ImageTable(feature_column(np.eye(2, FEATURE_WIDTH) * scale, np.arange(2)))
@@ -23,7 +25,8 @@ def train(*overrides, ciders=(), scale=1):
         epochs.append((figures, copy.deepcopy(model.state_dict())))
 
     settings = make_config("train.batch_size=2", *overrides).train
-    return model, fit(model, examples, examples, iter(ciders).__next__, settings, record), epochs
+    best = fit(model, examples, examples, iter(ciders).__next__, settings, record, stage)
+    return model, best, epochs
 
 
 def test_it_keeps_the_best_epoch_and_stops_early():
@@ -31,6 +34,20 @@ def test_it_keeps_the_best_epoch_and_stops_early():
     assert (best["epoch"], len(epochs)) == (3, 5)
     torch.testing.assert_close(model.state_dict(), epochs[2][1], rtol=0, atol=0)
     assert not torch.equal(model.decoder.start, epochs[4][1]["decoder.start"])
+
+
+def test_patience_counts_anew_when_a_run_is_lengthened_but_not_when_it_only_resumes(tmp_path):
+    def epochs_trained(planned, ciders):
+        stage = Stage(RunFolder(tmp_path), "model")
+        _, _, epochs = train(
+            f"train.epochs={planned}", "train.patience=3", ciders=ciders, stage=stage
+        )
+        return [figures["epoch"] for figures, _ in epochs]
+
+    (tmp_path / "resume").mkdir()
+    assert epochs_trained(3, [5, 4, 4]) == [1, 2, 3]
+    assert epochs_trained(20, [2, 3, 6, 1, 1, 1]) == [4, 5, 6, 7, 8, 9]
+    assert epochs_trained(20, []) == []
 
 
 @pytest.mark.parametrize("optimizer", ["adamw", "rmsprop"])

@@ -141,7 +141,9 @@ def _is_over(position: Position, settings: TrainSettings) -> bool:
         return True
     if not position.best or not settings.patience:
         return False
-    is_stale = position.epoch - position.best["epoch"] >= settings.patience
+    # More epochs raise the one-cycle rate again, which sets the scores back for a while.
+    waiting_since = max(position.best["epoch"], position.lengthened_at)
+    is_stale = position.epoch - waiting_since >= settings.patience
     if is_stale:
         log.info("Stopping early: no better than epoch %d since.", position.best["epoch"])
     return is_stale

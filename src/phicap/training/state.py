@@ -26,6 +26,10 @@ class Position:
     """This many epochs have been trained and validated."""
     step: int = 0
     best: Figures = field(default_factory=dict)
+    planned: int = 0
+    """The run is to have this many epochs."""
+    lengthened_at: int = 0
+    """It had finished this many when `planned` last grew."""
     # The remaining fields are totals of the epoch under way.
     sums: Figures = field(default_factory=dict)
     tokens: int = 0
@@ -43,7 +47,7 @@ class TrainingState:
         self.schedule = make_schedule(self.optimizer, settings, steps)
         self.precision = product_type(settings, self.device)
         self.scaler = torch.GradScaler(self.device.type, enabled=self.precision == torch.float16)
-        self.position = Position(examples)
+        self.position = Position(examples, planned=settings.epochs)
         self.epoch_seed: EpochSeed = {}
         self.best_weights: dict[str, Tensor] = {}
         _part_from_first_rank()
@@ -75,6 +79,9 @@ class TrainingState:
             raise ValueError(
                 f"it trained on {position.examples:,} examples, and now on {examples:,}"
             )
+        if 0 < position.planned < self.settings.epochs:
+            position.lengthened_at = position.epoch
+        position.planned = self.settings.epochs
         self.position = position
         self.epoch_seed = groups["epoch"]
         self.model.load_state_dict(groups["weights"])
