@@ -30,7 +30,8 @@ model:
     max_overlap: 0.7
 
 train:
-  epochs: 12
+  epochs: 24
+  patience: null
   learning_rate: 0.004
   schedule: one_cycle
   monitor: loss

@@ -10,8 +10,8 @@ The parameters are all that are loaded to caption a photo, the encoder's too. Th
 processor's, once all is loaded, for one photo at a time on one thread.
 
 These commands make the tables in docs/results.md. DATA is `data=coco data.root=FOLDER`, and BEST is
-`experiment=best_coco encoder.precision=bfloat16`. Each of the first four is run again with `seed=2`,
-into a folder whose name ends in 2.
+`experiment=best_coco encoder.precision=bfloat16`. Each of the first four is run again with
+`seed=2`, into a folder whose name ends in 2.
 
     phicap train DATA BEST seed=1 run_dir=flat model=flat
     phicap train DATA BEST seed=342 run_dir=transformer model=transformer

@@ -76,10 +76,18 @@ def write_page(
 
 
 def _convergence(files: Mapping[System, list[Path]], epochs: int) -> str:
-    """A run that is best at its last epoch might have gained from more."""
-    folders = {file.parent for its in files.values() for file in its}
-    best_epochs = [RunFolder(folder).record()["best"]["epoch"] for folder in folders]
-    return f"Of the {len(folders)} runs, {best_epochs.count(epochs)} were best at their last epoch."
+    """A run whose loss was still falling might have gained from more epochs."""
+    runs = [RunFolder(folder) for folder in {file.parent for its in files.values() for file in its}]
+    last = sum(run.record()["best"]["epoch"] == epochs for run in runs)
+    return (
+        f"Of the {len(runs)} runs, {last} were best at their last epoch. In its last two epochs, "
+        f"no run's loss fell by more than {max(map(_last_gain, runs)):.3f}."
+    )
+
+
+def _last_gain(run: RunFolder) -> float:
+    losses: list[float] = [x["val_loss"] for x in run.history() if x["stage"] == "model"]
+    return losses[-3:][0] - min(losses[-2:])
 
 
 def _best(files: Sequence[Path]) -> list[str]:
