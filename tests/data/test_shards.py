@@ -123,6 +123,15 @@ def test_rows_that_img2dataset_could_not_download_are_named_and_left_out():
     assert len(captions.images) == 3 and "00000.parquet, row 2" in captions.problems[0]
 
 
+def test_an_empty_cell_of_other_bytes_costs_no_row():
+    write_loose("own")
+    Path("own/captions.csv").unlink()
+    rows = [{"file": name, "caption": caption, "mask": None} for name, _, caption in samples()]
+    rows[0]["mask"] = b"mask"
+    parquet.write_table(pyarrow.Table.from_pylist(rows), "own/captions.parquet")
+    assert len(read("own", "data.image_column=file").images) == len(rows)
+
+
 def test_shards_are_indexed_alike_by_several_processes(monkeypatch):
     alone = listed(read(write_tars("one")))
     monkeypatch.setattr(index, "BYTES_WORTH_PROCESSES", 0)

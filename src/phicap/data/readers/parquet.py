@@ -48,7 +48,7 @@ def _rows(listing: Listing) -> Iterator[tuple[str, object]]:
     without_photo = []
     for shard in whole_shards(listing):
         try:
-            rows = _records(shard)
+            rows = _records(shard, listing.structure.named)
         except DamagedShard as damage:
             listing.leave_out(damage)
             continue
@@ -61,7 +61,7 @@ def _rows(listing: Listing) -> Iterator[tuple[str, object]]:
     listing.problems += problem("Rows without a photo, which are left out", without_photo)
 
 
-def _records(shard: Path) -> Iterator[dict[str, object] | None]:
+def _records(shard: Path, named: ColumnNames) -> Iterator[dict[str, object] | None]:
     """Returns a shard's rows, with None for those that lack their photo, as failed downloads do.
 
     The photos are not read, since the index has all that is needed.
@@ -77,10 +77,11 @@ def _records(shard: Path) -> Iterator[dict[str, object] | None]:
         photos[member.row, member.column].append(photo)
     with_lists = {name for name in with_photos if is_list(schema.field(name).type)}
     names = schema.names
-    has_photos = bool(photos) or any(name in PHOTO_COLUMNS for name in with_photos)
+    wanted = [named.image] if named.image else PHOTO_COLUMNS
+    needed = [name for name in with_photos if name in wanted]
 
     def record(row: int, cells: dict[str, object]) -> dict[str, object] | None:
-        if has_photos and not any((row, name) in photos for name in with_photos):
+        if needed and not any((row, name) in photos for name in needed):
             return None
         for name in with_photos:
             found = photos.get((row, name), [])
