@@ -103,7 +103,8 @@ def coco_epoch(device: str, folder: Path) -> str:
     keys = ["encoder=external", "train.epochs=1", f"device={device}", f"run_dir={folder / 'run'}"]
     command = [sys.executable, "-m", "phicap", "train", *data, *keys]
     started = time.monotonic()
-    subprocess.run(command, env=os.environ | {"PATH": ""}, timeout=SECONDS_FOR_COCO, check=True)
+    without_meteor = os.environ | {"PATH": ""}
+    subprocess.run(command, env=without_meteor, stdout=2, timeout=SECONDS_FOR_COCO, check=True)
     (epoch,) = RunFolder(folder / "run").history()
     return (
         f"An epoch of {epoch['step']:,} steps took {epoch['seconds']:.0f} s with its validation, "
