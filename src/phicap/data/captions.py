@@ -1,7 +1,7 @@
 """The one type in which every data set reaches the rest of phicap."""
 
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence, Set
+from collections.abc import Mapping, Sequence, Set
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -93,14 +93,6 @@ class CaptionSet:
 
     def captions(self, split: str) -> Texts:
         return self.splits[split].texts
-
-    def keeping(self, keep: Callable[[CaptionedImage], bool]) -> "CaptionSet":
-        """Returns the set with only the images that pass `keep`."""
-        splits = {
-            split: images.only(np.fromiter(map(keep, images), bool, len(images)))
-            for split, images in self.splits.items()
-        }
-        return replace(self, splits=splits)
 
     def without(self, paths: Set[Path]) -> "CaptionSet":
         """Returns the set without the images whose photo is one of `paths`."""

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from itertools import islice
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import IO, Any, TypeVar
 
 from filelock import FileLock
 from platformdirs import user_cache_path
@@ -147,14 +147,19 @@ def damaged_cache(path: Path) -> PhicapError:
 
 
 def write_once(path: Path, make: Callable[[], object]) -> None:
-    """Writes the result of `make` to a JSON file of the cache, unless the file is there.
+    """Writes the result of `make` to a JSON file of the cache, unless the file is there."""
+    make_once(path, lambda: write_json(path, make(), indent=None))
 
-    Of several jobs that start together, only one calls `make`.
+
+def make_once(path: Path, write: Callable[[], object]) -> None:
+    """Calls `write` to make a file of the cache, unless the file is there.
+
+    Of several jobs that start together, only one calls it.
     """
     if not path.exists():
         with job_lock(path.with_suffix(".lock")):
             if not path.exists():
-                write_json(path, make(), indent=None)
+                write()
 
 
 def job_lock(path: Path) -> FileLock:
@@ -212,12 +217,19 @@ def making_folder(path: Path) -> Iterator[Path]:
         shutil.rmtree(scratch, ignore_errors=True)
 
 
-def write_bytes(path: Path, content: bytes) -> None:
-    """Writes a file atomically, and waits until its content is on the disk."""
+@contextmanager
+def synced(path: Path) -> Iterator[IO[bytes]]:
+    """Yields a file that becomes `path` once all of it is on the disk."""
     with replacing(path) as scratch, scratch.open("wb") as file:
-        file.write(content)
+        yield file
         file.flush()
         os.fsync(file.fileno())  # A network disk may report that it is full only at this call.
+
+
+def write_bytes(path: Path, content: bytes) -> None:
+    """Writes a file atomically, and waits until its content is on the disk."""
+    with synced(path) as file:
+        file.write(content)
 
 
 def write_json(path: Path, value: object, indent: int | None = 1) -> None:

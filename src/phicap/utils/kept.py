@@ -17,7 +17,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from phicap.utils import ranks
-from phicap.utils.files import cache_folder, cache_key, damaged_cache, job_lock, replacing
+from phicap.utils.files import cache_folder, cache_key, damaged_cache, make_once, synced, write_json
 
 if TYPE_CHECKING:
     from pyarrow import RecordBatch
@@ -54,19 +54,15 @@ def kept_array(key: str | None, make: Callable[[], NDArray[Any]]) -> NDArray[Any
         with synced(path) as file:
             np.save(file, array)
 
-    return read_array(_kept(f"{key}.npy", write))
+    path = _kept(f"{key}.npy", write)
+    with _reading(path):
+        return np.asarray(np.load(path, mmap_mode="r"))
 
 
 def kept_json(key: str | None, make: Callable[[], T]) -> T:
     if key is None:
         return make()
-
-    def write(path: Path) -> None:
-        text = json.dumps(make())
-        with synced(path) as file:
-            file.write(text.encode())
-
-    path = _kept(f"{key}.json", write)
+    path = _kept(f"{key}.json", lambda path: write_json(path, make(), indent=None))
     with _reading(path):
         value: T = json.loads(path.read_bytes())
     return value
@@ -85,14 +81,7 @@ def kept_file(name: str, write: Callable[[IO[bytes]], object]) -> Path:
 def _kept(name: str, write: Callable[[Path], None]) -> Path:
     """Of all the ranks and jobs that ask for a file together, only one calls `write`."""
     path = cache_folder(KIND) / name
-
-    def write_if_absent() -> None:
-        if not path.exists():
-            with job_lock(path.with_suffix(".lock")):
-                if not path.exists():
-                    write(path)
-
-    ranks.on_first(write_if_absent)
+    ranks.on_first(lambda: make_once(path, lambda: write(path)))
     return path
 
 
@@ -108,20 +97,6 @@ def read_table(path: Path) -> "RecordBatch":
 
     with _reading(path), pyarrow.memory_map(os.fspath(path)) as file:
         return pyarrow.ipc.open_file(file).get_batch(0)
-
-
-def read_array(path: Path) -> NDArray[Any]:
-    with _reading(path):
-        return np.asarray(np.load(path, mmap_mode="r"))
-
-
-@contextmanager
-def synced(path: Path) -> Iterator[IO[bytes]]:
-    """Yields a file that becomes `path` once all of it is on the disk."""
-    with replacing(path) as scratch, scratch.open("wb") as file:
-        yield file
-        file.flush()
-        os.fsync(file.fileno())
 
 
 @contextmanager

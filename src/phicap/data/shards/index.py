@@ -8,8 +8,8 @@ from phicap.data.shards.members import DamagedShard, Member
 from phicap.data.shards.parquet import list_parquet, parquet_photos, read_from_parquet
 from phicap.data.shards.tar import list_tar, read_from_tar
 from phicap.data.table import text_at, text_column
-from phicap.utils.files import cache_folder, cache_key, file_status, job_lock
-from phicap.utils.kept import read_table, synced, write_table
+from phicap.utils.files import cache_folder, cache_key, file_status, make_once, synced
+from phicap.utils.kept import read_table, write_table
 from phicap.utils.progress import in_batches
 from phicap.utils.views import Mapped
 
@@ -52,12 +52,12 @@ class ShardIndex:
 
     def allow_any_order(self) -> None:
         """Copies a Parquet shard's photos into one file of the cache. A tar file needs nothing."""
-        if _is_tar(self.shard) or self._unpacked.exists():
-            return
-        with job_lock(self._unpacked.with_suffix(".lock")):
-            if not self._unpacked.exists():
-                with synced(self._unpacked) as file:
-                    file.writelines(content for _, content in parquet_photos(self.shard))
+        if not _is_tar(self.shard):
+            make_once(self._unpacked, self._unpack)
+
+    def _unpack(self) -> None:
+        with synced(self._unpacked) as file:
+            file.writelines(content for _, content in parquet_photos(self.shard))
 
     def _member(self, row: int) -> Member:
         values = (
@@ -74,8 +74,7 @@ def is_shard_name(name: str) -> bool:
 def index_of(shard: Path) -> ShardIndex:
     """Returns a shard's index, or raises `DamagedShard`."""
     file = _index_file(shard)
-    if damage := _write_index((shard, file)):
-        raise damage
+    make_once(file, lambda: _write_index(shard, file))
     return ShardIndex(shard, file)
 
 
@@ -94,7 +93,7 @@ def index_all(shards: Sequence[Path]) -> dict[Path, DamagedShard]:
         if not file.exists():
             new.append((shard, file))
     size = sum(shard.stat().st_size for shard, _ in new)
-    outcomes = in_processes(_write_index, new, len(new) > 1 and size > BYTES_WORTH_PROCESSES)
+    outcomes = in_processes(_damage_in_indexing, new, len(new) > 1 and size > BYTES_WORTH_PROCESSES)
     for _, outcome in zip(in_batches(new, 1, "indexing", "shards"), outcomes, strict=True):
         if outcome:
             damaged[outcome.shard] = outcome
@@ -113,23 +112,22 @@ def _index_file(shard: Path) -> Path:
     return cache_folder("shards") / f"{cache_key(VERSION, status.hex())}.arrow"
 
 
-def _write_index(job: tuple[Path, Path]) -> DamagedShard | None:
-    """Writes a shard's index unless it is there. A damaged shard gets none, and is tried again."""
+def _damage_in_indexing(job: tuple[Path, Path]) -> DamagedShard | None:
+    """Writes a shard's index. A damaged shard gets none, and so is tried again the next time."""
     shard, file = job
-    if file.exists():
-        return None
+    try:
+        make_once(file, lambda: _write_index(shard, file))
+    except DamagedShard as damage:
+        return damage
+    return None
+
+
+def _write_index(shard: Path, file: Path) -> None:
     import pyarrow
 
-    with job_lock(file.with_suffix(".lock")):
-        if file.exists():
-            return None
-        try:
-            members = sorted(list_tar(shard) if _is_tar(shard) else list_parquet(shard))
-        except DamagedShard as damage:
-            return damage
-        columns = {}
-        for field in Member._fields:
-            values = [getattr(member, field) for member in members]
-            columns[field] = text_column(values) if field in TEXT_FIELDS else pyarrow.array(values)
-        write_table(file, pyarrow.record_batch(columns))
-    return None
+    members = sorted(list_tar(shard) if _is_tar(shard) else list_parquet(shard))
+    columns = {}
+    for field in Member._fields:
+        values = [getattr(member, field) for member in members]
+        columns[field] = text_column(values) if field in TEXT_FIELDS else pyarrow.array(values)
+    write_table(file, pyarrow.record_batch(columns))
