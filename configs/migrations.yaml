@@ -73,7 +73,13 @@ added_keys_by_model:
     model: {whole_softmax: 1.0, attention: false}
     search: {no_repeat_content_words: false}
   phi_lstm:
-    model: {<<: *attention, kappa: balanced, grounding: 0.5, refine: false, refine_epochs: 3}
+    model:
+      <<: *attention
+      kappa: balanced
+      grounding: 0.5
+      refine: false
+      refine_epochs: 3
+      word_indicator: false
     search: {keep_bare_words: false, keep_function_words: false}
   swell_shrink:
     model:

@@ -45,6 +45,7 @@ MODELS = {name: [f"model={name}"] for name in registry.MODELS.builtin if name no
 MODELS |= {f"attending {x}": [f"model={x}", "model.attention=true"] for x in ("flat", "phi_lstm")}
 TIED = ("flat", "phi_lstm", "transformer")
 MODELS |= {f"tied {x}": [f"model={x}", "model.tie_embeddings=true"] for x in TIED}
+MODELS["word indicator"] = ["model=phi_lstm", "model.word_indicator=true"]
 FEATURE_WIDTH, CHANNELS = testing.SHAPE
 
 needs_shared = pytest.mark.skipif(not SHARED.is_dir(), reason="needs the real data in ../shared")

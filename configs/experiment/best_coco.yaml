@@ -20,8 +20,16 @@ for_models:
     model: {label_smoothing: 0.1, tie_embeddings: true}
   flat, phi_lstm:
     model: {attention: true}
+  flat:
+    search: {bs: 50, consensus: 5.0}
   phi_lstm:
-    search: {ban_repeated: noun}
+    model: {word_indicator: true}
+    search:
+      bs: 50
+      threshold_log2: null
+      ban_repeated: noun
+      consensus: 1.5
+      consensus_word_penalty: 0.0
   swell_shrink:
     search:
       consensus: 6.0

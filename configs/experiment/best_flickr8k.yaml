@@ -18,6 +18,9 @@ for_models:
     model: {label_smoothing: 0.1, tie_embeddings: true}
   flat, phi_lstm:
     model: {attention: true}
+  phi_lstm:
+    model: {word_indicator: true}
+    search: {bs: 50, threshold_log2: null, consensus_word_penalty: 0.02}
   swell_shrink:
     search: {consensus: 3.0, consensus_word_penalty: 0.04}
     train: {epochs: 10, weight_decay: 0.3}

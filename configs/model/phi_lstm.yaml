@@ -13,6 +13,7 @@ model:
   attention_grid: 8       # patches a side; a finer map is averaged down to it
   attention_heads: 4
   grounding: 0.5          # with attention: the weight of the loss that teaches phrases their places
+  word_indicator: false   # the phrase indicator also sees the next word, and gives a probability
   kappa: balanced         # κ of Eq. 13: phrase and word steps weigh the same in all, or `one`
   refine: false           # phrase refinement (Algorithm 1) before training; paper: true
   refine_epochs: 3        # of the phrase decoder alone, before it refines

@@ -46,7 +46,15 @@ from phicap.utils.settings import with_values
 from phicap.utils.tensors import write_tensors
 
 MAX_BYTES = 40_000_000
-COMMON = {"experiment": "best_coco", "text.min_count": 15}
+COMMON = {
+    "experiment": "best_coco",
+    "text.min_count": 15,
+    # The noun bank's constants and the calibration were tuned with these.
+    "model.word_indicator": False,
+    "search.bs": 20,
+    "search.threshold_log2": -1.6,
+    "search.consensus_word_penalty": 0.04,
+}
 SEEDS = (0, 1, 2)
 SEARCH = {
     "search.consensus_by": "regression",

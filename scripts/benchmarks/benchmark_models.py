@@ -20,10 +20,9 @@ These commands make the tables in docs/results.md. DATA is `data=coco data.root=
         self_critical.epochs=0 model.swell.regression.box_photos=0
     phicap train DATA seed=1 run_dir=lm model=lm encoder=siglip_base
     python scripts/benchmarks/benchmark_models.py DATA --instances FILE --split test --spice \\
-        --row Flat flat,flat2 search.consensus=5 \\
+        --row Flat flat,flat2 \\
         --row Transformer transformer,transformer2 search.consensus=3 \\
-        --row phi-LSTM phi,phi2 search.bs=50 search.threshold_log2=null \\
-            search.consensus_word_penalty=0 \\
+        --row phi-LSTM phi,phi2 \\
         --row Swell-shrink swell,swell2 \\
         --row lm lm search.bs=20 search.consensus=2 search.consensus_word_penalty=0.04 \\
         --row SmolVLM-256M hf:HuggingFaceTB/SmolVLM-256M-Instruct search.split_images=false \\

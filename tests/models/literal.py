@@ -45,7 +45,20 @@ def read_caption(model, image, units):
             inputs.append(model.sentence_decoder.embedding.weight[unit[0]])
     states = hidden_states(model.sentence_decoder, image, inputs)
     terms += log2_probs(model.sentence_decoder, states, [unit[-1] for unit in units])  # 11
-    return terms, [h @ model.indicator.weight[0] for h in states]
+    outputs = [h @ model.indicator.weight[0] for h in states]
+    if model.word_indicator:
+        for step, word in enumerate([unit[-1] for unit in units] + [END]):
+            query = model.word_indicator(states[step])
+            embedding = model.sentence_decoder.embedding.weight[word]
+            outputs[step] = outputs[step] + query @ embedding / math.sqrt(len(query))
+    return terms, outputs
+
+
+def kinds(units, outputs):
+    """The word indicator's log₂ probability of each unit's being a phrase or a word."""
+    wanted = [len(unit) > 1 for unit in units] + [False]
+    pairs = zip(wanted, outputs, strict=True)
+    return [(x if is_phrase else -x).sigmoid().log2() for is_phrase, x in pairs]
 
 
 def cost(model, images, captions, weight_decay=0.0):
@@ -60,6 +73,8 @@ def cost(model, images, captions, weight_decay=0.0):
         for y, output in zip(ys, outputs, strict=True):
             kappa = len(ys) / len(set(ys)) / ys.count(y)
             indication += kappa * (1 - y * output).clamp(min=0)
+        if model.word_indicator:
+            indication = -sum(kinds(units, outputs))
         total += m * log2_perplexity + indication
         tokens += m
     return total / tokens + weight_decay * sum(w.square().sum() for w in model.parameters())

@@ -20,10 +20,12 @@ def gradients(loss, model):
 
 
 @pytest.mark.parametrize("every_step", [True, False])
-@settings(max_examples=30)
+@pytest.mark.parametrize("word_indicator", [True, False])
+@settings(max_examples=20)
 @given(captions=CAPTIONS)
-def test_loss_and_gradients_equal_equations_12_to_14(every_step, captions):
-    model, _ = tiny_model(f"model.image_every_step={every_step}")
+def test_loss_and_gradients_equal_equations_12_to_14(every_step, word_indicator, captions):
+    keys = [f"model.image_every_step={every_step}", f"model.word_indicator={word_indicator}"]
+    model, _ = tiny_model(*keys)
     images = torch.randn(len(captions), FEATURE_WIDTH)
     fast, slow = model(batch_of(images), captions).mean, literal.cost(model, images, captions)
     torch.testing.assert_close(fast, slow)

@@ -72,17 +72,22 @@ def exhaustive(model, image, search):
             wanted = [len(unit) > 1 for unit in units] + [False]
             # At the length limit a sentence ends, whatever is indicated.
             limit = model.settings.max_length
-            if [bool(output > 0) for output in outputs][:limit] == wanted[:limit]:
-                merit = float(sum(terms)) / len(terms) ** search.length_exponent
-                found.append((merit, mean(terms), units))
+            total = float(sum(terms))
+            if model.word_indicator:
+                total += float(sum(literal.kinds(units, outputs)))
+            elif [bool(output > 0) for output in outputs][:limit] != wanted[:limit]:
+                continue
+            found.append((total / len(terms) ** search.length_exponent, total / len(terms), units))
     return max(found, default=None), scores, kept
 
 
 @pytest.mark.parametrize(
     ("ban", "exponent"), [("last_word", 1), ("phrase", 1), ("nothing", 1), ("last_word", 1.5)]
 )
-def test_a_wide_beam_finds_what_exhaustive_search_finds(ban, exponent):
+@pytest.mark.parametrize("word_indicator", [False, True])
+def test_a_wide_beam_finds_what_exhaustive_search_finds(ban, exponent, word_indicator):
     sizes = ["model.max_length=3", "model.max_phrase_length=3", "search.bp=50", "search.bs=1000"]
+    sizes.append(f"model.word_indicator={word_indicator}")
     with_phrases = 0
     for seed in range(16):
         rules = [f"search.ban_repeated={ban}", f"search.length_exponent={exponent}"]
@@ -103,13 +108,16 @@ def test_a_wide_beam_finds_what_exhaustive_search_finds(ban, exponent):
 
 @pytest.mark.parametrize("prune_by", ["mean", "sum"])
 @pytest.mark.parametrize("seed", range(4))
-def test_a_captions_search_score_is_its_teacher_forced_score(seed, prune_by):
+@pytest.mark.parametrize("word_indicator", [False, True])
+def test_a_captions_search_score_is_its_teacher_forced_score(seed, prune_by, word_indicator):
     sizes = ["search.bp=6", "search.bs=4", "model.max_length=6", f"search.prune_by={prune_by}"]
+    sizes.append(f"model.word_indicator={word_indicator}")
+    scored = ["phrases", "sentence", "indicator"] if word_indicator else ["phrases", "sentence"]
     model, search = tiny_model(*sizes, words="a b c d e f", seed=seed)
     images = torch.randn(6, FEATURE_WIDTH)
     for image, caption in zip(images, model.caption(batch_of(images), search), strict=True):
         losses = [model(batch_of(image[None]), [u]) for u in units_of(caption, model.vocabulary)]
-        forced = [-(x.parts["phrases"] + x.parts["sentence"]).item() / x.tokens for x in losses]
+        forced = [-sum(x.parts[name] for name in scored).item() / x.tokens for x in losses]
         assert pytest.approx(caption.score, abs=1e-4) in forced
         assert {p for p in caption.candidates if p.used} == set(caption.phrases)
         assert all(phrase.kept for phrase in caption.phrases)

@@ -24,6 +24,7 @@ def captions(model, search, features, include=(), count=1):
 @given(st.lists(TEXTS.map(" ".join), min_size=1, max_size=2), st.integers(0, 99), st.integers(1, 3))
 def test_any_model_says_every_phrase_as_typed_with_any_beam(include, seed, bs):
     limits = ["model.max_length=8", "model.max_phrase_length=2"]
+    limits.append(f"model.word_indicator={seed % 2 == 1}")
     model, search = tiny_model(*limits, f"search.bs={bs}", "search.bp=3", words=WORDS, seed=seed)
     features = random_images(model, 3)
     found = captions(model, search, features, include)
@@ -32,14 +33,19 @@ def test_any_model_says_every_phrase_as_typed_with_any_beam(include, seed, bs):
 
 
 @pytest.mark.parametrize("seed", range(5))
+@pytest.mark.parametrize("word_indicator", [False, True])
 @torch.no_grad()
-def test_the_score_is_that_of_the_whole_caption_under_the_model(seed):
-    model, search = tiny_model("model.max_length=5", words=WORDS, seed=seed)
+def test_the_score_is_that_of_the_whole_caption_under_the_model(seed, word_indicator):
+    keys = ["model.max_length=5", f"model.word_indicator={word_indicator}"]
+    model, search = tiny_model(*keys, words=WORDS, seed=seed)
     features = random_images(model, 1)
     (caption,) = captions(model, search, features, ["c b d", "e"])
-    readings = units_of(caption, model.vocabulary)
-    terms = (literal.read_caption(model, features.features[0], units)[0] for units in readings)
-    assert pytest.approx(caption.score, abs=1e-4) in [float(sum(x) / len(x)) for x in terms]
+    scores = []
+    for units in units_of(caption, model.vocabulary):
+        terms, outputs = literal.read_caption(model, features.features[0], units)
+        kinds = literal.kinds(units, outputs) if word_indicator else []
+        scores.append(float(sum(terms) + sum(kinds)) / len(terms))
+    assert pytest.approx(caption.score, abs=1e-4) in scores
 
 
 def test_the_words_may_fill_the_whole_sentence():

@@ -68,7 +68,8 @@ def test_a_step_moves_each_beam_towards_its_better_captions(variant):
     loss, named = critic(inputs, [0, 1, 2]).mean, dict(model.named_parameters())
     mean_rewards = [np.mean([len(text) / 10 for text, _ in beam]) for beam in beams]
     assert loss.item() == pytest.approx(-np.mean(mean_rewards))
-    named.pop("indicator.weight", None)  # Its choice is a hard one.
+    if not getattr(model, "word_indicator", None):
+        named.pop("indicator.weight", None)  # Its choice is a hard one.
     ours, plain = (torch.autograd.grad(x, named.values()) for x in (loss, -advantage_times_score()))
     torch.testing.assert_close(ours, plain, atol=1e-4, rtol=1e-3)
     assert [name for name, gradient in zip(named, ours, strict=True) if not gradient.any()] == []

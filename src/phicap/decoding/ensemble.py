@@ -35,8 +35,13 @@ class EnsembleDecoder:
     def primed(self) -> PrimedDecoder:
         start = EnsembleState.of([member.start for member in self.members])
         first = self.members[0]
-        indicator = self.indicator if first.indicator else None
-        return PrimedDecoder(self, start, indicator, self.compose if first.compose else None)
+        return PrimedDecoder(
+            self,
+            start,
+            indicator=self.indicator if first.indicator else None,
+            compose=self.compose if first.compose else None,
+            word_indicator=self.word_indicator if first.word_indicator else None,
+        )
 
     def compose(self, sequences: Sequences, rows: Tensor) -> Tensor:
         vectors = [member.compose(sequences, rows) for member in self.members if member.compose]
@@ -57,3 +62,8 @@ class EnsembleDecoder:
     def indicator(self, hidden_NK: Tensor) -> Tensor:
         parts = zip(self.members, hidden_NK.split(self.widths, 1), strict=True)
         return torch.stack([x.indicator(hidden) for x, hidden in parts if x.indicator]).sum(0)
+
+    def word_indicator(self, hidden_NK: Tensor, ids_NC: Tensor) -> Tensor:
+        parts = zip(self.members, hidden_NK.split(self.widths, 1), strict=True)
+        log_odds = [x.word_indicator(hidden, ids_NC) for x, hidden in parts if x.word_indicator]
+        return torch.stack(log_odds).mean(0)

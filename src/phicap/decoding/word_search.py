@@ -43,6 +43,8 @@ class PrimedDecoder(NamedTuple):
 
     Without it, a sequence's vector is its last hidden state.
     """
+    word_indicator: Callable[[Tensor, Tensor], Tensor] | None = None
+    """Given hidden states and next words (N, C), this gives each word's log odds of a phrase."""
 
 
 class WordSearch:

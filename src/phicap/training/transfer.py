@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from phicap.errors import PhicapError, some
 from phicap.nn.tied_embedding import SCALE
 
-ATTENTION = {"attention", "patch_input"}
+OPTIONAL_LAYERS = {"attention", "patch_input", "word_indicator"}
 POSITIONS = ".position.weight"  # This table has a row for each word of the longest caption.
 
 
@@ -24,9 +24,9 @@ def carry_over(model: nn.Module, weights: Mapping[str, Tensor], new_words: int) 
         output = name.replace(".embedding.", ".output.")
         if output in weights:
             weights[name] = SCALE * weights[output]
-    # Attention only adds to a decoder's state, so it may be taken up or left behind.
+    # These layers only add to what others compute, so they may be taken up or left behind.
     unshared = state.keys() ^ weights.keys()
-    unlike = [name for name in unshared if ATTENTION.isdisjoint(name.split("."))]
+    unlike = [name for name in unshared if OPTIONAL_LAYERS.isdisjoint(name.split("."))]
     for name in state.keys() & weights.keys():
         new, old = state[name], weights[name]
         if new.shape == old.shape:

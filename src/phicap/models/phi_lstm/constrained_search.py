@@ -24,6 +24,7 @@ from phicap.models.phi_lstm.search import (
     SentenceState,
 )
 from phicap.models.phi_lstm.settings import PhiSearchSettings, PhiSettings
+from phicap.models.phi_lstm.word_indicator import log2_prob_of_kind
 from phicap.models.settings import CaptionOptions
 from phicap.text.function_words import DETERMINERS
 from phicap.text.vocabulary import END, UNKNOWN, Vocabulary
@@ -198,7 +199,12 @@ class ConstrainedSearch:
         is_next_NP = (ends_NP > 0) & (starts_NP == said_NG.gather(1, self.given_BP[images_N]))
         is_next_NP &= (starts_NP > 0) | ~amid_N1
         is_phrase_NP = candidates.tokens_BP[images_N] > 0
-        fits_NP = is_phrase_NP == (search.indicator(decoder.hidden) > 0)
+        if search.word_indicator:
+            log_odds_NP = search.word_indicator(decoder.hidden, last_words_NP)
+            last_word_NP += log2_prob_of_kind(log_odds_NP, is_phrase_NP)
+            fits_NP = torch.ones_like(is_phrase_NP)
+        else:
+            fits_NP = is_phrase_NP == (search.indicator(decoder.hidden) > 0)
 
         def for_parts(values_NC: Tensor, parts_NP: Tensor) -> Tensor:
             words, phrases = values_NC.tensor_split([-parts_NP.shape[1]], dim=1)

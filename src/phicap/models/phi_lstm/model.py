@@ -4,6 +4,7 @@ Each decoder is an `LSTMDecoder`, which has Eq. 1 to 7. AS stands for abbreviate
 Shapes: N captions, R phrases, S steps of all sequences end to end, K width.
 """
 
+import math
 from collections import Counter
 from collections.abc import Sequence
 from functools import partial
@@ -12,6 +13,7 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
 from phicap.chunking.pair import Pair, Units
 from phicap.decoding.word_search import PrimedDecoder
@@ -24,9 +26,11 @@ from phicap.models.phi_lstm.reading import Reading
 from phicap.models.phi_lstm.refinement import PhraseStage
 from phicap.models.phi_lstm.search import SentenceSearch
 from phicap.models.phi_lstm.settings import PhiSearchSettings, PhiSettings
+from phicap.models.phi_lstm.word_indicator import log_odds_of_choices
 from phicap.models.settings import CaptionOptions
+from phicap.nn.fast_cpu import round_up
 from phicap.nn.lstm_decoder import LSTMDecoder
-from phicap.nn.step_decoder import EncodedImages, Sequences, on_host
+from phicap.nn.step_decoder import BITS_PER_NAT, EncodedImages, Sequences, on_host
 from phicap.nn.trainable import Loss
 from phicap.text.vocabulary import Vocabulary
 from phicap.utils.devices import on_device
@@ -49,6 +53,8 @@ class PhiLSTM(AttentionModel[Units]):
         self.sentence_decoder = LSTMDecoder(settings, *sizes)  # the AS decoder
         self.indicator = nn.Linear(settings.width, 1, bias=False)  # Wps of Eq. 13
         self.patch_input = settings.patch_input(shape)
+        width = settings.width
+        self.word_indicator = nn.Linear(width, width) if settings.word_indicator else None
 
     def example(self, pair: Pair) -> Units:
         # Section VI-C: a long sentence loses its end, and a long phrase its beginning.
@@ -112,18 +118,23 @@ class PhiLSTM(AttentionModel[Units]):
 
     def phrase_indication_loss(self, h: Tensor, captions: Sequence[Units]) -> Tensor:
         """Eq. 13, the phrase indication's hinge loss: is the next input a phrase or a word?"""
+        if self.word_indicator:  # This is not in the paper.
+            return -self.log2_probs_of_kinds(h, captions).sum()
         y = []
         kappa = []
         for units in captions:
-            signs = [1 if len(unit) > 1 else -1 for unit in units] + [-1]  # The end is a word.
+            signs = kinds(units)
             counts = Counter(signs)
             y += signs
             # A sentence's phrase steps weigh as much as its word steps.
             kappa += [len(signs) / (len(counts) * counts[sign]) for sign in signs]
-        # A matrix product would make oneDNN keep a bfloat16 kernel for every S.
-        margins = on_device(y, h.device, h.dtype) * (h * self.indicator.weight).sum(dim=1)
+        margins = on_device(y, h.device, h.dtype) * self._margins(h)
         weights = on_device(kappa if self.settings.kappa == "balanced" else 1, h.device, h.dtype)
         return (weights * torch.relu(1 - margins)).sum()
+
+    def _margins(self, h: Tensor) -> Tensor:
+        # A matrix product would make oneDNN keep a bfloat16 kernel for every S.
+        return (h * self.indicator.weight).sum(dim=1)
 
     # Search (section IV) and refinement (section V-C)
 
@@ -133,10 +144,12 @@ class PhiLSTM(AttentionModel[Units]):
         changes_eq_9 = type(self).compositional_vectors is not PhiLSTM.compositional_vectors
         compose = partial(self._phrase_vectors, encoded) if changes_eq_9 else None
         phrases, sentences = self.phrase_decoder, self.sentence_decoder
-        return [
-            PrimedDecoder(phrases, phrases.begin(encoded), compose=compose),
-            PrimedDecoder(sentences, sentences.begin(encoded), self.indicator),
-        ]
+        primed = PrimedDecoder(sentences, sentences.begin(encoded), self.indicator)
+        if self.word_indicator:
+            layers = self.indicator, self.word_indicator, sentences.embeddings
+            log_odds = partial(log_odds_of_choices, *layers)
+            primed = primed._replace(word_indicator=log_odds)
+        return [PrimedDecoder(phrases, phrases.begin(encoded), compose=compose), primed]
 
     def _phrase_vectors(self, encoded: EncodedImages, phrases: Sequences, rows_R: Tensor) -> Tensor:
         return self.decode_phrases(encoded, phrases, rows_R)[1]
@@ -164,6 +177,21 @@ class PhiLSTM(AttentionModel[Units]):
         return Loss({"phrases": bits}, len(h))
 
     # Beyond the paper
+
+    def log2_probs_of_kinds(self, h: Tensor, captions: Sequence[Units]) -> Tensor:
+        """Returns the probability (S) that each unit is a phrase or a word, given its last word.
+
+        The log odds of a phrase are Eq. 13's margin, plus the word's match with the state.
+        """
+        assert self.word_indicator
+        decoder = self.sentence_decoder
+        h = decoder.with_dropout(h)
+        padded = functional.pad(h, (0, 0, 0, round_up(len(h), 32) - len(h)))
+        queries = self.word_indicator(padded)[: len(h)]
+        last_words = decoder.embedding(decoder.targets(abbreviated(captions)))
+        log_odds = self._margins(h) + (queries * last_words).sum(dim=1) / math.sqrt(h.shape[1])
+        y = decoder.ids(map(kinds, captions))
+        return BITS_PER_NAT * functional.logsigmoid(y * log_odds.float())
 
     @property
     def max_included_words(self) -> int:
@@ -198,6 +226,11 @@ class PhiLSTM(AttentionModel[Units]):
         of_phrases_R = of_distinct.index_select(0, places_R)
         of_sentences_N = self.sentence_decoder.log2_likelihoods(h, abbreviated(captions))
         log2_likelihoods_N = of_sentences_N.index_add(0, rows.new_tensor(owners), of_phrases_R)
+        if self.word_indicator:
+            steps = ([row] * (len(units) + 1) for row, units in enumerate(captions))
+            owners_S = self.sentence_decoder.ids(steps)
+            of_kinds_S = self.log2_probs_of_kinds(h, captions)
+            log2_likelihoods_N = log2_likelihoods_N.index_add(0, owners_S, of_kinds_S)
         return log2_likelihoods_N / rows.new_tensor([token_count(units) for units in captions])
 
 
@@ -216,6 +249,11 @@ def phrases_of(captions: Sequence[Units]) -> tuple[list[tuple[int, ...]], list[i
 def abbreviated(captions: Sequence[Units]) -> list[list[int]]:
     """Returns each caption's abbreviated sentence: a phrase is replaced by its last word."""
     return [[unit[-1] for unit in units] for units in captions]
+
+
+def kinds(units: Units) -> list[int]:
+    """Returns y of Eq. 13 for each step: 1 for a phrase, and -1 for a word or the end."""
+    return [1 if len(unit) > 1 else -1 for unit in units] + [-1]
 
 
 def token_count(units: Units) -> int:

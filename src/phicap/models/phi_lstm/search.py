@@ -18,6 +18,7 @@ from phicap.decoding.word_search import PrimedDecoder, WordSearch
 from phicap.models.phi_lstm.candidates import Candidates
 from phicap.models.phi_lstm.repeats import banned_after
 from phicap.models.phi_lstm.settings import PhiSearchSettings, PhiSettings
+from phicap.models.phi_lstm.word_indicator import log2_prob_of_kind
 from phicap.models.settings import CaptionOptions
 from phicap.nn.step_decoder import DecoderState
 from phicap.text.function_words import DETERMINERS, FUNCTION_WORDS
@@ -88,6 +89,14 @@ def with_bare_words(allowed: Allowed, step: Step) -> Allowed:
     return allowed._replace(words_NC=allowed.words_NC | ~_ends_a_phrase(step))
 
 
+def anything(step: Step) -> Allowed:
+    """For `model.word_indicator`: words and phrases always compete, by their probabilities."""
+    return Allowed(
+        words_NC=torch.ones_like(step.words.ids, dtype=torch.bool),
+        phrases_NP=torch.ones_like(step.last_words_NP, dtype=torch.bool),
+    )
+
+
 def with_last_resorts(allowed: Allowed) -> Tensor:
     """Returns each choice's tier (N, C + P). The paper's rule alone could empty an image's beam.
 
@@ -133,6 +142,7 @@ class SentenceSearch:
     ) -> None:
         assert sentences.indicator
         self.indicator = sentences.indicator
+        self.word_indicator = sentences.word_indicator
         self.candidates = candidates
         self.settings = settings
         width = sys.maxsize if settings.sampling else settings.bs
@@ -167,32 +177,49 @@ class SentenceSearch:
 
     def choices(self, state: SentenceState, length: int) -> Choices:
         if length >= self.words.max_length:  # Only the end may come.
-            return self.words.choices(state.decoder, length)
+            return self._as_bare_words(self.words.choices(state.decoder, length), state.decoder)
         step = without_repeats(self._step(state.decoder, length), state.banned_NP)
-        allowed = papers_rule(step)
-        if keep := self.settings.keep_function_words:
-            unless_in_phrase = keep == "unless_in_phrase"
-            allowed = with_function_words(allowed, step, self.function_words, unless_in_phrase)
-        if self.settings.keep_bare_words:
-            allowed = with_bare_words(allowed, step)
-
         phrase_ids_NP = (self.first_phrase_id + self.places_P).expand_as(step.last_words_NP)
         phrase_tokens_NP = self.candidates.tokens_BP[state.decoder.images]
         return Choices(
             ids=torch.cat([step.words.ids, phrase_ids_NP], 1),
             log_probs=torch.cat([step.words.log_probs, step.phrase_log_probs_NP], 1),
             tokens=1 + torch.cat([torch.zeros_like(step.words.ids), phrase_tokens_NP], 1),
-            tiers=with_last_resorts(allowed),
+            tiers=with_last_resorts(self._allowed(step)),
             weights=sampling_weights(step) if self.settings.sampling else None,
         )
+
+    def _allowed(self, step: Step) -> Allowed:
+        if self.word_indicator:
+            return anything(step)
+        allowed = papers_rule(step)
+        if keep := self.settings.keep_function_words:
+            unless_in_phrase = keep == "unless_in_phrase"
+            allowed = with_function_words(allowed, step, self.function_words, unless_in_phrase)
+        if self.settings.keep_bare_words:
+            allowed = with_bare_words(allowed, step)
+        return allowed
 
     def _step(self, state: DecoderState, length: int) -> Step:
         last_words_NP = self.candidates.last_words_BP[state.images]
         words, last_word_log_probs_NP = self.words.choices_and(state, length, last_words_NP)
-        indicated_N1 = self.indicator(state.hidden) > 0
+        words = self._as_bare_words(words, state)
+        if self.word_indicator:
+            log_odds_NP = self.word_indicator(state.hidden, last_words_NP)
+            last_word_log_probs_NP += log2_prob_of_kind(log_odds_NP, True)
+            indicated_N1 = torch.ones_like(state.hidden[:, :1], dtype=torch.bool)
+        else:
+            indicated_N1 = self.indicator(state.hidden) > 0
         phrase_log_probs_NP = last_word_log_probs_NP + self.candidates.log_probs_BP[state.images]
         phrase_log_probs_NP.masked_fill_(~indicated_N1, IMPOSSIBLE)
         return Step(words, indicated_N1, last_words_NP, last_word_log_probs_NP, phrase_log_probs_NP)
+
+    def _as_bare_words(self, words: Choices, state: DecoderState) -> Choices:
+        """For `model.word_indicator`: charges each word for not being the end of a phrase."""
+        if not self.word_indicator:
+            return words
+        log_odds_NC = self.word_indicator(state.hidden, words.ids)
+        return words._replace(log_probs=words.log_probs + log2_prob_of_kind(log_odds_NC, False))
 
     def advance(self, state: SentenceState, rows: Tensor, ids: Tensor) -> SentenceState:
         images_N = state.decoder.images[rows]

@@ -15,6 +15,7 @@ BanRepeated = Literal["noun", "entity", "last_word", "phrase", "nothing"]
 class PhiSettings(AttentionLSTMSettings):
     max_phrase_length: Annotated[Length, Field(ge=MIN_PHRASE_LENGTH)] | None
     kappa: Literal["balanced", "one"]
+    word_indicator: bool
     grounding: NonNegativeFloat
     refine: bool
     refine_epochs: PositiveInt
