@@ -76,6 +76,7 @@ text:
   tokenizer: words     # "2.5", "don't" and "t-shirt" stay whole; the paper's is `alphanumeric`
   keep_case: false
   keep_punctuation: false
+  house_style: true    # with init_from: keep the frame, case and last mark that the captions share
 
 train:
   epochs: 11

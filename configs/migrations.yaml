@@ -46,7 +46,7 @@ added_keys:
     top_k: null
     top_p: null
     seed: 0
-  text: {tokenizer: alphanumeric, keep_case: false, keep_punctuation: false}
+  text: {tokenizer: alphanumeric, keep_case: false, keep_punctuation: false, house_style: false}
   train:
     val_images: null
     precision: auto

@@ -91,17 +91,26 @@ def _of_confidence(captions: Sequence[Caption], right: Array) -> dict[str, float
     }
 
 
-def on_things(options: Namespace, overrides: dict[str, Any]) -> dict[str, Any]:
-    with (options.things / "names.tsv").open(encoding="utf-8") as file:
-        names = {x["image"]: x["words"].split() for x in csv.DictReader(file, delimiter="\t")}
-    paths = [options.things / name for name in names]
-    captions = Captioner.load(options.run, overrides).caption(paths)
-    _save(options, "things", paths, captions)
+def things_of(folder: Path) -> dict[Path, list[str]]:
+    """Returns each photo with the words that count as naming its thing."""
+    with (folder / "names.tsv").open(encoding="utf-8") as file:
+        rows = csv.DictReader(file, delimiter="\t")
+        return {folder / row["image"]: row["words"].split() for row in rows}
+
+
+def share_named(captions: Sequence[Caption], things: dict[Path, list[str]]) -> float:
     named = [
         any(form in words for word in tokenize(caption.text) for form in singulars(word))
-        for caption, words in zip(captions, names.values(), strict=True)
+        for caption, words in zip(captions, things.values(), strict=True)
     ]
-    return {"things_named": 100 * np.mean(named)}
+    return float(100 * np.mean(named))
+
+
+def on_things(options: Namespace, overrides: dict[str, Any]) -> dict[str, Any]:
+    things = things_of(options.things)
+    captions = Captioner.load(options.run, overrides).caption(list(things))
+    _save(options, "things", list(things), captions)
+    return {"things_named": share_named(captions, things)}
 
 
 def _save(options: Namespace, name: str, paths: list[Path], captions: list[Caption]) -> None:

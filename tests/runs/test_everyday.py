@@ -1,6 +1,7 @@
 """The default model, as it ships. These tests download SigLIP."""
 
 import json
+import re
 import shutil
 from pathlib import Path
 
@@ -127,7 +128,9 @@ def test_a_noun_replaces_the_phrase_most_like_it_if_the_photo_supports_the_other
         caption("a white bird is standing in the grass", "a white bird", "the grass"),
     ]
     support = 2.0 * (torch.arange(len(bank.nouns)) == bank.find("grass"))
-    first, last = _with_noun(Reading(beam, bank.find("goose"), True, support, (), (-0.1,)), bank)
+    reading = Reading(beam, bank.find("goose"), True, support, (), (-0.1,))
+    assert [x.text for x in _with_noun(reading, bank, is_framed=True)][1:] == ["a goose"]
+    first, last = _with_noun(reading, bank, is_framed=False)
     assert (first.text, last.text) == ("a goose is standing in the grass", "a photo of a goose")
     assert first.sentence == "goose is standing in grass"
     assert [x.text for x in first.candidates if not x.used] == ["a white bird"]
@@ -203,3 +206,18 @@ def test_a_fine_tuned_run_keeps_its_search_its_terms_and_what_it_learned(no_java
     assert run_cli("export", "first", "--into", "second").status == 0
     assert "only for non-commercial research" in Path("second/README.md").read_text()
     assert Captioner.load("second").caption(photo(99))[0].text == "acme snap of a widget"
+
+
+def test_a_run_in_a_house_style_keeps_its_confidence_and_what_it_knew(no_java):
+    colours = ["red", "green", "blue", "white"]
+    rows = [
+        (f"{n}.png", photo(n), f"ACME: A {colours[n % 4]} wall with {n} marks.", "train")
+        for n in range(12)
+    ]
+    rows.append(("val.png", photo(12), "ACME: A red wall.", "val"))
+    keys = ["init_from=everyday", "train.epochs=1", "run_dir=r"]
+    assert run_cli("train", *write_set("own", rows), *keys).status == 0
+    assert run_cli("export", "r", "--into", "shared.zip").status == 0
+    (caption,) = Captioner.load("shared.zip").caption(COFFEE)
+    assert re.fullmatch(r"ACME: An? [a-z ]*(espresso|coffee)[a-z ]*\.", caption.text)
+    assert 0 < caption.confidence < 1

@@ -25,6 +25,7 @@ from phicap.utils.tensors import tensors_checksum
 # The ensemble takes these files, and these entries of the record, from its first run.
 SHARED_FILES = (
     *(files.VOCABULARY, files.PROBE, files.NEIGHBOURS, files.REGRESSION, files.ENCODER_WEIGHTS),
+    *(files.PARENTS_REGRESSION, files.STYLE),
 )
 SHARED_ENTRIES = (
     *("encoder", "data", "inputs", files.SOURCE),
@@ -54,6 +55,8 @@ def make_ensemble(paths: Sequence[Path], into: Path) -> int:
             TrainedOn.joined(trained_on).write(ensemble)
         record = {key: entry for key, entry in runs[0].record().items() if key in SHARED_ENTRIES}
         record |= {"phicap": __version__, "finished": True, "members": len(members)}
+        if (scratch / files.PARENTS_REGRESSION).exists():  # That is what it was calibrated on.
+            record["calibration"] = runs[0].record().get("calibration")
         record["terms"] = sorted({name for run in named for name in terms_of(run)})
         write_json(scratch / files.RECORD, {"format_version": files.FORMAT_VERSION, **record})
     return len(members)
@@ -114,6 +117,7 @@ def _must_agree(run: RunFolder) -> dict[str, Any]:
         "their tokenizer": run.vocabulary().tokenize,
         "model.attention or model.attention_grid": "patches" in model.needs and model.grid,
         "model.max_length": getattr(model, "max_length", None),
+        "model.word_indicator": getattr(model, "word_indicator", None),
         "data.shuffle_features": config["data"].get("shuffle_features"),
         "data.phrases": config["data"].get("phrases"),
         **shared_of_source(run),

@@ -17,9 +17,11 @@ from phicap.pipelines.config import Config
 from phicap.pipelines.evaluate import OVERRIDABLE, caption_split
 from phicap.pipelines.fingerprints import Fingerprints
 from phicap.runs.finding import run_path
-from phicap.runs.folder import RunFolder
+from phicap.runs.folder import PARENTS_REGRESSION, REGRESSION, RunFolder
 from phicap.runs.shipped import EVERYDAY
 from phicap.runs.upgrade import REMOVED_MODELS
+from phicap.utils import ranks
+from phicap.utils.files import write_bytes
 from phicap.utils.settings import flatten
 
 log = logging.getLogger(__name__)
@@ -69,6 +71,20 @@ def require_alike(earlier: RunFolder, config: Config, identity: EncoderIdentity)
             f"(weights {stored.checksum}), and this run {identity.width:,} of {identity.name} "
             f"({identity.checksum}). Choose its encoder and weights."
         )
+
+
+def calibrated_consensus(parent: RunFolder, config: Config) -> Path | None:
+    """Returns the consensus on which the parent's confidence rests, if the new run can keep it."""
+    if not (config.search.open_vocabulary and parent.record().get("calibration")):
+        return None
+    files = parent.path / PARENTS_REGRESSION, parent.path / REGRESSION
+    return next(filter(Path.exists, files), None)
+
+
+def keep_parents_consensus(parent: RunFolder, config: Config, folder: RunFolder) -> None:
+    """The run gets a copy, so that it captions alike when its parent has changed or gone."""
+    if file := calibrated_consensus(parent, config):
+        ranks.on_first(lambda: write_bytes(folder.path / PARENTS_REGRESSION, file.read_bytes()))
 
 
 def starting_captions(

@@ -21,8 +21,14 @@ from phicap.models.base import CaptionModel, InputShape
 from phicap.models.end_to_end import weights_to_train
 from phicap.models.registry import build_model
 from phicap.pipelines.config import Config
-from phicap.pipelines.fine_tuning import outlived_parent, parent_of, require_alike
+from phicap.pipelines.fine_tuning import (
+    calibrated_consensus,
+    outlived_parent,
+    parent_of,
+    require_alike,
+)
 from phicap.pipelines.fingerprints import Fingerprints
+from phicap.pipelines.house_style import bodies, house_style
 from phicap.pipelines.learned_photos import LearnedPhotos
 from phicap.pipelines.pairs import caption_pairs, warn_of_unusual
 from phicap.pipelines.setup import input_setup, prepare_inputs, with_validation_photos
@@ -33,6 +39,7 @@ from phicap.rerankers.registry import RERANKERS
 from phicap.runs.folder import RunFolder
 from phicap.runs.loggers import require_loggers
 from phicap.runs.terms import terms_of
+from phicap.text.house_style import HouseStyle
 from phicap.text.vocabulary import Vocabulary
 from phicap.training.self_critical import takes_self_critical
 from phicap.training.settings import product_type
@@ -60,6 +67,7 @@ class Job:
     model: CaptionModel[Any]
     parent: RunFolder | None
     """This is the run of `init_from`."""
+    style: HouseStyle | None
     setup: InputSetup
     source: InputSource[Any]
     captions: CaptionSet
@@ -106,7 +114,10 @@ def prepare(config: Config, listed: CaptionSet | None) -> Job:
     unreadable = len(listed.images) - len(captions.images) + len(listed.damaged)
     captions = with_validation_photos(captions, config.train)
     texts = captions.captions("train"), captions.captions("val"), unpaired
-    pairs = Pairs(*(caption_pairs(part, model, chunker, config.text) for part in texts))
+    style = house_style(config, captions, parent)
+    pairs = Pairs(
+        *(caption_pairs(bodies(part, style), model, chunker, config.text) for part in texts)
+    )
     warn_of_unusual(pairs.train, model)
     model.prepare(Mapped(model.example, chained(pairs.train, pairs.text_only)))
     if parent:
@@ -120,6 +131,7 @@ def prepare(config: Config, listed: CaptionSet | None) -> Job:
         device=device,
         model=model,
         parent=parent,
+        style=style,
         setup=setup,
         source=source,
         captions=captions,
@@ -220,4 +232,6 @@ def _record(
     }
     if parent:
         record |= {"fine_tuned": True, "terms": terms_of(parent)}
+    if parent and calibrated_consensus(parent, config):
+        record["calibration"] = parent.record()["calibration"]
     return record

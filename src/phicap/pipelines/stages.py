@@ -4,6 +4,7 @@ import copy
 import logging
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import torch
@@ -14,6 +15,7 @@ from phicap.models.base import CaptionGenerator, FirstStage
 from phicap.models.end_to_end import EndToEnd, photo_table
 from phicap.nn.trainable import Trainable
 from phicap.pipelines.evaluate import caption_all
+from phicap.pipelines.house_style import bodies
 from phicap.pipelines.preparation import Job
 from phicap.pipelines.text_only import with_text_only
 from phicap.runs.folder import SELF_CRITICAL, RunFolder
@@ -24,6 +26,7 @@ from phicap.training.self_critical import SelfCritical
 from phicap.training.settings import TrainSettings
 from phicap.training.stage import Stage
 from phicap.utils import ranks
+from phicap.utils.views import Mapped
 
 SAMPLES = 4  # So many validation captions are logged after each epoch.
 
@@ -93,7 +96,8 @@ class Stages:
         before = self.summary["best"].get("val_cider") or self._val_cider()
         weights = copy.deepcopy(self.model.state_dict())
         log.info("Self-critical training, from CIDEr-D %.1f. Its loss is minus the reward.", before)
-        references = self.job.captions.require("train").references
+        framed = self.job.captions.require("train").references
+        references = Mapped(partial(bodies, style=self.job.style), framed)
         count = config.self_critical.captions
         critic = SelfCritical(
             self.model, references, config.search, count, self.job.scorer.tokenizer

@@ -22,7 +22,8 @@ from phicap.nn.frozen import trained_weights
 from phicap.pipelines import resume
 from phicap.pipelines.config import Config
 from phicap.pipelines.evaluate import measured
-from phicap.pipelines.fine_tuning import progress, starting_captions
+from phicap.pipelines.fine_tuning import keep_parents_consensus, progress, starting_captions
+from phicap.pipelines.house_style import keep_style
 from phicap.pipelines.overlap import Written, with_overlap
 from phicap.pipelines.preparation import Job, prepare
 from phicap.pipelines.saved_results import save_results
@@ -144,6 +145,10 @@ def _fit(job: Job, folder: RunFolder) -> tuple[dict[str, Any], list[str]]:
     if config.search.needs_consensus:
         path = consensus_file(folder, config.search)
         keep_consensus(path, job.captions, splits.train.images, job.text_only)
+    if job.parent:
+        keep_parents_consensus(job.parent, config, folder)
+    if job.style:
+        keep_style(folder, job.style, job.captions, splits.train)
     before = starting_captions(job.parent, config, job.captions, folder) if job.parent else None
     if before:
         log.info("Before fine-tuning, validation CIDEr-D is %.1f.", job.scorer.cider(before))

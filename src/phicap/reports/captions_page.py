@@ -75,9 +75,9 @@ def marked(caption: Caption) -> Iterator[tuple[str, int | None]]:
 
 
 def _find(text: str, phrase: str, start: int) -> re.Match[str] | None:
-    """Finds `phrase` as whole words from `start` on. The text may have closed up punctuation."""
+    """Finds `phrase` as whole words from `start` on. Its punctuation and case may differ."""
     words = " ?".join(map(re.escape, phrase.split(" ")))
-    return re.compile(rf"(?<!\w){words}(?:(?<!\w)|(?!\w))").search(text, start)
+    return re.compile(rf"(?<!\w){words}(?:(?<!\w)|(?!\w))", re.IGNORECASE).search(text, start)
 
 
 def _shades(caption: Caption) -> list[str | None]:

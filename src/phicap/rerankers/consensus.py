@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from torch import Tensor
 
@@ -14,27 +14,18 @@ from phicap.rerankers.base import Reranker
 from phicap.runs.folder import NEIGHBOURS, REGRESSION, RunFolder
 from phicap.utils.tensors import DAMAGE, as_tensor, from_tensor, read_tensors, write_tensors
 
+if TYPE_CHECKING:
+    from phicap.decoding import consensus
+
 
 class Consensus(Reranker):
     def __init__(self, search: SearchSettings, run: RunFolder) -> None:
-        from phicap.decoding import consensus  # It brings SciPy, which is slow to import.
-        from phicap.decoding.consensus_regression import Regression
-
-        self.scorer: consensus.Reranker
         if not (path := consensus_file(run, search)).exists():
             raise PhicapError(
                 f"search.consensus needs the training captions, which {run.path} does not hold. "
                 "For a run of yours, `phicap eval RUN --split val` with the same keys adds them."
             )
-        try:
-            stored, _ = read_tensors(path)
-            if path.name == REGRESSION:
-                self.scorer = Regression(stored)
-            else:
-                captions = from_tensor(stored["captions"])
-                self.scorer = consensus.Neighbours(stored["features"], captions)
-        except (*DAMAGE, KeyError) as error:
-            raise run.damaged(path.name, first_line(error)) from error
+        self.scorer = read_consensus(run, path.name)
 
     def rerank(
         self, images: ImageBatch, beams: Sequence[Beam], options: CaptionOptions[Any]
@@ -43,6 +34,19 @@ class Consensus(Reranker):
             return beams
         weights = options.search.consensus, options.search.consensus_word_penalty
         return list(self.scorer.rerank(images.features.cpu(), beams, *weights))
+
+
+def read_consensus(run: RunFolder, name: str) -> "consensus.Reranker":
+    from phicap.decoding.consensus import Neighbours  # It brings SciPy, which is slow to import.
+    from phicap.decoding.consensus_regression import Regression
+
+    try:
+        stored, _ = read_tensors(run.path / name)
+        if name == NEIGHBOURS:
+            return Neighbours(stored["features"], from_tensor(stored["captions"]))
+        return Regression(stored)
+    except (*DAMAGE, KeyError) as error:
+        raise run.damaged(name, first_line(error)) from error
 
 
 def consensus_file(run: RunFolder, search: SearchSettings) -> Path:

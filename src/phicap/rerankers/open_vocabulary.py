@@ -9,12 +9,13 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import torch
 from torch import Tensor
 from torch.nn import functional
 
+from phicap.decoding import consensus
 from phicap.inputs.batch import ImageBatch
 from phicap.inputs.encoders.base import Encoder
 from phicap.inputs.noun_bank import Noun, NounBank
@@ -22,7 +23,6 @@ from phicap.models.base import Beam
 from phicap.models.settings import CaptionOptions
 from phicap.rerankers.base import Reranker
 from phicap.rerankers.confidence import Calibration, Evidence
-from phicap.rerankers.consensus import Consensus
 from phicap.text.caption import Caption, Phrase
 from phicap.text.inflection import is_plural, singulars
 from phicap.text.tokens import tokenize
@@ -51,6 +51,9 @@ PEOPLE = frozenset(
     players woman women
     """.split()
 )
+Wording = Literal["free", "learned", "framed"]
+"""A fine-tuned model's wording is `learned`, and the bank may change only a noun in it. But if a
+house style's frame carries the style, the bank may do all that it does where wording is `free`."""
 
 
 class Reading(NamedTuple):
@@ -70,16 +73,17 @@ class Reading(NamedTuple):
 class OpenVocabulary(Reranker):
     def __init__(
         self,
-        consensus: Consensus,
+        scorers: Sequence[consensus.Reranker],
         vocabulary: Vocabulary,
         encoder: Encoder,
         calibration: Calibration | None,
-        keeps_style: bool = False,
+        wording: Wording = "free",
     ) -> None:
-        """`keeps_style` is for a fine-tuned model, whose own sentence only ever changes a noun."""
-        self.consensus = consensus
+        """A caption's agreement is the highest that any of the consensus `scorers` gives it."""
+        self.scorers = scorers
         self.calibration = calibration
-        self.keeps_style = keeps_style
+        self.keeps_style = wording == "learned"
+        self.is_framed = wording == "framed"
         self.embed = encoder.embed_texts
         bank = NounBank.read()
         self.bank = lru_cache(1)(lambda words: bank.with_words(words, encoder) if words else bank)
@@ -98,7 +102,7 @@ class OpenVocabulary(Reranker):
             named = []
             if reading.noun_wins and not options.include:
                 sentences = reading.beam[:1] if self.keeps_style else reading.beam
-                named = list(_with_noun(reading._replace(beam=sentences), bank))
+                named = list(_with_noun(reading._replace(beam=sentences), bank, self.is_framed))
             first, *rest = named + reading.beam
             if self.calibration and named:
                 first = self.calibration.of_noun(first, reading.of_noun)
@@ -133,7 +137,7 @@ class OpenVocabulary(Reranker):
         text = beam[0].text
         cosines_N = bank.embeddings_ND @ direction_D
         nats_N = bank.log_posteriors(cosines_N)
-        agreement = float(self.consensus.scorer.agreements(features_D[None], [[text]])[0][0])
+        agreement = max(float(x.agreements(features_D[None], [[text]])[0][0]) for x in self.scorers)
         at, nats = int(nats_N.argmax()), float(nats_N.max())
 
         # It should match better than the caption, and than the nouns that the model knows well.
@@ -158,7 +162,7 @@ def _says(text: str, noun: Noun) -> bool:
     return all(any(x in singulars(word) for word in words) for x in tokenize(noun.bare))
 
 
-def _with_noun(reading: Reading, bank: NounBank) -> Iterator[Caption]:
+def _with_noun(reading: Reading, bank: NounBank, is_framed: bool) -> Iterator[Caption]:
     """Yields the sentences that take the noun, and then its prompt, as "a photo of an owl"."""
     noun = bank.nouns[reading.noun]
     log2_posterior = reading.of_noun[0] / math.log(2)
@@ -169,7 +173,8 @@ def _with_noun(reading: Reading, bank: NounBank) -> Iterator[Caption]:
             text = f" {caption.text} ".replace(f" {old.text} ", f" {noun.phrase} ", 1).strip()
             yield _rewritten(caption, text, phrases)
     if reading.may_stand_alone:
-        yield replace(_rewritten(reading.beam[0], noun.prompt, (phrase,)), score=log2_posterior)
+        text = noun.phrase if is_framed else noun.prompt
+        yield replace(_rewritten(reading.beam[0], text, (phrase,)), score=log2_posterior)
 
 
 def _replaceable(caption: Caption, reading: Reading, bank: NounBank) -> Phrase | None:

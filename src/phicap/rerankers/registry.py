@@ -9,8 +9,9 @@ from phicap.inputs.source import InputSource
 from phicap.models.base import CaptionGenerator
 from phicap.models.settings import SearchSettings
 from phicap.rerankers.base import Reranked, Reranker
-from phicap.rerankers.consensus import Consensus
-from phicap.runs.folder import RunFolder
+from phicap.rerankers.consensus import Consensus, read_consensus
+from phicap.rerankers.styled import Styled
+from phicap.runs.folder import PARENTS_REGRESSION, STYLE, RunFolder
 from phicap.text.vocabulary import Vocabulary
 from phicap.utils.registry import Registry
 
@@ -45,7 +46,7 @@ def with_rerankers(
     encoder: Callable[[], Encoder],
     checker: "DetectorCheck | None",
 ) -> CaptionGenerator:
-    """Applies the check, consensus, the noun bank and then the plug-ins, as far as they are on."""
+    """Applies the check, consensus, the noun bank, the plug-ins and then the house style."""
     # The imports wait, since they are slow and most runs need none of them.
     rerankers = _check(model.vocabulary, checker)
     if search.open_vocabulary:
@@ -53,16 +54,12 @@ def with_rerankers(
     if search.needs_consensus:
         consensus = Consensus(search, run)
         rerankers.append(consensus)
+    styled = Styled(run) if (run.path / STYLE).exists() else None
     if search.open_vocabulary:
-        from phicap.rerankers.confidence import Calibration
-        from phicap.rerankers.open_vocabulary import OpenVocabulary
-
-        is_fine_tuned = bool(run.record().get("fine_tuned"))
-        calibration = Calibration.of(run)
-        rerankers.append(
-            OpenVocabulary(consensus, model.vocabulary, encoder(), calibration, is_fine_tuned)
-        )
+        rerankers.append(_open_vocabulary(run, consensus, model.vocabulary, encoder(), styled))
     rerankers += _plugins(search)
+    if styled:
+        rerankers.append(styled)
     return Reranked(model, rerankers) if rerankers else model
 
 
@@ -80,6 +77,25 @@ def trimmer(device: object, precision: str | None) -> Reranker:
 
     keys = {"encoder.precision": precision} if precision == "bfloat16" else {}
     return Trimmed(Checker.load({"device": device, **keys}))
+
+
+def _open_vocabulary(
+    run: RunFolder,
+    consensus: Consensus,
+    vocabulary: Vocabulary,
+    encoder: Encoder,
+    styled: Styled | None,
+) -> Reranker:
+    from phicap.rerankers.confidence import Calibration
+    from phicap.rerankers.open_vocabulary import OpenVocabulary, Wording
+
+    scorers = [consensus.scorer]
+    if (run.path / PARENTS_REGRESSION).exists():
+        scorers.append(read_consensus(run, PARENTS_REGRESSION))
+    wording: Wording = "learned" if run.record().get("fine_tuned") else "free"
+    if styled and styled.style.takes_a_noun:
+        wording = "framed"
+    return OpenVocabulary(scorers, vocabulary, encoder, Calibration.of(run), wording)
 
 
 def _check(vocabulary: Vocabulary, checker: "DetectorCheck | None") -> list[Reranker]:

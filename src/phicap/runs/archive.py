@@ -17,6 +17,7 @@ CARD = "README.md"  # The hub shows this name as the model card.
 MODEL_FILES = (
     *(files.RECORD, files.CONFIG, files.VOCABULARY, files.WEIGHTS, files.ENCODER_WEIGHTS, CARD),
     *(files.NEIGHBOURS, files.REGRESSION, files.TRAINED_ON, files.IDENTITIES),
+    *(files.PARENTS_REGRESSION, files.STYLE),
     *(f"{files.MEMBERS}/[0-9]*/{name}" for name in (files.CONFIG, files.WEIGHTS)),
     *(f"{files.SOURCE}/{name}" for name in (files.WEIGHTS, files.VOCABULARY, "photos.json")),
     *(f"{files.SOURCE}/{name}" for name in (files.TRAINED_ON, files.IDENTITIES)),

@@ -53,6 +53,8 @@ SOURCE = "swell"  # This folder holds the source of the inputs, if the run has t
 MEMBERS = "members"
 NEIGHBOURS = "neighbours.safetensors"
 REGRESSION = "consensus.safetensors"
+PARENTS_REGRESSION = "parent_consensus.safetensors"
+STYLE = "style.safetensors"
 SELF_CRITICAL = "self_critical"
 # The names that `eval` gives its files. A user's own, such as `captions-test-edited.json`, differ.
 RESULTS_NAME = re.compile(r"(captions|metrics)-(train|val|test)(-[\w.]+=.*)?\.json")
@@ -110,6 +112,7 @@ class RunFolder:
         """Says whether it holds nothing that a run would overwrite. A job's log may lie there."""
         names = [CONFIG, VOCABULARY, WEIGHTS, HISTORY, STEPS, TENSORBOARD, PROBE, TRAINED_ON]
         names += [SOURCE, MEMBERS, NEIGHBOURS, REGRESSION, ENCODER_WEIGHTS, IDENTITIES]
+        names += [PARENTS_REGRESSION, STYLE]
         if self.path.exists() and not self.path.is_dir():
             return False
         resume = [path for path in self.path.glob(f"{RESUME}/*") if path.name != "lock"]
@@ -282,7 +285,7 @@ class RunFolder:
         self, config: Mapping[str, Any], vocabulary: Vocabulary, encoder: EncoderIdentity
     ) -> None:
         """Begins a run here, and clears what an unfinished one has left."""
-        names = PROBE, STEPS, NEIGHBOURS, REGRESSION, ENCODER_WEIGHTS
+        names = PROBE, STEPS, NEIGHBOURS, REGRESSION, PARENTS_REGRESSION, STYLE, ENCODER_WEIGHTS
         for path in [*self.checkpoints(), *(self.path / name for name in names)]:
             path.unlink(missing_ok=True)
         shutil.rmtree(self.path / TENSORBOARD, ignore_errors=True)

@@ -25,6 +25,7 @@ class TextSettings(Settings):
     tokenizer: TokenizerName
     keep_case: bool
     keep_punctuation: bool
+    house_style: bool
 
     @field_validator("keep_case", "keep_punctuation")
     @classmethod
