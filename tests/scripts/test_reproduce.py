@@ -4,6 +4,7 @@ import sys
 from pathlib import Path
 from statistics import fmean
 
+import measure_paper_setting
 import numpy as np
 import pytest
 import reproduce
@@ -106,3 +107,16 @@ def test_the_references_figures_are_those_of_table_iv():
     data, paper = flickr8k(), published("flickr8k")[REFERENCES]
     ours = novelty(data.captions("test"), map(tokenize, data.captions("train")))
     assert ours == pytest.approx({name: paper[name] for name in ours}, rel=0.02, abs=0.1)
+
+
+def test_a_sweeps_table_holds_what_eval_gives_with_and_without_the_guard(no_java):
+    assert run_cli("train", "-m", *QUICK, "model=phi_lstm,flat", "run_dir=s").status == 0
+    lines = measure_paper_setting.trials([Path("s")]).splitlines()[2:]
+    for line, model in zip(lines, ("phi_lstm", "flat"), strict=True):
+        run, name, _, plain, guarded, cider, *_ = line.strip("| ").split(" | ")
+        keys = [
+            [f"{k}={v}" for k, v in x[model == "flat"].items()] for x in (plan.NO_GUARD, plan.GUARD)
+        ]
+        scores = [run_cli("eval", run, "--split", "val", *x, "--json").lines[0] for x in keys]
+        assert name == model and cider == f"{scores[0]['cider']:.1f}"
+        assert [plain, guarded] == [f"{x['bleu_4_no_bp']:.1f}" for x in scores]
