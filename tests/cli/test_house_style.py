@@ -54,3 +54,12 @@ def test_the_style_can_be_switched_off_and_a_damaged_one_is_named(own):
     Path("r/style.safetensors").write_text("oops")
     result = run_cli("caption", "own/0.png", "--run", "r")
     assert result.status == 2 and "style.safetensors" in result.err
+
+
+def test_a_name_that_is_too_rare_for_the_vocabulary_is_not_stored(own):
+    table = Path("own/captions.csv")
+    text = table.read_text().replace(" near a ", " near Zebedee and a ", 1)
+    table.write_text(text.replace(" near a ", " near London and a ", 3))
+    assert run_cli("train", *own, "text.min_count=2", "run_dir=r").status == 0
+    stored = Path("r/style.safetensors").read_bytes()
+    assert b"London" in stored and b"zebedee" not in stored.lower()

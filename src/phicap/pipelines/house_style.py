@@ -9,8 +9,9 @@ from phicap.inputs.split import Split
 from phicap.pipelines.config import Config
 from phicap.rerankers.styled import write_style
 from phicap.runs.folder import STYLE, RunFolder
-from phicap.text.house_style import HouseStyle
+from phicap.text.house_style import WORD, HouseStyle
 from phicap.text.style_finding import find_style
+from phicap.text.vocabulary import Vocabulary
 from phicap.utils import ranks
 from phicap.utils.views import Mapped, evenly, sample_of
 
@@ -20,7 +21,7 @@ log = logging.getLogger(__name__)
 
 
 def house_style(
-    config: Config, captions: CaptionSet, parent: RunFolder | None
+    config: Config, captions: CaptionSet, parent: RunFolder | None, vocabulary: Vocabulary
 ) -> HouseStyle | None:
     """Returns the style of a fine-tuned run's captions, if they have one, and shows it."""
     if not (parent and config.text.house_style):
@@ -29,10 +30,14 @@ def house_style(
     may_vary = "features" in config.model.needs and not config.encoder.train
     known = {word.lower() for word in parent.vocabulary().words}
     style = find_style(sample_of(captions.captions("train"), CAPTIONS_LOOKED_AT), known, may_vary)
-    if style:
-        example = style.written("a caption", [slot[0] for slot in style.slots])
-        log.info("The captions have a house style, which the run will keep: %r", example)
-    return style
+    if not style:
+        return None
+    example = style.written("a caption", [slot[0] for slot in style.slots])
+    log.info("The captions have a house style, which the run will keep: %r", example)
+    # A name that is too rare for the vocabulary must not leave with an export.
+    words = set(WORD.findall(" ".join(vocabulary.words).lower()))
+    spellings = {word: spelling for word, spelling in style.spellings.items() if word in words}
+    return style.model_copy(update={"spellings": spellings})
 
 
 def bodies(captions: Sequence[str], style: HouseStyle | None) -> Sequence[str]:

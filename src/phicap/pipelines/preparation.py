@@ -114,7 +114,7 @@ def prepare(config: Config, listed: CaptionSet | None) -> Job:
     unreadable = len(listed.images) - len(captions.images) + len(listed.damaged)
     captions = with_validation_photos(captions, config.train)
     texts = captions.captions("train"), captions.captions("val"), unpaired
-    style = house_style(config, captions, parent)
+    style = house_style(config, captions, parent, vocabulary)
     pairs = Pairs(
         *(caption_pairs(bodies(part, style), model, chunker, config.text) for part in texts)
     )
