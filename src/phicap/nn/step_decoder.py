@@ -6,7 +6,7 @@ to end, D features, K width, V vocabulary.
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Sequence, Sized
 from dataclasses import dataclass, field, replace
 from itertools import chain
 from typing import Self
@@ -144,8 +144,12 @@ class StepDecoder(nn.Module, ABC):
         """Returns the log₂ likelihood of each whole sequence (N), with its end token."""
         logits_SV = self.logits(self.with_dropout(hidden_SK))
         nats_S = functional.cross_entropy(logits_SV, self.targets(sequences), reduction="none")
+        return self.sum_by_sequence(nats_S, sequences) * -BITS_PER_NAT
+
+    def sum_by_sequence(self, values_S: Tensor, sequences: Sequence[Sized]) -> Tensor:
+        """Returns the sum (N) of the values of each sequence's steps, with that of its end."""
         owners_S = self.ids([row] * (len(words) + 1) for row, words in enumerate(sequences))
-        return nats_S.new_zeros(len(sequences)).index_add(0, owners_S, nats_S) * -BITS_PER_NAT
+        return values_S.new_zeros(len(sequences)).index_add(0, owners_S, values_S)
 
     @torch.no_grad()
     def start_at_prior(self, sequences: Sequences) -> None:

@@ -77,8 +77,10 @@ def _shared(texts: Sequence[str], piece: re.Pattern[str], values: int) -> Slot:
 def _can_end_an_opening(openings: list[Slot], texts: list[str], known: Container[str]) -> bool:
     """A subject that all captions share, such as "a dog", is no frame. A trigger word is one."""
     last = openings[-1][0].strip().lower()
+    if MARK.match(last[-1:]) or last not in known:
+        return True
     bodies = list(map(HouseStyle(openings=tuple(openings)).body, texts))
-    return bool(MARK.match(last[-1:])) or last not in known or _most(_starts_a_phrase, bodies)
+    return _most(_starts_a_phrase, bodies)
 
 
 def _can_begin_a_closing(slot: Slot, known: Container[str]) -> bool:

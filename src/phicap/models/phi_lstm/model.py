@@ -227,10 +227,9 @@ class PhiLSTM(AttentionModel[Units]):
         of_sentences_N = self.sentence_decoder.log2_likelihoods(h, abbreviated(captions))
         log2_likelihoods_N = of_sentences_N.index_add(0, rows.new_tensor(owners), of_phrases_R)
         if self.word_indicator:
-            steps = ([row] * (len(units) + 1) for row, units in enumerate(captions))
-            owners_S = self.sentence_decoder.ids(steps)
             of_kinds_S = self.log2_probs_of_kinds(h, captions)
-            log2_likelihoods_N = log2_likelihoods_N.index_add(0, owners_S, of_kinds_S)
+            of_kinds_N = self.sentence_decoder.sum_by_sequence(of_kinds_S, captions)
+            log2_likelihoods_N = log2_likelihoods_N + of_kinds_N
         return log2_likelihoods_N / rows.new_tensor([token_count(units) for units in captions])
 
 
