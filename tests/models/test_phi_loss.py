@@ -21,7 +21,7 @@ def gradients(loss, model):
 
 @pytest.mark.parametrize("every_step", [True, False])
 @pytest.mark.parametrize("word_indicator", [True, False])
-@settings(max_examples=20)
+@settings(max_examples=30)
 @given(captions=CAPTIONS)
 def test_loss_and_gradients_equal_equations_12_to_14(every_step, word_indicator, captions):
     keys = [f"model.image_every_step={every_step}", f"model.word_indicator={word_indicator}"]
