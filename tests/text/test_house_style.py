@@ -41,6 +41,15 @@ def test_a_model_learns_the_body_and_a_new_body_is_written_in_the_style(form, ca
     assert style.written("a goose by a pond", chosen) == form.format(case("a goose by a pond"))
 
 
+@pytest.mark.parametrize(
+    ("case", "expected"),
+    [(str.capitalize, "A NASA pilot's McLaren."), (str.title, "A NASA Pilot's McLaren.")],
+)
+def test_the_capitals_of_an_included_word_stay(case, expected):
+    style = style_of([f"{case(body)}." for body in BODIES])
+    assert style.written("a NASA pilot's McLaren", []) == expected
+
+
 def test_a_field_may_have_several_values_and_odd_captions_do_not_hide_the_style():
     fields = [("Indoor", "no"), ("Outdoor", "yes"), ("Outdoor", "no")] * 7
     captions = [f"{x}: {body}. People: {y}." for body, (x, y) in zip(BODIES, fields, strict=False)]

@@ -5,7 +5,6 @@ model learns and writes only bodies, so the frame takes nothing from what it alr
 """
 
 import re
-import string
 from collections.abc import Sequence
 from typing import Literal
 
@@ -17,6 +16,7 @@ Case = Literal["plain", "sentence", "title", "upper"]
 Slot = tuple[str, ...]
 """These are the texts that may stand at one place of the frame, the commonest first."""
 WORD = re.compile(r"\w+")
+FIRST_LETTER = re.compile(r"(?<!\S)\w")
 LAST_MARKS = ".!? \t\n"
 
 
@@ -69,6 +69,6 @@ class HouseStyle(Settings):
         if self.case == "upper":
             return body.upper()
         if self.case == "title":
-            body = string.capwords(body)
+            body = FIRST_LETTER.sub(lambda letter: letter[0].upper(), body)
         body = WORD.sub(lambda word: self.spellings.get(word[0].lower(), word[0]), body)
         return body[:1].upper() + body[1:] if self.case == "sentence" else body
