@@ -137,3 +137,14 @@ def test_a_failure_costs_only_spice(script, downloads, cause, packages, tmp_path
     assert "SPICE was not computed" in result.err and cause in result.err
     with pytest.raises(ProcessLookupError):
         os.kill(int(Path("pid").read_text()), 0)
+
+
+def test_a_caption_that_systems_share_is_scored_once_for_each_image(monkeypatch):
+    def lengths(captions, references):
+        scored.extend(captions)
+        return np.array([[len(x), len(y)] for x, y in zip(captions, references, strict=True)])
+
+    scored = []
+    monkeypatch.setattr(spice, "_run_spice", lengths)
+    scores = spice.spice_scores(["a", "a", "a", "bb"], [["x"], ["x", "y"]] * 2)
+    assert scored == ["a", "a", "bb"] and scores.tolist() == [[1, 1], [1, 2], [1, 1], [2, 2]]

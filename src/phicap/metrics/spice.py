@@ -34,9 +34,17 @@ def spice_scores(
 ) -> NDArray[np.float64]:
     """Returns a row of `SPICE_SCORES` for each tokenized caption.
 
-    A score is NaN where the caption's references have no tuple of that kind. The references'
-    parses are cached, since they take most of the time.
+    A score is NaN where the caption's references have no tuple of that kind.
     """
+    # Systems that are scored together often give an image the same caption.
+    pairs = list(zip(captions, map(tuple, references), strict=True))
+    places = {pair: place for place, pair in enumerate(dict.fromkeys(pairs))}
+    scores = _run_spice([caption for caption, _ in places], [texts for _, texts in places])
+    return scores[[places[pair] for pair in pairs]]
+
+
+def _run_spice(captions: Sequence[str], references: Sequence[Sequence[str]]) -> NDArray[np.float64]:
+    """The references' parses are cached, since they take most of the time."""
     seconds = START_SECONDS + SECONDS_PER_CAPTION * (len(captions) + sum(map(len, references)))
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
