@@ -84,6 +84,7 @@ train:
   optimizer: adamw      # paper: rmsprop
   learning_rate: 0.004  # the peak; paper: 0.001
   beta1: 0.9            # AdamW's first β
+  epsilon: 1.0e-8       # added to the divisor of each step; a large one slows rare words' weights
   schedule: one_cycle   # paper: constant; swell-shrink's: halving
   halve_every: 10       # epochs, for that schedule
   weight_decay: 0.01    # AdamW's decoupled decay or, with RMSprop, λ of Eq. 14

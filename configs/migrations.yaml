@@ -51,6 +51,7 @@ added_keys:
     val_images: null
     precision: auto
     beta1: 0.9
+    epsilon: 1.0e-8
     halve_every: 10
     max_gradient_value: null
     checkpoint_minutes: 5.0

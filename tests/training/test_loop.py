@@ -10,6 +10,7 @@ from phicap.inputs.batch import ImageTable, feature_column
 from phicap.runs.folder import RunFolder
 from phicap.training.examples import Examples
 from phicap.training.loop import fit
+from phicap.training.settings import make_optimizer
 from phicap.training.stage import Stage
 from tests.helpers import FEATURE_WIDTH, make_config, tiny_model
 
@@ -57,6 +58,18 @@ def test_each_optimiser_and_schedule_learns(optimizer, schedule):
     _, best, epochs = train(*choices, "train.epochs=30", "train.patience=null")
     losses = [figures["val_loss"] for figures, _ in epochs]
     assert best["val_loss"] == min(losses) < 0.7 * losses[0]
+
+
+@pytest.mark.parametrize(("optimizer", "root_mean_square"), [("adamw", 1), ("rmsprop", 0.1)])
+def test_epsilon_is_added_to_the_divisor_of_a_step(optimizer, root_mean_square):
+    model, _ = tiny_model("model=flat")
+    keys = [f"train.optimizer={optimizer}", "train.epsilon=0.5", "train.weight_decay=0"]
+    settings = make_config(*keys).train
+    weights = model.decoder.start
+    weights.grad = torch.ones_like(weights)
+    expected = weights.detach() - settings.learning_rate / (root_mean_square + 0.5)
+    make_optimizer(model, settings).step()
+    torch.testing.assert_close(weights.detach(), expected, atol=1e-6, rtol=0)
 
 
 def test_bfloat16_rounds_differently_but_learns_the_same():

@@ -35,6 +35,7 @@ def fit_stage(
         schedule="one_cycle",
         weight_decay=0.01,
         beta1=0.9,
+        epsilon=1e-8,
         val_images=None,
         halve_every=epochs,
         max_gradient_norm=5,

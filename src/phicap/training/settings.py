@@ -27,6 +27,7 @@ class TrainSettings(Settings):
     patience: PositiveInt | None
     precision: Literal["auto", "float32", "bfloat16", "float16"]
     beta1: Probability
+    epsilon: PositiveFloat
     halve_every: PositiveInt
     max_gradient_value: PositiveFloat | None
     checkpoint_minutes: NonNegativeFloat
@@ -73,8 +74,9 @@ def make_optimizer(model: Trainable[Any], settings: TrainSettings) -> optim.Opti
     weights = model.parameter_groups(rate)
     if settings.optimizer == "rmsprop":
         # The gradient of Eq. 14's λ‖θ‖² is 2λθ.
-        return optim.RMSprop(weights, lr=rate, weight_decay=2 * decay)
-    return optim.AdamW(weights, rate, (settings.beta1, 0.999), weight_decay=decay, fused=True)
+        return optim.RMSprop(weights, lr=rate, eps=settings.epsilon, weight_decay=2 * decay)
+    betas = (settings.beta1, 0.999)
+    return optim.AdamW(weights, rate, betas, settings.epsilon, weight_decay=decay, fused=True)
 
 
 def make_schedule(
