@@ -4,7 +4,6 @@ import sys
 from pathlib import Path
 from statistics import fmean
 
-import measure_paper_setting
 import numpy as np
 import pytest
 import reproduce
@@ -14,7 +13,7 @@ from phicap.errors import PhicapError
 from phicap.metrics import SPICE_SCORES
 from phicap.metrics.novelty import novelty
 from phicap.text.tokens import tokenize
-from reproduction import measure, plan, work
+from reproduction import gain, measure, plan, work
 from reproduction.claims import CLAIMS, papers_gap, verdict
 from reproduction.paper import REFERENCES, published
 from tests.helpers import FEW_SCENES, contents, flickr8k, needs_shared, run_cli
@@ -109,14 +108,44 @@ def test_the_references_figures_are_those_of_table_iv():
     assert ours == pytest.approx({name: paper[name] for name in ours}, rel=0.02, abs=0.1)
 
 
-def test_a_sweeps_table_holds_what_eval_gives_with_and_without_the_guard(no_java):
-    assert run_cli("train", "-m", *QUICK, "model=phi_lstm,flat", "run_dir=s").status == 0
-    lines = measure_paper_setting.trials([Path("s")]).splitlines()[2:]
-    for line, model in zip(lines, ("phi_lstm", "flat"), strict=True):
-        run, name, _, plain, guarded, cider, *_ = line.strip("| ").split(" | ")
-        keys = [
-            [f"{k}={v}" for k, v in x[model == "flat"].items()] for x in (plan.NO_GUARD, plan.GUARD)
-        ]
-        scores = [run_cli("eval", run, "--split", "val", *x, "--json").lines[0] for x in keys]
-        assert name == model and cider == f"{scores[0]['cider']:.1f}"
-        assert [plain, guarded] == [f"{x['bleu_4_no_bp']:.1f}" for x in scores]
+def test_a_trials_row_has_its_keys_what_eval_gives_and_the_gap_to_the_first(script, tmp_path):
+    keys = [*QUICK, f"data.root={tmp_path / 'scenes'}", "model.image_every_step=false"]
+    keys += ["train.batch_size=30", "train.learning_rate=0.05"]
+    swept = ["model=phi_lstm,flat", "model.dropout=0.05,0.6", "seed=1"]
+    assert run_cli("train", "-m", *keys, *swept, "run_dir=s").status == 0
+    assert script(*keys, "--seeds", "1", "--page", "page.md", "--trials", "s") == 0
+    page = Path("page.md").read_text(encoding="utf-8")
+    assert str(tmp_path) not in page and "--trials RUNS" in page
+    assert "| **`model=phi_lstm model.dropout=0.05 model.refine=false`** |" in page
+
+    def scores(run):
+        searches = [[f"{k}={v}" for k, v in x[True].items()] for x in (plan.NO_GUARD, plan.GUARD)]
+        plain, guarded = (run_cli("eval", run, "--split", "val", *x, "--json") for x in searches)
+        found = [x.lines[0]["bleu_4_no_bp"] for x in (plain, guarded)] + [plain.lines[0]["cider"]]
+        return [round(score, 1) for score in found]
+
+    block = page.partition("| **`model=flat model.dropout=0.05`** |")[2].splitlines()[1:3]
+    first, second = (line.strip("| ").split(" | ") for line in block)
+    before, after = scores("s/2"), scores("s/3")
+    assert (first[0], second[0]) == ("None", "`model.dropout=0.6`")
+    assert min(before) > 0 and before != after
+    assert first[2:5] == [f"{score:.1f}" for score in before]
+    assert second[2:5] == [f"{y:.1f} ({y - x:+.1f})" for x, y in zip(before, after, strict=True)]
+
+
+@pytest.mark.parametrize(
+    ("refined", "outcome"), [(21.3, "runs reach"), (21.2, "runs do not reach")]
+)
+def test_only_the_papers_own_search_can_reach_its_gain(refined, outcome):
+    def block(guarded, scores):
+        seeds = [measure.Seed(None, None, {"bleu_4_no_bp": score}, {}) for score in scores]
+        names = plan.FLAT_3, plan.FLAT_20, plan.REFINED
+        rows = {name: measure.Row([seed]) for name, seed in zip(names, seeds, strict=True)}
+        return measure.Block(plan.RECIPES[0], guarded, rows, {})
+
+    config = plan.plan(["experiment=paper_flickr8k"], [1], Path("r"))[0].config
+    blocks = [block(False, [17, 18, refined]), block(True, [19, 18, 25])]
+    measured = measure.Measured({"phi_lstm": config}, "test", "", blocks, {})
+    text = " ".join(next(gain.verdict_on_gain(measured)).split())
+    assert outcome in text and f"is +3.3. Here it is {refined - 18:+.1f} with" in text
+    assert "+6.0 with the guard" in text

@@ -26,8 +26,9 @@ class Claim:
         return max(known, key=lambda row: self.direction * figures[row], default=None)
 
 
+BETTER_BLEU = Claim("Better than flat", "bleu_4_no_bp", FLATS)
 CLAIMS = (
-    Claim("Better than flat", "bleu_4_no_bp", FLATS),
+    BETTER_BLEU,
     Claim("Better than flat", "bleu_4", FLATS),
     Claim("Better than flat", "meteor", FLATS),
     Claim("Better than flat", "cider", FLATS),
@@ -86,5 +87,11 @@ def verdict(gains: Sequence[float], p: float | None) -> str:
 
 def papers_gap(claim: Claim, paper: Mapping[str, Mapping[str, float]]) -> float | None:
     figures = {name: row[claim.figure] for name, row in paper.items() if claim.figure in row}
+    return refined_gap(claim, figures) if claim.rival(figures) else None
+
+
+def refined_gap(claim: Claim, figures: Mapping[str, float]) -> float:
+    """Returns refined phi-LSTM's figure minus that of its best rival, which `figures` must have."""
     rival = claim.rival(figures)
-    return figures[REFINED] - figures[rival] if rival else None
+    assert rival
+    return figures[REFINED] - figures[rival]

@@ -1,9 +1,11 @@
 """What the results pages have in common."""
 
+import json
 import shlex
 import textwrap
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from statistics import fmean, stdev
+from typing import Any
 
 from phicap.launch.arguments import is_path_key, split_argument
 
@@ -21,6 +23,16 @@ def over_seeds(values: Sequence[float], places: int = 1) -> str:
         return ""
     spread = f" ± {stdev(values):.{places}f}" if len(values) > 1 else ""
     return f"{fmean(values):.{places}f}{spread}"
+
+
+def as_typed(value: Any) -> str:
+    """Returns a config's value as it is typed on the command line."""
+    return value if isinstance(value, str) else json.dumps(value, separators=(",", ":"))
+
+
+def as_keys(values: Mapping[str, Any]) -> str:
+    typed = shlex.join(f"{key}={as_typed(value)}" for key, value in values.items())
+    return f"`{typed}`" if typed else ""
 
 
 def written_by(script: str, overrides: Sequence[str], seeds: int, split: str) -> str:

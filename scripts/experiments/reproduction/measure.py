@@ -67,11 +67,16 @@ class Block:
 
 @dataclass(frozen=True)
 class Measured:
-    config: Config
+    configs: dict[str, Config]
+    """This has each model's first run, by the model's name. phi-LSTM's is refined."""
     split: str
     signature: str
     blocks: list[Block]
     references: Figures
+
+    @property
+    def config(self) -> Config:
+        return self.configs["phi_lstm"]
 
     @property
     def unguarded(self) -> list[Block]:
@@ -80,6 +85,9 @@ class Measured:
 
 
 def measure(done: Sequence[Done], split: str, spice: bool) -> Measured:
+    configs: dict[str, Config] = {}
+    for each in done:
+        configs.setdefault(each.job.config.model.name, each.job.config)
     config = done[0].job.config
     captions = load_captions(config.data)
     known, training = References(captions), list(map(tokenize, captions.captions("train")))
@@ -118,4 +126,4 @@ def measure(done: Sequence[Done], split: str, spice: bool) -> Measured:
             sweep = {t: swept[f].figures for each in its for t, f in each.thresholds.items()}
             blocks.append(Block(recipe, guarded, rows, sweep))
     references = table_iv(captions.captions(split))
-    return Measured(config, split, scorer.signature(split), blocks, references)
+    return Measured(configs, split, scorer.signature(split), blocks, references)

@@ -8,11 +8,13 @@ from phicap.metrics import SPICE_SCORES
 from phicap.reports.comparison import LEVEL, escape_markdown
 from phicap.utils.files import write_bytes
 from reproduction.claims import CLAIMS, RESAMPLES, SPICE_CLAIMS, Claim, judge, papers_gap
+from reproduction.gain import our_choices, verdict_on_gain, worth_of_factors
 from reproduction.markdown import over_seeds, table, wrap, written_by
 from reproduction.measure import Block, Measured
 from reproduction.paper import REFERENCES, published
 from reproduction.plan import FLAT_3, PLAIN, REFINED
 from reproduction.plots import NAMES, plot_curves, plot_scores, plot_thresholds
+from reproduction.trials import Trial
 
 TABLE_II = {f"bleu_{n}_no_bp": f"B-{n}" for n in range(1, 5)} | {"bleu_4": "B-4, penalised"}
 TABLE_II |= {key: NAMES[key] for key in ("meteor", "rouge_l", "cider")}
@@ -20,7 +22,9 @@ TABLE_IV = {key: NAMES[key] for key in ("unique", "seen", "length", "known_words
 Values = Mapping[str, Sequence[float]]
 
 
-def write_page(path: Path, measured: Measured, overrides: Sequence[str], note: str) -> None:
+def write_page(
+    path: Path, measured: Measured, trials: Sequence[Trial], overrides: Sequence[str], note: str
+) -> None:
     """The plots lie beside the page, and are named after it."""
 
     def plot(name: str, draw: Callable[[Sequence[Block], Path], None], text: str) -> str:
@@ -30,6 +34,7 @@ def write_page(path: Path, measured: Measured, overrides: Sequence[str], note: s
 
     parts = [
         *_introduction(measured, overrides, note),
+        *our_choices(measured),
         "## Scores (Table II)",
         wrap(
             "B-1 to B-4 are BLEU without the brevity penalty, as the paper assumes of its own. The "
@@ -38,6 +43,9 @@ def write_page(path: Path, measured: Measured, overrides: Sequence[str], note: s
         _figures_table(measured, TABLE_II),
         plot("scores", plot_scores, "Each row's scores, with intervals"),
         f"Dots are means, ticks are seeds, and lines are 95% intervals ({RESAMPLES:,} resamples).",
+        "## The paper's gain",
+        *verdict_on_gain(measured),
+        *worth_of_factors(measured, trials),
         "## The paper's claims",
         wrap(
             "Each cell is the gap to the flat row that is best on that figure or, for refinement, "
@@ -83,8 +91,8 @@ def _introduction(measured: Measured, overrides: Sequence[str], note: str) -> It
     yield wrap(
         "Within a block, all models have the same size and optimiser. The first block shows the "
         "image once and searches as the paper does: `bp=30` and `bs=20` for phi-LSTM, and no guard "
-        "against repeats. A guarded block searches the same runs again, with "
-        "`search.ban_repeated=entity` for phi-LSTM and "
+        "against repeats. The guard is our departure from the paper. A guarded block searches the "
+        "same runs again, with `search.ban_repeated=entity` for phi-LSTM and "
         "`search.no_repeat_content_words=true` for flat."
         + " The defaults show the image at every step, and add each model's tuned search."
         * (len(measured.unguarded) > 1)
