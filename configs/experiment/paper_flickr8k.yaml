@@ -10,13 +10,17 @@ model:
 
 train:
   batch_size: 300
+  # The paper does not state the next four, nor `epsilon`, `prior_bias` and `refine_epochs`. Each
+  # model has the values of its best converged trial on the validation split (docs/results.md).
+  weight_decay: 3.0e-5
   epochs: 60
   monitor: loss
   patience: 4
 
 for_models:
   phi_lstm:
-    model: {max_length: 20, max_phrase_length: 7, refine: true, refine_epochs: 8}
+    model: {max_length: 20, max_phrase_length: 7, refine: true, refine_epochs: 8, prior_bias: true}
+    train: {epsilon: 1.0e-4}
     search:
       bp: 30
       bs: 20

@@ -5,7 +5,7 @@ model:
   max_length: 24          # words in a caption (Table I)
   dropout: 0.3            # on the LSTM's inputs and outputs
   image_every_step: true  # add a second projection of the image to every input; paper: false
-  prior_bias: true        # start the output bias at the words' log frequencies; paper: false
+  prior_bias: true        # start the output bias at the words' log frequencies; not in the paper
   label_smoothing: 0.0
   tie_embeddings: false   # a word's embedding is its row of the output layer
   attention: false        # over the encoder's patches, which are extracted from the photos

@@ -6,7 +6,7 @@ model:
   max_phrase_length: null # words in a phrase, of which null allows max_length; paper: 7
   dropout: 0.3            # on each LSTM's inputs and outputs
   image_every_step: true  # add a second projection of the image to every input; paper: false
-  prior_bias: true        # start the output bias at the words' log frequencies; paper: false
+  prior_bias: true        # start the output bias at the words' log frequencies; not in the paper
   label_smoothing: 0.0
   tie_embeddings: false   # a word's embedding is its row of the output layer
   attention: false        # over the encoder's patches, which are extracted from the photos

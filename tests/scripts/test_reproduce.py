@@ -39,6 +39,7 @@ def test_the_page_holds_what_eval_gives_and_a_second_start_redoes_nothing(script
     assert script(*arguments, "--page", "my page.md", "--note", "<b>") == 0
     page, before = Path("my page.md").read_text(encoding="utf-8"), contents("r")
     assert str(tmp_path) not in page and r"\<b\>" in page and "not computed" in page
+    assert "Of the 12 runs, 12 ended at `train.epochs`" in page
     plots = re.findall(r"\]\(my%20(page-\w+\.png)\)", page)
     assert len(plots) == 3 and all(Image.open(f"my {plot}").width > 500 for plot in plots)
     assert script(*arguments) == 0 and contents("r").items() > before.items()

@@ -53,6 +53,7 @@ def write_page(
             f"p < {LEVEL} by a paired test over images and seeds. It fails if the same is true of "
             "its opposite. No p is corrected for the number of tests."
         ),
+        *_stopping(measured),
         *_claims(measured, CLAIMS, NAMES),
         "## SPICE (Table III)",
         *_spice(measured),
@@ -98,6 +99,19 @@ def _introduction(measured: Measured, overrides: Sequence[str], note: str) -> It
         * (len(measured.unguarded) > 1)
     )
     yield f"`{measured.signature}`"
+
+
+def _stopping(measured: Measured) -> Iterator[str]:
+    """A run that was stopped by its number of epochs may not have converged."""
+    rows = [row for block in measured.unguarded for row in block.rows.values()]
+    runs = {seed.run.path: seed.run for row in rows for seed in row.seeds}.values()
+    stopped = sum(run.history()[-1]["epoch"] == run.config()["train"]["epochs"] for run in runs)
+    if stopped:
+        yield wrap(
+            f"Of the {len(runs)} runs, {stopped} ended at `train.epochs`, and not because their "
+            "validation had ceased to improve. So the verdicts are about models that are stopped "
+            "there, and may not hold for longer training."
+        )
 
 
 def _spice(measured: Measured) -> Iterator[str]:
