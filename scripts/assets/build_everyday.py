@@ -1,6 +1,7 @@
-"""Rebuilds the default model, `everyday`, and the noun bank.
+"""Rebuilds the default model, `everyday`, with the noun bank and its modifiers.
 
-    python scripts/assets/build_everyday.py --coco FOLDER --text FILE --instances FILE
+    python scripts/assets/build_everyday.py --coco FOLDER --text FILE --flickr8k FOLDER \\
+        --instances FILE --wordnet FOLDER
 
 It needs `pip install wordfreq`, and WordNet 3.0's files, as in Debian's `wordnet-base`. If it is
 stopped, the same command goes on. On two cores it takes about an hour and a half.
@@ -16,6 +17,7 @@ from pathlib import Path
 
 import numpy as np
 import torch
+from modifiers import build_modifier_bank
 from noun_bank import build_noun_bank
 from scipy.optimize import minimize
 
@@ -80,14 +82,24 @@ def main(options: Namespace) -> None:
         captions = load_captions(run.data)
         groups = read_text_only(options.text, run.data, captions)
         photos = run.source().table(captions.require("train"))
-        if options.wordnet:
-            texts = [text for group in groups for text in group]
-            features = ImageTable(photos.features)[range(len(photos))].features
-            build_noun_bank(options.wordnet, texts, features, run.encoder(), NOUNS)
+        features = ImageTable(photos.features)[range(len(photos))].features
+        build_banks(run, torch.nn.functional.normalize(features).mean(0), options)
         keep_consensus(consensus_file(folder, run.search), captions, photos, groups)
         chair = ChairFiles([options.instances], options.synonyms)
         folder.note(calibration=calibrated(run, chair).model_dump(), terms=OF_SHIPPED["everyday"])
         _ship(folder)
+
+
+def build_banks(run: TrainedRun, usual_D: torch.Tensor, options: Namespace) -> None:
+    """Writes the noun bank, and the modifiers that COCO's and Flickr8k's captions give nouns."""
+    flickr8k = run.data.model_copy(update={"name": "flickr8k", "root": options.flickr8k})
+    captions = load_captions(run.data)
+    groups = read_text_only(options.text, run.data, captions)
+    texts = [text for group in groups for text in group]
+    build_noun_bank(options.wordnet, texts, usual_D, run.encoder(), NOUNS)
+
+    texts += [*captions.captions("train"), *load_captions(flickr8k).captions("train")]
+    build_modifier_bank(options.wordnet, texts, NounBank.read(), run.encoder()).write(NOUNS)
 
 
 def calibrated(run: TrainedRun, chair: ChairFiles) -> Calibration:
@@ -155,11 +167,16 @@ def _ship(folder: RunFolder) -> None:
 
 if __name__ == "__main__":
     parser = ArgumentParser(description=__doc__, formatter_class=RawTextHelpFormatter)
-    for flag in ("--coco", "--text", "--instances"):
+    for flag in ("--coco", "--text", "--flickr8k", "--instances", "--wordnet"):
         parser.add_argument(flag, type=Path, required=True)
     parser.add_argument("--synonyms", type=Path, help="CHAIR's word list, in place of its download")
-    parser.add_argument("--wordnet", type=Path, help="its folder; without it, the bank is kept")
     parser.add_argument("--runs", type=Path, default=Path("runs/everyday"))
+    parser.add_argument("--banks-only", action="store_true", help="keep all that photos gave")
     logging.basicConfig(format="%(message)s")
     logging.getLogger("phicap").setLevel(logging.INFO)
-    main(parser.parse_args())
+    given = parser.parse_args()
+    if given.banks_only:
+        shipped = TrainedRun.load(EVERYDAY, {"data.root": given.coco}, ("data.root",))
+        build_banks(shipped, NounBank.read().usual_D, given)
+    else:
+        main(given)

@@ -29,9 +29,9 @@ PICTURES = (
 
 
 def build_noun_bank(
-    wordnet: Path, texts: Sequence[str], photos_MD: torch.Tensor, encoder: Encoder, into: Path
+    wordnet: Path, texts: Sequence[str], usual_D: torch.Tensor, encoder: Encoder, into: Path
 ) -> None:
-    """`photos_MD` are the features of everyday photos."""
+    """`usual_D` is the mean direction of everyday photos."""
     phrases = concrete_nouns(wordnet, texts)
     things = [Noun(x, "thing", 0) for x in phrases]
     things = [
@@ -47,7 +47,7 @@ def build_noun_bank(
     ]
     into.mkdir(exist_ok=True)
     embeddings_ND = embedded_texts(encoder, [noun.prompt for noun in nouns])
-    NounBank(nouns, embeddings_ND, torch.nn.functional.normalize(photos_MD).mean(0)).write(into)
+    NounBank(nouns, embeddings_ND, usual_D).write(into)
     head = (wordnet / "data.noun").read_text().splitlines()
     licence = (line.strip().partition(" ")[2] for line in head if line.startswith(" "))
     write_bytes(into / "LICENSE-WordNet", "".join(f"{line}\n" for line in licence).encode())

@@ -1,6 +1,7 @@
 """Reads the files of WordNet 3.0."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
+from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -31,3 +32,17 @@ def read_synsets(path: Path) -> Iterator[tuple[str, Synset]]:
         lemmas, pointers = rest[: 2 * int(count, 16) : 2], rest[2 * int(count, 16) + 1 :]
         pairs = list(zip(pointers[::4], pointers[1::4], strict=True))
         yield offset, Synset(int(file), lemmas, pairs, gloss)
+
+
+def kinds_of(folder: Path, classes: Collection[str]) -> set[str]:
+    """Returns the nouns whose commonest sense is one of these classes, or lies below one."""
+    synsets = dict(read_synsets(folder / "data.noun"))
+
+    @cache
+    def belongs(offset: str) -> bool:
+        above = (target for kind, target in synsets[offset].pointers if kind == "@")
+        return synsets[offset].lemmas[0] in classes or any(map(belongs, above))
+
+    # A line of the index ends with the word's senses, the commonest first.
+    entries = map(str.split, lines(folder / "index.noun"))
+    return {x.replace("_", " ") for x, _, senses, *rest in entries if belongs(rest[-int(senses)])}

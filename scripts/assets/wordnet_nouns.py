@@ -19,6 +19,19 @@ RUDE = frozenset(
     "beast bitch brute cougar creature critter douche dyke fetish freak hoe hooker jackass john "
     "negroid vixen".split()
 )
+# A wrong guess of one of these would shame whoever is in the photo.
+SHAMING = frozenset("brothel butt condom dildo erection nipple nude tampon thong vibrator".split())
+# The rules for countable nouns would give each of these an article.
+UNCOUNTED = frozenset(
+    """
+    ammo ammunition armour artillery asparagus baggage bedding bullion cannabis cattle chess
+    cinnamon circuitry confetti couscous cows cutlery fencing flax flooring footwear freight
+    hardware hemp hummus ironing jewellery khakis knitting landscaping latex lingerie livestock
+    makeup masonry padding paving piping plankton plumbing plywood pork poultry rigging roofing
+    scaffolding seating sesame sewing shellfish shrapnel spandex sushi swimwear tobacco tofu
+    transportation tubing underwear weaponry wiring wreckage
+    """.split()
+)
 LEAST_ZIPF = 2.4
 """About one word in four million."""
 LEAST_CONCRETE_SHARE = 0.3
@@ -36,7 +49,7 @@ def concrete_nouns(folder: Path, texts: Sequence[str]) -> list[str]:
         above = (target for kind, target in synsets[offset].pointers if kind == "@")
         return synsets[offset].lemmas[0] in BARRED or any(map(is_barred, above))
 
-    files, rude = defaultdict(list), set(RUDE)
+    files, rude = defaultdict(list), set(RUDE | SHAMING)
     for offset, synset in synsets.items():
         if any(x == ";u" and synsets[y].lemmas[0] in RUDE_USAGES for x, y in synset.pointers):
             rude.update(synset.lemmas)
@@ -89,6 +102,8 @@ def _uses(folder: Path) -> tuple[Counter[str], Counter[str]]:
 def _is_countable(lemma: str, files: list[int], grams: Counter[str]) -> bool:
     """Not "scissors", nor "broccoli", which people write bare and which hardly has a plural."""
     word = lemma.split("_")[-1]
+    if word in UNCOUNTED:
+        return False
     if ANIMAL in files or word.endswith(("us", "is", "x")):
         return True
     if word.endswith("s") and not word.endswith("ss"):

@@ -11,15 +11,16 @@ import pytest
 import torch
 from PIL import Image, ImageDraw
 
-from phicap import Caption, Captioner, PhicapError, Phrase
+from phicap import Captioner, PhicapError
 from phicap.data.words import read_words
 from phicap.inputs.encoders.base import load_encoder
 from phicap.inputs.encoders.siglip_base import WEIGHTS
+from phicap.inputs.modifier_bank import ModifierBank
 from phicap.inputs.noun_bank import NOUNS, Noun, NounBank
-from phicap.rerankers.open_vocabulary import Reading, _with_noun
 from phicap.runs.finding import run_path
 from phicap.runs.folder import RunFolder
 from phicap.runs.shipped import EVERYDAY
+from phicap.text.description import Description
 from tests.helpers import ROOT, SHARED, contents, encoder_settings, flickr8k, needs_shared, run_cli
 from tests.photos import photo, write_set
 
@@ -107,33 +108,28 @@ def test_things_that_coco_lacks_are_named(everyday):
     assert all(word in x.text for word, x in zip(known.values(), captions, strict=True))
 
 
+@needs_shared
+def test_a_thing_is_described_and_each_phrase_has_a_box(everyday):
+    frog, guitar = everyday.caption(SHARED / f"things/{x}.jpg" for x in ("n01644373", "n02676566"))
+    assert [phrase.text for phrase in frog.phrases] == ["a frog", "a branch"]
+    assert guitar.text == "a person playing a guitar"
+    assert all(phrase.box for phrase in (*frog.phrases, *guitar.phrases))
+
+
+def test_the_modifiers_shifts_are_those_of_their_words(siglip):
+    bank, bare = ModifierBank.read(), Description("an object")
+    places = [0, len(bank.modifiers) - 1]
+    prompts = [bare.with_modifier(bank.modifiers[at]).prompt for at in places]
+    fresh = siglip.embed_texts(prompts) - siglip.embed_texts([bare.prompt])
+    assert (torch.cosine_similarity(fresh, bank.shifts_MD[places]) > 0.999).all()
+
+
 def test_a_users_word_is_said_only_where_it_fits():
     Path("w.txt").write_text("rear admiral\nsnowmobile\n")
     before = contents(EVERYDAY)
     (line,) = run_cli("caption", PORTRAIT, "--words", "w.txt", "--json").lines
     assert "a rear admiral" in line["caption"] and "snowmobile" not in line["caption"]
     assert line["unsure"] == (line["confidence"] < 0.6) and contents(EVERYDAY) == before
-
-
-def test_a_noun_replaces_the_phrase_most_like_it_if_the_photo_supports_the_others():
-    bank = NounBank.read()
-
-    def caption(text, *phrases):
-        used = tuple(Phrase(x, -1, True, True) for x in phrases)
-        return Caption(text, -1, "", used, used)
-
-    beam = [
-        caption("a bird on a bench", "a bird", "a bench"),
-        caption("two birds in the grass", "two birds", "the grass"),
-        caption("a white bird is standing in the grass", "a white bird", "the grass"),
-    ]
-    support = 2.0 * (torch.arange(len(bank.nouns)) == bank.find("grass"))
-    reading = Reading(beam, bank.find("goose"), True, support, (), (-0.1,))
-    assert [x.text for x in _with_noun(reading, bank, is_framed=True)][1:] == ["a goose"]
-    first, last = _with_noun(reading, bank, is_framed=False)
-    assert (first.text, last.text) == ("a goose is standing in the grass", "a photo of a goose")
-    assert first.sentence == "goose is standing in grass"
-    assert [x.text for x in first.candidates if not x.used] == ["a white bird"]
 
 
 def test_an_included_phrase_outranks_the_bank(everyday):

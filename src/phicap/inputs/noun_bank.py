@@ -17,6 +17,7 @@ from phicap.errors import PhicapError
 from phicap.inputs.encoders.base import Encoder
 from phicap.inputs.encoders.siglip_base import WEIGHTS
 from phicap.inputs.identity import EncoderIdentity
+from phicap.inputs.packed import packed, unpacked
 from phicap.inputs.text_cache import embedded_texts
 from phicap.text.function_words import DETERMINERS
 from phicap.text.inflection import is_plural, singulars, with_article
@@ -72,19 +73,13 @@ class NounBank:
     @classmethod
     def read(cls, folder: Path = NOUNS) -> Self:
         stored, _ = read_tensors(folder / "siglip_base.safetensors")
-        embeddings_ND = functional.normalize(stored["levels"] * stored["steps"] + stored["mean"])
-        return cls(read_nouns(folder), embeddings_ND, stored["usual"])
+        return cls(read_nouns(folder), functional.normalize(unpacked(stored)), stored["usual"])
 
     def write(self, folder: Path) -> None:
-        """Writes the bank to `folder`, with the embeddings at one byte a number."""
         lines = ["noun\tkind\tlog_prior"]
         lines += [f"{phrase}\t{kind}\t{prior:.2f}" for phrase, kind, prior in self.nouns]
         write_bytes(folder / "nouns.tsv", "".join(f"{line}\n" for line in lines).encode())
-        mean_D = self.embeddings_ND.mean(0)
-        centred_ND = self.embeddings_ND - mean_D
-        steps_D = centred_ND.abs().amax(0) / 127
-        levels_ND = (centred_ND / steps_D).round().to(torch.int8)
-        stored = {"levels": levels_ND, "steps": steps_D, "mean": mean_D, "usual": self.usual_D}
+        stored = packed(self.embeddings_ND) | {"usual": self.usual_D}
         write_tensors(folder / "siglip_base.safetensors", stored)
 
     def with_words(self, words: Sequence[str], encoder: Encoder) -> "NounBank":
@@ -105,10 +100,17 @@ class NounBank:
         special_N = cosines_N - HUBNESS * self._usual_cosines_N
         return (LOGIT_SCALE * special_N + self.log_priors_N).log_softmax(0)
 
+    def centred(self, places: int | list[int]) -> Tensor:
+        """Returns these nouns' embeddings, without what all the prompts share."""
+        return self.embeddings_ND[places] - self._mean_D
+
     def likeness(self, first: int, second: int) -> float:
-        """Returns the cosine of two nouns, after removing what all the prompts share."""
-        pair_2D = self.embeddings_ND[[first, second]] - self._mean_D
-        return float(functional.cosine_similarity(pair_2D[0], pair_2D[1], dim=0))
+        return float(functional.cosine_similarity(self.centred(first), self.centred(second), dim=0))
+
+    def likenesses(self, place: int, bare_nouns: Sequence[str]) -> Tensor:
+        """Returns how like one noun each of several others is, which must be in the bank."""
+        others = self.centred([self._places[bare] for bare in bare_nouns])
+        return functional.cosine_similarity(others, self.centred([place]))
 
     @cached_property
     def _usual_cosines_N(self) -> Tensor:

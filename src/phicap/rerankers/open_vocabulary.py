@@ -1,13 +1,11 @@
 """Naming things that no training caption names, with SigLIP's text tower and a bank of nouns.
 
-The photo picks a noun. If that clearly beats the model's own caption, it takes the place of the
-most similar phrase in one of the model's sentences: "a bird" becomes "a goose".
+The photo picks a noun. If that clearly beats the model's own caption, the noun is described: "two
+geese in a pond". But where the model's sentence can be trusted, the noun only replaces a phrase.
 Shapes: B images, N nouns, D features.
 """
 
-import math
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from functools import lru_cache
 from typing import Any, Literal, NamedTuple
 
@@ -18,13 +16,15 @@ from torch.nn import functional
 from phicap.decoding import consensus
 from phicap.inputs.batch import ImageBatch
 from phicap.inputs.encoders.base import Encoder
-from phicap.inputs.noun_bank import Noun, NounBank
+from phicap.inputs.modifier_bank import ModifierBank
+from phicap.inputs.noun_bank import NounBank
 from phicap.models.base import Beam
 from phicap.models.settings import CaptionOptions
 from phicap.rerankers.base import Reranker
 from phicap.rerankers.confidence import Calibration, Evidence
-from phicap.text.caption import Caption, Phrase
-from phicap.text.inflection import is_plural, singulars
+from phicap.rerankers.describer import Describer
+from phicap.rerankers.rewriting import as_caption, as_picture, says, with_noun
+from phicap.text.caption import Caption
 from phicap.text.tokens import tokenize
 from phicap.text.vocabulary import Vocabulary
 
@@ -36,15 +36,12 @@ AGREEMENT_WEIGHT, POSTERIOR_WEIGHT, MARGIN = 0.1, 0.04, -0.005
 """These weigh a noun against the model's caption. They were tuned on validation photos."""
 USERS_MARGIN = -0.02
 """A user asked for their word, so its cosine need only come near the caption's."""
-LEAST_LIKENESS = 0.3
-LEAST_SUPPORT = 1.0
-"""A sentence's other nouns lie so many deviations above the photo's mean cosine with the bank."""
-# A model with nothing to say about a strange photo runs on with these.
-FILLERS = frozenset({"close", "it", "that", "there"})
 LEAST_PERSON_SUPPORT = 1.0
-"""A photo shows people if some noun for a person lies so many deviations above that mean."""
+"""A photo shows people if a noun for a person lies so many deviations above the bank's mean."""
 FIRM_AGREEMENT = 0.5
-"""With so much consensus, a whole sentence says more than a noun alone could."""
+"""With so much consensus, the model's sentence says more than a description could."""
+LEAST_HANDLED_NATS = -0.35
+"""A noun needs this log posterior to overrule a caption of people, as "a person playing" it."""
 PEOPLE = frozenset(
     """
     baby boy boys child children crowd girl girls guy kid kids lady man men people person player
@@ -59,14 +56,17 @@ house style's frame carries the style, the bank may do all that it does where wo
 class Reading(NamedTuple):
     """What the model and the bank make of one photo."""
 
+    direction_D: Tensor
     beam: list[Caption]
     noun: int
     noun_wins: bool
     support_N: Tensor
     of_caption: Evidence
     of_noun: Evidence
-    may_stand_alone: bool = True
-    """If this is true and no sentence takes the noun, "a photo of" it may be the caption."""
+    is_firm: bool
+    """Whether the model's caption has a strong consensus."""
+    is_of_people: bool
+    """Whether the model's caption mentions people, and SigLIP sees some too."""
     of_included: tuple[Evidence, ...] = ()
 
 
@@ -85,6 +85,7 @@ class OpenVocabulary(Reranker):
         self.keeps_style = wording == "learned"
         self.is_framed = wording == "framed"
         self.embed = encoder.embed_texts
+        self.describer = Describer(ModifierBank.read(), self.embed)
         bank = NounBank.read()
         self.bank = lru_cache(1)(lambda words: bank.with_words(words, encoder) if words else bank)
         self.shipped_ND = bank.embeddings_ND
@@ -101,8 +102,7 @@ class OpenVocabulary(Reranker):
         for reading in self.readings(images, beams, options):
             named = []
             if reading.noun_wins and not options.include:
-                sentences = reading.beam[:1] if self.keeps_style else reading.beam
-                named = list(_with_noun(reading._replace(beam=sentences), bank, self.is_framed))
+                named = self._named(reading, bank)
             first, *rest = named + reading.beam
             if self.calibration and named:
                 first = self.calibration.of_noun(first, reading.of_noun)
@@ -147,61 +147,38 @@ class OpenVocabulary(Reranker):
         wins |= is_users and bool(cosines_N[at] - own > USERS_MARGIN)
         mean, std = cosines_N.mean(), cosines_N.std()
         support_N = (cosines_N - mean) / std
-        is_new = not _says(text, bank.nouns[at])
+        is_new = not says(text, bank.nouns[at])
         evidence = (agreement, float((own - mean) / std)), (nats,)
         # Many nouns have a second sense that fits any photo of people, as "supporter" has.
         shows_people = bool(support_N[self.people].max() >= LEAST_PERSON_SUPPORT)
         is_of_people = shows_people and not PEOPLE.isdisjoint(tokenize(text))
-        is_weak = not is_of_people and agreement < FIRM_AGREEMENT
-        alone = not self.keeps_style and (is_weak or is_users or bank.nouns[at].kind == "picture")
-        return Reading(beam, at, bool(wins) and is_new, support_N, *evidence, alone)
+        is_firm = agreement >= FIRM_AGREEMENT
+        noun_wins = bool(wins) and is_new
+        return Reading(
+            direction_D, beam, at, noun_wins, support_N, *evidence, is_firm, is_of_people
+        )
 
+    def _named(self, reading: Reading, bank: NounBank) -> list[Caption]:
+        """Returns the captions that name the noun, the best first. There may be none."""
+        noun, (nats,), own = bank.nouns[reading.noun], reading.of_noun, reading.beam[0]
+        if noun.kind == "picture":
+            return [] if self.keeps_style else [as_picture(noun, nats, own)]
 
-def _says(text: str, noun: Noun) -> bool:
-    words = tokenize(text)
-    return all(any(x in singulars(word) for word in words) for x in tokenize(noun.bare))
+        sentences = [own] if self.keeps_style else reading.beam
+        tried = (with_noun(each, bank, reading.noun, nats, reading.support_N) for each in sentences)
+        swapped = [caption for caption in tried if caption]
+        is_users = reading.noun >= self.shipped
+        is_trusted = reading.is_firm or reading.is_of_people
+        if self.keeps_style or (is_trusted and swapped):
+            return swapped
 
-
-def _with_noun(reading: Reading, bank: NounBank, is_framed: bool) -> Iterator[Caption]:
-    """Yields the sentences that take the noun, and then its prompt, as "a photo of an owl"."""
-    noun = bank.nouns[reading.noun]
-    log2_posterior = reading.of_noun[0] / math.log(2)
-    phrase = Phrase(noun.phrase, log2_posterior, kept=True, used=True)
-    for caption in reading.beam if noun.kind == "thing" else ():
-        if old := _replaceable(caption, reading, bank):
-            phrases = tuple(phrase if x is old else x for x in caption.phrases)
-            text = f" {caption.text} ".replace(f" {old.text} ", f" {noun.phrase} ", 1).strip()
-            yield _rewritten(caption, text, phrases)
-    if reading.may_stand_alone:
-        text = noun.phrase if is_framed else noun.prompt
-        yield replace(_rewritten(reading.beam[0], text, (phrase,)), score=log2_posterior)
-
-
-def _replaceable(caption: Caption, reading: Reading, bank: NounBank) -> Phrase | None:
-    """Returns the phrase that is most like the noun, if the photo supports all the others."""
-    noun = bank.nouns[reading.noun]
-    found = (bank.find(phrase.text.split()[-1]) for phrase in caption.phrases)
-    heads = {x: at for x, at in zip(caption.phrases, found, strict=True) if at is not None}
-    is_known = len(heads) == len(caption.phrases)
-    if not is_known or FILLERS & {*tokenize(caption.text)} or _says(caption.text, noun):
-        return None
-    likenesses = {
-        phrase: bank.likeness(at, reading.noun)
-        for phrase, at in heads.items()
-        if bank.nouns[at].kind == "thing" and is_plural(phrase.text) == is_plural(noun.phrase)
-    }
-    best = max(likenesses, key=likenesses.__getitem__, default=None)
-    if best is None or likenesses[best] < LEAST_LIKENESS:
-        return None
-    others = [at for phrase, at in heads.items() if phrase is not best]
-    return best if all(reading.support_N[at] >= LEAST_SUPPORT for at in others) else None
-
-
-def _rewritten(caption: Caption, text: str, phrases: tuple[Phrase, ...]) -> Caption:
-    sentence = f" {text} "
-    candidates = {phrase.text: replace(phrase, used=False) for phrase in caption.candidates}
-    for phrase in phrases:
-        sentence = sentence.replace(f" {phrase.text} ", f" {phrase.text.split()[-1]} ", 1)
-        candidates[phrase.text] = phrase
-    ranked = tuple(sorted(candidates.values(), key=lambda phrase: -phrase.score))
-    return Caption(text, caption.score, sentence.strip(), phrases, ranked)
+        # A trusted caption of people gives way only to another that has a person.
+        needs_person = is_trusted and not is_users
+        if needs_person and (reading.is_firm or nats < LEAST_HANDLED_NATS):
+            return []
+        described = self.describer.describe(reading.direction_D, bank, reading.noun)
+        if needs_person and not described.description.has_person:
+            return []
+        caption = as_caption(described, nats, own, self.is_framed)
+        # A sentence says more than the noun alone.
+        return [caption, *swapped] if described.description.modifiers else [*swapped, caption]

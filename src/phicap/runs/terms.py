@@ -8,7 +8,7 @@ TERMS = {
     "everyday": (
         "It derives from phicap's `everyday`, which learned from COCO's photos and captions, with "
         "a chunker derived from Flickr8k. Its noun bank is from WordNet 3.0, © 2006 Princeton "
-        "University."
+        "University, and the nouns' modifiers are from COCO's and Flickr8k's captions."
     ),
     "coco": (
         "COCO's captions are under CC BY 4.0 (Lin et al., ECCV 2014; Chen et al., 2015). Its "

@@ -6,15 +6,21 @@ from collections.abc import Iterator
 VOWEL_SOUND = re.compile(r"(?!uni[cfotv]|u[bkrst][aeiou]|eu|ew|one\b)[aeiou]|hour|heir|x-", re.I)
 ENDINGS = {"s": "", "es": "", "ies": "y", "ives": "ife", "ves": "f", "men": "man"}
 ENDINGS |= {"children": "child", "geese": "goose", "mice": "mouse", "teeth": "tooth"}
-IRREGULAR_PLURALS = {"person": "people", "child": "children", "goose": "geese", "mouse": "mice"}
-IRREGULAR_PLURALS |= {"knife": "knives", "shelf": "shelves", "leaf": "leaves", "foot": "feet"}
-IRREGULAR_PLURALS |= {
+IRREGULAR_PLURALS = {
+    "child": "children",
+    "foot": "feet",
+    "fungus": "fungi",
+    "goose": "geese",
     "man": "men",
+    "mouse": "mice",
+    "person": "people",
+    "sis": "ses",
     "tooth": "teeth",
-    "sheep": "sheep",
-    "deer": "deer",
-    "fish": "fish",
 }
+"""These are endings, so "woman" and "oasis" are covered too."""
+PLURAL_IN_VES = re.compile("(kni|cal|el|hal|hoo|lea|loa|scar|shea|thie|whar|wol)fe?$")
+OWN_PLURALS = ("aircraft", "bison", "chassis", "deer", "fish", "moose", "salmon", "sheep")
+ONLY_LOOK_IRREGULAR = ("caiman", "doberman", "human", "mongoose", "ottoman", "shaman", "talisman")
 
 
 def article(word: str) -> str:
@@ -40,12 +46,16 @@ def singulars(noun: str) -> Iterator[str]:
 
 
 def plural(noun: str) -> str:
+    if noun.endswith(OWN_PLURALS):
+        return noun
     for singular, irregular in IRREGULAR_PLURALS.items():
-        if noun.endswith(singular) and noun != "human":
+        if noun.endswith(singular) and not noun.endswith(ONLY_LOOK_IRREGULAR):
             return noun.removesuffix(singular) + irregular
+    if PLURAL_IN_VES.search(noun):
+        return re.sub("fe?$", "ves", noun)
     if re.search("[^aeiou]y$", noun):
         return noun[:-1] + "ies"
-    return noun + ("es" if re.search("([sxz]|[cs]h|ato)$", noun) else "s")
+    return noun + ("es" if re.search("([sxz]|[cs]h|ato|torpedo)$", noun) else "s")
 
 
 def participles(verb: str) -> list[str]:
