@@ -5,6 +5,7 @@ geese in a pond". But where the model's sentence can be trusted, the noun only r
 Shapes: B images, N nouns, D features.
 """
 
+import math
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from typing import Any, Literal, NamedTuple
@@ -40,7 +41,7 @@ LEAST_PERSON_SUPPORT = 1.0
 """A photo shows people if a noun for a person lies so many deviations above the bank's mean."""
 FIRM_AGREEMENT = 0.5
 """With so much consensus, the model's sentence says more than a description could."""
-LEAST_HANDLED_NATS = -0.35
+LEAST_HANDLED_NATS = math.log(2 / 3)
 """A noun needs this log posterior to overrule a caption of people, as "a person playing" it."""
 PEOPLE = frozenset(
     """
