@@ -8,6 +8,7 @@ from phicap.text.description import Description, Modifier
 from phicap.text.inflection import plural
 
 TWO, BUNCH = Modifier("count", "two"), Modifier("count", "a bunch of")
+PAIR = Modifier("count", "a pair of")
 RED, ORANGE = Modifier("quality", "red"), Modifier("quality", "orange")
 BEACH, HOLDING = Modifier("place", "on a beach"), Modifier("handling", "holding")
 DRAWING = Modifier("medium", "a drawing of")
@@ -21,6 +22,7 @@ DRAWING = Modifier("medium", "a drawing of")
         ("an umbrella", [RED, HOLDING, DRAWING], "a drawing of a person holding a red umbrella"),
         ("a goose", [TWO], "two geese"),
         ("broccoli", [BUNCH], "a bunch of broccoli"),
+        ("scissors", [PAIR], "a pair of scissors"),
         ("cabbage", [RED], "red cabbage"),
         ("Big Ben", [DRAWING], "a drawing of Big Ben"),
     ],
@@ -37,6 +39,8 @@ def test_modifiers_take_their_places_in_the_text(noun, modifiers, text):
     ("description", "modifier"),
     [
         (Description("broccoli"), TWO),
+        (Description("artillery"), PAIR),
+        (Description("scissors"), TWO),
         (Description("Big Ben"), RED),
         (Description("my boat"), BUNCH),
         (Description("a beach ball"), BEACH),

@@ -5,12 +5,13 @@ from itertools import dropwhile
 from typing import Literal, NamedTuple
 
 from phicap.text.function_words import DETERMINERS, is_content_word
-from phicap.text.inflection import plural, singulars, with_article
+from phicap.text.inflection import is_plural, plural, singulars, with_article
 from phicap.text.tokens import tokenize
 
 Kind = Literal["medium", "handling", "count", "quality", "place"]
 """Examples are "a drawing of", "holding", "two", "red" and "on a beach"."""
 PLAIN_MEDIUM = "a photo of"
+HEAPS = ("a bunch of", "a pile of")
 HANDLER = "a person"  # The photo is not asked for anyone's age or gender.
 
 
@@ -34,8 +35,10 @@ class Description:
             return False
         if modifier.kind in ("count", "quality") and self._is_name:
             return False
-        # "A bunch of broccoli" is English, and "two broccoli" is not.
-        return modifier.kind != "count" or self._is_countable or modifier.text.endswith(" of")
+        if modifier.kind != "count" or self._is_countable:
+            return True
+        # "A pair of scissors" and "a bunch of broccoli" are English. "Two broccoli" is not.
+        return modifier.text.endswith(" of") if is_plural(self.noun) else modifier.text in HEAPS
 
     def with_modifier(self, modifier: Modifier) -> "Description":
         return Description(self.noun, (*self.modifiers, modifier))
