@@ -53,8 +53,10 @@ class Finding:
     verdict: str
 
     def __str__(self) -> str:
-        p = "" if self.p is None else f", p = {self.p:.3f}"
-        return f"**{self.verdict}** ({self.gap:+.1f}{p})"
+        p = ""
+        if self.p is not None:
+            p = ", p < 0.001" if self.p < 0.001 else f", p = {self.p:.3f}"
+        return f"**{self.verdict}** ({self.gap:+z.1f}{p})"
 
 
 def judge(claim: Claim, block: Block, name: str) -> Finding | None:
