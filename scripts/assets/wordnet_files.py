@@ -1,6 +1,6 @@
 """Reads the files of WordNet 3.0."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from functools import cache
 from pathlib import Path
 from typing import NamedTuple
@@ -34,15 +34,20 @@ def read_synsets(path: Path) -> Iterator[tuple[str, Synset]]:
         yield offset, Synset(int(file), lemmas, pairs, gloss)
 
 
-def kinds_of(folder: Path, classes: Collection[str]) -> set[str]:
-    """Returns the nouns whose commonest sense is one of these classes, or lies below one."""
-    synsets = dict(read_synsets(folder / "data.noun"))
+def synsets_under(synsets: Mapping[str, Synset], classes: Collection[str]) -> set[str]:
+    """Returns the offsets of the synsets that are one of these classes, or lie below one."""
 
     @cache
     def belongs(offset: str) -> bool:
         above = (target for kind, target in synsets[offset].pointers if kind == "@")
         return synsets[offset].lemmas[0] in classes or any(map(belongs, above))
 
+    return set(filter(belongs, synsets))
+
+
+def kinds_of(folder: Path, classes: Collection[str]) -> set[str]:
+    """Returns the nouns whose commonest sense is one of these classes, or lies below one."""
+    under = synsets_under(dict(read_synsets(folder / "data.noun")), classes)
     # A line of the index ends with the word's senses, the commonest first.
     entries = map(str.split, lines(folder / "index.noun"))
-    return {x.replace("_", " ") for x, _, senses, *rest in entries if belongs(rest[-int(senses)])}
+    return {x.replace("_", " ") for x, _, senses, *rest in entries if rest[-int(senses)] in under}

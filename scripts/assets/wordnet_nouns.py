@@ -3,11 +3,10 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Sequence
-from functools import cache
 from pathlib import Path
 
 from wordfreq import word_frequency, zipf_frequency
-from wordnet_files import ANIMAL, ARTIFACT, CONCRETE, lines, read_synsets
+from wordnet_files import ANIMAL, ARTIFACT, CONCRETE, lines, read_synsets, synsets_under
 
 from phicap.text.inflection import with_article
 
@@ -43,19 +42,14 @@ LEAST_PLURAL_SHARE = 0.02
 def concrete_nouns(folder: Path, texts: Sequence[str]) -> list[str]:
     """Each with its article, if it takes one. `texts` show which compounds people use."""
     synsets = dict(read_synsets(folder / "data.noun"))
-
-    @cache
-    def is_barred(offset: str) -> bool:
-        above = (target for kind, target in synsets[offset].pointers if kind == "@")
-        return synsets[offset].lemmas[0] in BARRED or any(map(is_barred, above))
-
+    barred = synsets_under(synsets, BARRED)
     files, rude = defaultdict(list), set(RUDE | SHAMING)
     for offset, synset in synsets.items():
         if any(x == ";u" and synsets[y].lemmas[0] in RUDE_USAGES for x, y in synset.pointers):
             rude.update(synset.lemmas)
         # These pointers mark a single named thing, and slang, slurs and trade names.
         is_marked = any(kind in ("@i", ";u") for kind, _ in synset.pointers)
-        if synset.file in CONCRETE and not is_marked and not is_barred(offset):
+        if synset.file in CONCRETE and not is_marked and offset not in barred:
             for lemma in synset.lemmas:
                 if re.fullmatch(r"([A-Za-z]+_)?[a-z]{3,}", lemma):
                     files[lemma.lower()].append(synset.file)

@@ -49,8 +49,6 @@ class Proposal(NamedTuple):
 
 class Described(NamedTuple):
     description: Description
-    cosine: float
-    """How well its prompt matches the photo."""
     checked: list[Proposal]
     """These are the modifiers that were put to SigLIP, with their true gains, passed or not."""
 
@@ -81,7 +79,7 @@ class Describer:
             checked.append(Proposal(proposal.modifier, gain, needed))
             if checked[-1].lead >= 0:
                 description, cosine = longer, longer_cosine
-        return Described(description, cosine, checked)
+        return Described(description, checked)
 
     def proposals(self, direction_D: Tensor, nouns: NounBank, noun: int) -> Iterator[Proposal]:
         """Yields the modifiers that are worth a check, with estimated gains, the best first."""
