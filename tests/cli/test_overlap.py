@@ -7,8 +7,9 @@ from pathlib import Path
 import pytest
 
 import phicap
+from phicap.pipelines.training_photos import training_photos
 from phicap.runs.folder import RunFolder
-from phicap.runs.shipped import EVERYDAY
+from phicap.runs.shipped import EVERYDAY, SHIPPED
 from phicap.runs.trained_on import TrainedOn
 from phicap.utils.settings import with_values
 from tests.helpers import SHARED, needs_shared, run_cli
@@ -105,6 +106,20 @@ def test_a_stored_run_keeps_its_splits_and_learns_of_its_overlap():
         assert result.lines[0]["overlap_images"] > 0 and "These are not" not in result.err
     assert "is done already" in trained(*data).err
     assert "epoch 2/2" in trained(*data, "train.epochs=2").err
+
+
+def test_a_run_does_not_inherit_photos_that_its_shipped_parent_learned_later(monkeypatch):
+    for name, count in (("earlier", 30), ("later", 60)):
+        rows = [(f"{n}.png", photo(n), caption(n), "train" if n else "val") for n in range(count)]
+        trained(*write_set(f"{name}-photos", rows), "model=flat", into=name)
+    monkeypatch.setitem(SHIPPED, "everyday", Path("earlier").resolve())
+    others = write_set("others", [(f"{n}.png", photo(n), caption(n)) for n in range(70, 100)])
+    trained(*others, "init_from=everyday")
+    Path("run/trained_on.safetensors").unlink()
+
+    monkeypatch.setitem(SHIPPED, "everyday", Path("later").resolve())
+    copies = [save(copy_of(n), f"copy-{n}.jpg") for n in (5, 45)]
+    assert training_photos(RunFolder(Path("run"))).has(copies) == [True, False]
 
 
 @needs_shared

@@ -16,6 +16,7 @@ from phicap.chunking.chunkers.builtin import BuiltinChunker
 from phicap.inputs.cache import FeatureStore
 from phicap.pipelines.sizing import sized_settings
 from phicap.runs.folder import RunFolder
+from phicap.runs.shipped import SHIPPED
 from tests.data.own import coco, read, table, write
 from tests.helpers import TINY_SWELL, contents, few_scenes, run_cli
 from tests.inputs.test_store import Counting
@@ -218,6 +219,25 @@ def test_a_run_begun_from_a_model_that_is_no_longer_shipped_goes_on(photos, tiny
     for command in (["train", *OWN, "init_from=bundled"], ["caption", photos[0], "--run=bundled"]):
         result = run_cli(*command)
         assert result.status == 2 and "no longer ships `bundled`. Use `everyday`" in result.err
+
+
+@pytest.mark.parametrize("prefix", ["", "ACME photo: "])
+def test_a_run_goes_on_when_its_shipped_parent_has_been_replaced(
+    photos, tiny_run, monkeypatch, prefix
+):
+    assert run_cli("train", *QUICK, "run_dir=successor").status == 0
+    recaption("\t", f"\t{prefix}")
+    monkeypatch.setitem(SHIPPED, "everyday", tiny_run)
+    keys = [*OWN, "search.bp=2", "train.schedule=constant", "init_from=everyday"]
+    for name, epochs in (("r", 1), ("whole", 2)):
+        assert run_cli("train", *keys, f"train.epochs={epochs}", f"run_dir={name}").status == 0
+
+    monkeypatch.setitem(SHIPPED, "everyday", Path("successor").resolve())
+    result = run_cli("train", *keys, "train.epochs=2", "run_dir=r")
+    assert result.status == 0, result.err
+    resumed, whole = RunFolder(Path("r")), RunFolder(Path("whole"))
+    assert resumed.weights_checksums() == whole.weights_checksums()
+    assert Captioner.load("r").caption(photos[0])[0].text.startswith(prefix)
 
 
 def test_chunks_are_cached_until_a_caption_changes_and_damage_is_named(

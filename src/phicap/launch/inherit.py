@@ -61,14 +61,12 @@ def as_typed(job: Overrides, typed: Overrides) -> Overrides:
 
 def _parents_config(init_from: str, run_dir: str | None) -> dict[str, Any]:
     """A run whose parent is no longer shipped has taken over all that matters of its config."""
-    from phicap.pipelines.fine_tuning import earlier_run
+    from phicap.pipelines.fine_tuning import earlier_run, has_lost_parent
     from phicap.runs.folder import RunFolder
-    from phicap.runs.upgrade import REMOVED_MODELS
 
-    if run_dir and init_from in REMOVED_MODELS:
-        for folder in (RunFolder(Path(run_dir)), RunFolder(Path(run_dir, "0"))):
-            if folder.started:
-                return folder.config()
+    for folder in (RunFolder(Path(run_dir)), RunFolder(Path(run_dir, "0"))) if run_dir else ():
+        if folder.started and has_lost_parent(folder, init_from):
+            return folder.config()
     return earlier_run(init_from).config()
 
 

@@ -18,7 +18,7 @@ from phicap.pipelines.evaluate import OVERRIDABLE, caption_split
 from phicap.pipelines.fingerprints import Fingerprints
 from phicap.runs.finding import run_path
 from phicap.runs.folder import PARENTS_REGRESSION, REGRESSION, RunFolder
-from phicap.runs.shipped import EVERYDAY
+from phicap.runs.shipped import EVERYDAY, SHIPPED
 from phicap.runs.upgrade import REMOVED_MODELS
 from phicap.utils import ranks
 from phicap.utils.files import write_bytes
@@ -39,10 +39,22 @@ def outlived_parent(config: Config) -> RunFolder | None:
 
     It can go on without that model, as its checkpoint has all its weights.
     """
-    if not (config.run_dir and config.init_from in REMOVED_MODELS):
+    if not (config.run_dir and config.init_from):
         return None
     folder = RunFolder(config.run_dir)
-    return folder if folder.checkpoint("model").exists() else None
+    has_weights = folder.checkpoint("model").exists()
+    return folder if has_weights and has_lost_parent(folder, config.init_from) else None
+
+
+def has_lost_parent(run: RunFolder, init_from: str | Path) -> bool:
+    """Says whether a begun run's parent has been removed, or replaced under the same name."""
+    if init_from in REMOVED_MODELS:
+        return True
+    if init_from not in SHIPPED or run.config()["init_from"] != init_from:
+        return False
+    # A fine-tuned run's vocabulary starts with its parent's.
+    words = RunFolder(run_path(init_from)).vocabulary().words
+    return run.vocabulary().words[: len(words)] != words
 
 
 def earlier_run(init_from: str | Path) -> RunFolder:

@@ -7,7 +7,8 @@ from phicap.data.captions import CaptionSet
 from phicap.inputs.batch import ImageTable
 from phicap.inputs.split import Split
 from phicap.pipelines.config import Config
-from phicap.rerankers.styled import write_style
+from phicap.pipelines.fine_tuning import outlived_parent
+from phicap.rerankers.styled import Styled, write_style
 from phicap.runs.folder import STYLE, RunFolder
 from phicap.text.house_style import WORD, HouseStyle
 from phicap.text.style_finding import find_style
@@ -24,6 +25,8 @@ def house_style(
     config: Config, captions: CaptionSet, parent: RunFolder | None, vocabulary: Vocabulary
 ) -> HouseStyle | None:
     """Returns the style of a fine-tuned run's captions, if they have one, and shows it."""
+    if begun := outlived_parent(config):
+        return Styled(begun).style if (begun.path / STYLE).exists() else None
     if not (parent and config.text.house_style):
         return None
     # A slot that varies is filled from the features, which a trained encoder would change.

@@ -25,8 +25,16 @@ def training_photos(run: RunFolder, data: DataSettings | None = None) -> Trained
     if stored is None or not len(stored.photos):
         parts.append(_from_its_data(run, data, stored))
         if parent := SHIPPED.get(run.config()["init_from"]):
-            parts.append(TrainedOn.read(RunFolder(parent)))
+            parts.append(_inherited(TrainedOn.read(RunFolder(parent)), stored))
     return TrainedOn.joined(parts) if any(parts) else None
+
+
+def _inherited(parents: TrainedOn | None, stored: TrainedOn | None) -> TrainedOn | None:
+    """The shipped model may have learned from more photos since. The run's digests tell which."""
+    if not (parents and stored):
+        return parents
+    is_inherited = [digest in stored.digests for digest in hex_digests(parents.photos)]
+    return TrainedOn.of_photos(parents.photos[is_inherited])
 
 
 def _from_its_data(
