@@ -48,45 +48,45 @@ from phicap.utils.settings import with_values
 from phicap.utils.tensors import write_tensors
 
 MAX_BYTES = 40_000_000
-COMMON = {
-    "experiment": "best_coco",
-    "text.min_count": 15,
-    # The noun bank's constants and the calibration were tuned with these.
-    "model.word_indicator": False,
-    "search.bs": 20,
-    "search.threshold_log2": -1.6,
-    "search.consensus_word_penalty": 0.04,
-}
+TRAINING = {"experiment": "best_coco", "text.min_count": 15}
 SEEDS = (0, 1, 2)
-SEARCH = {
+SHIPPED = {
+    "encoder.precision": "float32",
     "search.consensus_by": "regression",
     "search.consensus": 1.0,
     "search.open_vocabulary": True,
 }
 THRESHOLD = 0.6
-LOCAL_PATHS = {"data.root": "data/coco", "data.text": None, "run_dir": None}
+LOCAL_PATHS: dict[str, object] = {"data.root": "data/coco", "data.also": [], "run_dir": None}
 
 
 def main(options: Namespace) -> None:
-    data = {"data.root": options.coco, "data.text": options.text}
+    keys = TRAINING | {
+        "data.root": options.coco,
+        "data.also": [str(options.flickr8k)],
+        "encoder.precision": options.precision,
+    }
     runs = [
-        phicap.train(COMMON | data | {"seed": seed, "run_dir": options.runs / str(seed)})
-        for seed in SEEDS
+        phicap.train(keys | {"seed": seed, "run_dir": options.runs / str(seed)}) for seed in SEEDS
     ]
     with tempfile.TemporaryDirectory() as scratch:
         folder = RunFolder(phicap.ensemble(runs, Path(scratch, "everyday")))
-        folder.write_config(with_values(folder.config(), SEARCH))
+        for each in (folder, *folder.members()):
+            each.write_config(with_values(each.config(), SHIPPED))
         for member in folder.members():  # Before calibration, so that it sees what ships.
             write_tensors(member.path / WEIGHTS, {x: y.half() for x, y in member.weights().items()})
-        run = TrainedRun.load(folder.path, {})
+        # The photos' features are cached in the precision of training.
+        run = TrainedRun.load(folder.path, {"encoder.precision": options.precision})
         captions = load_captions(run.data)
         groups = read_text_only(options.text, run.data, captions)
         photos = run.source().table(captions.require("train"))
         features = ImageTable(photos.features)[range(len(photos))].features
-        build_banks(run, torch.nn.functional.normalize(features).mean(0), options)
+        usual_D = torch.nn.functional.normalize(features).mean(0)
+        build_banks(TrainedRun.load(folder.path, {}), usual_D, options)
         keep_consensus(consensus_file(folder, run.search), captions, photos, groups)
         chair = ChairFiles([options.instances], options.synonyms)
-        folder.note(calibration=calibrated(run, chair).model_dump(), terms=OF_SHIPPED["everyday"])
+        terms = [*OF_SHIPPED["everyday"], "flickr8k"]
+        folder.note(calibration=calibrated(run, chair).model_dump(), terms=terms)
         _ship(folder)
 
 
@@ -115,10 +115,10 @@ def calibrated(run: TrainedRun, chair: ChairFiles) -> Calibration:
         for rows in in_batches(range(len(images)), 32, "captioning", "images"):
             beams = without_nouns.generate(table[rows], options)
             readings += noun_bank.readings(table[rows], beams, options)
-    texts, nouns = [x.beam[0].text for x in readings], NounBank.read().nouns
+    texts = [reading.beam[0].text for reading in readings]
     ciders = Scorer([image.captions for image in images]).each_cider(texts)
     said = [{x for y in tokenize(" ".join(each.captions)) for x in singulars(y)} for each in images]
-    is_said = [nouns[x.noun].bare.split()[-1] in y for x, y in zip(readings, said, strict=True)]
+    is_said = [x.seen.noun.bare.split()[-1] in y for x, y in zip(readings, said, strict=True)]
     invented = Chair(chair, images).counts(texts)[:, 0]
     return Calibration(
         caption=_logistic([x.of_caption for x in readings], is_right(ciders, invented)),
@@ -171,6 +171,7 @@ if __name__ == "__main__":
         parser.add_argument(flag, type=Path, required=True)
     parser.add_argument("--synonyms", type=Path, help="CHAIR's word list, in place of its download")
     parser.add_argument("--runs", type=Path, default=Path("runs/everyday"))
+    parser.add_argument("--precision", choices=["bfloat16", "float32"], default="bfloat16")
     parser.add_argument("--banks-only", action="store_true", help="keep all that photos gave")
     logging.basicConfig(format="%(message)s")
     logging.getLogger("phicap").setLevel(logging.INFO)

@@ -25,7 +25,7 @@ from phicap.launch.arguments import override_values
 from phicap.launch.overrides import compose_config
 from phicap.metrics.scores import Scorer
 from phicap.pipelines.config import Config
-from phicap.rerankers.open_vocabulary import PEOPLE
+from phicap.rerankers.seen_nouns import is_person
 from phicap.text.tokens import tokenize
 from reproduction.markdown import table
 
@@ -52,7 +52,7 @@ STYLES = {
 
 
 def has_people(image: CaptionedImage) -> str:
-    return "no" if PEOPLE.isdisjoint(tokenize(" ".join(image.captions))) else "yes"
+    return "yes" if any(map(is_person, tokenize(" ".join(image.captions)))) else "no"
 
 
 def fine_tuned(

@@ -1,14 +1,14 @@
-"""How a noun of the bank is described, or put into one of the model's sentences."""
+"""How a noun of the bank is described."""
 
 import pytest
 import torch
 
-from phicap import Caption, Phrase
+from phicap import Caption
 from phicap.inputs.modifier_bank import Mentions, ModifierBank
 from phicap.inputs.noun_bank import LOGIT_SCALE, Noun, NounBank
 from phicap.inputs.packed import packed, unpacked
 from phicap.rerankers.describer import MOST_CHECKS, Describer
-from phicap.rerankers.rewriting import as_caption, with_noun
+from phicap.rerankers.noun_captions import as_caption
 from phicap.text.description import Modifier
 
 NOUNS = ["guitar", "banjo", "fountain", "geyser", "library"]
@@ -85,22 +85,6 @@ def test_a_photo_costs_only_a_few_passes_of_the_text_tower():
 def test_a_noun_alone_is_a_photo_of_it_unless_a_frame_surrounds_it():
     texts = [as_caption(described("banjo"), -0.1, OWN, framed).text for framed in (False, True)]
     assert texts == ["a photo of a banjo", "a banjo"]
-
-
-def test_a_noun_replaces_the_phrase_most_like_it_if_the_photo_supports_the_others():
-    bank = NounBank.read()
-    support = 2.0 * (torch.arange(len(bank.nouns)) == bank.find("grass"))
-
-    def with_goose(text, *phrases):
-        used = tuple(Phrase(x, -1, True, True) for x in phrases)
-        return with_noun(Caption(text, -1, "", used, used), bank, bank.find("goose"), -0.1, support)
-
-    assert with_goose("a bird on a bench", "a bird", "a bench") is None
-    assert with_goose("two birds in the grass", "two birds", "the grass") is None
-    caption = with_goose("a white bird is standing in the grass", "a white bird", "the grass")
-    assert caption.text == "a goose is standing in the grass"
-    assert caption.sentence == "goose is standing in grass"
-    assert [x.text for x in caption.candidates if not x.used] == ["a white bird"]
 
 
 def test_a_packed_table_is_within_half_a_level_of_the_original():

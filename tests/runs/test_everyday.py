@@ -10,16 +10,19 @@ import numpy as np
 import pytest
 import torch
 from PIL import Image, ImageDraw
+from scipy.special import expit
 
-from phicap import Captioner, PhicapError
+from phicap import Caption, Captioner, PhicapError
 from phicap.data.words import read_words
 from phicap.inputs.encoders.base import load_encoder
 from phicap.inputs.encoders.siglip_base import WEIGHTS
 from phicap.inputs.modifier_bank import ModifierBank
 from phicap.inputs.noun_bank import NOUNS, Noun, NounBank
+from phicap.rerankers.confidence import Calibration
 from phicap.runs.finding import run_path
 from phicap.runs.folder import RunFolder
 from phicap.runs.shipped import EVERYDAY
+from phicap.runs.upgrade import upgraded_run
 from phicap.text.description import Description
 from tests.helpers import ROOT, SHARED, contents, encoder_settings, flickr8k, needs_shared, run_cli
 from tests.photos import photo, write_set
@@ -112,7 +115,7 @@ def test_things_that_coco_lacks_are_named(everyday):
 def test_a_thing_is_described_and_each_phrase_has_a_box(everyday):
     frog, guitar = everyday.caption(SHARED / f"things/{x}.jpg" for x in ("n01644373", "n02676566"))
     assert [phrase.text for phrase in frog.phrases] == ["a frog", "a branch"]
-    assert guitar.text == "a person playing a guitar"
+    assert [phrase.text for phrase in guitar.phrases] == ["a person", "a guitar"]
     assert all(phrase.box for phrase in (*frog.phrases, *guitar.phrases))
 
 
@@ -134,6 +137,20 @@ def test_a_users_word_is_said_only_where_it_fits():
 
 def test_an_included_phrase_outranks_the_bank(everyday):
     assert "a red ball" in everyday.caption(page_of_text(), include="a red ball")[0].text
+
+
+def test_a_verb_agrees_with_an_included_phrase(everyday):
+    for caption in everyday.caption([PORTRAIT, COFFEE, page_of_text()], include="two old men"):
+        assert "two old men" in caption.text
+        assert not re.search(r"\b(is|a) two old men|two old men is", caption.text)
+
+
+def test_a_calibration_of_version_1_gives_the_confidence_that_it_gave():
+    stored = {"caption": [4.0, 0.3, -1.7], "noun": [1.6, 2.1], "threshold": 0.6}
+    record = upgraded_run(Path(), {"calibration": stored}).record
+    calibration = Calibration.model_validate(record["calibration"])
+    caption = calibration.of_caption(Caption("a dog", -1, "dog"), (0.5, 2.0, 3.0))
+    assert caption.confidence == pytest.approx(expit(4.0 * 0.5 + 0.3 * 2.0 - 1.7))
 
 
 @pytest.mark.parametrize(

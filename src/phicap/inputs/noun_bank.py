@@ -113,6 +113,11 @@ class NounBank:
         return functional.cosine_similarity(others, self.centred([place]))
 
     @cached_property
+    def people(self) -> list[int]:
+        """Returns the places of the nouns for a person."""
+        return [place for place, noun in enumerate(self.nouns) if noun.kind == "person"]
+
+    @cached_property
     def _usual_cosines_N(self) -> Tensor:
         return self.embeddings_ND @ self.usual_D
 

@@ -56,7 +56,7 @@ def parse_model(config: Mapping[str, Any]) -> tuple[ModelSettings, SearchSetting
         )
     if search.open_vocabulary and kind.max_included_words is CaptionModel.max_included_words:
         raise PhicapError(
-            f"search.open_vocabulary puts a noun in place of a phrase, which model={settings.name} "
+            f"search.open_vocabulary writes sentences around a noun, which model={settings.name} "
             "cannot do. phi_lstm can."
         )
     return settings, search

@@ -25,8 +25,9 @@ def is_right(ciders: Array, invented: Array) -> Array:
 class Calibration(Settings):
     """Each regression has its weights, and then its bias."""
 
-    caption: Annotated[Evidence, Field(min_length=3, max_length=3)]
-    """This judges the model's own captions, by their consensus and by SigLIP's match."""
+    caption: Annotated[Evidence, Field(min_length=4, max_length=4)]
+    """This judges the model's own captions, by their consensus, by SigLIP's match with the whole
+    caption, and by its match with their most doubtful noun."""
     noun: Annotated[Evidence, Field(min_length=2, max_length=2)]
     """This judges a noun of the bank by its log posterior. It is right if a reference has it."""
     phrase: Annotated[Evidence, Field(min_length=2, max_length=2)] | None = None

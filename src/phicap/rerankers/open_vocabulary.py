@@ -1,8 +1,8 @@
-"""Naming things that no training caption names, with SigLIP's text tower and a bank of nouns.
+"""Checks a model's captions with SigLIP, and names things that no training caption names.
 
-The photo picks a noun. If that clearly beats the model's own caption, the noun is described: "two
-geese in a pond". But where the model's sentence can be trusted, the noun only replaces a phrase.
-Shapes: B images, N nouns, D features.
+The photo picks a noun from the bank. If that clearly beats the model's own caption, it gets a
+sentence: a description such as "two geese in a pond", or one that the model writes around it.
+Shapes: D features.
 """
 
 import math
@@ -10,24 +10,24 @@ from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from typing import Any, Literal, NamedTuple
 
-import torch
 from torch import Tensor
-from torch.nn import functional
 
 from phicap.decoding import consensus
 from phicap.inputs.batch import ImageBatch
 from phicap.inputs.encoders.base import Encoder
 from phicap.inputs.modifier_bank import ModifierBank
 from phicap.inputs.noun_bank import NounBank
-from phicap.models.base import Beam
+from phicap.models.base import Beam, CaptionGenerator
 from phicap.models.settings import CaptionOptions
 from phicap.rerankers.base import Reranker
 from phicap.rerankers.confidence import Calibration, Evidence
 from phicap.rerankers.describer import Describer
-from phicap.rerankers.rewriting import as_caption, as_picture, says, with_noun
+from phicap.rerankers.noun_captions import as_caption, as_picture
+from phicap.rerankers.noun_writer import sentences_around
+from phicap.rerankers.seen_nouns import SeenNouns, is_person, says
 from phicap.text.caption import Caption
+from phicap.text.slips import has_a_slip
 from phicap.text.tokens import tokenize
-from phicap.text.vocabulary import Vocabulary
 
 HEAD_START = 0.01
 """The model's second caption comes first if its cosine with the photo is so much higher."""
@@ -37,78 +37,80 @@ AGREEMENT_WEIGHT, POSTERIOR_WEIGHT, MARGIN = 0.1, 0.04, -0.005
 """These weigh a noun against the model's caption. They were tuned on validation photos."""
 USERS_MARGIN = -0.02
 """A user asked for their word, so its cosine need only come near the caption's."""
-LEAST_PERSON_SUPPORT = 1.0
-"""A photo shows people if a noun for a person lies so many deviations above the bank's mean."""
 FIRM_AGREEMENT = 0.5
 """With so much consensus, the model's sentence says more than a description could."""
 LEAST_HANDLED_NATS = math.log(2 / 3)
 """A noun needs this log posterior to overrule a caption of people, as "a person playing" it."""
-PEOPLE = frozenset(
-    """
-    baby boy boys child children crowd girl girls guy kid kids lady man men people person player
-    players woman women
-    """.split()
-)
 Wording = Literal["free", "learned", "framed"]
-"""A fine-tuned model's wording is `learned`, and the bank may change only a noun in it. But if a
-house style's frame carries the style, the bank may do all that it does where wording is `free`."""
+"""A fine-tuned model's wording is `learned`, so only the model itself may write around a noun. But
+if a house style's frame carries the style, the bank may do all that it does for `free` wording."""
 
 
 class Reading(NamedTuple):
     """What the model and the bank make of one photo."""
 
-    direction_D: Tensor
+    seen: SeenNouns
     beam: list[Caption]
-    noun: int
-    noun_wins: bool
-    support_N: Tensor
-    of_caption: Evidence
-    of_noun: Evidence
-    is_firm: bool
-    """Whether the model's caption has a strong consensus."""
-    is_of_people: bool
-    """Whether the model's caption mentions people, and SigLIP sees some too."""
-    of_included: tuple[Evidence, ...] = ()
+    cosine: float
+    """This is SigLIP's match of the photo with the beam's first caption."""
+    agreement: float
+    """This is that caption's agreement with the consensus."""
+
+    @property
+    def of_caption(self) -> Evidence:
+        weakest = self.seen.weakest_support(self.beam[0])
+        return self.agreement, self.seen.support(self.cosine), weakest or 0.0
+
+    @property
+    def of_noun(self) -> Evidence:
+        return (self.seen.nats,)
+
+    @property
+    def is_firm(self) -> bool:
+        return self.agreement >= FIRM_AGREEMENT
+
+    @property
+    def is_of_people(self) -> bool:
+        """Says whether the model's caption mentions people, and SigLIP sees some too."""
+        return self.seen.shows_people and any(map(is_person, tokenize(self.beam[0].text)))
 
 
 class OpenVocabulary(Reranker):
     def __init__(
         self,
+        model: CaptionGenerator,
         scorers: Sequence[consensus.Reranker],
-        vocabulary: Vocabulary,
         encoder: Encoder,
         calibration: Calibration | None,
         wording: Wording = "free",
     ) -> None:
         """A caption's agreement is the highest that any of the consensus `scorers` gives it."""
+        self.model = model
         self.scorers = scorers
         self.calibration = calibration
         self.keeps_style = wording == "learned"
         self.is_framed = wording == "framed"
         self.embed = encoder.embed_texts
         self.describer = Describer(ModifierBank.read(), self.embed)
-        bank = NounBank.read()
+        self.shipped = bank = NounBank.read()
         self.bank = lru_cache(1)(lambda words: bank.with_words(words, encoder) if words else bank)
-        self.shipped_ND = bank.embeddings_ND
-        self.shipped = len(bank.nouns)
-        common = map(bank.find, vocabulary.words[:COMMON_WORDS])
+        common = map(bank.find, model.vocabulary.words[:COMMON_WORDS])
         self.common = [place for place in common if place is not None] or [0]
-        self.people = [place for place, noun in enumerate(bank.nouns) if noun.kind == "person"]
 
     def rerank(
         self, images: ImageBatch, beams: Sequence[Beam], options: CaptionOptions[Any]
     ) -> Sequence[Beam]:
-        bank = self.bank(options.words)
         reranked = []
-        for reading in self.readings(images, beams, options):
+        for row, reading in enumerate(self.readings(images, beams, options)):
             named = []
-            if reading.noun_wins and not options.include:
-                named = self._named(reading, bank)
+            if not options.include and self._noun_wins(reading):
+                named = self._named(images[row : row + 1], reading, options)
             first, *rest = named + reading.beam
             if self.calibration and named:
                 first = self.calibration.of_noun(first, reading.of_noun)
             elif self.calibration:
-                first = self.calibration.of_caption(first, reading.of_caption, reading.of_included)
+                included = self.phrase_evidence(images.features[row], options.include)
+                first = self.calibration.of_caption(first, reading.of_caption, included)
             reranked.append([first, *rest])
         return reranked
 
@@ -116,70 +118,83 @@ class OpenVocabulary(Reranker):
         self, images: ImageBatch, beams: Sequence[Beam], options: CaptionOptions[Any]
     ) -> Iterator[Reading]:
         bank = self.bank(options.words)
-        for features_D, beam in zip(images.features.cpu(), map(list, beams), strict=True):
-            reading = self._reading(features_D, beam, bank)
-            yield reading._replace(of_included=self.phrase_evidence(features_D, options.include))
+        for features_D, beam in zip(images.features.cpu(), beams, strict=True):
+            yield self._reading(features_D, list(beam), bank)
 
     def phrase_evidence(self, features_D: Tensor, phrases: Sequence[str]) -> tuple[Evidence, ...]:
-        """Returns each phrase's match with the photo, in deviations above the bank's mean."""
+        """Returns each phrase's support."""
         if not phrases:
             return ()
-        direction_D = functional.normalize(features_D, dim=0)
-        std, mean = torch.std_mean(self.shipped_ND @ direction_D)
-        cosines = self.embed([f"a photo of {phrase}" for phrase in phrases]) @ direction_D
-        return tuple((support,) for support in ((cosines - mean) / std).tolist())
+        seen = SeenNouns(self.shipped, features_D)
+        cosines = self._cosines([f"a photo of {phrase}" for phrase in phrases], seen)
+        return tuple((seen.support(cosine),) for cosine in cosines)
 
     def _reading(self, features_D: Tensor, beam: list[Caption], bank: NounBank) -> Reading:
-        direction_D = functional.normalize(features_D, dim=0)
-        own, *others = self.embed([x.text for x in beam[:2]]) @ direction_D
-        if others and others[0] > own + HEAD_START and not self.keeps_style:
-            own = others[0]
+        seen = SeenNouns(bank, features_D)
+        beam = self._without_slips(beam) or beam
+        cosine, *others = self._cosines([caption.text for caption in beam[:2]], seen)
+        if others and others[0] > cosine + HEAD_START and not self.keeps_style:
+            cosine = others[0]
             beam = [beam[1], beam[0], *beam[2:]]
-        text = beam[0].text
-        cosines_N = bank.embeddings_ND @ direction_D
-        nats_N = bank.log_posteriors(cosines_N)
-        agreement = max(float(x.agreements(features_D[None], [[text]])[0][0]) for x in self.scorers)
-        at, nats = int(nats_N.argmax()), float(nats_N.max())
+        texts = [[beam[0].text]]
+        agreement = max(float(x.agreements(features_D[None], texts)[0][0]) for x in self.scorers)
+        return Reading(seen, beam, cosine, agreement)
 
+    def _noun_wins(self, reading: Reading) -> bool:
+        seen = reading.seen
+        if says(reading.beam[0].text, seen.noun):
+            return False
+        cosine = float(seen.cosines_N[seen.best])
+        if self._is_users(seen) and cosine - reading.cosine > USERS_MARGIN:
+            return True
         # It should match better than the caption, and than the nouns that the model knows well.
-        lead = 2 * cosines_N[at] - own - cosines_N[self.common].max()
-        wins = lead + POSTERIOR_WEIGHT * nats - AGREEMENT_WEIGHT * agreement > MARGIN
-        is_users = at >= self.shipped
-        wins |= is_users and bool(cosines_N[at] - own > USERS_MARGIN)
-        mean, std = cosines_N.mean(), cosines_N.std()
-        support_N = (cosines_N - mean) / std
-        is_new = not says(text, bank.nouns[at])
-        evidence = (agreement, float((own - mean) / std)), (nats,)
-        # Many nouns have a second sense that fits any photo of people, as "supporter" has.
-        shows_people = bool(support_N[self.people].max() >= LEAST_PERSON_SUPPORT)
-        is_of_people = shows_people and not PEOPLE.isdisjoint(tokenize(text))
-        is_firm = agreement >= FIRM_AGREEMENT
-        noun_wins = bool(wins) and is_new
-        return Reading(
-            direction_D, beam, at, noun_wins, support_N, *evidence, is_firm, is_of_people
-        )
+        lead = 2 * cosine - reading.cosine - float(seen.cosines_N[self.common].max())
+        return lead + POSTERIOR_WEIGHT * seen.nats - AGREEMENT_WEIGHT * reading.agreement > MARGIN
 
-    def _named(self, reading: Reading, bank: NounBank) -> list[Caption]:
+    def _named(
+        self, image: ImageBatch, reading: Reading, options: CaptionOptions[Any]
+    ) -> list[Caption]:
         """Returns the captions that name the noun, the best first. There may be none."""
-        noun, (nats,), own = bank.nouns[reading.noun], reading.of_noun, reading.beam[0]
-        if noun.kind == "picture":
-            return [] if self.keeps_style else [as_picture(noun, nats, own)]
+        seen, own = reading.seen, reading.beam[0]
+        if seen.noun.kind == "picture":
+            return [] if self.keeps_style else [as_picture(seen.noun, seen.nats, own)]
+        if self.keeps_style:
+            # The model's style has a place for the noun only where it has guessed at the thing.
+            has_guessed = any(map(seen.is_a_guess_at_the_noun, seen.nouns_of(own)))
+            return self._written(image, seen, reading.cosine, options) if has_guessed else []
 
-        sentences = [own] if self.keeps_style else reading.beam
-        tried = (with_noun(each, bank, reading.noun, nats, reading.support_N) for each in sentences)
-        swapped = [caption for caption in tried if caption]
-        is_users = reading.noun >= self.shipped
         is_trusted = reading.is_firm or reading.is_of_people
-        if self.keeps_style or (is_trusted and swapped):
-            return swapped
-
+        if is_trusted and (written := self._written(image, seen, reading.cosine, options)):
+            return written
         # A trusted caption of people gives way only to another that has a person.
-        needs_person = is_trusted and not is_users
-        if needs_person and (reading.is_firm or nats < LEAST_HANDLED_NATS):
+        needs_person = is_trusted and not self._is_users(seen)
+        if needs_person and (reading.is_firm or seen.nats < LEAST_HANDLED_NATS):
             return []
-        described = self.describer.describe(reading.direction_D, bank, reading.noun)
+        described = self.describer.describe(seen.direction_D, seen.bank, seen.best)
         if needs_person and not described.description.has_person:
             return []
-        caption = as_caption(described, nats, own, self.is_framed)
+        caption = as_caption(described, seen.nats, own, self.is_framed)
+        if described.description.modifiers or is_trusted:
+            return [caption]
         # A sentence says more than the noun alone.
-        return [caption, *swapped] if described.description.modifiers else [*swapped, caption]
+        return [*self._written(image, seen, float(seen.cosines_N[seen.best]), options), caption]
+
+    def _written(
+        self, image: ImageBatch, seen: SeenNouns, to_beat: float, options: CaptionOptions[Any]
+    ) -> list[Caption]:
+        """Returns the model's sentences around the noun, if the best has a cosine `to_beat`."""
+        written = self._without_slips(sentences_around(self.model, image, seen, options))
+        if written and self._cosines([written[0].text], seen)[0] >= to_beat:
+            return written
+        return []
+
+    def _without_slips(self, captions: list[Caption]) -> list[Caption]:
+        """A wording that was learned from a user's captions need not be plain English."""
+        return captions if self.keeps_style else [x for x in captions if not has_a_slip(x.text)]
+
+    def _cosines(self, texts: Sequence[str], seen: SeenNouns) -> list[float]:
+        cosines: list[float] = (self.embed(texts) @ seen.direction_D).tolist()
+        return cosines
+
+    def _is_users(self, seen: SeenNouns) -> bool:
+        return seen.best >= len(self.shipped.nouns)

@@ -56,7 +56,7 @@ def with_rerankers(
         rerankers.append(consensus)
     styled = Styled(run) if (run.path / STYLE).exists() else None
     if search.open_vocabulary:
-        rerankers.append(_open_vocabulary(run, consensus, model.vocabulary, encoder(), styled))
+        rerankers.append(_open_vocabulary(run, consensus, model, encoder(), styled))
     rerankers += _plugins(search)
     if styled:
         rerankers.append(styled)
@@ -82,7 +82,7 @@ def trimmer(device: object, precision: str | None) -> Reranker:
 def _open_vocabulary(
     run: RunFolder,
     consensus: Consensus,
-    vocabulary: Vocabulary,
+    model: CaptionGenerator,
     encoder: Encoder,
     styled: Styled | None,
 ) -> Reranker:
@@ -95,7 +95,7 @@ def _open_vocabulary(
     wording: Wording = "learned" if run.record().get("fine_tuned") else "free"
     if styled and styled.style.takes_a_noun:
         wording = "framed"
-    return OpenVocabulary(scorers, vocabulary, encoder, Calibration.of(run), wording)
+    return OpenVocabulary(model, scorers, encoder, Calibration.of(run), wording)
 
 
 def _check(vocabulary: Vocabulary, checker: "DetectorCheck | None") -> list[Reranker]:

@@ -53,6 +53,14 @@ def upgraded_run(path: Path, written_record: Mapping[str, Any]) -> UpgradedRun:
     if "channels" not in record and (channels := _channels_in_weights(path)):
         record["channels"] = channels
 
+    # A calibration of three weights gave none to the caption's most doubtful noun.
+    calibration = record.get("calibration")
+    if isinstance(calibration, dict):
+        match calibration.get("caption"):
+            case [of_agreement, of_match, bias]:
+                weights = [of_agreement, of_match, 0.0, bias]
+                record["calibration"] = calibration | {"caption": weights}
+
     # A finished run was marked as unfinished again while it trained for more epochs.
     was_finished = "best" in record and (path / WEIGHTS).exists()
     has_model = bool(record.get("finished")) or was_finished
