@@ -4,7 +4,7 @@
         --instances FILE --wordnet FOLDER
 
 It needs `pip install wordfreq`, and WordNet 3.0's files, as in Debian's `wordnet-base`. If it is
-stopped, the same command goes on. On two cores it takes about an hour and a half.
+stopped, the same command goes on. On two cores it takes about an hour.
 """
 
 import logging
@@ -53,7 +53,7 @@ SEEDS = (0, 1, 2)
 SHIPPED = {
     "encoder.precision": "float32",
     "search.consensus_by": "regression",
-    "search.consensus": 1.0,
+    "search.consensus": 2.0,
     "search.open_vocabulary": True,
 }
 THRESHOLD = 0.6
@@ -85,20 +85,19 @@ def main(options: Namespace) -> None:
         build_banks(TrainedRun.load(folder.path, {}), usual_D, options)
         keep_consensus(consensus_file(folder, run.search), captions, photos, groups)
         chair = ChairFiles([options.instances], options.synonyms)
-        terms = [*OF_SHIPPED["everyday"], "flickr8k"]
-        folder.note(calibration=calibrated(run, chair).model_dump(), terms=terms)
+        calibration = calibrated(run, chair)
+        folder.note(calibration=calibration.model_dump(), terms=OF_SHIPPED["everyday"])
         _ship(folder)
 
 
 def build_banks(run: TrainedRun, usual_D: torch.Tensor, options: Namespace) -> None:
     """Writes the noun bank, and the modifiers that COCO's and Flickr8k's captions give nouns."""
-    flickr8k = run.data.model_copy(update={"name": "flickr8k", "root": options.flickr8k})
     captions = load_captions(run.data)
     groups = read_text_only(options.text, run.data, captions)
     texts = [text for group in groups for text in group]
     build_noun_bank(options.wordnet, texts, usual_D, run.encoder(), NOUNS)
 
-    texts += [*captions.captions("train"), *load_captions(flickr8k).captions("train")]
+    texts += captions.captions("train")
     build_modifier_bank(options.wordnet, texts, NounBank.read(), run.encoder()).write(NOUNS)
 
 
@@ -172,12 +171,6 @@ if __name__ == "__main__":
     parser.add_argument("--synonyms", type=Path, help="CHAIR's word list, in place of its download")
     parser.add_argument("--runs", type=Path, default=Path("runs/everyday"))
     parser.add_argument("--precision", choices=["bfloat16", "float32"], default="bfloat16")
-    parser.add_argument("--banks-only", action="store_true", help="keep all that photos gave")
     logging.basicConfig(format="%(message)s")
     logging.getLogger("phicap").setLevel(logging.INFO)
-    given = parser.parse_args()
-    if given.banks_only:
-        shipped = TrainedRun.load(EVERYDAY, {"data.root": given.coco}, ("data.root",))
-        build_banks(shipped, NounBank.read().usual_D, given)
-    else:
-        main(given)
+    main(parser.parse_args())

@@ -15,13 +15,14 @@ from phicap.inputs.text_cache import embedded_texts
 from phicap.utils.files import write_bytes
 from phicap.utils.progress import in_batches
 
-THINGS = 5000
+THINGS = 6500
 LANGUAGE_MODEL, REVISION = "distilbert/distilgpt2", "2290a62682d06624634c1f46a6ad5be0f47f38aa"
 PHRASE_ENDS = (".", ",", " in", " on", " with", " at", " and")
 # Whole priors would match COCO's captions best, but would call every parrot a bird.
 MODEL_WEIGHT, FREQUENCY_WEIGHT = 0.5, 0.25
 COMPOUND_NATS = 4  # wordfreq gives a compound nearly the frequency of its rarer word.
 PEOPLE = ("a person", "a man", "a woman", "a child", "a boy", "a girl", "people")
+PERSON_LIKENESS = 0.37
 PICTURES = (
     *("a plain black image", "a plain white image", "a plain image of one color", "random noise"),
     *("a page of text", "a page of handwriting", "a screenshot", "a chart", "a diagram", "a logo"),
@@ -32,12 +33,12 @@ def build_noun_bank(
     wordnet: Path, texts: Sequence[str], usual_D: torch.Tensor, encoder: Encoder, into: Path
 ) -> None:
     """`usual_D` is the mean direction of everyday photos."""
-    phrases = concrete_nouns(wordnet, texts)
-    things = [Noun(x, "thing", 0) for x in phrases]
-    things = [
-        noun._replace(log_prior=MODEL_WEIGHT * nats + FREQUENCY_WEIGHT * _log_frequency(noun.bare))
-        for noun, nats in zip(things, _log_probabilities(phrases), strict=True)
-    ]
+    weights = concrete_nouns(wordnet, texts)
+    things = []
+    for phrase, nats in zip(weights, _log_probabilities(list(weights)), strict=True):
+        noun = Noun(phrase, "thing", 0)
+        usage = MODEL_WEIGHT * nats + FREQUENCY_WEIGHT * _log_frequency(noun.bare)
+        things.append(noun._replace(log_prior=usage + math.log(weights[phrase])))
     things = sorted(things, key=lambda noun: -noun.log_prior)[:THINGS]
     common = things[THINGS // 20].log_prior
     nouns = [
@@ -47,10 +48,21 @@ def build_noun_bank(
     ]
     into.mkdir(exist_ok=True)
     embeddings_ND = embedded_texts(encoder, [noun.prompt for noun in nouns])
-    NounBank(nouns, embeddings_ND, usual_D).write(into)
+    _without_words_for_people(NounBank(nouns, embeddings_ND, usual_D)).write(into)
     head = (wordnet / "data.noun").read_text().splitlines()
     licence = (line.strip().partition(" ")[2] for line in head if line.startswith(" "))
     write_bytes(into / "LICENSE-WordNet", "".join(f"{line}\n" for line in licence).encode())
+
+
+def _without_words_for_people(bank: NounBank) -> NounBank:
+    """To SigLIP, "a supporter" and "a commuter" are people, so they would fit any crowd."""
+
+    def is_taken_for_a_person(place: int) -> bool:
+        likeness = max(bank.likeness(place, person) for person in bank.people)
+        return bank.nouns[place].kind == "thing" and likeness >= PERSON_LIKENESS
+
+    kept = [place for place in range(len(bank.nouns)) if not is_taken_for_a_person(place)]
+    return NounBank([bank.nouns[at] for at in kept], bank.embeddings_ND[kept], bank.usual_D)
 
 
 def _log_frequency(noun: str) -> float:

@@ -1,5 +1,7 @@
 """How the photo's support for nouns decides what the model may write around one."""
 
+from types import SimpleNamespace
+
 import pytest
 import torch
 
@@ -7,6 +9,7 @@ from phicap import Caption, Phrase
 from phicap.inputs.noun_bank import NounBank
 from phicap.models.phi_lstm.settings import PhiSearchSettings
 from phicap.models.settings import CaptionOptions
+from phicap.rerankers.doubted import COST, Doubted
 from phicap.rerankers.noun_writer import sentences_around
 from phicap.rerankers.seen_nouns import SeenNouns
 
@@ -48,6 +51,15 @@ def test_the_most_doubtful_noun_sets_a_captions_support(seen):
     assert seen.weakest_support(caption("it is there")) is None
 
 
+def test_a_caption_pays_only_for_things_that_the_photo_lacks(seen):
+    false = caption("a goose with a laptop", "a goose", "a laptop", score=-1)
+    true = caption("a goose in the grass", "a goose", "the grass", score=-1.5)
+    images = SimpleNamespace(features=seen.direction_D[None])
+    ((first, second),) = Doubted(seen.bank).rerank(images, [[false, true]], None)
+    assert first.text == true.text and first.score == pytest.approx(-1.5, abs=0.2)
+    assert second.score < -1 - COST / 2
+
+
 def test_the_model_must_say_the_noun_and_loses_its_guesses_and_doubtful_phrases(seen):
     model = Writes()
     assert written(model, seen) == [] and model.options.include == ("a goose",)
@@ -61,6 +73,7 @@ def test_only_sentences_that_hold_are_kept(seen):
         caption("a goose next to a duck", "a duck"),
         caption("a goose on top of it"),
         caption("a goose"),
+        caption("the grass in front of a goose", "the grass"),
         caption("a goose up grass", score=-5),
         caption("a goose is standing in the grass", "the grass"),
     )

@@ -29,7 +29,7 @@ from tests.photos import photo, write_set
 
 PORTRAIT = matplotlib.cbook.get_sample_data("grace_hopper.jpg", asfileobj=False)
 COFFEE = ROOT / "docs/figures/coffee.jpg"
-# The bank's best noun for these is "a supporter".
+# SigLIP would call each of these "a supporter".
 CROWDS = ["3286761458_34af7e4499.jpg", "3191027142_33e86636ca.jpg", "3679407035_708774de34.jpg"]
 PEOPLE = {"man", "woman", "person", "people", "boy", "girl", "child"}
 
@@ -113,10 +113,24 @@ def test_things_that_coco_lacks_are_named(everyday):
 
 @needs_shared
 def test_a_thing_is_described_and_each_phrase_has_a_box(everyday):
-    frog, guitar = everyday.caption(SHARED / f"things/{x}.jpg" for x in ("n01644373", "n02676566"))
+    frog, banjo = everyday.caption(SHARED / f"things/{x}.jpg" for x in ("n01644373", "n02787622"))
     assert [phrase.text for phrase in frog.phrases] == ["a frog", "a branch"]
-    assert [phrase.text for phrase in guitar.phrases] == ["a person", "a guitar"]
-    assert all(phrase.box for phrase in (*frog.phrases, *guitar.phrases))
+    assert banjo.text == "a person playing a banjo"
+    assert all(phrase.box for phrase in (*frog.phrases, *banjo.phrases))
+
+
+@needs_shared
+def test_the_model_writes_around_a_noun_that_it_never_learned(everyday):
+    assert "koala" not in json.loads((EVERYDAY / "vocabulary.json").read_text())
+    (caption,) = everyday.caption(SHARED / "things/n01882714.jpg")
+    assert [phrase.text for phrase in caption.phrases] == ["a koala", "a tree"]
+    assert all(phrase.box for phrase in caption.phrases)
+
+
+def test_the_bank_has_plural_things_but_no_word_that_siglip_takes_for_a_person():
+    bank = NounBank.read()
+    assert bank.nouns[bank.find("scissors")].phrase == "scissors"
+    assert not any(map(bank.find, ["supporter", "commuter", "hunk", "glutton", "harem"]))
 
 
 def test_the_modifiers_shifts_are_those_of_their_words(siglip):

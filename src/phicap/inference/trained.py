@@ -124,10 +124,10 @@ def overridden_config(
     folder.require_finished()
     stored = stored_config(folder)
     if also_overridable and "data.name" in overrides:  # Another data set brings all its own keys.
-        also_overridable += tuple(key for key in overrides if key.startswith("data."))
         stored["data"].pop("scenes", None)
         if _is_its_own_data(stored["data"], overrides):  # Then it keeps the splits that it had.
             overrides = {**overrides, "data.version": stored["data"]["version"]}
+        also_overridable += tuple(key for key in overrides if key.startswith("data."))
     _check_overrides(overrides, stored, OVERRIDABLE + also_overridable)
     # Where the run was trained says nothing of this machine.
     config = with_values(stored, {"device": "auto", **overrides})

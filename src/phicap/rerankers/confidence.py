@@ -39,8 +39,9 @@ class Calibration(Settings):
         stored = run.record().get("calibration")
         return parse_settings(cls, stored, "calibration") if stored else None
 
-    def of_noun(self, caption: Caption, evidence: Evidence) -> Caption:
-        return self._with_confidence(caption, _chance(self.noun, evidence))
+    def of_noun(self, caption: Caption, evidence: Evidence, of_the_rest: float) -> Caption:
+        """`of_the_rest` is the chance that all else which the caption says is true."""
+        return self._with_confidence(caption, _chance(self.noun, evidence) * of_the_rest)
 
     def of_caption(
         self, caption: Caption, evidence: Evidence, included: Sequence[Evidence] = ()

@@ -5,10 +5,12 @@ pass. A modifier's gain is by how many nats SigLIP prefers a text that has it to
 Shapes: M modifiers, K nouns that captions have, D features.
 """
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 import torch
+from scipy.special import expit
 from torch import Tensor
 
 from phicap.inputs.modifier_bank import ModifierBank
@@ -52,6 +54,12 @@ class Described(NamedTuple):
     checked: list[Proposal]
     """These are the modifiers that were put to SigLIP, with their true gains, passed or not."""
 
+    @property
+    def chance(self) -> float:
+        """Returns how likely all its modifiers are to be true, with each gain as log-odds."""
+        passed = (x for x in self.checked if x.modifier in self.description.modifiers)
+        return math.prod(float(expit(proposal.gain)) for proposal in passed)
+
 
 class Describer:
     def __init__(self, modifiers: ModifierBank, embed: Callable[[Sequence[str]], Tensor]) -> None:
@@ -61,8 +69,17 @@ class Describer:
         self.is_handling_M = torch.tensor([kind == "handling" for kind in kinds])
         self.suits_settings_M = torch.tensor([kind in KINDS_OF_SETTINGS for kind in kinds])
 
-    def describe(self, direction_D: Tensor, nouns: NounBank, noun: int) -> Described:
-        """`direction_D` is the photo's embedding, and `noun` a place in `nouns`."""
+    def describe(
+        self,
+        direction_D: Tensor,
+        nouns: NounBank,
+        noun: int,
+        is_doubted: Callable[[str], bool] = lambda text: False,
+    ) -> Described:
+        """`direction_D` is the photo's embedding, and `noun` a place in `nouns`.
+
+        A place is never said if `is_doubted` holds for its text.
+        """
         description = Description(nouns.nouns[noun].phrase)
         cosine = float(nouns.embeddings_ND[noun] @ direction_D)
         checked: list[Proposal] = []
@@ -71,6 +88,8 @@ class Describer:
                 break
             of_its_kind = sum(each.modifier.kind == proposal.modifier.kind for each in checked)
             if of_its_kind == MOST_CHECKS_OF_A_KIND or not description.takes(proposal.modifier):
+                continue
+            if proposal.modifier.kind == "place" and is_doubted(proposal.modifier.text):
                 continue
             longer = description.with_modifier(proposal.modifier)
             longer_cosine = float(self.embed([longer.prompt])[0] @ direction_D)

@@ -17,11 +17,12 @@ from phicap.text.caption import Caption
 from phicap.text.tokens import tokenize
 
 BEAM = 20
-LEAST_SUPPORT = 1.0
 LEAST_SCORE = -3.0
 """Under this mean log₂ probability, the model has found no place for the noun, and babbles."""
 FILLERS = frozenset({"close", "each", "it", "that", "them", "there", "who"})
 """A model with nothing to say about a strange photo runs on with these."""
+STOCK_LINKS = (" in front of", " on top of")
+"""The model puts these before a noun that it does not know, whatever the photo shows."""
 
 
 def sentences_around(
@@ -30,7 +31,7 @@ def sentences_around(
     """Returns the sentences that have the photo's likeliest noun, the best first, if any hold."""
 
     def supports(row: int, texts: Sequence[str]) -> list[float]:
-        return [float(all(_fits(x, seen) for x in tokenize(text)[-1:])) for text in texts]
+        return [float(_fits(text, seen)) for text in texts]
 
     search = options.search.model_copy(update={"bs": BEAM, "check_threshold": 1.0})
     (beam,) = model.generate(image, CaptionOptions(search, (seen.noun.phrase,), supports=supports))
@@ -39,14 +40,14 @@ def sentences_around(
 
 def _holds(caption: Caption, seen: SeenNouns) -> bool:
     text, noun = (f" {' '.join(tokenize(x))} " for x in (caption.text, seen.noun.phrase))
-    others = text.replace(noun, " ", 1).split()
-    if caption.score < LEAST_SCORE or FILLERS.intersection(others):
+    before, _, after = text.partition(noun)
+    others = f"{before} {after}".split()
+    if caption.score < LEAST_SCORE or FILLERS.intersection(others) or before.endswith(STOCK_LINKS):
         return False
     other_nouns = [word for word in seen.nouns_of(caption) if word in others]
     return bool(others) and all(_fits(word, seen) for word in other_nouns)
 
 
-def _fits(word: str, seen: SeenNouns) -> bool:
-    """Says whether a word may stand beside the noun."""
-    support = seen.support_of_word(word)
-    return support is None or (support >= LEAST_SUPPORT and not seen.is_a_guess_at_the_noun(word))
+def _fits(text: str, seen: SeenNouns) -> bool:
+    """Says whether a word or a phrase may stand beside the noun."""
+    return not (seen.doubts(text) or any(map(seen.is_a_guess_at_the_noun, tokenize(text)[-1:])))

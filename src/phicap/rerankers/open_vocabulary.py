@@ -26,6 +26,7 @@ from phicap.rerankers.noun_captions import as_caption, as_picture
 from phicap.rerankers.noun_writer import sentences_around
 from phicap.rerankers.seen_nouns import SeenNouns, is_person, says
 from phicap.text.caption import Caption
+from phicap.text.description import Description
 from phicap.text.slips import has_a_slip
 from phicap.text.tokens import tokenize
 
@@ -33,14 +34,16 @@ HEAD_START = 0.01
 """The model's second caption comes first if its cosine with the photo is so much higher."""
 COMMON_WORDS = 1000
 """The model has seen enough of its commonest words to say them where they fit."""
-AGREEMENT_WEIGHT, POSTERIOR_WEIGHT, MARGIN = 0.1, 0.04, -0.005
+AGREEMENT_WEIGHT, POSTERIOR_WEIGHT, MARGIN = 0.1, 0.04, -0.02
 """These weigh a noun against the model's caption. They were tuned on validation photos."""
 USERS_MARGIN = -0.02
 """A user asked for their word, so its cosine need only come near the caption's."""
 FIRM_AGREEMENT = 0.5
-"""With so much consensus, the model's sentence says more than a description could."""
-LEAST_HANDLED_NATS = math.log(2 / 3)
-"""A noun needs this log posterior to overrule a caption of people, as "a person playing" it."""
+LEAST_TRUSTED_SUPPORT = 2.5
+LEEWAY = 0.01
+"""A sentence's cosine may fall so far under the bare noun's, since SigLIP likes "a photo of"."""
+SURE_NATS = math.log(2 / 3)
+"""A noun needs this log posterior to overrule a trusted caption."""
 Wording = Literal["free", "learned", "framed"]
 """A fine-tuned model's wording is `learned`, so only the model itself may write around a noun. But
 if a house style's frame carries the style, the bank may do all that it does for `free` wording."""
@@ -66,8 +69,10 @@ class Reading(NamedTuple):
         return (self.seen.nats,)
 
     @property
-    def is_firm(self) -> bool:
-        return self.agreement >= FIRM_AGREEMENT
+    def is_trusted(self) -> bool:
+        """Says whether the model knows such photos, so that its sentence beats a description."""
+        is_familiar = self.agreement >= FIRM_AGREEMENT or self.is_of_people
+        return is_familiar and self.seen.support(self.cosine) >= LEAST_TRUSTED_SUPPORT
 
     @property
     def is_of_people(self) -> bool:
@@ -75,10 +80,18 @@ class Reading(NamedTuple):
         return self.seen.shows_people and any(map(is_person, tokenize(self.beam[0].text)))
 
 
+class Named(NamedTuple):
+    captions: list[Caption]
+    """These name the bank's noun, the best first."""
+    chance: float = 1.0
+    """This is how likely the first is to be true in all that it says besides the noun."""
+
+
 class OpenVocabulary(Reranker):
     def __init__(
         self,
         model: CaptionGenerator,
+        bank: NounBank,
         scorers: Sequence[consensus.Reranker],
         encoder: Encoder,
         calibration: Calibration | None,
@@ -92,7 +105,7 @@ class OpenVocabulary(Reranker):
         self.is_framed = wording == "framed"
         self.embed = encoder.embed_texts
         self.describer = Describer(ModifierBank.read(), self.embed)
-        self.shipped = bank = NounBank.read()
+        self.shipped = bank
         self.bank = lru_cache(1)(lambda words: bank.with_words(words, encoder) if words else bank)
         common = map(bank.find, model.vocabulary.words[:COMMON_WORDS])
         self.common = [place for place in common if place is not None] or [0]
@@ -102,12 +115,12 @@ class OpenVocabulary(Reranker):
     ) -> Sequence[Beam]:
         reranked = []
         for row, reading in enumerate(self.readings(images, beams, options)):
-            named = []
+            named = Named([])
             if not options.include and self._noun_wins(reading):
                 named = self._named(images[row : row + 1], reading, options)
-            first, *rest = named + reading.beam
-            if self.calibration and named:
-                first = self.calibration.of_noun(first, reading.of_noun)
+            first, *rest = named.captions + reading.beam
+            if self.calibration and named.captions:
+                first = self.calibration.of_noun(first, reading.of_noun, named.chance)
             elif self.calibration:
                 included = self.phrase_evidence(images.features[row], options.include)
                 first = self.calibration.of_caption(first, reading.of_caption, included)
@@ -142,51 +155,54 @@ class OpenVocabulary(Reranker):
 
     def _noun_wins(self, reading: Reading) -> bool:
         seen = reading.seen
+        if not self._without_slips(reading.beam[:1]):  # Then no caption of the beam is sound.
+            return True
         if says(reading.beam[0].text, seen.noun):
             return False
         cosine = float(seen.cosines_N[seen.best])
         if self._is_users(seen) and cosine - reading.cosine > USERS_MARGIN:
             return True
+        if reading.is_trusted and seen.nats < SURE_NATS:
+            return False
         # It should match better than the caption, and than the nouns that the model knows well.
         lead = 2 * cosine - reading.cosine - float(seen.cosines_N[self.common].max())
         return lead + POSTERIOR_WEIGHT * seen.nats - AGREEMENT_WEIGHT * reading.agreement > MARGIN
 
-    def _named(
-        self, image: ImageBatch, reading: Reading, options: CaptionOptions[Any]
-    ) -> list[Caption]:
+    def _named(self, image: ImageBatch, reading: Reading, options: CaptionOptions[Any]) -> Named:
         """Returns the captions that name the noun, the best first. There may be none."""
         seen, own = reading.seen, reading.beam[0]
         if seen.noun.kind == "picture":
-            return [] if self.keeps_style else [as_picture(seen.noun, seen.nats, own)]
+            return Named([] if self.keeps_style else [as_picture(seen.noun, seen.nats, own)])
         if self.keeps_style:
             # The model's style has a place for the noun only where it has guessed at the thing.
             has_guessed = any(map(seen.is_a_guess_at_the_noun, seen.nouns_of(own)))
-            return self._written(image, seen, reading.cosine, options) if has_guessed else []
+            return self._written(image, seen, reading.cosine, options) if has_guessed else Named([])
 
-        is_trusted = reading.is_firm or reading.is_of_people
-        if is_trusted and (written := self._written(image, seen, reading.cosine, options)):
-            return written
-        # A trusted caption of people gives way only to another that has a person.
-        needs_person = is_trusted and not self._is_users(seen)
-        if needs_person and (reading.is_firm or seen.nats < LEAST_HANDLED_NATS):
-            return []
-        described = self.describer.describe(seen.direction_D, seen.bank, seen.best)
-        if needs_person and not described.description.has_person:
-            return []
+        if reading.is_trusted:
+            written = self._written(image, seen, reading.cosine, options)
+            if written.captions:
+                return written
+        described = self.describer.describe(seen.direction_D, seen.bank, seen.best, seen.doubts)
         caption = as_caption(described, seen.nats, own, self.is_framed)
-        if described.description.modifiers or is_trusted:
-            return [caption]
+        if reading.is_trusted:
+            is_wanted = self._is_users(seen) or _may_overrule(described.description, reading)
+            return Named([caption] if is_wanted else [], described.chance)
+        if described.description.modifiers:
+            return Named([caption], described.chance)
         # A sentence says more than the noun alone.
-        return [*self._written(image, seen, float(seen.cosines_N[seen.best]), options), caption]
+        written = self._written(image, seen, float(seen.cosines_N[seen.best]) - LEEWAY, options)
+        return Named([*written.captions, caption], written.chance)
 
     def _written(
         self, image: ImageBatch, seen: SeenNouns, to_beat: float, options: CaptionOptions[Any]
-    ) -> list[Caption]:
+    ) -> Named:
         """Returns the model's sentences around the noun, if the best has a cosine `to_beat`."""
         written = self._without_slips(sentences_around(self.model, image, seen, options))
-        if written and self._cosines([written[0].text], seen)[0] >= to_beat:
-            return written
-        return []
+        if not written or self._cosines([written[0].text], seen)[0] < to_beat:
+            return Named([])
+        chances = seen.chances_of_things(written[0])
+        others = (chance for word, chance in chances.items() if word not in seen.noun.bare.split())
+        return Named(written, math.prod(others))
 
     def _without_slips(self, captions: list[Caption]) -> list[Caption]:
         """A wording that was learned from a user's captions need not be plain English."""
@@ -198,3 +214,8 @@ class OpenVocabulary(Reranker):
 
     def _is_users(self, seen: SeenNouns) -> bool:
         return seen.best >= len(self.shipped.nouns)
+
+
+def _may_overrule(description: Description, reading: Reading) -> bool:
+    """A trusted caption gives way only to one that keeps its people, and says more than a noun."""
+    return description.has_person if reading.is_of_people else bool(description.modifiers)

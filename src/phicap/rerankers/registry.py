@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from phicap.inputs.encoders.base import Encoder
-from phicap.inputs.noun_bank import require_siglip
+from phicap.inputs.noun_bank import NounBank, require_siglip
 from phicap.inputs.source import InputSource
 from phicap.models.base import CaptionGenerator
 from phicap.models.settings import SearchSettings
@@ -49,14 +49,11 @@ def with_rerankers(
     """Applies the check, consensus, the noun bank, the plug-ins and then the house style."""
     # The imports wait, since they are slow and most runs need none of them.
     rerankers = _check(model.vocabulary, checker)
-    if search.open_vocabulary:
-        require_siglip(run.encoder())
-    if search.needs_consensus:
-        consensus = Consensus(search, run)
-        rerankers.append(consensus)
     styled = Styled(run) if (run.path / STYLE).exists() else None
     if search.open_vocabulary:
-        rerankers.append(_open_vocabulary(run, consensus, model, encoder(), styled))
+        rerankers += _with_noun_bank(model, search, run, encoder, styled)
+    elif search.needs_consensus:
+        rerankers.append(Consensus(search, run))
     rerankers += _plugins(search)
     if styled:
         rerankers.append(styled)
@@ -79,23 +76,30 @@ def trimmer(device: object, precision: str | None) -> Reranker:
     return Trimmed(Checker.load({"device": device, **keys}))
 
 
-def _open_vocabulary(
-    run: RunFolder,
-    consensus: Consensus,
+def _with_noun_bank(
     model: CaptionGenerator,
-    encoder: Encoder,
+    search: SearchSettings,
+    run: RunFolder,
+    encoder: Callable[[], Encoder],
     styled: Styled | None,
-) -> Reranker:
+) -> list[Reranker]:
+    """Returns consensus, between the bank's doubts about the model's nouns and its own nouns."""
     from phicap.rerankers.confidence import Calibration
+    from phicap.rerankers.doubted import Doubted
     from phicap.rerankers.open_vocabulary import OpenVocabulary, Wording
 
+    require_siglip(run.encoder())
+    consensus = Consensus(search, run)
     scorers = [consensus.scorer]
     if (run.path / PARENTS_REGRESSION).exists():
         scorers.append(read_consensus(run, PARENTS_REGRESSION))
     wording: Wording = "learned" if run.record().get("fine_tuned") else "free"
     if styled and styled.style.takes_a_noun:
         wording = "framed"
-    return OpenVocabulary(model, scorers, encoder, Calibration.of(run), wording)
+    bank = NounBank.read()
+    naming = OpenVocabulary(model, bank, scorers, encoder(), Calibration.of(run), wording)
+    # A user's captions may name what SigLIP cannot see, such as a product or a diagnosis.
+    return [consensus, naming] if wording == "learned" else [Doubted(bank), consensus, naming]
 
 
 def _check(vocabulary: Vocabulary, checker: "DetectorCheck | None") -> list[Reranker]:

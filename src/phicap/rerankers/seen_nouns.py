@@ -5,6 +5,7 @@ Shapes: N nouns, D features.
 
 from itertools import pairwise
 
+from scipy.special import expit
 from torch import Tensor
 from torch.nn import functional
 
@@ -16,6 +17,9 @@ from phicap.text.inflection import singulars
 from phicap.text.tokens import tokenize
 
 LEAST_PERSON_SUPPORT = 1.0
+EVEN_SUPPORT, LOG_ODDS_PER_SUPPORT = 1.7, 1.6
+"""A thing with this support is as likely to be there as not. The two figures were fitted to the
+COCO objects that the model's beams name on validation photos."""
 GUESS_LIKENESS = 0.3
 BEFORE_NOUNS = frozenset({"of", "with"})
 
@@ -55,6 +59,25 @@ class SeenNouns:
         if place is None or word in groups.UNSEEN_NOUNS or not is_content_word(word):
             return None
         return self.support(float(self.cosines_N[place]))
+
+    def chance_of_word(self, word: str) -> float | None:
+        """Returns how likely the photo is to show a thing. SigLIP's support says less of people."""
+        support = None if is_person(word) else self.support_of_word(word)
+        if support is None:
+            return None
+        return float(expit(LOG_ODDS_PER_SUPPORT * (support - EVEN_SUPPORT)))
+
+    def chances_of_things(self, caption: Caption) -> dict[str, float]:
+        chances = {word: self.chance_of_word(word) for word in self.nouns_of(caption)}
+        return {word: chance for word, chance in chances.items() if chance is not None}
+
+    def doubts(self, text: str) -> bool:
+        """Says whether the photo probably lacks what the text's last word names."""
+        word = "".join(tokenize(text)[-1:])
+        if is_person(word):
+            return not self.shows_people
+        chance = self.chance_of_word(word)
+        return chance is not None and chance < 0.5
 
     def is_a_guess_at_the_noun(self, word: str) -> bool:
         """Says whether a word is much like the likeliest noun, as "bird" is like "goose"."""

@@ -6,9 +6,8 @@ from phicap.runs.folder import RunFolder
 
 TERMS = {
     "everyday": (
-        "It derives from phicap's `everyday`, which learned from COCO's photos and captions, with "
-        "a chunker derived from Flickr8k. Its noun bank is from WordNet 3.0, © 2006 Princeton "
-        "University, and the nouns' modifiers are from COCO's and Flickr8k's captions."
+        "It derives from phicap's `everyday`, which was made from COCO and Flickr8k. Its noun "
+        "bank is from WordNet 3.0, © 2006 Princeton University."
     ),
     "coco": (
         "COCO's captions are under CC BY 4.0 (Lin et al., ECCV 2014; Chen et al., 2015). Its "
@@ -19,7 +18,7 @@ TERMS = {
     ),
     "flickr30k": "Flickr30k is for non-commercial research (Young et al., TACL 2, 2014).",
 }
-OF_SHIPPED = {"everyday": ("everyday", "coco"), "bundled": ("flickr8k",)}
+OF_SHIPPED = {"everyday": ("everyday", "coco", "flickr8k"), "bundled": ("flickr8k",)}
 
 
 def terms_of(run: RunFolder) -> list[str]:

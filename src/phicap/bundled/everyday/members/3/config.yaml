@@ -9,6 +9,7 @@ data:
   caption_column: null
   split_column: null
   table: null
+  parts: null
   encoding: null
   score_tokenizer: ptb
   val_share: 0.1
@@ -19,6 +20,8 @@ data:
   phrases: null
   text: null
   also: []
+  limit: null
+  version: 2
   scenes: null
 encoder:
   name: siglip_base
@@ -28,6 +31,11 @@ encoder:
   batch_size: 16
   reduce_jpegs: true
   precision: float32
+  train: null
+  learning_rate: 5.0e-05
+  augment:
+  - crop
+  - color
 chunker:
   name: builtin
 text:
@@ -36,6 +44,7 @@ text:
   tokenizer: words
   keep_case: false
   keep_punctuation: false
+  house_style: true
 model:
   width: 256
   dropout: 0.3
@@ -45,27 +54,36 @@ model:
   standardise: true
   feature_dropout: 0.2
   max_length: 20
-  label_smoothing: 0.1
-  tie_embeddings: true
   attention_grid: 8
   attention_heads: 4
+  label_smoothing: 0.1
+  tie_embeddings: true
   attention: true
-  max_phrase_length: 7
+  max_phrase_length: null
   kappa: balanced
+  word_indicator: true
   grounding: 0.5
   refine: false
   refine_epochs: 3
 search:
-  bs: 20
+  bs: 50
   prune_by: mean
   length_exponent: 1.1
   beams_per_batch: 4096
   consensus: 2.0
-  consensus_by: neighbours
-  consensus_word_penalty: 0.04
-  open_vocabulary: false
+  consensus_by: regression
+  consensus_word_penalty: 0.0
+  open_vocabulary: true
+  check: false
+  check_threshold: 0.3
+  check_weight: 1.0
+  rerankers: []
+  temperature: null
+  top_k: null
+  top_p: null
+  seed: 0
   bp: 20
-  threshold_log2: -1.6
+  threshold_log2: null
   ban_repeated: noun
   keep_bare_words: false
   keep_function_words: true
@@ -78,15 +96,20 @@ train:
   weight_decay: 0.5
   max_gradient_norm: 5.0
   monitor: loss
+  val_images: 5000
   patience: 5
   precision: auto
   beta1: 0.9
+  epsilon: 1.0e-08
   halve_every: 10
   max_gradient_value: null
   checkpoint_minutes: 5.0
+  accumulate: 1
+  workers: null
+  deterministic: false
 text_stage:
-  epochs: 0
-  batch_size: 200
+  epochs: 2
+  batch_size: 300
   learning_rate: 0.004
   weight_decay: 0.05
 self_critical:
@@ -95,6 +118,7 @@ self_critical:
   captions: 5
   learning_rate: 0.0002
 metrics: []
+loggers: []
 seed: 2
 device: auto
 run_dir: null
