@@ -21,6 +21,8 @@ from phicap.text.slips import has_a_slip
         "an dog in the snow",
         "a man next to the a red ball",
         "a yellow yellow can",
+        "a boy riding a surf board on a surfboard",
+        "a fortress sitting on top of top",
         "a living room with a tv and a television",
         "a box of donuts and a bunch of doughnuts",
         "a white and white flower",

@@ -19,7 +19,7 @@ from phicap.text.tokens import tokenize
 BEAM = 20
 LEAST_SCORE = -3.0
 """Under this mean log₂ probability, the model has found no place for the noun, and babbles."""
-FILLERS = frozenset({"close", "each", "it", "that", "them", "there", "who"})
+FILLERS = frozenset({"close", "each", "it", "itself", "one", "something", "them", "who"})
 """A model with nothing to say about a strange photo runs on with these."""
 STOCK_LINKS = (" in front of", " on top of")
 """The model puts these before a noun that it does not know, whatever the photo shows."""

@@ -40,7 +40,7 @@ USERS_MARGIN = -0.02
 """A user asked for their word, so its cosine need only come near the caption's."""
 FIRM_AGREEMENT = 0.5
 LEAST_TRUSTED_SUPPORT = 2.5
-LEEWAY = 0.01
+LEEWAY = 0.025
 """A sentence's cosine may fall so far under the bare noun's, since SigLIP likes "a photo of"."""
 SURE_NATS = math.log(2 / 3)
 """A noun needs this log posterior to overrule a trusted caption."""
@@ -190,7 +190,8 @@ class OpenVocabulary(Reranker):
         if described.description.modifiers:
             return Named([caption], described.chance)
         # A sentence says more than the noun alone.
-        written = self._written(image, seen, float(seen.cosines_N[seen.best]) - LEEWAY, options)
+        to_beat = max(reading.cosine, float(seen.cosines_N[seen.best]) - LEEWAY)
+        written = self._written(image, seen, to_beat, options)
         return Named([*written.captions, caption], written.chance)
 
     def _written(

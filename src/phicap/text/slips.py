@@ -25,11 +25,12 @@ DISAGREEMENTS = (
 )
 SYNONYMS = (
     *("tv|television", "donut|doughnut", "plane|airplane", "bike|bicycle", "couch|sofa"),
-    *("fridge|refrigerator", "tub|bathtub"),
+    *("fridge|refrigerator", "tub|bathtub", "cell ?phone", "surf ?board", "group of|crowd of"),
 )
 REPEATS = (
     *(rf"(?:{words})s?\b.* (?:{words})s?" for words in SYNONYMS),
     r"(?:an?|the) (?:an?|the)",
+    r"top of top",
     r"(?P<word>\w+) (?:and )?(?P=word)",
     r"(?P<link>top of|front of|close up of|photo of|next to)\b.* (?P=link)",
 )
