@@ -10,7 +10,7 @@ import pytest
 import torch
 
 from phicap import Caption, Captioner
-from phicap.decoding.consensus import Neighbours
+from phicap.decoding.consensus import Highest, Neighbours
 from phicap.decoding.consensus_regression import Regression
 from tests.helpers import TINY, few_scenes, run_cli
 
@@ -99,3 +99,14 @@ def test_a_word_penalty_favours_the_shorter_of_two_like_captions():
     beam = [Caption("tall green trees", -1, ""), Caption("trees", -1.1, "")]
     firsts = [next(next(neighbours.rerank(torch.eye(2)[:1], [beam], 1, x))) for x in (0.04, 0.06)]
     assert firsts == beam
+
+
+def test_of_two_consensuses_each_text_gets_the_credit_of_the_one_that_knows_it():
+    features = torch.eye(3)
+    dogs = Neighbours(features, [["brown dog"], ["tall tree"], ["old boat"]])
+    kelpies = Neighbours(features, [["red kelpie"], ["tall tree"], ["old boat"]])
+    texts = [["brown dog", "red kelpie", "blue car"]]
+    (both,), (dog,), (kelpie,) = (
+        each.agreements(features[:1], texts) for each in (Highest([dogs, kelpies]), dogs, kelpies)
+    )
+    assert both.tolist() == [dog[0], kelpie[1], 0] and min(both[:2]) > 0

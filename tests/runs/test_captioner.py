@@ -8,6 +8,7 @@ import torch
 from PIL import Image
 
 from phicap import Captioner, ImageError, PhicapError
+from phicap.inference.trained import TrainedRun
 from phicap.runs.folder import FORMAT_VERSION
 from tests.helpers import few_scenes
 
@@ -80,3 +81,9 @@ def test_a_run_from_a_later_release_asks_for_an_upgrade(run):
     (run / "run.json").write_text(json.dumps({"format_version": FORMAT_VERSION + 1}))
     with pytest.raises(PhicapError, match="Upgrade phicap"):
         Captioner.load(run)
+
+
+def test_a_run_may_be_pointed_at_its_own_data(tiny_run):
+    own = TrainedRun.load(tiny_run, {}).data
+    keys = {"data.name": own.name, "data.root": own.root}
+    assert TrainedRun.load(tiny_run, keys, tuple(keys)).data.version == own.version

@@ -112,6 +112,17 @@ class Reranker(ABC):
         return counts, np.array([gram.count(" ") for gram in columns], int)
 
 
+class Highest(Reranker):
+    """Gives each text the highest agreement that any of several rerankers gives it."""
+
+    def __init__(self, rerankers: Sequence[Reranker]) -> None:
+        self._rerankers = rerankers
+
+    def agreements(self, features_BD: Tensor, texts: Sequence[Sequence[str]]) -> list[np.ndarray]:
+        of_each = [reranker.agreements(features_BD, texts) for reranker in self._rerankers]
+        return [np.max(of_image, axis=0) for of_image in zip(*of_each, strict=True)]
+
+
 class Neighbours(Reranker):
     def __init__(self, features_MD: Tensor, captions: Sequence[Sequence[str]]) -> None:
         self._std, self._mean = torch.std_mean(features_MD.float(), dim=0, correction=0)

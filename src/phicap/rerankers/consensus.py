@@ -19,13 +19,8 @@ if TYPE_CHECKING:
 
 
 class Consensus(Reranker):
-    def __init__(self, search: SearchSettings, run: RunFolder) -> None:
-        if not (path := consensus_file(run, search)).exists():
-            raise PhicapError(
-                f"search.consensus needs the training captions, which {run.path} does not hold. "
-                "For a run of yours, `phicap eval RUN --split val` with the same keys adds them."
-            )
-        self.scorer = read_consensus(run, path.name)
+    def __init__(self, scorer: "consensus.Reranker") -> None:
+        self.scorer = scorer
 
     def rerank(
         self, images: ImageBatch, beams: Sequence[Beam], options: CaptionOptions[Any]
@@ -34,6 +29,15 @@ class Consensus(Reranker):
             return beams
         weights = options.search.consensus, options.search.consensus_word_penalty
         return list(self.scorer.rerank(images.features.cpu(), beams, *weights))
+
+
+def own_consensus(run: RunFolder, search: SearchSettings) -> "consensus.Reranker":
+    if not (path := consensus_file(run, search)).exists():
+        raise PhicapError(
+            f"search.consensus needs the training captions, which {run.path} does not hold. "
+            "For a run of yours, `phicap eval RUN --split val` with the same keys adds them."
+        )
+    return read_consensus(run, path.name)
 
 
 def read_consensus(run: RunFolder, name: str) -> "consensus.Reranker":

@@ -92,14 +92,13 @@ class OpenVocabulary(Reranker):
         self,
         model: CaptionGenerator,
         bank: NounBank,
-        scorers: Sequence[consensus.Reranker],
+        scorer: consensus.Reranker,
         encoder: Encoder,
         calibration: Calibration | None,
         wording: Wording = "free",
     ) -> None:
-        """A caption's agreement is the highest that any of the consensus `scorers` gives it."""
         self.model = model
-        self.scorers = scorers
+        self.scorer = scorer
         self.calibration = calibration
         self.keeps_style = wording == "learned"
         self.is_framed = wording == "framed"
@@ -149,9 +148,8 @@ class OpenVocabulary(Reranker):
         if others and others[0] > cosine + HEAD_START and not self.keeps_style:
             cosine = others[0]
             beam = [beam[1], beam[0], *beam[2:]]
-        texts = [[beam[0].text]]
-        agreement = max(float(x.agreements(features_D[None], texts)[0][0]) for x in self.scorers)
-        return Reading(seen, beam, cosine, agreement)
+        (agreements,) = self.scorer.agreements(features_D[None], [[beam[0].text]])
+        return Reading(seen, beam, cosine, float(agreements[0]))
 
     def _noun_wins(self, reading: Reading) -> bool:
         seen = reading.seen

@@ -9,7 +9,7 @@ from phicap.inputs.source import InputSource
 from phicap.models.base import CaptionGenerator
 from phicap.models.settings import SearchSettings
 from phicap.rerankers.base import Reranked, Reranker
-from phicap.rerankers.consensus import Consensus, read_consensus
+from phicap.rerankers.consensus import Consensus, own_consensus, read_consensus
 from phicap.rerankers.styled import Styled
 from phicap.runs.folder import PARENTS_REGRESSION, STYLE, RunFolder
 from phicap.text.vocabulary import Vocabulary
@@ -53,7 +53,7 @@ def with_rerankers(
     if search.open_vocabulary:
         rerankers += _with_noun_bank(model, search, run, encoder, styled)
     elif search.needs_consensus:
-        rerankers.append(Consensus(search, run))
+        rerankers.append(Consensus(own_consensus(run, search)))
     rerankers += _plugins(search)
     if styled:
         rerankers.append(styled)
@@ -84,22 +84,24 @@ def _with_noun_bank(
     styled: Styled | None,
 ) -> list[Reranker]:
     """Returns consensus, between the bank's doubts about the model's nouns and its own nouns."""
+    from phicap.decoding.consensus import Highest
     from phicap.rerankers.confidence import Calibration
     from phicap.rerankers.doubted import Doubted
     from phicap.rerankers.open_vocabulary import OpenVocabulary, Wording
 
     require_siglip(run.encoder())
-    consensus = Consensus(search, run)
-    scorers = [consensus.scorer]
+    with_parents = own = own_consensus(run, search)
     if (run.path / PARENTS_REGRESSION).exists():
-        scorers.append(read_consensus(run, PARENTS_REGRESSION))
+        with_parents = Highest([own, read_consensus(run, PARENTS_REGRESSION)])
     wording: Wording = "learned" if run.record().get("fine_tuned") else "free"
     if styled and styled.style.takes_a_noun:
         wording = "framed"
     bank = NounBank.read()
-    naming = OpenVocabulary(model, bank, scorers, encoder(), Calibration.of(run), wording)
-    # A user's captions may name what SigLIP cannot see, such as a product or a diagnosis.
-    return [consensus, naming] if wording == "learned" else [Doubted(bank), consensus, naming]
+    naming = OpenVocabulary(model, bank, with_parents, encoder(), Calibration.of(run), wording)
+    if wording == "learned":
+        # The user's captions may name what neither SigLIP nor the parent knows, such as a product.
+        return [Consensus(own), naming]
+    return [Doubted(bank), Consensus(with_parents), naming]
 
 
 def _check(vocabulary: Vocabulary, checker: "DetectorCheck | None") -> list[Reranker]:
