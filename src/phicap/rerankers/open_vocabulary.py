@@ -39,7 +39,9 @@ AGREEMENT_WEIGHT, POSTERIOR_WEIGHT, MARGIN = 0.1, 0.04, -0.02
 USERS_MARGIN = -0.02
 """A user asked for their word, so its cosine need only come near the caption's."""
 FIRM_AGREEMENT = 0.5
+"""With so much consensus, the photo is of a kind that the model was trained on."""
 LEAST_TRUSTED_SUPPORT = 2.5
+"""Under this support, the model has misread the photo, however familiar it seems."""
 LEEWAY = 0.025
 """A sentence's cosine may fall so far under the bare noun's, since SigLIP likes "a photo of"."""
 SURE_NATS = math.log(2 / 3)
