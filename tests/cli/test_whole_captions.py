@@ -30,7 +30,7 @@ def rows(texts):
 @pytest.mark.parametrize("model", ["phi_lstm", "flat", "transformer"])
 def test_long_phrases_and_captions_come_out_whole(model):
     keys = ["encoder=pixels", "model.width=48", "model.dropout=0", "train.learning_rate=0.02"]
-    keys += ["train.epochs=40", "train.patience=null", f"model={model}", "run_dir=run"]
+    keys += ["train.epochs=60", "train.patience=null", f"model={model}", "run_dir=run"]
     assert run_cli("train", *write_set("own", rows(LONG)), *keys).status == 0
     assert [x.text for x in phicap.Captioner.load("run").caption([photo(0), photo(1)])] == LONG
 

@@ -7,10 +7,11 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from PIL import Image
 
 from phicap.runs.folder import RunFolder
 from tests.data.own import read, write
-from tests.helpers import contents, few_scenes, run_cli, weights
+from tests.helpers import TINY, contents, few_scenes, run_cli, weights
 from tests.processes import Process, signalled
 
 TRAIN = ["train", "data=custom", "data.root=own", "encoder=pixels", "model=flat", "run_dir=r"]
@@ -147,3 +148,14 @@ def test_a_zeroed_block_in_the_weights_is_refused(run):
 def test_javas_absence_is_said_before_the_first_epoch(photos):
     errors = run_cli(*TRAIN).err
     assert errors.index("no `java`") < errors.index("epoch 1/")
+
+
+def test_scenes_that_were_compressed_otherwise_are_still_the_runs_own():
+    keys = ["train", *TINY, "data.root=drawn", "train.schedule=constant", "run_dir=r"]
+    assert run_cli(*keys, "train.epochs=1").status == 0
+    for path in list(Path("drawn").rglob("*.png")):
+        Image.open(path).copy().save(path, compress_level=0)
+    assert "Resuming" in run_cli(*keys, "train.epochs=2").err
+    for path in list(Path("drawn").rglob("*.png")):
+        Image.open(path).copy().save(path, compress_level=1)
+    assert "Wrote captions-test.json" in run_cli("eval", "r").err

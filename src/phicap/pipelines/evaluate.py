@@ -25,7 +25,7 @@ from phicap.metrics.scores import Scorer
 from phicap.models.base import CaptionGenerator
 from phicap.models.registry import parse_model
 from phicap.models.settings import CaptionOptions, SearchSettings
-from phicap.pipelines.fingerprints import Fingerprints
+from phicap.pipelines.fingerprints import Fingerprints, telling
 from phicap.pipelines.overlap import Written, with_overlap
 from phicap.pipelines.saved_results import plain_records, results_records, save_results
 from phicap.pipelines.text_only import keep_consensus
@@ -236,7 +236,7 @@ def _other_inputs(
     if known != listed.fingerprint(split) and (known is not None or run.folder.exported):
         return "images and captions"
     if (had := record.get("inputs", {}).get(split)) is not None:
-        now = given.of_split(split)
+        had, now = (telling(x, bool(run.data.scenes)) for x in (had, given.of_split(split)))
         return " and ".join(x for x in {**now, **had} if had.get(x) != now.get(x)) or None
     has_same_captions = _has_same_captions(run, split, written) if written else None
     inputs = GivenInputs(run.config["data"], listed.splits["train"], given.file, has_same_captions)

@@ -1,7 +1,7 @@
 """Tells, by content, whether a run is given what it had, and whether it has seen an image."""
 
 import hashlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from phicap.data.captions import CaptionedImage, CaptionSet
 from phicap.data.digests import digest, keys_if_present
@@ -60,6 +60,15 @@ class Fingerprints:
         return [
             seen or digest in known.digests for seen, digest in zip(is_seen, features, strict=True)
         ]
+
+
+def telling(digests: Mapping[str, str], are_scenes: bool) -> dict[str, str]:
+    """Returns those of a split's digests in which a change means other inputs.
+
+    Generated scenes are the same if their names and captions are. Their files need not be, because
+    each build of Pillow may compress the same pixels into other bytes.
+    """
+    return {kind: value for kind, value in digests.items() if not (are_scenes and kind == "photos")}
 
 
 def _photos(images: Images) -> Iterator[str]:

@@ -8,6 +8,7 @@ from typing import Any
 from phicap.errors import PhicapError
 from phicap.inputs.identity import EncoderIdentity
 from phicap.pipelines.config import Config
+from phicap.pipelines.fingerprints import telling
 from phicap.runs.checkpoint import require_whole_checkpoints
 from phicap.runs.folder import CONFIG, PLACE_KEYS, RECORD, RESUME, SELF_CRITICAL, RunFolder
 from phicap.text.vocabulary import Vocabulary
@@ -120,7 +121,8 @@ def open_run(
     changed = {}
     for split in ("train", "val"):
         changed[f"{split} split"] = record.get("data", {}).get(split) != read["data"][split]
-        for kind, had in record.get("inputs", {}).get(split, {}).items():
+        digests = record.get("inputs", {}).get(split, {})
+        for kind, had in telling(digests, bool(config["data"].get("scenes"))).items():
             has = read["inputs"][split].get(kind)
             changed[f"content of the {split} split's {kind}"] = had != has
     changed["content of data.text"] = record.get("text") != read["text"]
