@@ -23,17 +23,18 @@ from scipy.optimize import minimize
 
 import phicap
 from phicap.chunking.tagger import bundled_tagger
-from phicap.data.captions import CaptionedImage
+from phicap.data.captions import CaptionedImage, CaptionSet
 from phicap.data.sources import load_captions
 from phicap.data.text_only import read_text_only
 from phicap.inference.trained import TrainedRun
 from phicap.inputs.batch import ImageTable
+from phicap.inputs.encoders.base import Encoder
 from phicap.inputs.noun_bank import NOUNS, NounBank
 from phicap.metrics.chair import Chair, ChairFiles
 from phicap.metrics.scores import Scorer
 from phicap.metrics.statistics import Array
 from phicap.models.settings import CaptionOptions
-from phicap.pipelines.text_only import keep_consensus
+from phicap.pipelines.text_only import Groups, keep_consensus
 from phicap.rerankers.base import Reranked
 from phicap.rerankers.confidence import Calibration, Evidence, is_right
 from phicap.rerankers.consensus import consensus_file
@@ -82,7 +83,8 @@ def main(options: Namespace) -> None:
         photos = run.source().table(captions.require("train"))
         features = ImageTable(photos.features)[range(len(photos))].features
         usual_D = torch.nn.functional.normalize(features).mean(0)
-        build_banks(TrainedRun.load(folder.path, {}), usual_D, options)
+        encoder = TrainedRun.load(folder.path, {}).encoder()
+        build_banks(options.wordnet, captions, groups, usual_D, encoder)
         keep_consensus(consensus_file(folder, run.search), captions, photos, groups)
         chair = ChairFiles([options.instances], options.synonyms)
         calibration = calibrated(run, chair)
@@ -90,15 +92,15 @@ def main(options: Namespace) -> None:
         _ship(folder)
 
 
-def build_banks(run: TrainedRun, usual_D: torch.Tensor, options: Namespace) -> None:
+def build_banks(
+    wordnet: Path, captions: CaptionSet, groups: Groups, usual_D: torch.Tensor, encoder: Encoder
+) -> None:
     """Writes the noun bank, and the modifiers that COCO's and Flickr8k's captions give nouns."""
-    captions = load_captions(run.data)
-    groups = read_text_only(options.text, run.data, captions)
     texts = [text for group in groups for text in group]
-    build_noun_bank(options.wordnet, texts, usual_D, run.encoder(), NOUNS)
+    build_noun_bank(wordnet, texts, usual_D, encoder, NOUNS)
 
     texts += captions.captions("train")
-    build_modifier_bank(options.wordnet, texts, NounBank.read(), run.encoder()).write(NOUNS)
+    build_modifier_bank(wordnet, texts, NounBank.read(), encoder).write(NOUNS)
 
 
 def calibrated(run: TrainedRun, chair: ChairFiles) -> Calibration:
